@@ -1,0 +1,1 @@
+//! Area and logic depth estimates from Yosys (internal).

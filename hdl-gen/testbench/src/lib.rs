@@ -1,0 +1,1 @@
+//! Runs hdl-gen modules under Verilator from ordinary Rust tests.

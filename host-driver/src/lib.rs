@@ -1,0 +1,1 @@
+//! The RAAP client and the agent of a DPU-Direct node.

@@ -1,0 +1,1 @@
+//! Headers, messages and registers shared by the RTL and the driver (internal).

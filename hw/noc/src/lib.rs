@@ -1,0 +1,1 @@
+//! The HVerb network on chip and the stream adapter (internal).

@@ -1,0 +1,1 @@
+//! The DPU-Direct node: configuration, request gate and top level (internal).

@@ -1,0 +1,1 @@
+//! The simulated world around a node: link, RNICs and traces (internal).

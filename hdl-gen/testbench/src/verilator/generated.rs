@@ -1,0 +1,86 @@
+//! Reads what `verilator --cc` generated.
+
+use std::{collections::BTreeMap, fmt::Write, fs, path::Path};
+
+use super::{Error, Port, Result, Sources};
+
+/// The C++ of one model.
+pub struct Generated {
+    /// The model's own files, and the size of each in bytes.
+    pub model_files: Vec<(String, u64)>,
+    /// The files of Verilator's runtime that it needs.
+    pub runtime_files: Vec<String>,
+    /// The text of `model.h`, which tells the shim about this model.
+    pub shim_header: String,
+}
+
+impl Generated {
+    pub fn read(folder: &Path, prefix: &str, sources: &Sources) -> Result<Self> {
+        let read = |name: String| fs::read_to_string(folder.join(&name)).map_err(Error::file(name));
+        let shim_header = shim_header(prefix, &read(format!("{prefix}.h"))?, sources)?;
+        let (mut model_files, mut runtime_files) = (Vec::new(), Vec::new());
+        for line in read(format!("{prefix}_classes.mk"))?.replace("\\\n", " ").lines() {
+            let Some((list, stems)) = line.split_once("+=") else { continue };
+            for name in stems.split_whitespace().map(|stem| format!("{stem}.cpp")) {
+                if list.starts_with("VM_GLOBAL") {
+                    runtime_files.push(name);
+                } else {
+                    let metadata = fs::metadata(folder.join(&name)).map_err(Error::file(&name))?;
+                    model_files.push((name, metadata.len()));
+                }
+            }
+        }
+        Ok(Self { model_files, runtime_files, shim_header })
+    }
+}
+
+/// Rust writes through port pointers, so the declared ports must be exactly those of the class.
+fn shim_header(prefix: &str, class: &str, sources: &Sources) -> Result<String> {
+    let mut members: BTreeMap<_, _> =
+        class.lines().filter_map(parse_member).map(|it| (it.1.name.clone(), it)).collect();
+    let mismatch = |problem: String| Error::Sources(format!("module `{}` {problem}", sources.top));
+    let describe = |port: &Port| {
+        format!("an {} of {} bits", if port.is_input { "input" } else { "output" }, port.width)
+    };
+    let mut header = format!("#include \"{prefix}.h\"\nusing HdlTop = {prefix};\n");
+    header += "#define HDL_PORTS(PORT)";
+    for port @ Port { name, width, is_input } in &sources.ports {
+        let (member, found) =
+            members.remove(name).ok_or_else(|| mismatch(format!("has no port `{name}`")))?;
+        if found != *port {
+            let (found, declared) = (describe(&found), describe(port));
+            return Err(mismatch(format!("has `{name}` as {found}, not {declared}")));
+        }
+        let _ = write!(header, " PORT({member}, {name:?}, {width}, {is_input})");
+    }
+    match members.keys().next() {
+        Some(name) => Err(mismatch(format!("has a port `{name}` that was not declared"))),
+        None => Ok(header + "\n"),
+    }
+}
+
+/// Parses a line such as `VL_IN8(&clk,0,0);` into the C++ member and its port.
+fn parse_member(line: &str) -> Option<(&str, Port)> {
+    let (kind, fields) = line.trim().strip_suffix(");")?.split_once("(&")?;
+    let is_input = match kind.trim_end_matches(['8', '1', '6', '4', 'W']) {
+        "VL_IN" => true,
+        "VL_OUT" => false,
+        _ => return None,
+    };
+    let mut fields = fields.split(',');
+    let member = fields.next()?;
+    let (msb, lsb): (isize, isize) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    Some((member, Port { name: unmangle(member)?, width: msb.abs_diff(lsb) + 1, is_input }))
+}
+
+/// Verilator prefixes C++ keywords, and writes awkward characters as `__0` and two hex digits.
+fn unmangle(member: &str) -> Option<String> {
+    let mut pieces = member.strip_prefix("__SYM__").unwrap_or(member).split("__0");
+    let mut name = pieces.next()?.to_owned();
+    for piece in pieces {
+        let (code, rest) = piece.split_at_checked(2)?;
+        name.push(u8::from_str_radix(code, 16).ok()?.into());
+        name += rest;
+    }
+    Some(name)
+}

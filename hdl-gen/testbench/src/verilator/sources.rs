@@ -1,0 +1,52 @@
+//! The design that Verilator is given.
+
+use std::{collections::HashSet, fs, path::Path};
+
+use super::{Error, Result};
+
+/// A design as SystemVerilog text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sources {
+    /// The top module's name.
+    pub top: String,
+    /// Each file's name, without a folder, and its text.
+    pub files: Vec<(String, String)>,
+    /// Every port of the top module, clock and reset included.
+    pub ports: Vec<Port>,
+}
+
+/// A flat vector port of the top module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    /// The name in the SystemVerilog.
+    pub name: String,
+    /// The width in bits.
+    pub width: usize,
+    /// Whether the testbench drives it.
+    pub is_input: bool,
+}
+
+impl Sources {
+    /// Writes the files under `folder`, and returns the arguments with which Verilator, run
+    /// there, reads them. No name can pass for an option, and `folder` may hold spaces.
+    pub(super) fn write(&self, folder: &Path) -> Result<Vec<String>> {
+        let rtl = folder.join("rtl");
+        fs::create_dir(&rtl).map_err(Error::file(&rtl))?;
+        let mut arguments = vec!["--top-module".to_owned(), self.top.clone(), "-Irtl".to_owned()];
+        let mut seen = HashSet::new();
+        for (name, text) in &self.files {
+            if Path::new(name).file_name() != Some(name.as_ref()) {
+                return Err(Error::Sources(format!("`{name}` is not a plain file name")));
+            }
+            if !seen.insert(name) {
+                return Err(Error::Sources(format!("two source files are called `{name}`")));
+            }
+            let path = rtl.join(name);
+            fs::write(&path, text.trim_start_matches('\u{feff}')).map_err(Error::file(path))?;
+            if !name.ends_with(".svh") && !name.ends_with(".vh") {
+                arguments.push(format!("rtl/{name}"));
+            }
+        }
+        Ok(arguments)
+    }
+}

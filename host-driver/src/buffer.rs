@@ -1,0 +1,130 @@
+//! Memory that can be lent to a node.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Deref;
+
+/// Owned memory that can be lent to a node: a `Vec<u8>`, a mapped file, or anything else that
+/// holds bytes.
+///
+/// Lending moves the buffer, and it comes back only when the node can no longer reach it. Nothing
+/// is borrowed, so not even [`std::mem::forget`] can free memory that is in use. The bytes stay at
+/// one address, and are neither copied nor cleared on the way.
+///
+/// ```
+/// # use dpu_host_driver::{Buffer, Transport, transport::Access};
+/// fn lend(transport: &mut impl Transport, buffer: Buffer) -> u8 {
+///     let region = transport.register(buffer, 0..1, Access::RemoteWrite).unwrap();
+///     let buffer = transport.deregister(region).unwrap();
+///     buffer[0]
+/// }
+/// ```
+///
+/// Touching it in between does not compile:
+///
+/// ```compile_fail,E0382
+/// # use dpu_host_driver::{Buffer, Transport, transport::Access};
+/// fn lend(transport: &mut impl Transport, buffer: Buffer) -> u8 {
+///     let region = transport.register(buffer, 0..1, Access::RemoteWrite).unwrap();
+///     buffer[0]
+/// }
+/// ```
+pub struct Buffer(Memory);
+
+enum Memory {
+    ReadOnly(Box<dyn Readable>),
+    Writable(Box<dyn Writable>),
+}
+
+trait Readable: AsRef<[u8]> + Any + Send {}
+impl<T: AsRef<[u8]> + Any + Send> Readable for T {}
+
+trait Writable: Readable + AsMut<[u8]> {}
+impl<T: Readable + AsMut<[u8]>> Writable for T {}
+
+impl Buffer {
+    /// Wraps memory that can serve as an input or an output.
+    pub fn new(memory: impl AsRef<[u8]> + AsMut<[u8]> + Send + 'static) -> Self {
+        Self(Memory::Writable(Box::new(memory)))
+    }
+
+    /// Wraps memory that can serve only as an input, such as an `Arc<[u8]>` that many requests
+    /// share.
+    pub fn read_only(memory: impl AsRef<[u8]> + Send + 'static) -> Self {
+        Self(Memory::ReadOnly(Box::new(memory)))
+    }
+
+    /// The bytes for writing, unless the buffer is read-only.
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut self.0 {
+            Memory::ReadOnly(_) => None,
+            Memory::Writable(memory) => Some((**memory).as_mut()),
+        }
+    }
+
+    /// Unwraps the memory, or gives the buffer back if it does not hold a `T`.
+    pub fn into_inner<T: Any>(self) -> Result<T, Self> {
+        if !(self.memory() as &dyn Any).is::<T>() {
+            return Err(self);
+        }
+        let memory: Box<dyn Any> = match self.0 {
+            Memory::ReadOnly(memory) => memory,
+            Memory::Writable(memory) => memory,
+        };
+        Ok(*memory.downcast().expect("the type was checked above"))
+    }
+
+    fn memory(&self) -> &dyn Readable {
+        match &self.0 {
+            Memory::ReadOnly(memory) => &**memory,
+            Memory::Writable(memory) => &**memory,
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.memory().as_ref()
+    }
+}
+
+impl From<Vec<u8>> for Buffer {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::new(bytes)
+    }
+}
+
+// The contents may be secret, and may be gigabytes long.
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes)", self.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Arc;
+
+    #[test]
+    fn memory_comes_back_at_the_same_address() {
+        let bytes = vec![1u8, 2, 3];
+        let address = bytes.as_ptr();
+        let mut buffer = Buffer::from(bytes);
+        buffer.bytes_mut().unwrap()[1] = 9;
+        let buffer = buffer.into_inner::<String>().unwrap_err();
+        let bytes: Vec<u8> = buffer.into_inner().unwrap();
+        assert_eq!((bytes.as_ptr(), &bytes[..]), (address, &[1, 9, 3][..]));
+    }
+
+    #[test]
+    fn shared_memory_cannot_be_written() {
+        let mut buffer = Buffer::read_only(Arc::<[u8]>::from([7, 8]));
+        assert_eq!(buffer.bytes_mut(), None);
+        assert_eq!(*buffer, [7, 8]);
+        assert_eq!(format!("{buffer:?}"), "Buffer(2 bytes)");
+        assert!(buffer.into_inner::<Arc<[u8]>>().is_ok());
+    }
+}

@@ -1,0 +1,35 @@
+//! Access to a node's registers.
+
+/// The node's AXI-Lite port: a mapped BAR on a card, or the simulated port.
+///
+/// Offsets count bytes and are multiples of four. An access ends in bounded time, and accesses
+/// take effect in the order they were made.
+pub trait RegisterBus {
+    /// Reads the register at `offset`.
+    fn read(&mut self, offset: u32) -> Result<u32, BusError>;
+
+    /// Writes the register at `offset`.
+    fn write(&mut self, offset: u32, value: u32) -> Result<(), BusError>;
+}
+
+impl<B: RegisterBus + ?Sized> RegisterBus for &mut B {
+    fn read(&mut self, offset: u32) -> Result<u32, BusError> {
+        (**self).read(offset)
+    }
+
+    fn write(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
+        (**self).write(offset, value)
+    }
+}
+
+/// Why a register access failed. Each variant holds the register's offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BusError {
+    /// The offset is misaligned or out of range, or the node answered with an error.
+    #[error("the node refused an access to register {0:#x}")]
+    Refused(u32),
+    /// The access was not answered in time.
+    #[error("the node did not answer an access to register {0:#x}")]
+    NoAnswer(u32),
+}

@@ -1,0 +1,242 @@
+//! What a RAAP client needs from RDMA verbs.
+
+use std::net::Ipv4Addr;
+use std::ops::Range;
+
+use crate::Buffer;
+
+/// The client's end of one connection: a UD queue pair for requests, and an RC queue pair through
+/// which the node reads and writes, in a protection domain of their own.
+///
+/// No method waits for the network. Dropping a transport ends the node's access before it frees
+/// the buffers that are still registered.
+pub trait Transport {
+    /// What the node must be told about this end.
+    fn endpoint(&self) -> Endpoint;
+
+    /// Makes the RC queue pair ready to serve `peer`.
+    ///
+    /// It is refused while the queue pair is connected. After an error or an [`abort`](Self::abort)
+    /// it starts afresh, and discards the completions that were not polled.
+    fn connect(&mut self, peer: RcPeer) -> Result<(), TransportError>;
+
+    /// Takes `buffer` and lets the node reach `range` of it, with `access` and no other right.
+    fn register(
+        &mut self,
+        buffer: Buffer,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<Region, RegisterError>;
+
+    /// Ends the node's access to `region`, and then gives its buffer back.
+    fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError>;
+
+    /// Posts a UD SEND of a copy of `payload`. It may be lost, and it has no completion.
+    fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError>;
+
+    /// Posts an empty receive on the RC queue pair, for one WRITE with immediate to use up.
+    fn post_receive(&mut self) -> Result<(), TransportError>;
+
+    /// Takes the oldest completion, if there is one.
+    fn poll(&mut self) -> Result<Option<Completion>, TransportError>;
+
+    /// Puts the RC queue pair in its error state. From then on the node reaches no memory through
+    /// it, and every posted receive completes as [`Completion::Flushed`].
+    fn abort(&mut self) -> Result<(), TransportError>;
+}
+
+/// The addresses and limits of a [`Transport`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    /// The port's Ethernet address.
+    pub mac: [u8; 6],
+    /// The port's IP address.
+    pub ip: Ipv4Addr,
+    /// The queue pair that requests come from.
+    pub ud_qpn: u32,
+    /// The queue pair that the node's READs and WRITEs go to.
+    pub rc_qpn: u32,
+    /// How many READs the node may have outstanding (`max_dest_rd_atomic`).
+    pub max_reads: u8,
+}
+
+/// The node's end of an RC connection. Queue pair numbers and PSNs have 24 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RcPeer {
+    /// The node's IP address.
+    pub ip: Ipv4Addr,
+    /// The node's queue pair.
+    pub qpn: u32,
+    /// The PSN of the first request that the node sends.
+    pub receive_psn: u32,
+    /// The PSN of the first request that the node expects.
+    pub send_psn: u32,
+    /// The path MTU.
+    pub mtu: Mtu,
+}
+
+/// Where a UD SEND goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UdPeer {
+    /// The node's IP address.
+    pub ip: Ipv4Addr,
+    /// The node's queue pair, of 24 bits.
+    pub qpn: u32,
+    /// The Q_Key that this queue pair accepts.
+    pub qkey: u32,
+}
+
+/// The most payload that one packet carries: 256, 512, 1024, 2048 or 4096 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mtu(u32);
+
+impl Mtu {
+    /// The largest MTU of RoCE, 4096 bytes.
+    pub const MAX: Self = Self(4096);
+
+    /// The MTU of `bytes` bytes, if RoCE has one.
+    pub fn new(bytes: u32) -> Result<Self, TransportError> {
+        match bytes {
+            256 | 512 | 1024 | 2048 | 4096 => Ok(Self(bytes)),
+            _ => Err(TransportError::BadMtu(bytes)),
+        }
+    }
+
+    /// The MTU in bytes.
+    pub const fn bytes(self) -> u32 {
+        self.0
+    }
+}
+
+/// The one right that the node has over a [`Region`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// It may READ.
+    RemoteRead,
+    /// It may WRITE.
+    RemoteWrite,
+}
+
+/// The receipt for a registered [`Buffer`], and the name by which the node reaches it.
+#[derive(Debug, PartialEq, Eq)]
+#[must_use = "the buffer stays with the transport until its region is deregistered"]
+pub struct Region {
+    address: u64,
+    rkey: u32,
+}
+
+impl Region {
+    /// Makes a receipt; for implementations of [`Transport`].
+    pub fn new(address: u64, rkey: u32) -> Self {
+        Self { address, rkey }
+    }
+
+    /// The remote address of the first registered byte.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// The key that the node must present.
+    pub fn rkey(&self) -> u32 {
+        self.rkey
+    }
+}
+
+/// An event on the RC queue pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Completion {
+    /// A WRITE with immediate used up a receive. It and all earlier WRITEs are in memory.
+    Received {
+        /// The immediate, whose most significant byte came first on the wire.
+        immediate: u32,
+        /// The length in bytes of this WRITE alone.
+        length: u32,
+    },
+    /// A receive came back unused, because the queue pair is in its error state.
+    Flushed,
+    /// The queue pair entered its error state by itself. This uses up no receive.
+    Failed(QpFault),
+}
+
+/// Why a queue pair entered its error state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum QpFault {
+    /// NAK 0x61.
+    #[error("the node sent an invalid RDMA request")]
+    InvalidRequest,
+    /// NAK 0x62.
+    #[error("the node reached for memory that it was not lent")]
+    AccessViolation,
+    /// Any other cause, with the device's status code.
+    #[error("the RDMA device reported status {0}")]
+    Device(u32),
+}
+
+/// Why a [`Transport`] refused a call.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TransportError {
+    /// Nothing was posted; the call can be repeated later.
+    #[error("the work queue is full")]
+    QueueFull,
+    /// A UD payload, of this many bytes, does not fit one packet.
+    #[error("a datagram of {0} bytes does not fit one packet")]
+    DatagramTooLong(usize),
+    /// RoCE has no MTU of this size.
+    #[error("the MTU must be 256, 512, 1024, 2048 or 4096, not {0}")]
+    BadMtu(u32),
+    /// A queue pair number or PSN is too large.
+    #[error("queue pair numbers and PSNs have 24 bits, which {0:#x} exceeds")]
+    BadNumber(u32),
+    /// The RC queue pair already has a peer.
+    #[error("the queue pair is already connected")]
+    AlreadyConnected,
+    /// The range to register does not lie inside a buffer of this length.
+    #[error("bytes {0:?} do not lie inside a buffer of {1} bytes")]
+    BadRange(Range<usize>, usize),
+    /// Remote write access was asked for a read-only buffer.
+    #[error("a read-only buffer cannot take an output")]
+    ReadOnly,
+    /// The region belongs to another transport.
+    #[error("the region was not registered with this transport")]
+    UnknownRegion,
+    /// The device or its library failed.
+    #[error("the RDMA device failed: {0}")]
+    Device(std::io::Error),
+}
+
+/// A refused registration, which gives the buffer back.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot register a buffer: {cause}")]
+#[non_exhaustive]
+pub struct RegisterError {
+    /// Why it was refused.
+    pub cause: TransportError,
+    /// The buffer, untouched.
+    pub buffer: Buffer,
+}
+
+impl RegisterError {
+    /// Makes the error; for implementations of [`Transport`].
+    pub fn new(cause: TransportError, buffer: Buffer) -> Self {
+        Self { cause, buffer }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_five_roce_mtus_exist() {
+        let valid: Vec<_> = (0..10_000).flat_map(Mtu::new).map(Mtu::bytes).collect();
+        assert_eq!(valid, [256, 512, 1024, 2048, 4096]);
+        assert_eq!(
+            Mtu::new(1500).unwrap_err().to_string(),
+            "the MTU must be 256, 512, 1024, 2048 or 4096, not 1500"
+        );
+    }
+}

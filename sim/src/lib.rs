@@ -1,1 +1,15 @@
 //! The simulated world around a node: link, RNICs and traces (internal).
+//!
+//! ```text
+//! Transport ⇄ Rnic ─┐
+//! Transport ⇄ Rnic ─┼─ round robin ⇄ link (delay, faults) ⇄ port buffers ⇄ the node's beats
+//! Transport ⇄ Rnic ─┘                                     └ pcap
+//! ```
+//!
+//! A [`network::Network`] holds all of it. Nothing here reads the wall clock, so a run is
+//! determined by its seed.
+
+pub mod network;
+pub mod rnic;
+pub mod time;
+pub mod wire;

@@ -1,0 +1,144 @@
+//! The clients' side of the link: their timers, and their turns on the wire.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use super::NODE;
+use crate::rnic::{Rnic, RnicConfig};
+use crate::time::{Picos, SimClock};
+use crate::wire::{BROADCAST, Host, Mac};
+
+/// The addresses of the client with this index, which count up from the node's.
+pub fn client_host(index: usize) -> Host {
+    let number = index as u32 + 2;
+    let [a, b, c, d] = number.to_be_bytes();
+    Host { mac: [2, 0, a, b, c, d], ip: (NODE.ip.to_bits() - 1 + number).into() }
+}
+
+/// All RNICs. One is visited only when it has something to do, so idle ones cost nothing.
+#[derive(Default)]
+pub(super) struct Clients {
+    all: Vec<Client>,
+    by_mac: BTreeMap<Mac, usize>,
+    deadlines: BTreeSet<(Picos, usize)>,
+    /// Who waits for the wire.
+    line: IndexQueue,
+    /// Whom software has given work.
+    doorbells: Rc<RefCell<IndexQueue>>,
+    /// Who has completions that software has not been told of.
+    pub interrupts: IndexQueue,
+}
+
+struct Client {
+    rnic: Rnic,
+    deadline: Option<Picos>,
+}
+
+impl Clients {
+    pub fn add(&mut self, config: RnicConfig, clock: SimClock) -> Rnic {
+        let index = self.all.len();
+        let rnic = Rnic::new(client_host(index), config, clock);
+        let doorbells = Rc::clone(&self.doorbells);
+        rnic.set_doorbell(move || doorbells.borrow_mut().push(index));
+        self.by_mac.insert(rnic.host().mac, index);
+        self.all.push(Client { rnic: rnic.clone(), deadline: None });
+        rnic
+    }
+
+    pub fn rnics(&self) -> impl Iterator<Item = &Rnic> {
+        self.all.iter().map(|client| &client.rnic)
+    }
+
+    #[inline]
+    pub fn doorbell_rang(&self) -> bool {
+        !self.doorbells.borrow().is_empty()
+    }
+
+    pub fn answer_doorbells(&mut self) {
+        let doorbells = Rc::clone(&self.doorbells);
+        while let Some(index) = doorbells.borrow_mut().pop() {
+            self.visit(index);
+        }
+    }
+
+    pub fn next_deadline(&self) -> Picos {
+        self.deadlines.first().map_or(Picos::NEVER, |&(time, _)| time)
+    }
+
+    pub fn meet_deadline(&mut self) {
+        if let Some(&(_, index)) = self.deadlines.first() {
+            self.visit(index);
+        }
+    }
+
+    pub fn want_wire(&self) -> bool {
+        !self.line.is_empty()
+    }
+
+    /// Gives the next client its turn. It may have nothing to send after all.
+    pub fn transmit(&mut self) -> Option<Vec<u8>> {
+        let index = self.line.pop()?;
+        let frame = self.all[index].rnic.transmit();
+        self.visit(index);
+        frame
+    }
+
+    /// Hands a frame to whom it addresses, and tells whether there is anyone.
+    pub fn deliver(&mut self, frame: &[u8]) -> bool {
+        let receivers = match frame.first_chunk() {
+            Some(&BROADCAST) => 0..self.all.len(),
+            mac => mac.and_then(|mac| self.by_mac.get(mac)).map_or(0..0, |&only| only..only + 1),
+        };
+        for index in receivers.clone() {
+            self.all[index].rnic.receive(frame);
+            self.visit(index);
+        }
+        !receivers.is_empty()
+    }
+
+    fn visit(&mut self, index: usize) {
+        let client = &mut self.all[index];
+        let status = client.rnic.catch_up();
+        if status.wants_wire {
+            self.line.push(index);
+        }
+        if status.has_new_completions {
+            self.interrupts.push(index);
+        }
+        if status.deadline != client.deadline {
+            if let Some(old) = std::mem::replace(&mut client.deadline, status.deadline) {
+                self.deadlines.remove(&(old, index));
+            }
+            self.deadlines.extend(status.deadline.map(|new| (new, index)));
+        }
+    }
+}
+
+/// A first-in, first-out queue that holds each index at most once.
+#[derive(Default)]
+pub(super) struct IndexQueue {
+    order: VecDeque<usize>,
+    is_queued: Vec<bool>,
+}
+
+impl IndexQueue {
+    fn push(&mut self, index: usize) {
+        if self.is_queued.len() <= index {
+            self.is_queued.resize(index + 1, false);
+        }
+        if !std::mem::replace(&mut self.is_queued[index], true) {
+            self.order.push_back(index);
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<usize> {
+        self.order.pop_front().inspect(|&index| self.is_queued[index] = false)
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+}

@@ -1,0 +1,290 @@
+//! Everything outside the node's Ethernet port.
+
+mod capture;
+mod clients;
+mod link;
+mod port;
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+
+pub use clients::client_host;
+pub use link::{Direction, Fate, LinkConfig, LinkCounters, LinkError, wire_time};
+pub use port::{BEAT_BYTES, RxBeat};
+
+use crate::rnic::{Counters, Rnic, RnicConfig};
+use crate::time::{Picos, SimClock};
+use crate::wire::Host;
+use capture::Capture;
+use clients::Clients;
+use link::Link;
+use port::{RxBuffer, TxBuffer};
+
+/// The addresses of the simulated node.
+pub const NODE: Host = Host { mac: [2, 0, 0, 0, 0, 1], ip: Ipv4Addr::new(192, 0, 2, 1) };
+
+type Hook = Box<dyn FnMut(Direction, u64, &mut Vec<u8>) -> Fate>;
+
+/// The clients, the link, and the buffers of the node's port.
+///
+/// In each cycle, [`advance`](Self::advance) to its time and then move at most one beat each way:
+///
+/// ```
+/// use dpu_sim::network::{LinkConfig, NODE, Network, client_host};
+/// use dpu_sim::{time::Picos, wire::Frame};
+///
+/// let mut network = Network::new(LinkConfig::default())?;
+/// network.inject(Frame::arp_request(client_host(0), NODE.ip).to_bytes());
+/// let mut received = Vec::new();
+/// for cycle in 0..300 {
+///     network.advance(Picos::CYCLE * cycle);
+///     if let Some(beat) = network.rx_beat() {
+///         received.extend_from_slice(beat.bytes);
+///         network.take_rx_beat();
+///     }
+/// }
+/// assert_eq!(received.len(), 60);
+/// # Ok::<(), dpu_sim::network::LinkError>(())
+/// ```
+pub struct Network {
+    clock: SimClock,
+    /// Nothing happens before this time, unless a doorbell rings.
+    quiet_until: Picos,
+    clients: Clients,
+    injected: VecDeque<Vec<u8>>,
+    to_node: Link,
+    from_node: Link,
+    rx: RxBuffer,
+    tx: TxBuffer,
+    hook: Option<Hook>,
+    capture: Option<Capture>,
+    rx_overflows: u64,
+    unclaimed: u64,
+}
+
+/// What became of the frames on a [`Network`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NetworkCounters {
+    /// The link towards the node.
+    pub to_node: LinkCounters,
+    /// The link towards the clients.
+    pub from_node: LinkCounters,
+    /// Frames lost because the node's receive buffer had no room when their last bit arrived.
+    pub rx_overflows: u64,
+    /// Frames of the node that were never sent: over 8 KiB, or with a gap in `tkeep`.
+    pub tx_malformed: u64,
+    /// Frames of the node for an Ethernet address that no client has.
+    pub unclaimed: u64,
+    /// The sum over all clients.
+    pub rnics: Counters,
+}
+
+/// Events of the same picosecond happen in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    ArrivalAtNode,
+    ArrivalAtClient,
+    ClientDeadline,
+    StartToNode,
+    StartFromNode,
+}
+
+impl Network {
+    /// A network without clients, at time zero.
+    pub fn new(config: LinkConfig) -> Result<Self, LinkError> {
+        config.check()?;
+        Ok(Self {
+            clock: SimClock::default(),
+            quiet_until: Picos::NEVER,
+            clients: Clients::default(),
+            injected: VecDeque::new(),
+            to_node: Link::new(config, Direction::ToNode),
+            from_node: Link::new(config, Direction::FromNode),
+            rx: RxBuffer::default(),
+            tx: TxBuffer::default(),
+            hook: None,
+            capture: None,
+            rx_overflows: 0,
+            unclaimed: 0,
+        })
+    }
+
+    /// Attaches a client. Clients are indexed from zero, and have the addresses of [`client_host`].
+    pub fn add_client(&mut self, config: RnicConfig) -> Rnic {
+        self.clients.add(config, self.clock.clone())
+    }
+
+    /// The clock that [`advance`](Self::advance) moves.
+    pub fn clock(&self) -> &SimClock {
+        &self.clock
+    }
+
+    /// Shows `hook` each frame as it enters the link, with its direction and its index in that
+    /// direction, from zero. The hook may alter the frame, and decides its fate.
+    pub fn set_hook(&mut self, hook: impl FnMut(Direction, u64, &mut Vec<u8>) -> Fate + 'static) {
+        self.hook = Some(Box::new(hook));
+    }
+
+    /// Sends any bytes to the node as a frame, ahead of the clients' next turns.
+    pub fn inject(&mut self, frame: Vec<u8>) {
+        self.injected.push_back(frame);
+        self.quiet_until = Picos::ZERO;
+    }
+
+    /// Starts a pcap of the node's port, stamped with the simulated time of each frame's first
+    /// bit. It shows inbound frames after the link's faults, and outbound frames before them.
+    pub fn start_capture(&mut self, sink: impl Write + 'static) {
+        self.capture = Some(Capture::new(Box::new(sink)));
+    }
+
+    /// Completes the pcap, if there is one, and reports the first error in writing it.
+    pub fn finish_capture(&mut self) -> io::Result<()> {
+        self.capture.take().map_or(Ok(()), |capture| capture.finish(self.clock.get()))
+    }
+
+    /// Lets everything happen that is due up to and including `now`.
+    #[inline]
+    pub fn advance(&mut self, now: Picos) {
+        if now >= self.quiet_until || self.clients.doorbell_rang() {
+            self.run_events(now);
+        }
+        self.clock.advance(now);
+    }
+
+    /// The earliest time at which anything happens or a beat is offered, or `None` if the network
+    /// is idle. While the node and the software are idle too, a simulation can skip to it.
+    pub fn next_event(&self) -> Option<Picos> {
+        if self.clients.doorbell_rang() {
+            return Some(self.clock.get());
+        }
+        let next = self.earliest().0.min(self.rx.next_beat_at());
+        (next != Picos::NEVER).then(|| next.max(self.clock.get()))
+    }
+
+    /// Takes the index of a client that has new completions, so that others need not be polled.
+    #[inline]
+    pub fn take_interrupt(&mut self) -> Option<usize> {
+        self.clients.interrupts.pop()
+    }
+
+    /// The beat that the port offers the node in this cycle.
+    #[inline]
+    pub fn rx_beat(&self) -> Option<RxBeat<'_>> {
+        self.rx.beat(self.clock.get())
+    }
+
+    /// Accepts the offered beat. The next comes a cycle later at the earliest.
+    ///
+    /// # Panics
+    /// If no beat is offered.
+    #[inline]
+    pub fn take_rx_beat(&mut self) {
+        self.rx.take(self.clock.get());
+    }
+
+    /// Whether the port accepts a beat from the node in this cycle.
+    #[inline]
+    pub fn tx_ready(&self) -> bool {
+        self.tx.is_ready(self.clock.get())
+    }
+
+    /// Hands the port a beat: `tdata` with byte 0 first, `tkeep` and `tlast`.
+    ///
+    /// # Panics
+    /// Unless [`tx_ready`](Self::tx_ready).
+    #[inline]
+    pub fn push_tx_beat(&mut self, data: &[u8; BEAT_BYTES], keep: u64, last: bool) {
+        self.tx.push(self.clock.get(), data, keep, last);
+        if last {
+            self.quiet_until = Picos::ZERO;
+        }
+    }
+
+    /// What has become of the frames so far. It visits every client.
+    pub fn counters(&self) -> NetworkCounters {
+        NetworkCounters {
+            to_node: self.to_node.counters,
+            from_node: self.from_node.counters,
+            rx_overflows: self.rx_overflows,
+            tx_malformed: self.tx.malformed,
+            unclaimed: self.unclaimed,
+            rnics: self.clients.rnics().map(Rnic::counters).sum(),
+        }
+    }
+
+    /// The next event. A time in the past means at once: the wire was free before it was wanted.
+    fn earliest(&self) -> (Picos, Event) {
+        let clients_wait = self.clients.want_wire() || !self.injected.is_empty();
+        (self.to_node.next_arrival(), Event::ArrivalAtNode)
+            .min((self.from_node.next_arrival(), Event::ArrivalAtClient))
+            .min((self.clients.next_deadline(), Event::ClientDeadline))
+            .min((self.to_node.next_start(clients_wait), Event::StartToNode))
+            .min((self.from_node.next_start(self.tx.has_frame()), Event::StartFromNode))
+    }
+
+    fn run_events(&mut self, until: Picos) {
+        self.clients.answer_doorbells();
+        loop {
+            let (time, event) = self.earliest();
+            if time > until || time == Picos::NEVER {
+                self.quiet_until = time;
+                return;
+            }
+            self.clock.advance(time);
+            match event {
+                Event::ArrivalAtNode => {
+                    if let Some(frame) = self.to_node.take_arrival() {
+                        self.rx_overflows += u64::from(!self.rx.store(frame));
+                    }
+                }
+                Event::ArrivalAtClient => {
+                    if let Some(frame) = self.from_node.take_arrival() {
+                        self.unclaimed += u64::from(!self.clients.deliver(&frame));
+                    }
+                }
+                Event::ClientDeadline => self.clients.meet_deadline(),
+                Event::StartToNode => self.start_to_node(self.clock.get()),
+                Event::StartFromNode => self.start_from_node(self.clock.get()),
+            }
+        }
+    }
+
+    fn start_to_node(&mut self, now: Picos) {
+        let frame = self.to_node.release(now).or_else(|| {
+            let frame = self.injected.pop_front().or_else(|| self.clients.transmit())?;
+            self.admit(Direction::ToNode, frame)
+        });
+        let Some(frame) = frame else { return };
+        let (first_bit, frame) = self.to_node.launch(now, frame);
+        if let Some(capture) = &mut self.capture {
+            capture.inbound(now, first_bit, frame);
+        }
+    }
+
+    fn start_from_node(&mut self, now: Picos) {
+        let frame = self.from_node.release(now).or_else(|| {
+            let mut frame = self.tx.send(now)?;
+            if let Some(capture) = &mut self.capture {
+                link::pad(&mut frame);
+                capture.outbound(now, &frame);
+            }
+            self.admit(Direction::FromNode, frame)
+        });
+        if let Some(frame) = frame {
+            self.from_node.launch(now, frame);
+        }
+    }
+
+    fn admit(&mut self, direction: Direction, mut frame: Vec<u8>) -> Option<Vec<u8>> {
+        let link = match direction {
+            Direction::ToNode => &mut self.to_node,
+            Direction::FromNode => &mut self.from_node,
+        };
+        link::pad(&mut frame);
+        let index = link.counters.sent;
+        let fate = self.hook.as_mut().map_or(Fate::Pass, |hook| hook(direction, index, &mut frame));
+        link.admit(self.clock.get(), frame, fate)
+    }
+}

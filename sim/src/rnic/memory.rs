@@ -1,0 +1,117 @@
+//! The registered memory of one protection domain.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::ops::Range;
+
+use dpu_host_driver::Buffer;
+use dpu_host_driver::transport::{Access, Region, RegisterError, TransportError};
+
+use super::Violation;
+use crate::wire::Reth;
+
+/// Hands out the names of an RNIC's regions.
+///
+/// They are invented, because real addresses would differ from run to run. They are not reused
+/// and differ between RNICs, so that a node which mixes two up is caught.
+pub(super) struct RegionNames {
+    next_address: u64,
+    next_rkey: u32,
+}
+
+impl RegionNames {
+    const PAGE: u64 = 4096;
+
+    pub fn new(ip: Ipv4Addr) -> Self {
+        let salt = ip.to_bits();
+        Self {
+            next_address: 0x7f00_0000_0000 + (u64::from(salt & 0xffff) << 24),
+            next_rkey: salt.reverse_bits(),
+        }
+    }
+
+    /// Names `range` of a buffer that starts on a page boundary, with a guard page behind it.
+    fn next(&mut self, range: &Range<usize>) -> Region {
+        self.next_rkey = self.next_rkey.wrapping_add(1);
+        let region = Region::new(self.next_address + range.start as u64, self.next_rkey);
+        self.next_address += (range.end as u64).next_multiple_of(Self::PAGE) + Self::PAGE;
+        region
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Memory {
+    by_rkey: BTreeMap<u32, Registration>,
+}
+
+struct Registration {
+    buffer: Buffer,
+    range: Range<usize>,
+    address: u64,
+    access: Access,
+}
+
+impl Memory {
+    pub fn register(
+        &mut self,
+        names: &mut RegionNames,
+        mut buffer: Buffer,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<Region, RegisterError> {
+        if buffer.get(range.clone()).is_none() {
+            return Err(RegisterError::new(TransportError::BadRange(range, buffer.len()), buffer));
+        }
+        if access == Access::RemoteWrite && buffer.bytes_mut().is_none() {
+            return Err(RegisterError::new(TransportError::ReadOnly, buffer));
+        }
+        let region = names.next(&range);
+        let address = region.address();
+        self.by_rkey.insert(region.rkey(), Registration { buffer, range, address, access });
+        Ok(region)
+    }
+
+    pub fn deregister(&mut self, region: Region) -> Option<Buffer> {
+        if self.by_rkey.get(&region.rkey())?.address != region.address() {
+            return None;
+        }
+        self.by_rkey.remove(&region.rkey()).map(|registration| registration.buffer)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_rkey.is_empty()
+    }
+
+    /// The bytes that a READ names. An empty access needs no valid rkey.
+    pub fn readable(&self, reth: Reth) -> Result<&[u8], Violation> {
+        if reth.length == 0 {
+            return Ok(&[]);
+        }
+        let registration = self.by_rkey.get(&reth.rkey).ok_or(Violation::Rkey)?;
+        Ok(&registration.buffer[registration.locate(reth, Access::RemoteRead)?])
+    }
+
+    /// The bytes that a WRITE names. An empty access needs no valid rkey.
+    pub fn writable(&mut self, reth: Reth) -> Result<&mut [u8], Violation> {
+        if reth.length == 0 {
+            return Ok(&mut []);
+        }
+        let registration = self.by_rkey.get_mut(&reth.rkey).ok_or(Violation::Rkey)?;
+        let range = registration.locate(reth, Access::RemoteWrite)?;
+        Ok(&mut registration.buffer.bytes_mut().ok_or(Violation::Rights)?[range])
+    }
+}
+
+impl Registration {
+    fn locate(&self, reth: Reth, access: Access) -> Result<Range<usize>, Violation> {
+        if access != self.access {
+            return Err(Violation::Rights);
+        }
+        let offset = reth.address.checked_sub(self.address).ok_or(Violation::Bounds)?;
+        if offset.saturating_add(reth.length.into()) > self.range.len() as u64 {
+            return Err(Violation::Bounds);
+        }
+        let start = self.range.start + offset as usize;
+        Ok(start..start + reth.length as usize)
+    }
+}

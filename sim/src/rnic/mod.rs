@@ -1,0 +1,134 @@
+//! A strict RoCEv2 NIC: UD sends, and the responder of RC queue pairs.
+//!
+//! It checks everything that a peer could get wrong, and [counts](Counters) what it finds. Where
+//! the protocol leaves a choice it takes the one that is harder on the requester: it acknowledges
+//! only when asked, reports a gap once, and on a repeated READ abandons the responses queued from
+//! that READ on. Packets are made only when the wire is free, one for each queue pair in turn.
+
+mod connection;
+mod counters;
+mod device;
+mod memory;
+mod neighbours;
+mod responder;
+mod responses;
+mod transport;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub use counters::{Counters, Discard, Violation};
+pub use transport::SimTransport;
+
+use crate::time::{Picos, SimClock};
+use crate::wire::Host;
+use connection::Connection;
+use device::Device;
+
+/// How many READs a queue pair may have outstanding, and how many it remembers for retries.
+pub const MAX_READS: u8 = 16;
+
+/// How the answer to a READ begins, when the READ is retried from its middle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadResume {
+    /// With a Middle or a lone Last, as Linux Soft-RoCE does.
+    Continue,
+    /// With a First or an Only, like a new READ.
+    Restart,
+}
+
+/// The choices of one [`Rnic`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RnicConfig {
+    /// What an access to host memory takes; 500 ns by default. It delays each datagram, response
+    /// and completion, and any number of accesses overlap.
+    pub memory_latency: Picos,
+    /// How a retried READ is answered; [`ReadResume::Continue`] by default.
+    pub read_resume: ReadResume,
+    /// The five-bit timer code of RNR NAKs; by default 1, which is 10 µs.
+    pub rnr_timer: u8,
+    /// How many datagrams, and how many receives, a connection may have posted; 4,096 by default.
+    pub queue_depth: usize,
+    /// Whether a READ's retry draws NAK 0x62 once its region is deregistered. By default it is
+    /// discarded, because the link alone can delay a copy of a READ past the end of its request.
+    pub refuse_late_retries: bool,
+}
+
+impl Default for RnicConfig {
+    fn default() -> Self {
+        Self {
+            memory_latency: Picos::from_nanos(500),
+            read_resume: ReadResume::Continue,
+            rnr_timer: 1,
+            queue_depth: 4096,
+            refuse_late_retries: false,
+        }
+    }
+}
+
+/// A handle to a simulated RNIC. Clones are the same device.
+#[derive(Clone)]
+pub struct Rnic(Rc<RefCell<Device>>);
+
+/// What a network must know after an RNIC has acted.
+pub(crate) struct Status {
+    pub wants_wire: bool,
+    pub has_new_completions: bool,
+    pub deadline: Option<Picos>,
+}
+
+impl Rnic {
+    /// An RNIC outside any network, driven through [`receive`](Self::receive) and
+    /// [`transmit`](Self::transmit).
+    pub fn new(host: Host, config: RnicConfig, clock: SimClock) -> Self {
+        Self(Rc::new(RefCell::new(Device::new(host, config, clock))))
+    }
+
+    /// Its addresses.
+    pub fn host(&self) -> Host {
+        self.0.borrow().host
+    }
+
+    /// Creates the two queue pairs and the protection domain of a new connection.
+    pub fn open(&self) -> SimTransport {
+        let connections = &mut self.0.borrow_mut().connections;
+        connections.push(Connection::default());
+        SimTransport { device: Rc::clone(&self.0), index: connections.len() - 1 }
+    }
+
+    /// Handles a frame that has just arrived.
+    pub fn receive(&self, frame: &[u8]) {
+        self.0.borrow_mut().receive(frame);
+    }
+
+    /// Makes the next frame, if one may leave now.
+    pub fn transmit(&self) -> Option<Vec<u8>> {
+        self.0.borrow_mut().transmit()
+    }
+
+    /// What it has seen so far.
+    pub fn counters(&self) -> Counters {
+        self.0.borrow().counters.clone()
+    }
+
+    /// Whether any buffer is still registered, which at the end of a run is a leak.
+    pub fn holds_buffers(&self) -> bool {
+        self.0.borrow().connections.iter().any(|connection| !connection.memory.is_empty())
+    }
+
+    pub(crate) fn set_doorbell(&self, ring: impl Fn() + 'static) {
+        self.0.borrow_mut().doorbell = Box::new(ring);
+    }
+
+    /// Does what has fallen due, and reports what it waits for.
+    pub(crate) fn catch_up(&self) -> Status {
+        let mut device = self.0.borrow_mut();
+        device.catch_up();
+        Status {
+            wants_wire: device.wants_wire(),
+            has_new_completions: std::mem::take(&mut device.interrupt),
+            deadline: device.next_deadline(),
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! The responder half of an RC queue pair.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+
+use dpu_host_driver::transport::{Completion, QpFault, RcPeer};
+
+use super::memory::Memory;
+use super::responses::{ReadCursor, Response, rewind, skip};
+use super::{Counters, Discard, MAX_READS, ReadResume, RnicConfig, Violation};
+use crate::time::Picos;
+use crate::wire::{Aeth, Opcode, Packet, Psn, Reth};
+
+const MAX_MESSAGE: u32 = 1 << 31;
+
+/// What a responder borrows from its connection and its RNIC while it handles a request.
+pub(super) struct Context<'a> {
+    pub config: &'a RnicConfig,
+    pub counters: &'a mut Counters,
+    pub memory: &'a mut Memory,
+    pub posted_receives: &'a mut usize,
+    /// When host memory will have answered, and a response may leave.
+    pub ready_at: Picos,
+}
+
+pub(super) struct Responder {
+    pub peer: RcPeer,
+    expected: Psn,
+    msn: u32,
+    gap_reported: bool,
+    write: Option<OpenWrite>,
+    /// The last [`MAX_READS`] READs, oldest first.
+    reads: VecDeque<ReadRecord>,
+    responses: VecDeque<Response>,
+}
+
+/// A WRITE whose last packet is still to come.
+#[derive(Clone, Copy)]
+struct OpenWrite {
+    unwritten: Reth,
+    length: u32,
+}
+
+struct ReadRecord {
+    psn: Psn,
+    packets: u32,
+    request: Reth,
+    /// The bytes of `request` that a retry may still ask for. Each retry narrows them.
+    retryable: std::ops::Range<u64>,
+    /// Whether its last packet has ever left. Until then it is certainly outstanding.
+    answered: bool,
+}
+
+impl Responder {
+    pub fn new(peer: RcPeer) -> Self {
+        Self {
+            peer,
+            expected: Psn::new(peer.receive_psn),
+            msn: 0,
+            gap_reported: false,
+            write: None,
+            reads: VecDeque::new(),
+            responses: VecDeque::new(),
+        }
+    }
+
+    /// Handles one request packet. After [`Completion::Failed`] it must be given no more.
+    pub fn receive(&mut self, packet: &Packet, cx: &mut Context) -> Option<Completion> {
+        let psn = packet.bth.psn;
+        let order = if psn.is_before(self.expected) {
+            Ordering::Less
+        } else {
+            psn.since(self.expected).cmp(&0)
+        };
+        let outcome = match order {
+            Ordering::Less => self.repeat(packet, cx).map(|()| None),
+            Ordering::Equal => self.execute(packet, cx),
+            Ordering::Greater => {
+                cx.counters.discard(Discard::OutOfSequence);
+                if !std::mem::replace(&mut self.gap_reported, true) {
+                    self.acknowledge(self.expected, Aeth::NAK_SEQUENCE, cx.ready_at);
+                }
+                Ok(None)
+            }
+        };
+        outcome.unwrap_or_else(|violation| {
+            Some(Completion::Failed(self.refuse(psn, violation, cx.ready_at, cx.counters)))
+        })
+    }
+
+    fn execute(
+        &mut self,
+        packet: &Packet,
+        cx: &mut Context,
+    ) -> Result<Option<Completion>, Violation> {
+        self.gap_reported = false;
+        if packet.reth.is_some_and(|reth| reth.length > MAX_MESSAGE) {
+            return Err(Violation::Length);
+        }
+        match (packet.bth.opcode, packet.reth, self.write) {
+            (Opcode::READ_REQUEST, Some(reth), None) => self.read(packet, reth, cx).map(|()| None),
+            (_, Some(reth), None) => {
+                self.write(packet, OpenWrite { unwritten: reth, length: reth.length }, cx)
+            }
+            (opcode, None, Some(write)) if opcode.is_write() => self.write(packet, write, cx),
+            (opcode, None, _) if !opcode.is_write() => Err(Violation::Opcode),
+            _ => Err(Violation::OpcodeSequence),
+        }
+    }
+
+    fn write(
+        &mut self,
+        packet: &Packet,
+        write: OpenWrite,
+        cx: &mut Context,
+    ) -> Result<Option<Completion>, Violation> {
+        let (mtu, left) = (self.peer.mtu.bytes(), write.unwritten.length);
+        let is_last = !matches!(packet.bth.opcode, Opcode::WRITE_FIRST | Opcode::WRITE_MIDDLE);
+        let carried = left.min(mtu);
+        if is_last != (left <= mtu) || packet.payload.len() != carried as usize {
+            return Err(Violation::Length);
+        }
+        // All that is left is checked, so a WRITE that would leave its region changes nothing.
+        let target = cx.memory.writable(write.unwritten)?;
+        if packet.immediate.is_some() {
+            if *cx.posted_receives == 0 {
+                cx.counters.discard(Discard::ReceiverNotReady);
+                let syndrome = Aeth::RNR_NAK | (cx.config.rnr_timer & 0x1f);
+                self.acknowledge(self.expected, syndrome, cx.ready_at);
+                return Ok(None);
+            }
+            *cx.posted_receives -= 1;
+        }
+        target[..packet.payload.len()].copy_from_slice(packet.payload);
+
+        let unwritten = skip(write.unwritten, carried);
+        self.write = (!is_last).then_some(OpenWrite { unwritten, ..write });
+        self.msn = self.msn.wrapping_add(is_last.into());
+        if packet.bth.ack_req {
+            self.acknowledge(self.expected, Aeth::ACK, cx.ready_at);
+        }
+        self.expected = self.expected + 1;
+        Ok(packet
+            .immediate
+            .map(|immediate| Completion::Received { immediate, length: write.length }))
+    }
+
+    fn read(&mut self, packet: &Packet, request: Reth, cx: &mut Context) -> Result<(), Violation> {
+        if !packet.payload.is_empty() {
+            return Err(Violation::Length);
+        }
+        cx.memory.readable(request)?;
+        if self.reads.len() == usize::from(MAX_READS) {
+            if !self.reads[0].answered {
+                return Err(Violation::TooManyReads);
+            }
+            self.reads.pop_front();
+        }
+        let psn = self.expected;
+        let packets = request.length.div_ceil(self.peer.mtu.bytes()).max(1);
+        let retryable = 0..request.length.into();
+        self.reads.push_back(ReadRecord { psn, packets, request, retryable, answered: false });
+        self.expected = psn + packets;
+        self.msn = self.msn.wrapping_add(1);
+        let cursor = ReadCursor { origin: psn, unsent: request, opens: true, is_retry: false };
+        self.enqueue(psn, Aeth::ACK, Some(cursor), cx.ready_at);
+        Ok(())
+    }
+
+    /// Handles a packet whose PSN has been executed already.
+    fn repeat(&mut self, packet: &Packet, cx: &mut Context) -> Result<(), Violation> {
+        match (packet.bth.opcode, packet.reth) {
+            (Opcode::READ_REQUEST, Some(reth)) => return self.retry_read(packet.bth.psn, reth, cx),
+            (opcode, _) if opcode.is_write() => cx.counters.discard(Discard::DuplicateWrite),
+            _ => return Err(Violation::Opcode),
+        }
+        if packet.bth.ack_req {
+            self.acknowledge(self.expected.previous(), Aeth::ACK, cx.ready_at);
+        }
+        Ok(())
+    }
+
+    fn retry_read(&mut self, psn: Psn, retry: Reth, cx: &mut Context) -> Result<(), Violation> {
+        let Some(read) = self.reads.iter_mut().find(|read| psn.since(read.psn) < read.packets)
+        else {
+            cx.counters.discard(Discard::ForgottenRead);
+            return Ok(());
+        };
+        let start = u64::from(psn.since(read.psn) * self.peer.mtu.bytes());
+        let end = start + u64::from(retry.length);
+        if retry.rkey != read.request.rkey
+            || retry.address != read.request.address.wrapping_add(start)
+            || end > read.request.length.into()
+        {
+            cx.counters.violation(Violation::AlteredRetry);
+            return Ok(());
+        }
+        if start < read.retryable.start || end > read.retryable.end {
+            cx.counters.discard(Discard::BackwardRetry);
+            return Ok(());
+        }
+        if let Err(violation) = cx.memory.readable(retry) {
+            return late_retry(violation, cx.config, cx.counters);
+        }
+        read.retryable = start..end;
+        cx.counters.read_retries += 1;
+
+        let opens = start == 0 || cx.config.read_resume == ReadResume::Restart;
+        let cursor = ReadCursor { origin: read.psn, unsent: retry, opens, is_retry: true };
+        if rewind(&mut self.responses, cursor.origin) {
+            self.gap_reported = false;
+        }
+        self.enqueue(psn, Aeth::ACK, Some(cursor), cx.ready_at);
+        Ok(())
+    }
+
+    /// Counts a violation that is fatal to the queue pair, and queues its NAK.
+    fn refuse(
+        &mut self,
+        psn: Psn,
+        violation: Violation,
+        ready_at: Picos,
+        counters: &mut Counters,
+    ) -> QpFault {
+        counters.violation(violation);
+        let (syndrome, fault) = match violation {
+            Violation::Rkey | Violation::Bounds | Violation::Rights => {
+                (Aeth::NAK_ACCESS, QpFault::AccessViolation)
+            }
+            _ => (Aeth::NAK_INVALID_REQUEST, QpFault::InvalidRequest),
+        };
+        self.acknowledge(psn, syndrome, ready_at);
+        fault
+    }
+
+    fn acknowledge(&mut self, psn: Psn, syndrome: u8, ready_at: Picos) {
+        self.enqueue(psn, syndrome, None, ready_at);
+    }
+
+    fn enqueue(&mut self, psn: Psn, syndrome: u8, read: Option<ReadCursor>, ready_at: Picos) {
+        let aeth = Aeth { syndrome, msn: self.msn };
+        self.responses.push_back(Response { ready_at, psn, aeth, read });
+    }
+
+    /// Whether a response may leave at `now`.
+    pub fn is_ready(&self, now: Picos) -> bool {
+        self.responses.front().is_some_and(|response| response.ready_at <= now)
+    }
+
+    /// Whether the newest response is one that becomes ready at `time`.
+    pub fn responds_at(&self, time: Picos) -> bool {
+        self.responses.back().is_some_and(|response| response.ready_at == time)
+    }
+
+    /// Forgets every unsent response, and returns how many there were.
+    pub fn abandon(&mut self) -> usize {
+        self.responses.drain(..).count()
+    }
+
+    /// Makes the next packet that may leave at `now`. Memory is read only now, so a region that
+    /// was deregistered under a READ is a fault, whose NAK is the next packet.
+    pub fn next_packet<'m>(
+        &mut self,
+        now: Picos,
+        memory: &'m Memory,
+        config: &RnicConfig,
+        counters: &mut Counters,
+    ) -> Result<Option<Packet<'m>>, QpFault> {
+        while let Some(response) = self.responses.pop_front_if(|next| next.ready_at <= now) {
+            let Response { psn, aeth, read, .. } = response;
+            let Some(mut cursor) = read else {
+                counters.sequence_naks += u64::from(aeth.syndrome == Aeth::NAK_SEQUENCE);
+                let ack = Packet::new(Opcode::ACK, self.peer.qpn, psn);
+                return Ok(Some(Packet { aeth: Some(aeth), ..ack }));
+            };
+            let (opcode, carried) = cursor.step(self.peer.mtu.bytes());
+            let payload = match memory.readable(carried) {
+                Ok(payload) => payload,
+                Err(why) if cursor.is_retry && late_retry(why, config, counters).is_ok() => {
+                    continue;
+                }
+                Err(violation) => {
+                    self.abandon();
+                    return Err(self.refuse(psn, violation, now, counters));
+                }
+            };
+            if cursor.unsent.length > 0 {
+                let rest = Response { psn: psn + 1, read: Some(cursor), ..response };
+                self.responses.push_front(rest);
+            } else if let Some(read) = self.reads.iter_mut().find(|read| read.psn == cursor.origin)
+            {
+                read.answered = true;
+            }
+            let aeth = opcode.has_aeth().then_some(aeth);
+            return Ok(Some(Packet { aeth, payload, ..Packet::new(opcode, self.peer.qpn, psn) }));
+        }
+        Ok(None)
+    }
+}
+
+/// Judges a retry that outlived its region: see [`RnicConfig::refuse_late_retries`].
+fn late_retry(
+    violation: Violation,
+    config: &RnicConfig,
+    counters: &mut Counters,
+) -> Result<(), Violation> {
+    if config.refuse_late_retries {
+        return Err(violation);
+    }
+    counters.discard(Discard::LateRetry);
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! The driver's transport, over a simulated RNIC.
+
+use std::cell::{RefCell, RefMut};
+use std::ops::Range;
+use std::rc::Rc;
+
+use dpu_host_driver::transport::{
+    Access, Completion, Endpoint, Mtu, RcPeer, Region, RegisterError, TransportError, UdPeer,
+};
+use dpu_host_driver::{Buffer, Transport};
+
+use super::MAX_READS;
+use super::connection::{Connection, Datagram, Qp};
+use super::device::{Device, Wake};
+use super::memory::Memory;
+use super::responder::Responder;
+
+/// One connection of an [`Rnic`](super::Rnic).
+pub struct SimTransport {
+    pub(super) device: Rc<RefCell<Device>>,
+    pub(super) index: usize,
+}
+
+impl SimTransport {
+    fn connection(&self) -> RefMut<'_, Connection> {
+        RefMut::map(self.device.borrow_mut(), |device| &mut device.connections[self.index])
+    }
+
+    /// Enters the error state, and flushes the posted receives.
+    fn flush(&self) {
+        let mut device = self.device.borrow_mut();
+        let visible_at = device.access_memory(Wake::Software);
+        device.connections[self.index].fail(visible_at);
+        (device.doorbell)();
+    }
+}
+
+impl Transport for SimTransport {
+    fn endpoint(&self) -> Endpoint {
+        let host = self.device.borrow().host;
+        Endpoint {
+            mac: host.mac,
+            ip: host.ip,
+            ud_qpn: Qp::ud(self.index).number(),
+            rc_qpn: Qp::rc(self.index).number(),
+            max_reads: MAX_READS,
+        }
+    }
+
+    fn connect(&mut self, peer: RcPeer) -> Result<(), TransportError> {
+        [peer.qpn, peer.receive_psn, peer.send_psn].into_iter().try_for_each(check_24_bits)?;
+        let device = &mut *self.device.borrow_mut();
+        let connection = &mut device.connections[self.index];
+        if std::mem::take(&mut connection.failed) {
+            connection.completions.clear();
+        } else if connection.responder.is_some() {
+            return Err(TransportError::AlreadyConnected);
+        }
+        connection.responder = Some(Responder::new(peer));
+        device.neighbours.resolve(peer.ip, device.clock.get());
+        (device.doorbell)();
+        Ok(())
+    }
+
+    fn register(
+        &mut self,
+        buffer: Buffer,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<Region, RegisterError> {
+        let Device { connections, region_names, .. } = &mut *self.device.borrow_mut();
+        connections[self.index].memory.register(region_names, buffer, range, access)
+    }
+
+    fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
+        self.connection().memory.deregister(region).ok_or(TransportError::UnknownRegion)
+    }
+
+    fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {
+        check_24_bits(peer.qpn)?;
+        if payload.len() > Mtu::MAX.bytes() as usize {
+            return Err(TransportError::DatagramTooLong(payload.len()));
+        }
+        let mut device = self.device.borrow_mut();
+        if device.connections[self.index].datagrams.len() >= device.config.queue_depth {
+            return Err(TransportError::QueueFull);
+        }
+        let ready_at = device.access_memory(Wake::Sender(Qp::ud(self.index)));
+        let datagram = Datagram { ready_at, peer, payload: payload.to_vec() };
+        device.connections[self.index].datagrams.push_back(datagram);
+        (device.doorbell)();
+        Ok(())
+    }
+
+    fn post_receive(&mut self) -> Result<(), TransportError> {
+        let depth = self.device.borrow().config.queue_depth;
+        if self.connection().posted_receives >= depth {
+            return Err(TransportError::QueueFull);
+        }
+        self.connection().posted_receives += 1;
+        if self.connection().failed {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<Option<Completion>, TransportError> {
+        let now = self.device.borrow().clock.get();
+        let next = self.connection().completions.pop_front_if(|(visible_at, _)| *visible_at <= now);
+        Ok(next.map(|(_, completion)| completion))
+    }
+
+    fn abort(&mut self) -> Result<(), TransportError> {
+        self.connection().responder = None;
+        self.flush();
+        Ok(())
+    }
+}
+
+impl Drop for SimTransport {
+    fn drop(&mut self) {
+        let mut connection = self.connection();
+        connection.responder = None;
+        connection.memory = Memory::default();
+        connection.datagrams.clear();
+        connection.completions.clear();
+    }
+}
+
+fn check_24_bits(number: u32) -> Result<(), TransportError> {
+    if number < 1 << 24 { Ok(()) } else { Err(TransportError::BadNumber(number)) }
+}

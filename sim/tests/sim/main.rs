@@ -1,0 +1,9 @@
+//! Tests of the simulated world, through its public interface.
+
+mod captures;
+mod link;
+mod port;
+mod requester;
+mod responder;
+mod transport;
+mod wire;

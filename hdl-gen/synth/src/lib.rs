@@ -1,1 +1,27 @@
-//! Area and logic depth estimates from Yosys (internal).
+//! Area and logic depth estimates from Yosys. Internal: its interface may change at any time.
+//!
+//! [`synthesize`] maps a design to UltraScale+ cells, and [`Netlist::report`] counts them and finds
+//! the deepest paths. The result is an estimate, not timing closure: it assumes one clock and knows
+//! nothing of routing or fan-out.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `YOSYS` | The Yosys program; by default `yosys` on the path, or the one `scripts/dpu` installed |
+//! | `HDL_CACHE_DIR` | Where mapped modules are kept; by default `hdl-gen` in the user's cache folder |
+
+mod area;
+mod cache;
+mod cells;
+mod error;
+mod flow;
+mod graph;
+mod netlist;
+mod report;
+mod rtlil;
+mod yosys;
+
+pub use area::Area;
+pub use error::{Error, Result};
+pub use flow::{Options, Progress, synthesize};
+pub use netlist::Netlist;
+pub use report::{Block, Definition, Endpoint, Report, ReportOptions, Step};

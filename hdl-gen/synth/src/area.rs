@@ -1,0 +1,50 @@
+//! Counts of the FPGA's resources.
+
+use std::ops::AddAssign;
+
+use serde::Serialize;
+
+/// The resources that some logic takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Area {
+    /// Look-up tables used as logic, inverters included.
+    pub luts: u64,
+    /// Flip-flops.
+    pub ffs: u64,
+    /// Distributed RAM and shift register cells, each of one or more look-up tables.
+    pub lutram: u64,
+    /// Block RAMs of 36 Kib. One of 18 Kib counts as a half.
+    pub bram36: f64,
+    /// UltraRAMs.
+    pub uram: u64,
+    /// DSP slices.
+    pub dsp: u64,
+}
+
+impl Area {
+    pub(crate) fn add_cell(&mut self, kind: &str) {
+        match kind.as_bytes() {
+            [b'R', b'A', b'M', b'0'..=b'9', ..] => self.lutram += 1,
+            _ if kind.starts_with("SRL") => self.lutram += 1,
+            _ if kind.starts_with("LUT") || kind == "INV" => self.luts += 1,
+            _ if kind.starts_with("FD") => self.ffs += 1,
+            _ if kind.starts_with("RAMB36") => self.bram36 += 1.0,
+            _ if kind.starts_with("RAMB18") => self.bram36 += 0.5,
+            _ if kind.starts_with("URAM") => self.uram += 1,
+            _ if kind.starts_with("DSP") => self.dsp += 1,
+            _ => {}
+        }
+    }
+}
+
+impl AddAssign for Area {
+    fn add_assign(&mut self, other: Self) {
+        self.luts += other.luts;
+        self.ffs += other.ffs;
+        self.lutram += other.lutram;
+        self.bram36 += other.bram36;
+        self.uram += other.uram;
+        self.dsp += other.dsp;
+    }
+}

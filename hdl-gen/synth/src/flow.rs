@@ -1,0 +1,202 @@
+//! Takes sources through Yosys to a netlist.
+//!
+//! With the hierarchy kept, Yosys maps each module without looking into its children. So each
+//! module gets a run of its own: runs share the cores, an unchanged module comes from the cache,
+//! and an edit cannot move the figures of a module that it did not touch.
+
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    env,
+    fs::{self, File},
+    io::{self, Write},
+    num::NonZero,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tempfile::NamedTempFile;
+
+use crate::{
+    Error, Netlist, Result,
+    cache::Cache,
+    rtlil::{self, Unit},
+    yosys::Yosys,
+};
+
+const MAP: &str = "synth_xilinx -family xcup -noiopad -noclkbuf -uram; hierarchy -purge_lib; \
+                   setattr -unset src";
+
+/// How a design is synthesised.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where to keep the JSON netlist. A failure leaves an existing file untouched.
+    pub netlist: Option<PathBuf>,
+    /// The Yosys program, in place of the usual search.
+    pub yosys: Option<PathBuf>,
+    /// The cache folder, in place of `$HDL_CACHE_DIR` or the user's.
+    pub cache_dir: Option<PathBuf>,
+}
+
+/// Says that Yosys is starting on a module that was not in the cache.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The module's name.
+    pub module: &'a str,
+    /// How many have started, this one included.
+    pub started: usize,
+    /// How many there are to map.
+    pub total: usize,
+}
+
+/// Maps module `top` to UltraScale+ cells. `files` holds each file's name, without a folder, and
+/// its SystemVerilog.
+pub fn synthesize(
+    top: &str,
+    files: &[(String, String)],
+    options: &Options,
+    progress: impl Fn(Progress) + Sync,
+) -> Result<Netlist> {
+    let yosys = Yosys::find(options.yosys.as_deref())?;
+    let scratch = tempfile::tempdir().map_err(Error::file(env::temp_dir()))?;
+    let path = options.netlist.clone().unwrap_or_else(|| scratch.path().join("netlist.json"));
+    // Made now, so that a bad path does not cost the whole run.
+    let mut output = draft_of(&path).map_err(Error::file(&path))?;
+
+    let cache = Cache::new(options.cache_dir.as_deref());
+    let _ = cache.prune();
+    let flow = Flow { top, yosys, cache, folder: scratch.path() };
+    let units = flow.elaborate(files)?;
+    let jobs: Vec<_> = units.iter().map(|unit| flow.job(unit)).collect();
+    flow.map_all(&jobs, progress)?;
+
+    merge(&jobs, &mut output).map_err(Error::file(&path))?;
+    let netlist = Netlist::read(output.path())?;
+    output.persist(&path).map_err(|failure| Error::file(&path)(failure.error))?;
+    Ok(netlist)
+}
+
+struct Flow<'a> {
+    top: &'a str,
+    yosys: Yosys,
+    cache: Cache,
+    folder: &'a Path,
+}
+
+/// The mapping of one module.
+struct Job<'a> {
+    unit: &'a Unit,
+    script: String,
+    key: String,
+    /// The file that ends up holding the module's JSON.
+    result: PathBuf,
+}
+
+impl Flow<'_> {
+    fn elaborate(&self, files: &[(String, String)]) -> Result<Vec<Unit>> {
+        let top = self.top;
+        if top.is_empty() || !top.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') {
+            return Err(Error::Sources(format!("`{top}` is not a plain module name")));
+        }
+        let rtl = self.folder.join("rtl");
+        fs::create_dir(&rtl).map_err(Error::file(&rtl))?;
+        let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
+        for (name, text) in files {
+            if Path::new(name).file_name() != Some(name.as_ref()) {
+                return Err(Error::Sources(format!("`{name}` is not a plain file name")));
+            }
+            if !seen.insert(name) {
+                return Err(Error::Sources(format!("two source files are called `{name}`")));
+            }
+            write(&rtl.join(name), text.trim_start_matches('\u{feff}'))?;
+            if !name.ends_with(".svh") && !name.ends_with(".vh") {
+                inputs.push(format!("rtl/{name}"));
+            }
+        }
+        let script = format!("hierarchy -top {top}; write_rtlil design.il");
+        let mut arguments = vec!["-f", "verilog -sv", "-p", &script];
+        arguments.extend(inputs.iter().map(String::as_str));
+        self.yosys.run(self.folder, top, &arguments)?;
+        Ok(rtlil::split(&read(&self.folder.join("design.il"))?))
+    }
+
+    fn job<'a>(&self, unit: &'a Unit) -> Job<'a> {
+        let demote = if unit.name == self.top { "" } else { "setattr -mod -unset top;" };
+        let script = format!("read_rtlil unit.il; {MAP}; {demote} write_json unit.json");
+        let key = Cache::key(&[&self.yosys.version, &script, &unit.text]);
+        Job { unit, script, result: self.folder.join(&key).with_extension("json"), key }
+    }
+
+    fn map_all(&self, jobs: &[Job], progress: impl Fn(Progress) + Sync) -> Result<()> {
+        let mut due: Vec<_> =
+            jobs.iter().filter(|it| !self.cache.fetch(&it.key, &it.result)).collect();
+        // Largest first, so that no core is left with a long run at the end.
+        due.sort_by_key(|job| Reverse(job.unit.text.len()));
+        let (next, total) = (AtomicUsize::new(0), due.len());
+        let work = || {
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(job) = due.get(index) else { return Ok(()) };
+                progress(Progress { module: &job.unit.name, started: index + 1, total });
+                self.map(job).inspect_err(|_| next.store(total, Ordering::Relaxed))?;
+            }
+        };
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        thread::scope(|scope| {
+            let workers: Vec<_> = (0..cores.min(total)).map(|_| scope.spawn(work)).collect();
+            workers.into_iter().try_for_each(|worker| worker.join().expect("a worker panicked"))
+        })
+    }
+
+    fn map(&self, job: &Job) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Design<'a> {
+            #[serde(borrow)]
+            modules: HashMap<String, &'a RawValue>,
+        }
+
+        let folder = tempfile::tempdir_in(self.folder).map_err(Error::file(self.folder))?;
+        let name = &job.unit.name;
+        write(&folder.path().join("unit.il"), &job.unit.text)?;
+        self.yosys.run(folder.path(), name, &["-p", &job.script])?;
+        let json = read(&folder.path().join("unit.json"))?;
+        let design: Design = serde_json::from_str(&json)?;
+        let lost = || Error::Netlist(format!("Yosys wrote no module `{name}`"));
+        let module = design.modules.get(name).ok_or_else(lost)?.get();
+        let _ = self.cache.store(&job.key, module);
+        write(&job.result, module)
+    }
+}
+
+/// Joins the modules into one netlist, in the form of Yosys's `write_json`.
+fn merge(jobs: &[Job], output: &mut impl Write) -> io::Result<()> {
+    write!(output, "{{\n  \"modules\": {{")?;
+    for (index, job) in jobs.iter().enumerate() {
+        let separator = if index == 0 { "" } else { "," };
+        write!(output, "{separator}\n    {}: ", serde_json::to_string(&job.unit.name)?)?;
+        io::copy(&mut File::open(&job.result)?, output)?;
+    }
+    writeln!(output, "\n  }}\n}}")
+}
+
+/// A file beside `path` that can later replace it, and has a new file's usual permissions.
+fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
+    if path.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidFilename)?;
+    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
+}
+
+fn read(path: &Path) -> Result<String> {
+    fs::read_to_string(path).map_err(Error::file(path))
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).map_err(Error::file(path))
+}

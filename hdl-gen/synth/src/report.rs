@@ -1,0 +1,197 @@
+//! Area and depth for the whole, for its parts, and for the worst registers.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    iter,
+};
+
+use serde::Serialize;
+
+use crate::{
+    Area, Netlist, Result,
+    cells::Terminal,
+    graph::{Graph, Template},
+    netlist::Direction,
+};
+
+/// What a report covers.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct ReportOptions {
+    /// How many of the worst end points to list.
+    pub worst: usize,
+    /// Whether the top module's ports count as registers. Otherwise their paths are left out.
+    pub ports_as_registers: bool,
+}
+
+/// Estimates for a design.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The whole design's area.
+    #[serde(flatten)]
+    pub area: Area,
+    /// The deepest path between registers, or zero if there is none.
+    pub levels: f64,
+    /// The top module's direct children, by instance name.
+    pub blocks: BTreeMap<String, Block>,
+    /// The modules in use, by name.
+    pub modules: BTreeMap<String, Definition>,
+    /// The deepest end points, deepest first, with one for each register or memory.
+    pub worst: Vec<Endpoint>,
+}
+
+/// An instance in the top module, with everything inside it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Block {
+    /// The module that it instantiates.
+    pub module: String,
+    /// Its area.
+    #[serde(flatten)]
+    pub area: Area,
+    /// The deepest path that ends in it, wherever that starts.
+    pub levels: f64,
+}
+
+/// A module, over all its instances.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Definition {
+    /// How many the design has.
+    pub instances: u64,
+    /// Their area without their children, so that all the modules add up to the whole.
+    #[serde(flatten)]
+    pub area: Area,
+    /// The deepest path that ends at one of their own registers.
+    pub levels: f64,
+}
+
+/// The deepest path into one register or memory.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// The full name, without a bit index.
+    pub name: String,
+    /// The primitive and pin at which the path ends, such as `FDRE.CE`.
+    pub pin: String,
+    /// The path's depth, with the cost of that pin.
+    pub levels: f64,
+    /// Its nets from the start.
+    pub path: Vec<Step>,
+}
+
+/// A net on a path.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The depth so far.
+    pub levels: f64,
+    /// The primitive that drives it, or `port` where the path enters or leaves a module.
+    pub driver: String,
+    /// Its full name, unless synthesis made it up.
+    pub net: Option<String>,
+}
+
+/// An end point before its path is traced.
+struct End<'a> {
+    instance: usize,
+    name: &'a str,
+    /// None at a port of the top module.
+    terminal: Option<&'a Terminal<'a>>,
+    node: usize,
+    levels: f64,
+}
+
+impl Netlist {
+    /// Counts cells and logic levels.
+    pub fn report(&self, options: &ReportOptions) -> Result<Report> {
+        let graph = Graph::new(self, options.ports_as_registers)?;
+        let ends = deepest_ends(&graph, options.ports_as_registers);
+        let mut levels = vec![0.0_f64; graph.instances.len()];
+        ends.iter().for_each(|end| levels[end.instance] = end.levels.max(levels[end.instance]));
+
+        let mut report = Report {
+            area: Area::default(),
+            levels: ends.first().map_or(0.0, |end| end.levels),
+            blocks: BTreeMap::new(),
+            modules: BTreeMap::new(),
+            worst: ends.iter().take(options.worst).map(|end| trace(&graph, end)).collect(),
+        };
+        for (index, instance) in graph.instances.iter().enumerate() {
+            let area = graph.templates[instance.module].area;
+            report.area += area;
+            let definition = report.modules.entry(instance.module.into()).or_default();
+            definition.instances += 1;
+            definition.area += area;
+            definition.levels = definition.levels.max(levels[index]);
+            let mut lineage = graph.lineage(index).map(|it| &graph.instances[it]);
+            if let Some(root) = lineage.find(|it| it.parent == Some(0)) {
+                let empty =
+                    Block { module: root.module.into(), area: Area::default(), levels: 0.0 };
+                let block =
+                    report.blocks.entry(root.path.trim_end_matches('/').into()).or_insert(empty);
+                block.area += area;
+                block.levels = block.levels.max(levels[index]);
+            }
+        }
+        Ok(report)
+    }
+}
+
+/// The deepest end of each register, deepest first.
+fn deepest_ends<'a>(graph: &'a Graph, at_outputs: bool) -> Vec<End<'a>> {
+    let mut deepest: HashMap<_, End> = HashMap::new();
+    let mut offer = |instance: usize, name, terminal: Option<&'a Terminal>, net: u32| {
+        let node = graph.instances[instance].base + net as usize;
+        let Some(arrival) = graph.arrivals[node] else { return };
+        let levels = arrival.levels + terminal.map_or(0.0, |it| it.levels);
+        if deepest.get(&(instance, name)).is_none_or(|end| levels > end.levels) {
+            deepest.insert((instance, name), End { instance, name, terminal, node, levels });
+        }
+    };
+    for (index, instance) in graph.instances.iter().enumerate() {
+        let template = &graph.templates[instance.module];
+        for end in &template.timing.ends {
+            offer(index, register_name(template, end), Some(end), end.pin.net);
+        }
+    }
+    let ports = &graph.templates[graph.instances[0].module].module.ports;
+    for (name, port) in ports.iter().filter(|it| at_outputs && it.1.direction != Direction::Input) {
+        port.bits.iter().filter_map(|bit| bit.0).for_each(|net| offer(0, name, None, net));
+    }
+    let mut ends: Vec<_> = deepest.into_values().collect();
+    ends.sort_by(|a, b| {
+        b.levels.total_cmp(&a.levels).then((a.instance, a.name).cmp(&(b.instance, b.name)))
+    });
+    ends
+}
+
+/// A flip-flop goes by its output. Yosys calls the pieces of a memory `name.0.1` and so on.
+fn register_name<'a>(template: &Template<'a>, end: &Terminal<'a>) -> &'a str {
+    let output = end.cell.connections.find("Q").and_then(|bits| template.name(bits.first()?.0?));
+    let mut name = end.cell_name;
+    while let Some((stem, number)) = name.rsplit_once('.')
+        && number.parse::<u32>().is_ok()
+    {
+        name = stem;
+    }
+    output.map_or(name, |(name, _)| name)
+}
+
+fn trace(graph: &Graph, end: &End) -> Endpoint {
+    let nodes = iter::successors(Some(end.node), |&node| graph.arrivals[node]?.previous);
+    let step = |node: usize| {
+        let arrival = graph.arrivals[node]?;
+        let driver = arrival.cell.map_or("port", |cell| &cell.kind).to_owned();
+        Some(Step { levels: arrival.levels, driver, net: graph.name(node) })
+    };
+    let mut path: Vec<_> = nodes.filter_map(step).collect();
+    path.reverse();
+    Endpoint {
+        name: format!("{}{}", graph.instances[end.instance].path, end.name),
+        pin: end.terminal.map_or("port".into(), |it| format!("{}.{}", it.cell.kind, it.pin.port)),
+        levels: end.levels,
+        path,
+    }
+}

@@ -229,3 +229,24 @@ fn any_lint_warning_is_an_error() {
         assert!(lint(&untidy).unwrap_err().to_string().contains("spare"));
     }
 }
+
+#[test]
+fn a_model_of_several_translation_units_runs() {
+    const STAGES: u32 = 3000;
+    let mut text = "module chain (input logic clk, output logic [31:0] last);\n".to_owned();
+    text += "wire [31:0] r0 = 32'd1;\n";
+    for stage in 1..=STAGES {
+        let from = stage - 1;
+        text += &format!("logic [31:0] r{stage};\nalways_ff @(posedge clk) ");
+        text += &format!("r{stage} <= (r{from} + 32'd{stage}) ^ (r{from} >> 3);\n");
+    }
+    text += &format!("assign last = r{STAGES};\nendmodule\n");
+    let expected =
+        (1..=STAGES).fold(1_u32, |value, stage| value.wrapping_add(stage) ^ (value >> 3));
+    for library in libraries(sources("chain", &text, &[("clk", 1)], &[("last", 32)])) {
+        let mut model = Model::new(&library, 0).unwrap();
+        let [clk, last] = ["clk", "last"].map(|name| model.port(name).unwrap());
+        (0..STAGES).for_each(|_| model.tick(clk).unwrap());
+        assert_eq!(model.get_u64(last), expected.into());
+    }
+}

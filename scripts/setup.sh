@@ -1,0 +1,129 @@
+# shellcheck shell=bash
+# Finds or installs the tools that the other scripts need. Source it; it prints only to stderr.
+
+root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034 # The scripts that source this file use it.
+manifest=$root/Cargo.toml
+tools=${XDG_CACHE_HOME:-${HOME:-$root/target}/.cache}/dpu-direct
+yosys_version=0.69
+verilator_next_version=5.052
+
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+die() { say "$@"; exit 1; }
+has() { command -v -- "$1" >/dev/null; }
+at_least() { printf '%s\n' "$2" "$1" | sort -C -V; }
+
+# The second word of a program's version line, or 0 if it does not run.
+version_of() { "$@" 2>/dev/null </dev/null | awk 'NR == 1 { v = $2 } END { print v ? v : 0 }' || true; }
+
+has_libclang() {
+    [[ -n ${LIBCLANG_PATH:-} ]] && return
+    local pattern
+    for pattern in /usr/lib/llvm*/lib/libclang.so /usr/{,local/}lib{,64}/libclang.so; do
+        [[ -e $pattern ]] && return
+    done
+    return 1
+}
+
+has_header() { echo "#include <$1>" | ${CXX:-c++} -E -x c++ - >/dev/null 2>&1; }
+
+# Whether what a Debian package provides is here, however it was installed.
+provided() {
+    case $1 in
+        g++) ${CXX:-c++} --version >/dev/null 2>&1 ;;
+        libclang-dev) has_libclang ;;
+        liblz4-dev) has_header lz4.h ;;
+        python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;
+        verilator) has "${VERILATOR:-verilator}" ;;
+        zlib1g-dev) has_header zlib.h ;;
+        *) has "$1" ;;
+    esac
+}
+
+# Installs those of the given Debian packages that are missing.
+need() {
+    local package missing=() as_root=()
+    for package in "$@"; do
+        provided "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ! has apt-get || ! has dpkg; then
+        die "install your system's equivalents of these Debian packages: ${missing[*]}"
+    fi
+    if ((EUID != 0)); then
+        has sudo || die "as root, run: apt-get update && apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "installing with apt-get: ${missing[*]}"
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${apt[@]}" update >&2 </dev/null || say "apt-get update failed; trying the lists at hand"
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 </dev/null ||
+        die "apt-get could not install: ${missing[*]}"
+}
+
+# Makes $tools/NAME/bin/NAME the given version from conda-forge, or fails if that cannot be done.
+from_conda_forge() {
+    local name=$1 version=$2 prefix=$tools/$1 client
+    [[ -e $prefix/installed-$version ]] && return
+    for client in micromamba mamba conda; do
+        has "$client" || continue
+        say "installing $name $version from conda-forge into $prefix"
+        mkdir -p -- "$tools" || return
+        (
+            if has flock; then flock 9; fi
+            [[ -e $prefix/installed-$version ]] && exit
+            rm -rf -- "$prefix"
+            "$client" create --yes --quiet --prefix "$prefix" --override-channels \
+                --channel conda-forge "$name=$version" >&2 </dev/null &&
+                touch -- "$prefix/installed-$version"
+        ) 9>"$tools/$name.lock" && return
+        say "$client could not install $name $version"
+    done
+    return 1
+}
+
+need_cargo() {
+    has cargo || PATH=$PATH:${CARGO_HOME:-${HOME:-}/.cargo}/bin
+    has cargo || die "cargo is not on the path; install Rust, for example with rustup"
+}
+
+# What building and simulating need. The two libraries are for FST waveforms.
+need_build_tools() {
+    need_cargo
+    if [[ -n ${VERILATOR:-} ]] && ! has "$VERILATOR"; then
+        die "VERILATOR is set to '$VERILATOR', which is not a program"
+    fi
+    need g++ libclang-dev verilator zlib1g-dev liblz4-dev "$@"
+    local version
+    version=$(version_of "${VERILATOR:-verilator}" --version)
+    at_least "$version" 5 && return
+    # Debian 11 and Ubuntu 22.04 have Verilator 4.
+    if [[ -n ${VERILATOR:-} ]] || ! from_conda_forge verilator "$verilator_next_version"; then
+        die "Verilator 5 is needed, and this is $version; set VERILATOR to a newer one"
+    fi
+    export VERILATOR=$tools/verilator/bin/verilator
+}
+
+need_yosys() {
+    [[ -n ${YOSYS:-} ]] && return
+    at_least "$(version_of yosys -V)" "$yosys_version" && return
+    if from_conda_forge yosys "$yosys_version"; then
+        export YOSYS=$tools/yosys/bin/yosys
+        return
+    fi
+    need yosys
+    at_least "$(version_of yosys -V)" "$yosys_version" && return
+    say "warning: Yosys $(version_of yosys -V) is far slower than $yosys_version, and its figures" \
+        "differ; with micromamba, mamba or conda on the path, this script installs $yosys_version"
+}
+
+# A second, recent Verilator, which the tests use too if there is one.
+want_verilator_next() {
+    [[ -n ${VERILATOR_NEXT:-} ]] && return
+    if from_conda_forge verilator "$verilator_next_version"; then
+        export VERILATOR_NEXT=$tools/verilator/bin/verilator
+    else
+        say "not testing with Verilator $verilator_next_version, which comes from conda-forge"
+    fi
+}

@@ -1,1 +1,12 @@
-//! Headers, messages and registers shared by the RTL and the driver (internal).
+//! Every header, message and register of a DPU-Direct node, defined once for the RTL and the driver.
+//!
+//! This crate is internal. The formats that it defines are stable; its Rust names are not.
+
+pub mod aes;
+pub mod counters;
+pub mod engine;
+pub mod hverb;
+pub mod raap;
+pub mod registers;
+pub mod sizes;
+pub mod wire;

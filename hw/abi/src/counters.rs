@@ -1,0 +1,104 @@
+//! The node's event counters: 64 bits each, cleared by reset.
+//!
+//! Every frame that arrives raises `rx_frames`, and exactly one of [`Counter::FRAME_FATES`].
+
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::Ro;
+
+macro_rules! counters {
+    ($($(#[doc = $doc:literal])+ $name:ident = $code:literal,)*) => {
+        #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Counter {
+            $($(#[doc = $doc])+ $name = $code,)*
+        }
+
+        impl Counter {
+            /// What it counts.
+            pub fn doc(self) -> &'static str {
+                match self {
+                    $(Self::$name => concat!($($doc),+).trim_ascii(),)*
+                }
+            }
+        }
+    };
+}
+
+counters! {
+    /// Frames that arrived at the port.
+    RxFrames = 0,
+    /// Frames that left by the port.
+    TxFrames = 1,
+    /// Frames dropped because the receive buffer was full.
+    RxOverflows = 2,
+    /// RoCEv2 frames dropped for a bad ICRC.
+    RxIcrcErrors = 3,
+    /// Frames dropped as too long, or shorter than their headers say.
+    RxLengthErrors = 4,
+    /// Frames dropped for a bad IPv4 checksum.
+    RxChecksumErrors = 5,
+    /// Frames dropped as not for the node's addresses, or not of a protocol that it speaks.
+    RxNotOurs = 6,
+    /// RoCEv2 frames dropped for their opcode, version or partition.
+    RxUnsupported = 7,
+    /// ARP and ping requests answered.
+    RxAnswered = 8,
+    /// ARP and ping requests dropped because too many answers were waiting.
+    RxUnanswered = 9,
+    /// Datagrams passed to the gate.
+    RxDatagrams = 10,
+    /// Datagrams dropped for their QP number.
+    RxDatagramQpErrors = 11,
+    /// Datagrams dropped for their Q_Key.
+    RxQkeyErrors = 12,
+    /// ACKs, NAKs and READ responses that the requester used.
+    RxResponses = 13,
+    /// Responses dropped because their QP is not ready, or has another peer.
+    RxQpErrors = 14,
+    /// Responses dropped as duplicates, or for a PSN that was never sent.
+    RxStale = 15,
+    /// READ responses dropped because an earlier one is missing.
+    RxOutOfOrder = 16,
+    /// Responses dropped because they do not fit the request, by length or kind.
+    RxBadResponses = 17,
+
+    /// Request packets sent again.
+    Retransmits = 32,
+    /// Times that a QP waited in vain for a response.
+    Timeouts = 33,
+    /// Sequence NAKs obeyed.
+    SequenceNaks = 34,
+    /// RNR NAKs obeyed.
+    RnrNaks = 35,
+    /// QPs that failed, by a fatal NAK or by running out of retries.
+    QpFailures = 36,
+
+    /// Requests admitted to a slot, malformed ones included.
+    Requests = 64,
+    /// Requests dropped because address, QP, token or accelerator matched no whitelist entry.
+    WhitelistDrops = 65,
+    /// Datagrams dropped as too short to say who sent them.
+    RuntRequests = 66,
+    /// Requests dropped for naming a credit that the connection does not have.
+    CreditDrops = 67,
+    /// Requests dropped for their sequence number: resent, or replayed.
+    DuplicateRequests = 68,
+    /// Requests dropped because their slot was still in use.
+    BusySlotDrops = 69,
+    /// Requests answered with an error status by the gate.
+    MalformedRequests = 70,
+
+    /// Requests finished, with any status.
+    Completions = 96,
+    /// Verbs refused for their handle, their bounds or a lack of claimed room.
+    VerbViolations = 97,
+}
+
+impl Counter {
+    /// What can become of a frame. When the node is idle, these add up to `RxFrames`.
+    pub const FRAME_FATES: std::ops::RangeInclusive<u128> = 2..=31;
+
+    /// Its register.
+    pub const fn register(self) -> Ro<u64> {
+        Ro::at(0x4000 + 8 * self as u32)
+    }
+}

@@ -1,0 +1,70 @@
+//! What passes between the RoCEv2 engine and the rest of the node.
+
+use hdl_gen::prelude::*;
+
+use crate::hverb::Handle;
+
+/// Whose work this is. The engine hands it back unread.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag {
+    pub port: U<5>,
+    pub handle: Handle,
+    pub offset: u32,
+    pub notify: bool,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Read,
+    Write,
+    WriteWithImmediate,
+}
+
+/// One request packet for the requester to send. Its packet is a WRITE's payload, of at most the
+/// QP's MTU, or empty for a READ.
+///
+/// Whoever posts it has set aside its pages of the replay store (one for a READ), and for a READ
+/// one of the peer's READ credits and room for the data. So the engine never refuses work.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// The QP's index.
+    pub qp: u16,
+    pub verb: Verb,
+    pub address: u64,
+    pub rkey: u32,
+    pub length: u16,
+    pub immediate: u32,
+    /// Whether the peer is asked to acknowledge it.
+    pub wants_ack: bool,
+    pub tag: Tag,
+}
+
+/// Work that is over, acknowledged or failed, and whose pages are free again. One for each [`Work`].
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retired {
+    pub qp: u16,
+    pub is_read: bool,
+    pub length: u16,
+    pub failed: bool,
+    pub tag: Tag,
+}
+
+/// Part of a READ's data, in order and each byte once. Its consumer must always have room.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReadData {
+    pub tag: Tag,
+    /// How far into the READ it starts.
+    pub position: u16,
+    pub length: u16,
+    pub ends_read: bool,
+    /// The QP failed. `position` and `length` are what the READ lacks; the packet is empty.
+    pub failed: bool,
+}
+
+/// A UD SEND to the node's QP, with the right Q_Key. Its packet is the payload.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Datagram {
+    pub source_ip: u32,
+    pub source_qp: U<24>,
+    pub length: u16,
+}

@@ -1,0 +1,194 @@
+//! The node's registers. Offsets never depend on the configuration.
+//!
+//! The agent sets a connection up with `RESET_SLOT`, `CONNECTION`, `QUEUE_PAIR` and last
+//! `WHITELIST`. It takes one down by removing it from the whitelist and closing its QP, and may
+//! reuse it once no slot is busy and `CONNECTION` says that it holds nothing.
+
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::{Command, Ro, Rw};
+
+use crate::sizes::{Mtu, Sizes};
+
+/// `DPUD` in ASCII.
+pub const MAGIC: u32 = 0x4450_5544;
+/// The version of this register map.
+pub const MAP_VERSION: u32 = 1;
+/// The size of the window of registers that each accelerator has.
+pub const ACCELERATOR_WINDOW_BYTES: u32 = 0x4000;
+
+/// The name of accelerator `index`, padded with zeros.
+pub const fn accelerator_name(index: u32) -> Ro<[u8; 32]> {
+    Ro::at(0x8000 + 32 * index)
+}
+
+/// Where the registers of accelerator `index` start.
+pub const fn accelerator_window(index: u32) -> u32 {
+    0x8_0000 + ACCELERATOR_WINDOW_BYTES * index
+}
+
+hdl_gen::registers! {
+    /// 0x44505544 on a DPU-Direct node.
+    pub const ID: Ro<u32> = Ro::at(0x0000);
+    /// The version of the register map.
+    pub const VERSION: Ro<u32> = Ro::at(0x0004);
+    /// A hash of the configuration that the node was built from.
+    pub const CONFIG_HASH: Ro<u64> = Ro::at(0x0008);
+    /// Whether the tables have been cleared since reset. Give no command before that.
+    pub const READY: Ro<bool> = Ro::at(0x0010);
+    /// How many accelerators there are.
+    pub const ACCELERATORS: Ro<u32> = Ro::at(0x0014);
+    /// The sizes that the node was built with.
+    pub const SIZES: Ro<Sizes> = Ro::at(0x0040);
+    /// The time base, in ticks of 256 cycles.
+    pub const TIME: Ro<u32> = Ro::at(0x0100);
+    /// Moves the time base on by some ticks, so that a simulator can skip idle time.
+    pub const ADVANCE_TIME: Command<u32, ()> = Command::at(0x0110);
+
+    /// The node's addresses. Until it is enabled, no frame is the node's.
+    pub const NETWORK: Rw<Network> = Rw::at(0x1000, Network::DISABLED);
+    /// The UD queue pair that requests are sent to.
+    pub const DATAGRAM_QP: Rw<DatagramQp> = Rw::at(0x1020, DatagramQp::DEFAULT);
+    /// The earliest deadline of any QP, as of the latest pass over them, which takes a cycle a QP.
+    pub const NEXT_DEADLINE: Ro<Deadline> = Ro::at(0x1030);
+    /// Opens, closes or looks at an RC queue pair.
+    pub const QUEUE_PAIR: Command<QpCommand, QpStatus> = Command::at(0x1100);
+
+    /// How many slots hold a request.
+    pub const BUSY_SLOTS: Ro<u32> = Ro::at(0x2000);
+    /// Writes a connection's whitelist entry. One with no credits admits nothing.
+    pub const WHITELIST: Command<WhitelistCommand, ()> = Command::at(0x2100);
+    /// Makes a slot expect sequence number 0. Answers 1, and does nothing, if the slot is busy.
+    pub const RESET_SLOT: Command<u16, bool> = Command::at(0x2200);
+
+    /// How many pages of the replay store no connection holds.
+    pub const FREE_PAGES: Ro<u32> = Ro::at(0x3000);
+    /// Sets how many READs a connection may have outstanding. Answers 1, and does nothing, if the
+    /// connection still holds pages.
+    pub const CONNECTION: Command<ConnectionCommand, bool> = Command::at(0x3100);
+}
+
+/// Addresses are numbers: 192.0.2.1 is 0xc0000201.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Network {
+    pub ip: u32,
+    pub mac: U<48>,
+    pub reserved: U<15>,
+    pub enable: bool,
+}
+
+impl Network {
+    pub const DISABLED: Self = Self { ip: 0, mac: U::ZERO, reserved: U::ZERO, enable: false };
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DatagramQp {
+    pub qkey: u32,
+    pub number: U<24>,
+}
+
+impl DatagramQp {
+    pub const DEFAULT: Self = Self { qkey: 0x1111_1111, number: U::new(0x11) };
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deadline {
+    /// A value of the time base.
+    pub time: u32,
+    /// Whether any timer is running.
+    pub armed: bool,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+#[bundle(width = 8)]
+pub enum QpAction {
+    Query,
+    /// Makes it ready, with the command's settings. Refused while it holds work.
+    Open,
+    /// Puts it in the error state, which fails all its work, now and later.
+    Close,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QpCommand {
+    pub action: QpAction,
+    pub path: QpPath,
+    pub send_psn: U<24>,
+    pub policy: QpPolicy,
+}
+
+/// Where a QP's packets go, and where its responses must come from.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QpPath {
+    /// Its number on the wire. The low bits are its index, and the rest must match too: change them
+    /// when a QP is reused, and late frames for its former self are dropped.
+    pub number: U<24>,
+    pub peer_ip: u32,
+    pub peer_mac: U<48>,
+    pub peer_qp: U<24>,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QpPolicy {
+    /// The ticks without progress after which it resends.
+    pub timeout: U<24>,
+    pub mtu: Mtu,
+    /// How many time-outs in a row it survives.
+    pub retry_limit: U<5>,
+    /// How many RNR NAKs in a row it survives; 7 is without limit.
+    pub rnr_retry_limit: U<3>,
+}
+
+/// Why a QP is not ready.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+#[bundle(width = 4)]
+pub enum QpState {
+    Closed,
+    Ready,
+    RetriesExceeded,
+    RnrRetriesExceeded,
+    /// The peer sent NAK 0x61.
+    InvalidRequest,
+    /// The peer sent NAK 0x62: a wrong rkey, bounds or rights.
+    AccessDenied,
+    /// The peer sent another fatal NAK.
+    PeerError,
+}
+
+/// A QP as it was before the command.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QpStatus {
+    /// The oldest PSN that is not complete.
+    pub oldest_psn: U<24>,
+    pub state: QpState,
+    pub holds_work: bool,
+}
+
+#[derive(Bundle, Clone, Copy, PartialEq, Eq)]
+pub struct WhitelistCommand {
+    pub connection: u32,
+    pub entry: WhitelistEntry,
+}
+
+/// Who may make requests on a connection, and what the node needs to answer them.
+#[derive(Bundle, Clone, Copy, PartialEq, Eq)]
+pub struct WhitelistEntry {
+    pub token: u64,
+    pub source_ip: u32,
+    /// One bit for each accelerator that it may call.
+    pub accelerators: u32,
+    /// Its credits are the slots from this one on.
+    pub first_slot: u16,
+    pub credits: u16,
+    /// The client's array of receipts.
+    pub receipts_address: u64,
+    pub receipts_rkey: u32,
+    pub source_qp: U<24>,
+    pub mtu: Mtu,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ConnectionCommand {
+    pub connection: u16,
+    /// The peer's `max_dest_rd_atomic`.
+    pub max_reads: u8,
+}

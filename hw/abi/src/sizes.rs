@@ -1,0 +1,67 @@
+//! How much of everything a node has.
+
+use hdl_gen::prelude::*;
+
+/// The unit in which the replay store and the inboxes are shared out.
+pub const PAGE_BYTES: usize = 256;
+/// The cycles in one tick of the time base: 1.024 µs at 250 MHz.
+pub const TICK_CYCLES: usize = 256;
+/// The most accelerators that a node can have.
+pub const MAX_ACCELERATORS: usize = 31;
+
+/// The sizes that a configuration chooses, all powers of two. The `SIZES` register shows them.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sizes {
+    /// RC queue pairs, and so connections: a connection has its QP's index. At most 65,536.
+    pub queue_pairs: u32,
+    /// Request slots, which the agent shares out as credits. At most 65,536.
+    pub slots: u32,
+    /// Pages that hold work from its posting until its acknowledgement. At most 32,768.
+    pub replay_pages: u32,
+    /// Pages in which each accelerator's READ data waits for it. At most 32,768.
+    pub inbox_pages: u32,
+    /// Beats of 64 bytes in which received frames wait for their ICRC and their turn.
+    pub receive_beats: u32,
+}
+
+impl Sizes {
+    /// Line rate at a round trip of a few microseconds. One connection may take half of a buffer.
+    pub const DEFAULT: Self = Self {
+        queue_pairs: 1024,
+        slots: 4096,
+        replay_pages: 2048,
+        inbox_pages: 1024,
+        receive_beats: 512,
+    };
+}
+
+/// The path MTU: the most payload in one packet. The codes are those of InfiniBand.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mtu {
+    B256 = 1,
+    B512,
+    B1024,
+    B2048,
+    B4096,
+}
+
+impl Mtu {
+    pub const fn bytes(self) -> usize {
+        128 << self as usize
+    }
+
+    pub fn from_size(bytes: usize) -> Option<Self> {
+        Self::ALL.iter().copied().find(|mtu| mtu.bytes() == bytes)
+    }
+
+    /// [`Mtu::bytes`] in hardware, 16 bits wide.
+    pub fn bytes_of(mtu: Enum<Self>) -> UInt {
+        let one_hot = Self::ALL.iter().map(|&size| mtu.eq(size).pack());
+        concat([uint(8, 0)].into_iter().chain(one_hot)).widen(16)
+    }
+}
+
+/// The pages that a packet of `bytes` takes: an empty one takes a page too. 16 bits in and out.
+pub fn pages_for(bytes: UInt) -> UInt {
+    bytes.eq(0).select(1, bytes.div_ceil(PAGE_BYTES).widen(16))
+}

@@ -1,0 +1,189 @@
+//! Headers on the wire, each field in the order in which it is sent.
+//!
+//! They are packed with `pack_big_endian` and unpacked with `unpack_big_endian`.
+
+use hdl_gen::prelude::*;
+
+/// The shortest frame that Ethernet allows, without its FCS.
+pub const MIN_FRAME_BYTES: usize = 60;
+/// The longest frame that the engine takes: a WRITE with immediate of 4,096 bytes.
+pub const MAX_FRAME_BYTES: usize = RoceHeaders::BYTES + Reth::BYTES + 4 + 4096 + ICRC_BYTES;
+pub const ICRC_BYTES: usize = 4;
+
+pub const BROADCAST_MAC: u64 = 0xffff_ffff_ffff;
+pub const ETHERTYPE_IPV4: u16 = 0x0800;
+pub const ETHERTYPE_ARP: u16 = 0x0806;
+pub const PROTOCOL_ICMP: u8 = 1;
+pub const PROTOCOL_UDP: u8 = 17;
+pub const ROCE_PORT: u16 = 4791;
+/// The default partition, as a full member. A limited member clears the top bit.
+pub const DEFAULT_PARTITION: u16 = 0xffff;
+
+#[derive(Bundle, Clone, Copy)]
+pub struct Ethernet {
+    pub destination: U<48>,
+    pub source: U<48>,
+    pub ethertype: u16,
+}
+
+/// ARP for IPv4 over Ethernet.
+#[derive(Bundle, Clone, Copy)]
+pub struct Arp {
+    /// The kinds and lengths of the addresses: [`Arp::FORMAT`].
+    pub format: U<48>,
+    pub operation: u16,
+    pub sender_mac: U<48>,
+    pub sender_ip: u32,
+    pub target_mac: U<48>,
+    pub target_ip: u32,
+}
+
+impl Arp {
+    pub const FORMAT: u64 = 0x0001_0800_0604;
+    pub const REQUEST: u16 = 1;
+    pub const REPLY: u16 = 2;
+}
+
+/// IPv4 without options.
+#[derive(Bundle, Clone, Copy)]
+pub struct Ipv4 {
+    /// The version and the header's length: [`Ipv4::FORMAT`].
+    pub format: u8,
+    pub type_of_service: u8,
+    pub length: u16,
+    pub identification: u16,
+    pub reserved: bool,
+    pub dont_fragment: bool,
+    pub more_fragments: bool,
+    pub fragment_offset: U<13>,
+    pub time_to_live: u8,
+    pub protocol: u8,
+    pub checksum: u16,
+    pub source: u32,
+    pub destination: u32,
+}
+
+impl Ipv4 {
+    pub const FORMAT: u8 = 0x45;
+}
+
+#[derive(Bundle, Clone, Copy)]
+pub struct Icmp {
+    pub kind: u8,
+    pub code: u8,
+    pub checksum: u16,
+}
+
+impl Icmp {
+    pub const ECHO_REPLY: u8 = 0;
+    pub const ECHO_REQUEST: u8 = 8;
+}
+
+#[derive(Bundle, Clone, Copy)]
+pub struct Udp {
+    pub source_port: u16,
+    pub destination_port: u16,
+    pub length: u16,
+    pub checksum: u16,
+}
+
+/// The opcodes that the engine knows.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+#[bundle(width = 8)]
+pub enum Opcode {
+    WriteOnly = 0x0a,
+    WriteOnlyWithImmediate = 0x0b,
+    ReadRequest = 0x0c,
+    ReadResponseFirst = 0x0d,
+    ReadResponseMiddle = 0x0e,
+    ReadResponseLast = 0x0f,
+    ReadResponseOnly = 0x10,
+    Acknowledge = 0x11,
+    UdSendOnly = 0x64,
+}
+
+/// The base transport header.
+#[derive(Bundle, Clone, Copy)]
+pub struct Bth {
+    pub opcode: Opcode,
+    pub solicited: bool,
+    pub migrated: bool,
+    /// The bytes that round the payload up to a multiple of four.
+    pub pad: U<2>,
+    pub version: U<4>,
+    pub partition: u16,
+    /// FECN, BECN and reserved bits, which the ICRC does not cover.
+    pub congestion: u8,
+    pub destination_qp: U<24>,
+    pub ack_request: bool,
+    pub reserved: U<7>,
+    pub psn: U<24>,
+}
+
+/// The RDMA extended transport header.
+#[derive(Bundle, Clone, Copy)]
+pub struct Reth {
+    pub address: u64,
+    pub rkey: u32,
+    pub length: u32,
+}
+
+/// The datagram extended transport header.
+#[derive(Bundle, Clone, Copy)]
+pub struct Deth {
+    pub qkey: u32,
+    pub reserved: u8,
+    pub source_qp: U<24>,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AckKind {
+    Ack,
+    ReceiverNotReady,
+    Reserved,
+    Nak,
+}
+
+/// The ACK extended transport header.
+#[derive(Bundle, Clone, Copy)]
+pub struct Aeth {
+    pub reserved: bool,
+    pub kind: AckKind,
+    /// Credits, an RNR timer code or a NAK code.
+    pub code: U<5>,
+    pub message_number: U<24>,
+}
+
+impl Aeth {
+    pub const NAK_SEQUENCE: u8 = 0;
+    pub const NAK_INVALID_REQUEST: u8 = 1;
+    pub const NAK_ACCESS: u8 = 2;
+}
+
+/// The headers that start every RoCEv2 frame.
+#[derive(Bundle, Clone, Copy)]
+pub struct RoceHeaders {
+    pub ethernet: Ethernet,
+    pub ip: Ipv4,
+    pub udp: Udp,
+    pub bth: Bth,
+}
+
+#[derive(Bundle, Clone, Copy)]
+pub struct ArpHeaders {
+    pub ethernet: Ethernet,
+    pub arp: Arp,
+}
+
+#[derive(Bundle, Clone, Copy)]
+pub struct IcmpHeaders {
+    pub ethernet: Ethernet,
+    pub ip: Ipv4,
+    pub icmp: Icmp,
+}
+
+/// The header `H` that starts at byte `offset` of `data`.
+#[track_caller]
+pub fn header_at<H: Bundle>(data: UInt, offset: usize) -> H::Sig {
+    H::unpack_big_endian(data.bytes(offset..offset + H::BYTES))
+}

@@ -1,1 +1,78 @@
-//! A hardware description language embedded in Rust that emits SystemVerilog.
+//! A hardware description language embedded in Rust, which emits readable SystemVerilog.
+//!
+//! A function marked [`#[module]`](module) describes a block. Signals are `Copy` handles, and
+//! [`Stream`]s move, so each has one consumer. Widths must match exactly and literals must fit.
+//!
+//! ```
+//! use hdl_gen::prelude::*;
+//!
+//! #[derive(Bundle, Clone, Copy)]
+//! pub struct Bth {
+//!     pub psn: U<24>,
+//!     pub ack_req: bool,
+//! }
+//!
+//! #[module]
+//! fn psn_filter(rx: Stream<BthSig>) -> Stream<BthSig> {
+//!     let expected = reg(U::<24>::ZERO);
+//!     let in_order = rx.payload.psn.eq(expected);
+//!     when(rx.fire() & in_order, || expected.set(expected + 1));
+//!     rx.filter(in_order).stage()
+//! }
+//!
+//! let design = Design::new("top", || output("tx", psn_filter(input_stream::<Bth>("rx"))))?;
+//! assert!(design.files()[0].text.contains("assign in_order = rx_psn == expected;"));
+//! # Ok::<(), hdl_gen::Error>(())
+//! ```
+//!
+//! A mistake in a description unwinds to [`Design::new`], which returns it as an [`Error`] that
+//! names the line at fault.
+
+extern crate self as hdl_gen;
+
+mod design;
+mod emit;
+mod error;
+mod ir;
+mod lang;
+mod library;
+
+pub use design::{Design, Port, SourceFile};
+pub use error::{Error, ErrorKind};
+pub use lang::control::Otherwise;
+pub use library::pipeline::Held;
+pub use library::{axi_lite, packet, regmap};
+pub use prelude::*;
+
+/// All that a hardware description needs.
+pub mod prelude {
+    pub use hdl_gen_macros::{Bundle, Interface, Signal, module, named};
+
+    pub use crate::design::Design;
+    pub use crate::lang::boolean::{Bool, all, any};
+    pub use crate::lang::bundle::{Bundle, U};
+    pub use crate::lang::control::{assert, when};
+    pub use crate::lang::domain::{ClockDomain, synchronize};
+    pub use crate::lang::enums::{Enum, Variants, switch};
+    pub use crate::lang::interface::Interface;
+    pub use crate::lang::memory::{Ram, Rom};
+    pub use crate::lang::module::{input, input_stream, output};
+    pub use crate::lang::signal::{Operand, Signal};
+    pub use crate::lang::state::{reg, reg_like, wire, wire_like};
+    pub use crate::lang::uint::{UInt, concat, index_width, uint};
+    pub use crate::library::arbiter::{first_of, one_hot_select, priority, round_robin};
+    pub use crate::library::flow::Flow;
+    pub use crate::library::pipeline::Pipeline;
+    pub use crate::library::stream::{Inlet, Stream};
+    pub use crate::library::table::Table;
+}
+
+/// What the macros and the testbench build on. Not part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::ir::bits::{BitReader, Bits};
+    pub use crate::lang::enums::variant;
+    pub use crate::lang::interface::{Direction, Visitor, join};
+    pub use crate::lang::module::{Instance, instantiate};
+    pub use crate::lang::naming::{Binding, Bound, NameHardware, NameNothing};
+}

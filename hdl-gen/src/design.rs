@@ -1,0 +1,78 @@
+//! A finished design: elaborated, checked and written as SystemVerilog.
+
+use std::panic::{self, AssertUnwindSafe, Location};
+
+use crate::emit;
+use crate::error::Error;
+use crate::ir::{check, context, graph::Graph};
+
+/// One SystemVerilog file, which holds one module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceFile {
+    /// The module's name, followed by `.sv`.
+    pub name: String,
+    /// The file's contents.
+    pub text: String,
+}
+
+/// A port of the top module.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its name in SystemVerilog.
+    pub name: String,
+    /// Its width in bits.
+    pub width: usize,
+    /// Whether the outside drives it.
+    pub is_input: bool,
+}
+
+/// A checked design as SystemVerilog. The same description always gives the same bytes.
+#[derive(Clone, Debug)]
+pub struct Design {
+    pub(crate) top: String,
+    pub(crate) files: Vec<SourceFile>,
+    pub(crate) ports: Vec<Port>,
+}
+
+impl Design {
+    /// Elaborates `describe` as the body of the module `top`.
+    ///
+    /// It declares ports with [`input`](crate::input), [`input_stream`](crate::input_stream) and
+    /// [`output`](crate::output). The ports `clk` and `rst` (synchronous, active high) are added.
+    #[track_caller]
+    pub fn new(top: &str, describe: impl FnOnce()) -> Result<Self, Error> {
+        Self::with_prefix("", top, describe)
+    }
+
+    /// As [`Design::new`], with `prefix` before the name of every module, `top` included.
+    #[track_caller]
+    pub fn with_prefix(prefix: &str, top: &str, describe: impl FnOnce()) -> Result<Self, Error> {
+        let outer = context::replace(Some(Graph::new(top, Location::caller())));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(describe));
+        let graph = context::replace(outer).expect("elaboration leaves its graph in place");
+        match outcome.map_err(|payload| payload.downcast::<Error>()) {
+            Ok(()) => {}
+            Err(Ok(error)) => return Err(*error),
+            Err(Err(payload)) => panic::resume_unwind(payload),
+        }
+        check::check(&graph)?;
+        emit::design(&graph, prefix)
+    }
+
+    /// The name of the top module.
+    pub fn top(&self) -> &str {
+        &self.top
+    }
+
+    /// One file for each module, every module before those that use it.
+    pub fn files(&self) -> &[SourceFile] {
+        &self.files
+    }
+
+    /// The ports of the top module, clocks and resets included.
+    pub fn ports(&self) -> &[Port] {
+        &self.ports
+    }
+}

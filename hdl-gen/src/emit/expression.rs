@@ -1,0 +1,126 @@
+//! Expressions as text, with the parentheses that a reader needs.
+//!
+//! Operands are always as wide as their result, so SystemVerilog's sizing rules change nothing.
+
+use crate::ir::bits::Bits;
+use crate::ir::graph::{Binary, Reduction};
+
+/// The outermost operator.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Form {
+    #[default]
+    Atom,
+    Not,
+    Reduction,
+    Binary(Binary),
+    Choice,
+}
+
+#[derive(Clone, Default)]
+pub struct Expression {
+    pub text: String,
+    /// Roughly its length, but a long literal is no harder to read than a short one.
+    pub weight: usize,
+    form: Form,
+}
+
+impl Expression {
+    pub fn name(name: &str) -> Self {
+        Self { text: name.to_owned(), weight: name.len(), form: Form::Atom }
+    }
+
+    /// A constant of no bits is only ever the address of a memory of one word.
+    pub fn literal(bits: &Bits) -> Self {
+        let text = if bits.width() == 0 { "0".to_owned() } else { bits.literal() };
+        Self { weight: text.len().min(12), text, form: Form::Atom }
+    }
+
+    fn new<'a>(form: Form, text: String, operands: impl IntoIterator<Item = &'a Self>) -> Self {
+        let discount: usize = operands.into_iter().map(|it| it.text.len() - it.weight).sum();
+        Self { weight: text.len() - discount, text, form }
+    }
+
+    pub fn is_atom(&self) -> bool {
+        self.form == Form::Atom
+    }
+
+    fn bare_if(&self, is_clear: bool) -> String {
+        if is_clear || self.is_atom() { self.text.clone() } else { format!("({})", self.text) }
+    }
+
+    pub fn not(a: &Self) -> Self {
+        Self::new(Form::Not, format!("~{}", a.bare_if(false)), [a])
+    }
+
+    pub fn reduce(op: Reduction, a: &Self) -> Self {
+        let symbol = match op {
+            Reduction::And => '&',
+            Reduction::Or => '|',
+            Reduction::Xor => '^',
+        };
+        Self::new(Form::Reduction, format!("{symbol}{}", a.bare_if(false)), [a])
+    }
+
+    pub fn binary(op: Binary, a: &Self, b: &Self) -> Self {
+        let symbol = match op {
+            Binary::And => "&",
+            Binary::Or => "|",
+            Binary::Xor => "^",
+            Binary::Add => "+",
+            Binary::Sub => "-",
+            Binary::Mul => "*",
+            Binary::Equal => "==",
+            Binary::Less => "<",
+            Binary::ShiftLeft => "<<",
+            Binary::ShiftRight => ">>",
+        };
+        Self::spelled(op, symbol, a, b)
+    }
+
+    /// An operation that binds as `op` does, but is written `symbol`.
+    pub fn spelled(op: Binary, symbol: &str, a: &Self, b: &Self) -> Self {
+        use Binary::*;
+        let is_clear = |operand: &Self, is_left: bool| match (op, operand.form) {
+            (_, Form::Not) => !matches!(op, Equal | Less),
+            (And | Or | Xor, Form::Binary(inner)) => inner == op,
+            (Add | Sub, Form::Binary(Add | Sub)) => is_left,
+            _ => false,
+        };
+        let (left, right) = (a.bare_if(is_clear(a, true)), b.bare_if(is_clear(b, false)));
+        Self::new(Form::Binary(op), format!("{left} {symbol} {right}"), [a, b])
+    }
+
+    /// The value of the first arm whose condition holds, and failing that `otherwise`.
+    pub fn choice(arms: &[(&Self, &Self)], otherwise: &Self) -> Self {
+        let value = |value: &Self| value.bare_if(value.form != Form::Choice);
+        let mut text = String::new();
+        for (condition, chosen) in arms {
+            let condition = condition.bare_if(condition.form == Form::Not);
+            text += &format!("{condition} ? {} : ", value(chosen));
+        }
+        let operands = arms.iter().flat_map(|&(condition, chosen)| [condition, chosen]);
+        Self::new(Form::Choice, text + &otherwise.text, operands.chain([otherwise]))
+    }
+
+    pub fn slice(name: &Self, low: usize, width: usize) -> Self {
+        Self::name(&match width {
+            1 => format!("{}[{low}]", name.text),
+            _ => format!("{}[{}:{low}]", name.text, low + width - 1),
+        })
+    }
+
+    /// `parts` side by side, the first in the lowest bits.
+    pub fn concat(parts: &[&Self]) -> Self {
+        let texts = parts.iter().rev().map(|part| part.bare_if(part.form != Form::Choice));
+        let text = format!("{{{}}}", texts.collect::<Vec<_>>().join(", "));
+        Self::new(Form::Atom, text, parts.iter().copied())
+    }
+
+    pub fn repeat(a: &Self, count: usize) -> Self {
+        Self::new(Form::Atom, format!("{{{count}{{{}}}}}", a.text), [a])
+    }
+
+    pub fn index(memory: &Self, address: &Self) -> Self {
+        Self::new(Form::Atom, format!("{}[{}]", memory.text, address.text), [address])
+    }
+}

@@ -1,0 +1,230 @@
+//! One instance, copied into a graph of its own.
+//!
+//! The copy has no wires: each becomes its driver, or a chain of selections, and constants fold
+//! through it. Logic comes after its operands, in an order that the rest of the design cannot
+//! affect, so equal instances give equal copies.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::graph::{
+    Assignment, DomainId, Graph, Instance, InstanceId, MAIN_DOMAIN, Memory, MemoryId, NodeId, Op,
+    Register, Write,
+};
+
+pub struct Netlist<'a> {
+    /// The whole design.
+    pub design: &'a Graph,
+    pub id: InstanceId,
+    /// The copy, in which inputs and children's outputs are all [`Op::Pin`].
+    pub graph: Graph,
+    pub ports: Vec<Connection<'a>>,
+    pub children: Vec<Child<'a>>,
+    pub checks: Vec<Check<'a>>,
+}
+
+/// A port, and the node on this module's side of it.
+pub struct Connection<'a> {
+    pub name: &'a str,
+    pub is_input: bool,
+    pub node: NodeId,
+}
+
+pub struct Child<'a> {
+    pub id: InstanceId,
+    pub ports: Vec<Connection<'a>>,
+}
+
+pub struct Check<'a> {
+    pub holds: NodeId,
+    pub message: &'a str,
+    pub domain: DomainId,
+}
+
+impl<'a> Netlist<'a> {
+    pub fn new(design: &'a Graph, id: InstanceId, nodes: &[NodeId]) -> Self {
+        let instance = &design.instances[id];
+        let mut copier = Copier {
+            design,
+            graph: Graph::new(&instance.module, instance.site),
+            copies: FxHashMap::default(),
+            memories: Vec::new(),
+            memory_copies: FxHashMap::default(),
+        };
+        nodes.iter().for_each(|&node| copier.declare(node));
+        nodes.iter().for_each(|&node| copier.copy_logic(node));
+        nodes.iter().for_each(|&node| copier.copy_register_inputs(node));
+        copier.copy_writes();
+
+        let ports = copier.connections(instance, true);
+        let children = instance
+            .children
+            .iter()
+            .map(|&id| Child { id, ports: copier.connections(&design.instances[id], false) });
+        let children = children.collect();
+        let checks = copier.checks(instance);
+        Self { design, id, graph: copier.graph, ports, children, checks }
+    }
+
+    pub fn instance(&self) -> &'a Instance {
+        &self.design.instances[self.id]
+    }
+}
+
+struct Copier<'a> {
+    design: &'a Graph,
+    graph: Graph,
+    copies: FxHashMap<NodeId, NodeId>,
+    /// The original of each copied memory.
+    memories: Vec<MemoryId>,
+    memory_copies: FxHashMap<MemoryId, MemoryId>,
+}
+
+impl<'a> Copier<'a> {
+    fn copy_of(&mut self, id: NodeId) -> NodeId {
+        let node = &self.design.nodes[id];
+        match node.op {
+            Op::Constant(..) => self.graph.intern(node.op.clone(), node.width),
+            _ => self.copies[&id],
+        }
+    }
+
+    fn is_copied(&self, id: NodeId) -> bool {
+        self.design.constant_of(id).is_some() || self.copies.contains_key(&id)
+    }
+
+    /// Of several names for one signal, the first stays.
+    fn record(&mut self, id: NodeId, copy: NodeId) {
+        self.copies.insert(id, copy);
+        if self.graph.constant_of(copy).is_none() {
+            let (original, copy) = (&self.design.nodes[id], &mut self.graph.nodes[copy]);
+            copy.name = copy.name.take().or_else(|| original.name.clone());
+            copy.purpose = copy.purpose.or(original.purpose);
+        }
+    }
+
+    /// Copies a node that depends on nothing else in this module within a cycle.
+    fn declare(&mut self, id: NodeId) {
+        let node = &self.design.nodes[id];
+        let op = match &node.op {
+            Op::Pin(_) | Op::Import(_) => Op::Pin(MAIN_DOMAIN),
+            Op::Register(register) => {
+                let reset_value = register.reset_value.map(|value| self.copy_of(value));
+                Op::Register(Register { reset_value, ..*register })
+            }
+            _ => return,
+        };
+        let copy = self.graph.push(op, node.width);
+        self.record(id, copy);
+    }
+
+    fn copy_logic(&mut self, root: NodeId) {
+        let mut pending = vec![(root, false)];
+        while let Some((id, has_operands)) = pending.pop() {
+            if self.is_copied(id) {
+                continue;
+            }
+            if has_operands {
+                let copy = self.rebuild(id);
+                self.record(id, copy);
+            } else {
+                pending.push((id, true));
+                let inputs = self.design.nodes[id].combinational_inputs();
+                pending.extend(inputs.into_iter().rev().map(|input| (input, false)));
+            }
+        }
+    }
+
+    fn rebuild(&mut self, id: NodeId) -> NodeId {
+        let node = &self.design.nodes[id];
+        let operands: Vec<_> = node.operands().into_iter().map(|id| self.copy_of(id)).collect();
+        match node.op {
+            Op::Wire => self.wire_value(&node.assignments),
+            Op::Not(_) => self.graph.not(operands[0]),
+            Op::Binary(op, ..) => self.graph.binary(op, operands[0], operands[1]),
+            Op::Reduce(op, _) => self.graph.reduce(op, operands[0]),
+            Op::Select(..) => self.graph.select(operands[0], operands[1], operands[2]),
+            Op::Slice(_, low) => self.graph.slice(operands[0], low, node.width),
+            Op::Concat(_) => self.graph.concat(&operands),
+            Op::Repeat(part) => {
+                self.graph.repeat(operands[0], node.width / self.design.width(part))
+            }
+            Op::Read(memory, _) => {
+                let memory = self.memory(memory);
+                self.graph.push(Op::Read(memory, operands[0]), node.width)
+            }
+            Op::Constant(..) | Op::Pin(_) | Op::Import(_) | Op::Register(_) => self.copy_of(id),
+        }
+    }
+
+    /// Some assignment always applies, so the first needs no condition.
+    fn wire_value(&mut self, assignments: &[Assignment]) -> NodeId {
+        let default = self.copy_of(assignments[0].value);
+        assignments[1..].iter().fold(default, |otherwise, step| {
+            let value = self.copy_of(step.value);
+            match step.condition.map(|condition| self.copy_of(condition)) {
+                Some(condition) => self.graph.select(condition, value, otherwise),
+                None => value,
+            }
+        })
+    }
+
+    fn memory(&mut self, id: MemoryId) -> MemoryId {
+        *self.memory_copies.entry(id).or_insert_with(|| {
+            let Memory { storage, depth, handle, .. } = &self.design.memories[id];
+            let (storage, handle) = (storage.clone(), self.copies[handle]);
+            self.graph.memories.push(Memory { storage, depth: *depth, write: None, handle });
+            self.memories.push(id);
+            self.memories.len() - 1
+        })
+    }
+
+    fn copy_writes(&mut self) {
+        for (copy, original) in std::mem::take(&mut self.memories).into_iter().enumerate() {
+            let Some(write) = self.design.memories[original].write else { continue };
+            let [enable, address, data] =
+                [write.enable, write.address, write.data].map(|id| self.copy_of(id));
+            self.graph.memories[copy].write = Some(Write { enable, address, data, ..write });
+        }
+    }
+
+    /// Afterwards no condition is constant, and only the first assignment may lack one.
+    fn copy_register_inputs(&mut self, id: NodeId) {
+        let node = &self.design.nodes[id];
+        let Op::Register(register) = &node.op else { return };
+        let mut steps = Vec::new();
+        for step in &node.assignments {
+            let (condition, value) =
+                (step.condition.map(|id| self.copy_of(id)), self.copy_of(step.value));
+            match condition.map(|condition| self.graph.constant_of(condition)) {
+                Some(None) => steps.push(Assignment { condition, value, ..*step }),
+                Some(Some(never)) if never.is_zero() => {}
+                _ => steps = vec![Assignment { condition: None, value, ..*step }],
+            }
+        }
+        if steps.is_empty() && register.reset_value.is_none() {
+            // It never takes a value, so any will do, and linters want a driver.
+            let value = self.graph.number(0, node.width);
+            steps.push(Assignment { condition: None, value, ..node.assignments[0] });
+        }
+        self.graph.nodes[self.copies[&id]].assignments = steps;
+    }
+
+    fn connections(&mut self, instance: &'a Instance, from_inside: bool) -> Vec<Connection<'a>> {
+        let connections = instance.ports.iter().map(|port| {
+            let node = self.copy_of(port.outer.filter(|_| !from_inside).unwrap_or(port.inner));
+            Connection { name: &port.name, is_input: port.is_input, node }
+        });
+        connections.collect()
+    }
+
+    fn checks(&mut self, instance: &'a Instance) -> Vec<Check<'a>> {
+        let checks = instance.assertions.iter().filter_map(|assertion| {
+            let violated = self.copy_of(assertion.violated);
+            let holds = self.graph.not(violated);
+            let can_fail = self.graph.constant_of(holds).is_none_or(|bits| bits.is_zero());
+            let (message, domain) = (assertion.message.as_str(), assertion.domain);
+            can_fail.then_some(Check { holds, message, domain })
+        });
+        checks.collect()
+    }
+}

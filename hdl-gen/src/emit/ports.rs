@@ -1,0 +1,101 @@
+//! The clocks and resets that a module needs, and the rules for its ports.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use super::names::{Namespace, check_external};
+use super::netlist::Netlist;
+use super::usage::Usage;
+use crate::error::{Error, ErrorKind};
+use crate::ir::graph::{DomainId, Graph, InstanceId, Op, TOP};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Line {
+    Clock(DomainId),
+    Reset(DomainId),
+}
+
+impl Line {
+    fn both(domain: DomainId) -> [Self; 2] {
+        [Self::Clock(domain), Self::Reset(domain)]
+    }
+
+    /// Its name inside `instance`.
+    pub fn name(self, design: &Graph, instance: InstanceId) -> String {
+        let (domain, name) = match self {
+            Self::Clock(domain) => (domain, "clk"),
+            Self::Reset(domain) => (domain, "rst"),
+        };
+        if domain == design.instances[instance].domain {
+            name.to_owned()
+        } else {
+            format!("{}_{name}", design.domains[domain])
+        }
+    }
+}
+
+/// The clocks and resets that a module, or one below it, reads.
+pub type Clocking = BTreeSet<Line>;
+
+pub fn clocking(netlist: &Netlist<'_>, usage: &Usage<'_>, of_instances: &[Clocking]) -> Clocking {
+    let mut lines = Clocking::new();
+    for id in usage.nodes() {
+        if let Op::Register(register) = &netlist.graph.nodes[id].op {
+            lines.insert(Line::Clock(register.domain));
+            lines.extend(register.reset_value.map(|_| Line::Reset(register.domain)));
+        }
+    }
+    let writes = usage.memories().filter_map(|memory| netlist.graph.memories[memory].write);
+    lines.extend(writes.map(|write| Line::Clock(write.domain)));
+    lines.extend(netlist.checks.iter().flat_map(|check| Line::both(check.domain)));
+    lines.extend(netlist.children.iter().flat_map(|child| &of_instances[child.id]));
+    lines
+}
+
+/// An instance's clock and reset ports, its own domain's first. The top has them all.
+pub fn clock_ports(
+    design: &Graph,
+    instance: InstanceId,
+    needed: &Clocking,
+) -> impl Iterator<Item = (Line, String)> {
+    let own = design.instances[instance].domain;
+    let others = (0..design.domains.len()).filter(move |&domain| domain != own);
+    let lines = [own].into_iter().chain(others).flat_map(Line::both);
+    let present = lines.filter(move |line| instance == TOP || needed.contains(line));
+    present.map(move |line| (line, line.name(design, instance)))
+}
+
+/// Checks the ports' names, and returns a namespace that holds them.
+pub fn reserve(netlist: &Netlist<'_>, module: &str, needed: &Clocking) -> Result<Namespace, Error> {
+    let mut namespace = Namespace::default();
+    let clocks = clock_ports(netlist.design, netlist.id, needed).map(|(_, name)| name);
+    for name in clocks.chain(["clk", "rst"].map(String::from)) {
+        namespace.reserve(&name);
+    }
+    for port in &netlist.instance().ports {
+        let name = &port.name;
+        check_external("port", name, port.site)?;
+        let message = if !namespace.reserve(name) {
+            format!("`{module}` has two ports called `{name}`")
+        } else if netlist.id == TOP && name == module {
+            format!("`{name}` cannot name a port: Verilator confuses it with the top module")
+        } else {
+            continue;
+        };
+        return Err(Error::new(ErrorKind::Name, port.site, message));
+    }
+    namespace.reserve(module);
+    Ok(namespace)
+}
+
+pub fn check_memories(design: &Graph) -> Result<(), Error> {
+    let handles: FxHashSet<_> = design.memories.iter().map(|memory| memory.handle).collect();
+    for port in design.instances.iter().flat_map(|instance| &instance.ports) {
+        if port.outer.into_iter().chain([port.inner]).any(|node| handles.contains(&node)) {
+            let message = format!("the port `{}` is a memory: pass its words instead", port.name);
+            return Err(Error::new(ErrorKind::Misuse, port.site, message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! The checks that need the whole design: drivers, latches, loops and clock crossings.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::graph::{ALWAYS, DomainId, Graph, Node, NodeId, Op, Storage};
+use crate::error::{Error, ErrorKind, Site};
+
+pub fn check(graph: &Graph) -> Result<(), Error> {
+    check_drivers(graph)?;
+    let order = combinational_order(graph)?;
+    Domains::trace(graph, &order)?.check_state()
+}
+
+fn check_drivers(graph: &Graph) -> Result<(), Error> {
+    let undriven = |id: NodeId, problem: &str| {
+        let message = format!("{} {problem}", graph.describe(id));
+        Err(Error::new(ErrorKind::Undriven, graph.nodes[id].site, message))
+    };
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let is_ready = node.name.as_deref().is_some_and(|name| name.ends_with("ready"));
+        match node.op {
+            Op::Register(_) if node.assignments.is_empty() => {
+                return undriven(id, "is a register that is never set");
+            }
+            Op::Wire if node.assignments.is_empty() && is_ready => {
+                return undriven(id, "is never driven: its stream has no consumer");
+            }
+            Op::Wire if node.assignments.is_empty() => return undriven(id, "is never driven"),
+            Op::Wire if !is_always_assigned(graph, node) => {
+                let wire = graph.describe(id);
+                let message =
+                    format!("{wire} would be a latch: give it a default, or set it in every arm");
+                return Err(Error::new(ErrorKind::Latch, node.site, message));
+            }
+            Op::Read(memory, _) => {
+                let memory = &graph.memories[memory];
+                if memory.write.is_none() && !matches!(memory.storage, Storage::Rom(_)) {
+                    return undriven(memory.handle, "is a memory that is never written");
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// A scope is covered by an assignment in it, or by a choice in it whose arms all are.
+fn is_always_assigned(graph: &Graph, wire: &Node) -> bool {
+    let mut covered = FxHashSet::default();
+    let mut covered_arms = FxHashMap::<usize, usize>::default();
+    let mut pending: Vec<_> = wire.assignments.iter().map(|step| step.scope).collect();
+    while let Some(scope) = pending.pop() {
+        if scope == ALWAYS {
+            return true;
+        }
+        if covered.insert(scope) {
+            let choice = &graph.choices[graph.scopes[scope].choice];
+            let arms = covered_arms.entry(graph.scopes[scope].choice).or_default();
+            *arms += 1;
+            if choice.is_exhaustive && *arms == choice.arms {
+                pending.push(choice.parent);
+            }
+        }
+    }
+    false
+}
+
+/// Every node, after those that it depends on within a cycle.
+///
+/// A depth-first search with its own stack, as chains of logic can be very long.
+fn combinational_order(graph: &Graph) -> Result<Vec<NodeId>, Error> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Mark {
+        New,
+        OnPath,
+        Done,
+    }
+    let mut marks = vec![Mark::New; graph.nodes.len()];
+    let mut order = Vec::with_capacity(graph.nodes.len());
+    let mut path: Vec<(NodeId, std::vec::IntoIter<NodeId>)> = Vec::new();
+    for root in 0..graph.nodes.len() {
+        let mut next = Some(root);
+        loop {
+            match next.map(|id| (id, marks[id])) {
+                Some((id, Mark::New)) => {
+                    marks[id] = Mark::OnPath;
+                    path.push((id, graph.nodes[id].combinational_inputs().into_iter()));
+                }
+                Some((id, Mark::OnPath)) => {
+                    let members = path.iter().map(|step| step.0).skip_while(|&other| other != id);
+                    return Err(loop_error(graph, members.collect()));
+                }
+                Some((_, Mark::Done)) => {}
+                None => {
+                    let (id, _) = path.pop().expect("the last step ran out of inputs");
+                    marks[id] = Mark::Done;
+                    order.push(id);
+                }
+            }
+            let Some((_, inputs)) = path.last_mut() else { break };
+            next = inputs.next();
+        }
+    }
+    Ok(order)
+}
+
+fn loop_error(graph: &Graph, members: Vec<NodeId>) -> Error {
+    let named = members.iter().rev().filter(|&&id| graph.nodes[id].name.is_some());
+    let names: Vec<_> = named.map(|&id| graph.describe(id)).collect();
+    let closing = members.iter().find_map(|&id| graph.nodes[id].assignments.last());
+    let site = closing.map_or(graph.nodes[members[0]].site, |assignment| assignment.site);
+    Error::new(ErrorKind::Loop, site, format!("combinational loop: {}", names.join(" -> ")))
+}
+
+/// The clock domain of every node. Logic on constants alone has none.
+struct Domains<'a> {
+    graph: &'a Graph,
+    of: Vec<Option<DomainId>>,
+}
+
+impl<'a> Domains<'a> {
+    fn trace(graph: &'a Graph, order: &[NodeId]) -> Result<Self, Error> {
+        let mut domains = Self { graph, of: vec![None; graph.nodes.len()] };
+        for &id in order {
+            let node = &graph.nodes[id];
+            let mut domain = match &node.op {
+                Op::Pin(domain) => Some(*domain),
+                Op::Register(register) => Some(register.domain),
+                Op::Read(memory, _) => graph.memories[*memory].write.map(|write| write.domain),
+                _ => None,
+            };
+            let site = node.assignments.last().map_or(node.site, |assignment| assignment.site);
+            for input in node.combinational_inputs() {
+                match domain {
+                    Some(domain) => domains.require(domain, input, site)?,
+                    None => domain = domains.of[input],
+                }
+            }
+            domains.of[id] = domain;
+        }
+        Ok(domains)
+    }
+
+    /// Registers, memories and assertions sample only their own domain.
+    fn check_state(&self) -> Result<(), Error> {
+        for node in &self.graph.nodes {
+            let Op::Register(register) = &node.op else { continue };
+            for step in node.assignments.iter().filter(|_| !register.synchronizes) {
+                for input in step.condition.into_iter().chain([step.value]) {
+                    self.require(register.domain, input, step.site)?;
+                }
+            }
+        }
+        for write in self.graph.memories.iter().filter_map(|memory| memory.write) {
+            for input in [write.enable, write.address, write.data] {
+                self.require(write.domain, input, write.site)?;
+            }
+        }
+        let mut assertions = self.graph.instances.iter().flat_map(|instance| &instance.assertions);
+        assertions.try_for_each(|check| self.require(check.domain, check.violated, check.site))
+    }
+
+    fn require(&self, domain: DomainId, input: NodeId, site: Site) -> Result<(), Error> {
+        let Some(other) = self.of[input].filter(|&other| other != domain) else { return Ok(()) };
+        let (signal, names) = (self.graph.describe(input), &self.graph.domains);
+        let message = format!(
+            "{signal} crosses from clock domain `{}` to `{}` without a synchroniser",
+            names[other], names[domain]
+        );
+        Err(Error::new(ErrorKind::ClockCrossing, site, message))
+    }
+}

@@ -1,0 +1,87 @@
+//! The graph under construction on this thread, and the rules for adding to it.
+
+use std::cell::RefCell;
+use std::panic::Location;
+
+use super::graph::{ALWAYS, Assignment, Graph, NodeId, Op};
+use crate::error::{Error, ErrorKind};
+
+thread_local! {
+    static GRAPH: RefCell<Option<Graph>> = const { RefCell::new(None) };
+}
+
+pub fn replace(graph: Option<Graph>) -> Option<Graph> {
+    GRAPH.replace(graph)
+}
+
+/// Runs `action` on the graph, if a design is being built.
+pub fn if_building<R>(action: impl FnOnce(&mut Graph) -> R) -> Option<R> {
+    GRAPH.with_borrow_mut(|graph| graph.as_mut().map(action))
+}
+
+/// Runs `action` on the graph. New nodes and errors are laid at the caller's door.
+#[track_caller]
+pub fn build<R>(action: impl FnOnce(&mut Graph) -> R) -> R {
+    let site = Location::caller();
+    let result = if_building(|graph| {
+        graph.site = site;
+        action(graph)
+    });
+    result.expect("hardware can be described only inside `Design::new`")
+}
+
+impl Graph {
+    pub fn fail(&self, kind: ErrorKind, message: impl Into<String>) -> ! {
+        Error::new(kind, self.site, message).raise()
+    }
+
+    pub fn require_width(&self, what: &str, expected: usize, found: usize) {
+        if expected != found {
+            let message = format!("{what} needs {expected} bits, but this value has {found}");
+            self.fail(ErrorKind::Width, message);
+        }
+    }
+
+    pub fn require_unconditional(&self, what: &str) {
+        if self.scope != ALWAYS {
+            let message = format!("{what} is declared inside `when` or `switch`; move it outside");
+            self.fail(ErrorKind::Misuse, message);
+        }
+    }
+
+    /// Whether the arms around the description's current place are all taken, and `condition` too.
+    pub fn in_scope(&mut self, condition: NodeId) -> NodeId {
+        match self.scopes[self.scope].condition {
+            Some(outer) => self.and(outer, condition),
+            None => condition,
+        }
+    }
+
+    /// Gives `target` a value in the current scope.
+    pub fn assign(&mut self, target: NodeId, value: NodeId) {
+        let (width, found) = (self.width(target), self.width(value));
+        if width != found {
+            self.require_width(&self.describe(target), width, found);
+        }
+        if width == 0 {
+            return;
+        }
+        if !matches!(self.nodes[target].op, Op::Wire | Op::Register(_)) {
+            let target = self.describe(target);
+            let message = format!("{target} is already driven: only wires and registers are set");
+            self.fail(ErrorKind::DrivenTwice, message);
+        }
+        if self.scope == ALWAYS {
+            if let Some(earlier) = self.nodes[target].assignments.iter().find(|a| !a.is_default) {
+                let (target, site) = (self.describe(target), earlier.site);
+                let message =
+                    format!("{target} is driven twice: first at {}:{}", site.file(), site.line());
+                self.fail(ErrorKind::DrivenTwice, message);
+            }
+            self.nodes[target].assignments.clear();
+        }
+        let (scope, condition, site) = (self.scope, self.scopes[self.scope].condition, self.site);
+        let assignment = Assignment { scope, condition, value, is_default: false, site };
+        self.nodes[target].assignments.push(assignment);
+    }
+}

@@ -1,0 +1,278 @@
+//! One graph holds every instance of a design, so that checks see across module boundaries.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustc_hash::FxHashMap;
+
+use super::bits::Bits;
+use crate::error::Site;
+
+pub type NodeId = usize;
+pub type InstanceId = usize;
+pub type DomainId = usize;
+pub type MemoryId = usize;
+pub type ScopeId = usize;
+
+pub const TOP: InstanceId = 0;
+pub const MAIN_DOMAIN: DomainId = 0;
+/// The scope outside every `when`.
+pub const ALWAYS: ScopeId = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    And,
+    Or,
+    Xor,
+    Add,
+    Sub,
+    Mul,
+    Equal,
+    Less,
+    ShiftLeft,
+    ShiftRight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A value, and for an enum's variant the name of its `localparam`.
+    Constant(Bits, Option<String>),
+    /// An input of the top module.
+    Pin(DomainId),
+    /// A signal of the parent or of a child, seen through a port.
+    Import(NodeId),
+    Wire,
+    Register(Register),
+    Not(NodeId),
+    Binary(Binary, NodeId, NodeId),
+    Reduce(Reduction, NodeId),
+    /// Condition, value if true, value if false.
+    Select(NodeId, NodeId, NodeId),
+    /// Operand and lowest bit.
+    Slice(NodeId, usize),
+    /// Lowest part first.
+    Concat(Vec<NodeId>),
+    Repeat(NodeId),
+    /// An asynchronous read at an address. A synchronous one is a register that takes this.
+    Read(MemoryId, NodeId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Register {
+    pub domain: DomainId,
+    pub reset_value: Option<NodeId>,
+    /// Whether it is a flip-flop of a synchroniser, which may sample another domain.
+    pub synchronizes: bool,
+}
+
+/// A value given to a wire or register. Of those whose condition holds, the last wins.
+#[derive(Clone, Copy, Debug)]
+pub struct Assignment {
+    pub scope: ScopeId,
+    pub condition: Option<NodeId>,
+    pub value: NodeId,
+    /// A wire's declared default, which one unconditional assignment may replace.
+    pub is_default: bool,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub op: Op,
+    pub width: usize,
+    pub instance: InstanceId,
+    pub assignments: Vec<Assignment>,
+    pub name: Option<String>,
+    /// Whether enclosing bindings leave the name as it is.
+    pub name_is_final: bool,
+    /// The innermost binding that it was built for, to name it after if it needs a name.
+    pub purpose: Option<&'static str>,
+    pub site: Site,
+}
+
+impl Node {
+    /// The nodes that its operation reads, assignments aside.
+    pub fn operands(&self) -> Vec<NodeId> {
+        match &self.op {
+            Op::Constant(..) | Op::Pin(_) | Op::Wire | Op::Register(_) => Vec::new(),
+            Op::Import(a) | Op::Not(a) | Op::Reduce(_, a) | Op::Slice(a, _) => vec![*a],
+            Op::Repeat(a) | Op::Read(_, a) => vec![*a],
+            Op::Binary(_, a, b) => vec![*a, *b],
+            Op::Select(condition, a, b) => vec![*condition, *a, *b],
+            Op::Concat(parts) => parts.clone(),
+        }
+    }
+
+    /// The conditions and values of its assignments.
+    pub fn assigned(&self) -> impl Iterator<Item = NodeId> {
+        self.assignments.iter().flat_map(|step| step.condition.into_iter().chain([step.value]))
+    }
+
+    /// The nodes on which its value depends within one cycle.
+    pub fn combinational_inputs(&self) -> Vec<NodeId> {
+        if self.op == Op::Wire { self.assigned().collect() } else { self.operands() }
+    }
+}
+
+#[derive(Debug)]
+pub struct Port {
+    pub name: String,
+    pub is_input: bool,
+    /// The port's signal inside the module.
+    pub inner: NodeId,
+    /// The signal that the parent connects; the top module has none.
+    pub outer: Option<NodeId>,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub struct Assertion {
+    pub violated: NodeId,
+    pub message: String,
+    pub domain: DomainId,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub struct Instance {
+    pub module: String,
+    /// The binding that took its result, which tells instances of one module apart.
+    pub binding: Option<&'static str>,
+    pub parent: InstanceId,
+    /// The domain that is `clk` and `rst` inside it.
+    pub domain: DomainId,
+    pub children: Vec<InstanceId>,
+    pub ports: Vec<Port>,
+    pub assertions: Vec<Assertion>,
+    pub site: Site,
+}
+
+impl Instance {
+    pub fn new(module: &str, parent: InstanceId, domain: DomainId, site: Site) -> Self {
+        let (children, ports, assertions) = (Vec::new(), Vec::new(), Vec::new());
+        let module = module.to_owned();
+        Self { module, binding: None, parent, domain, children, ports, assertions, site }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Distributed,
+    Block,
+    Ultra,
+    Rom(Vec<Bits>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Write {
+    pub enable: NodeId,
+    pub address: NodeId,
+    pub data: NodeId,
+    pub domain: DomainId,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub struct Memory {
+    pub storage: Storage,
+    pub depth: usize,
+    pub write: Option<Write>,
+    /// A node of the memory's width that stands for it in naming.
+    pub handle: NodeId,
+}
+
+/// One arm of a `when` chain or of a `switch`.
+#[derive(Debug)]
+pub struct Scope {
+    pub choice: usize,
+    /// Whether this arm and all around it are taken.
+    pub condition: Option<NodeId>,
+}
+
+/// A `when` chain or a `switch`.
+#[derive(Debug)]
+pub struct Choice {
+    pub parent: ScopeId,
+    pub arms: usize,
+    pub is_exhaustive: bool,
+}
+
+pub struct Graph {
+    /// Tells this design's signals from those left over from another.
+    pub serial: u32,
+    pub nodes: Vec<Node>,
+    pub instances: Vec<Instance>,
+    pub memories: Vec<Memory>,
+    pub domains: Vec<String>,
+    pub scopes: Vec<Scope>,
+    pub choices: Vec<Choice>,
+    /// Pure operations already built, so that each is built once in an instance.
+    pub interned: FxHashMap<(InstanceId, usize, Op), NodeId>,
+    // Where the description is now.
+    pub instance: InstanceId,
+    pub domain: DomainId,
+    pub scope: ScopeId,
+    pub site: Site,
+}
+
+impl Graph {
+    pub fn new(top: &str, site: Site) -> Self {
+        static SERIAL: AtomicU32 = AtomicU32::new(0);
+        Self {
+            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+            nodes: Vec::new(),
+            instances: vec![Instance::new(top, TOP, MAIN_DOMAIN, site)],
+            memories: Vec::new(),
+            domains: vec!["main".to_owned()],
+            scopes: vec![Scope { choice: 0, condition: None }],
+            choices: Vec::new(),
+            interned: FxHashMap::default(),
+            instance: TOP,
+            domain: MAIN_DOMAIN,
+            scope: ALWAYS,
+            site,
+        }
+    }
+
+    /// Adds a node to the current instance as it is, without folding or sharing.
+    pub fn push(&mut self, op: Op, width: usize) -> NodeId {
+        self.nodes.push(Node {
+            op,
+            width,
+            instance: self.instance,
+            assignments: Vec::new(),
+            name: None,
+            name_is_final: false,
+            purpose: None,
+            site: self.site,
+        });
+        self.nodes.len() - 1
+    }
+
+    pub fn width(&self, id: NodeId) -> usize {
+        self.nodes[id].width
+    }
+
+    pub fn constant_of(&self, id: NodeId) -> Option<&Bits> {
+        match &self.nodes[id].op {
+            Op::Constant(bits, _) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// How an error message refers to a node.
+    pub fn describe(&self, id: NodeId) -> String {
+        let node = &self.nodes[id];
+        let module = &self.instances[node.instance].module;
+        match &node.name {
+            Some(name) => format!("`{name}` in `{module}`"),
+            None => format!("a signal in `{module}`"),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The graph that a description builds, and the checks on it.
+
+pub mod bits;
+pub mod check;
+pub mod context;
+mod fold;
+pub mod graph;

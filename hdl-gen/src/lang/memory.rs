@@ -1,0 +1,187 @@
+//! RAM and ROM.
+
+use super::boolean::Bool;
+use super::bundle::{Bundle, bits_of};
+use super::interface::{Interface, Visitor};
+use super::signal::{Operand, Signal};
+use super::uint::{UInt, index_width};
+use crate::error::ErrorKind;
+use crate::ir::context::build;
+use crate::ir::graph::{self, MemoryId, Op, Storage, Write};
+
+/// The deepest memory that Verilator takes without complaint.
+const MAX_DEPTH: usize = 1 << 28;
+
+/// A memory of words of type `T`, with one write port and any number of read ports.
+///
+/// Reset does not clear it; a [`Table`](crate::Table) does. A read in the cycle of a write to the
+/// same address gives the old word. Addresses are exactly as wide as the depth needs.
+#[derive(Clone, Copy)]
+pub struct Ram<T: Operand> {
+    memory: Memory,
+    shape: T::Sig,
+}
+
+impl<T: Bundle + Operand<Sig = <T as Bundle>::Sig>> Ram<T> {
+    /// Block RAM of `depth` words.
+    #[track_caller]
+    pub fn block(depth: usize) -> Self {
+        Self::of(Storage::Block, T::zeros(), depth)
+    }
+
+    /// UltraRAM, whose blocks are 4,096 words of 72 bits.
+    #[track_caller]
+    pub fn ultra(depth: usize) -> Self {
+        Self::of(Storage::Ultra, T::zeros(), depth)
+    }
+
+    /// RAM made of LUTs, for a few dozen words.
+    #[track_caller]
+    pub fn distributed(depth: usize) -> Self {
+        Self::of(Storage::Distributed, T::zeros(), depth)
+    }
+
+    /// Whichever kind suits the size.
+    #[track_caller]
+    pub fn new(depth: usize) -> Self {
+        Self::of(storage_for(T::WIDTH, depth), T::zeros(), depth)
+    }
+}
+
+impl<S: Signal> Ram<S> {
+    /// As [`Ram::new`], for words of the type and widths of `shape`.
+    #[track_caller]
+    pub fn like(shape: S, depth: usize) -> Self {
+        Self::of(storage_for(shape.width(), depth), shape, depth)
+    }
+}
+
+pub(crate) fn storage_for(width: usize, depth: usize) -> Storage {
+    match (depth, width) {
+        (..=64, _) => Storage::Distributed,
+        (4096.., 64..) => Storage::Ultra,
+        _ => Storage::Block,
+    }
+}
+
+impl<T: Operand + Copy> Ram<T> {
+    #[track_caller]
+    fn of(storage: Storage, shape: T::Sig, depth: usize) -> Self {
+        Self { memory: Memory::new(storage, shape.width(), depth), shape }
+    }
+
+    /// The low bits of `index` that address this memory, for a ring's pointer or an index known to
+    /// be in range.
+    #[track_caller]
+    pub fn wrap(self, index: UInt) -> UInt {
+        index.resize(index_width(self.memory.depth))
+    }
+
+    /// Reads `address` when `enable` holds. The word arrives a cycle later, and stays until the
+    /// next read.
+    #[track_caller]
+    pub fn read(self, enable: Bool, address: UInt) -> T::Sig {
+        let word = self.memory.read(address).sample(enable);
+        super::naming::hint(&word, "word");
+        self.shape.with_bits(word)
+    }
+
+    /// Writes `word` to `address` when `enable` holds.
+    #[track_caller]
+    pub fn write(self, enable: Bool, address: UInt, word: impl Operand<Sig = T::Sig>) {
+        let data = word.into_signal(Some(self.shape)).pack();
+        build(|graph| {
+            let (address, data) = (self.memory.address(graph, address), data.node(graph));
+            graph.require_width("this memory's word", self.memory.width, graph.width(data));
+            let enable = graph.in_scope(enable.0.node(graph));
+            let write = Write { enable, address, data, domain: graph.domain, site: graph.site };
+            if let Some(first) = graph.memories[self.memory.id].write.replace(write) {
+                let (file, line) = (first.site.file(), first.site.line());
+                let message = format!("a memory has one write port, already used at {file}:{line}");
+                graph.fail(ErrorKind::DrivenTwice, message);
+            }
+        });
+    }
+}
+
+/// A constant table, made of logic and read within the cycle.
+#[derive(Clone, Copy)]
+pub struct Rom<T> {
+    memory: Memory,
+    shape: T,
+}
+
+impl<T: Signal> Rom<T> {
+    /// A table of `words`, padded with zeros to a power of two.
+    #[track_caller]
+    pub fn new<B: Bundle<Sig = T>>(words: impl IntoIterator<Item = B>) -> Self {
+        let mut words: Vec<_> = words.into_iter().map(|word| bits_of(&word)).collect();
+        let depth = if words.is_empty() { 0 } else { words.len().next_power_of_two() };
+        words.resize(depth, crate::ir::bits::Bits::new(0, B::WIDTH));
+        Self { memory: Memory::new(Storage::Rom(words), B::WIDTH, depth), shape: B::zeros() }
+    }
+
+    /// The word at `address`.
+    #[track_caller]
+    pub fn at(self, address: UInt) -> T {
+        self.shape.with_bits(self.memory.read(address))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Memory {
+    id: MemoryId,
+    handle: UInt,
+    width: usize,
+    depth: usize,
+}
+
+impl Memory {
+    #[track_caller]
+    fn new(storage: Storage, width: usize, depth: usize) -> Self {
+        build(|graph| {
+            graph.require_unconditional("a memory");
+            if !(1..=MAX_DEPTH).contains(&depth) {
+                let message = format!("a memory holds 1 to {MAX_DEPTH} words, not {depth}");
+                graph.fail(ErrorKind::Misuse, message);
+            }
+            let handle = graph.push(Op::Pin(graph.domain), width);
+            graph.memories.push(graph::Memory { storage, depth, write: None, handle });
+            Self { id: graph.memories.len() - 1, handle: UInt::of(graph, handle), width, depth }
+        })
+    }
+
+    fn address(self, graph: &graph::Graph, address: UInt) -> graph::NodeId {
+        self.handle.node(graph);
+        let address = address.node(graph);
+        graph.require_width("this memory's address", index_width(self.depth), graph.width(address));
+        address
+    }
+
+    /// Each read is a port of its own, so it is never shared with an equal one.
+    #[track_caller]
+    fn read(self, address: UInt) -> UInt {
+        UInt::make(|graph| {
+            let address = self.address(graph, address);
+            match self.width {
+                0 => graph.number(0, 0),
+                width => graph.push(Op::Read(self.id, address), width),
+            }
+        })
+    }
+}
+
+// A memory cannot cross a port. These let a binding name it.
+impl<T: Operand + Copy> Interface for Ram<T> {
+    fn map_leaves(&self, path: &str, visit: &mut Visitor<'_>) -> Self {
+        self.memory.handle.map_leaves(path, visit);
+        *self
+    }
+}
+
+impl<T: Signal> Interface for Rom<T> {
+    fn map_leaves(&self, path: &str, visit: &mut Visitor<'_>) -> Self {
+        self.memory.handle.map_leaves(path, visit);
+        *self
+    }
+}

@@ -1,0 +1,14 @@
+//! The language: signals, state, control flow and modules.
+
+pub mod boolean;
+pub mod bundle;
+pub mod control;
+pub mod domain;
+pub mod enums;
+pub mod interface;
+pub mod memory;
+pub mod module;
+pub mod naming;
+pub mod signal;
+pub mod state;
+pub mod uint;

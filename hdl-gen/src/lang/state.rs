@@ -1,0 +1,66 @@
+//! Registers and wires.
+
+use super::interface::{leaves, rebuild};
+use super::signal::{Operand, Signal};
+use super::uint::UInt;
+use crate::error::ErrorKind;
+use crate::ir::context::build;
+use crate::ir::graph::{Graph, NodeId, Op, Register};
+
+/// A register that reset sets to the constant `initial`. It keeps its value unless it is set.
+#[track_caller]
+pub fn reg<S: Signal>(initial: impl Operand<Sig = S>) -> S {
+    declare(initial.into_signal(None), "a register", |graph, initial| {
+        if graph.constant_of(initial).is_none() {
+            graph.fail(ErrorKind::Misuse, "a register's reset value must be a constant");
+        }
+        register(graph, graph.width(initial), Some(initial))
+    })
+}
+
+/// A register without reset, of the type and widths of `shape`. Data paths need no reset, and are
+/// smaller and faster without it.
+#[track_caller]
+pub fn reg_like<S: Signal>(shape: S) -> S {
+    declare(shape, "a register", |graph, shape| register(graph, graph.width(shape), None))
+}
+
+/// A wire that carries `default` wherever it is not set.
+#[track_caller]
+pub fn wire<S: Signal>(default: impl Operand<Sig = S>) -> S {
+    let default = default.into_signal(None);
+    let wire = wire_like(default);
+    wire.set(default);
+    build(|graph| {
+        for leaf in leaves(&wire) {
+            let node = leaf.peek(graph);
+            graph.nodes[node].assignments.iter_mut().for_each(|step| step.is_default = true);
+        }
+    });
+    wire
+}
+
+/// A wire of the type and widths of `shape`, which must be set under every condition. It can be
+/// read before it is set, which is how a value flows backwards.
+#[track_caller]
+pub fn wire_like<S: Signal>(shape: S) -> S {
+    declare(shape, "a wire", |graph, shape| graph.push(Op::Wire, graph.width(shape)))
+}
+
+pub(crate) fn register(graph: &mut Graph, width: usize, reset_value: Option<NodeId>) -> NodeId {
+    let register = Register { domain: graph.domain, reset_value, synchronizes: false };
+    graph.push(Op::Register(register), width)
+}
+
+#[track_caller]
+fn declare<S: Signal>(shape: S, what: &str, node: impl Fn(&mut Graph, NodeId) -> NodeId) -> S {
+    let mut declared = Vec::new();
+    for leaf in leaves(&shape) {
+        declared.push(UInt::make(|graph| {
+            graph.require_unconditional(what);
+            let leaf = leaf.peek(graph);
+            if graph.width(leaf) == 0 { leaf } else { node(graph, leaf) }
+        }));
+    }
+    rebuild(&shape, declared)
+}

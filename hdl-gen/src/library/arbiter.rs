@@ -1,0 +1,77 @@
+//! Merging streams.
+
+use crate::error::{ErrorKind, fail};
+use crate::prelude::*;
+
+/// Of `requests`, only the first that holds.
+#[track_caller]
+pub fn first_of(requests: &[Bool]) -> Vec<Bool> {
+    let mut earlier = false.constant();
+    let grant = |&request: &Bool| {
+        let granted = request & !earlier;
+        earlier = earlier | request;
+        granted
+    };
+    requests.iter().map(grant).collect()
+}
+
+/// The option whose condition holds, given that exactly one does.
+#[track_caller]
+pub fn one_hot_select<T: Signal>(options: impl IntoIterator<Item = (Bool, T)>) -> T {
+    let mut options = options.into_iter();
+    let Some((_, first)) = options.next() else {
+        fail(ErrorKind::Misuse, "there is nothing to choose from")
+    };
+    options.fold(first, |others, (chosen, option)| chosen.select(option, others))
+}
+
+/// Merges `inputs`, always preferring the earliest. Latency 1, full rate.
+#[track_caller]
+#[named]
+pub fn priority<T: Signal>(inputs: impl IntoIterator<Item = Stream<T>>) -> Stream<T> {
+    let inputs: Vec<_> = inputs.into_iter().collect();
+    let grants = first_of(&inputs.iter().map(|input| input.valid).collect::<Vec<_>>());
+    merge(inputs, &grants).stage()
+}
+
+/// Merges `inputs`, which take turns. Latency 1, full rate.
+#[track_caller]
+pub fn round_robin<T: Signal>(inputs: impl IntoIterator<Item = Stream<T>>) -> Stream<T> {
+    take_turns(inputs.into_iter().collect(), |_| true.constant())
+}
+
+/// Round robin in which a turn lasts until a payload for which `ends_turn` holds.
+#[track_caller]
+#[named]
+pub(super) fn take_turns<T: Signal>(
+    inputs: Vec<Stream<T>>,
+    ends_turn: impl Fn(T) -> Bool,
+) -> Stream<T> {
+    let count = inputs.len();
+    let latest: Vec<Bool> = (0..count).map(|_| reg(false)).collect();
+    let in_turn = reg(false);
+
+    // Those after the latest winner come first; then the search wraps around.
+    let after_latest = (0..count).map(|i| inputs[i].valid & any(latest[..i].iter().copied()));
+    let requests: Vec<_> = after_latest.chain(inputs.iter().map(|input| input.valid)).collect();
+    let winners = first_of(&requests);
+    let grants: Vec<Bool> =
+        (0..count).map(|i| in_turn.select(latest[i], winners[i] | winners[count + i])).collect();
+
+    let merged = merge(inputs, &grants);
+    when(merged.fire(), || {
+        in_turn.set(!ends_turn(merged.payload));
+        latest.iter().zip(&grants).for_each(|(latest, &grant)| latest.set(grant));
+    });
+    merged.stage()
+}
+
+#[track_caller]
+#[named]
+fn merge<T: Signal>(inputs: Vec<Stream<T>>, grants: &[Bool]) -> Stream<T> {
+    let granted = || grants.iter().copied().zip(&inputs);
+    let valid = any(granted().map(|(grant, input)| grant & input.valid));
+    let winner = Stream::new(valid, one_hot_select(granted().map(|(grant, i)| (grant, i.payload))));
+    granted().for_each(|(grant, input)| input.ready.set(grant & winner.ready));
+    winner
+}

@@ -1,0 +1,46 @@
+//! The FIFO behind every `queue`.
+
+use crate::error::{ErrorKind, fail};
+use crate::ir::graph::Storage;
+use crate::lang::memory::storage_for;
+use crate::prelude::*;
+
+/// A FIFO, and whether `slack` more payloads would fit in it.
+#[track_caller]
+pub fn fifo<T: Signal>(push: Stream<T>, depth: usize, slack: usize) -> (Stream<T>, Bool) {
+    if depth < 2 || !depth.is_power_of_two() || slack >= depth {
+        let rule = "a queue's depth is a power of two, at least 2 and more than its slack";
+        fail(ErrorKind::Misuse, format!("{rule}; here they are {depth} and {slack}"));
+    }
+    let shape = push.payload;
+    let (popped, has_room) = queue(push.map(Signal::pack), depth, slack);
+    (popped.map(|bits| shape.with_bits(bits)), has_room)
+}
+
+/// Takes bits alone, so that queues of one size share a module whatever they carry.
+#[module]
+fn queue(push: Stream<UInt>, depth: usize, slack: usize) -> (Stream<UInt>, Bool) {
+    let words = Ram::like(push.payload, depth);
+    let (tail, head) = (reg(uint(index_width(depth), 0)), reg(uint(index_width(depth), 0)));
+    let level = reg(uint(index_width(depth) + 1, 0));
+
+    let (pushed, word) = push.accept_when(!level.top_bit());
+    words.write(pushed, tail, word);
+    tail.set_when(pushed, tail + 1);
+
+    let occupied = reg(false);
+    let oldest = Stream::new(occupied, head);
+    let popped = oldest.fire();
+    head.set_when(popped, head + 1);
+    when(pushed ^ popped, || {
+        level.set(pushed.select(level + 1, level - 1));
+        occupied.set(pushed | level.ne(1));
+    });
+
+    // One payload may have arrived since the level that this was computed from.
+    let has_room = level.lt(depth - slack).delayed();
+    let read = oldest.stage_with(|go, address| words.read(go, address));
+    let is_slow_to_read = storage_for(word.width(), depth) != Storage::Distributed;
+    let pop = if is_slow_to_read { read.stage() } else { read };
+    (pop, has_room)
+}

@@ -1,0 +1,14 @@
+//! Blocks that most designs need, written in the language itself.
+
+// A `let` before a return names the value.
+#![allow(clippy::let_and_return)]
+
+pub mod arbiter;
+pub mod axi_lite;
+mod fifo;
+pub mod flow;
+pub mod packet;
+pub mod pipeline;
+pub mod regmap;
+pub mod stream;
+pub mod table;

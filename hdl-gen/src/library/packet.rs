@@ -1,0 +1,180 @@
+//! Packets of bytes on 512-bit streams.
+
+use crate::prelude::*;
+
+/// The bytes in a full beat.
+pub const BEAT_BYTES: usize = 64;
+
+/// One beat of a packet. An empty packet is one last beat of no bytes.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Beat<H> {
+    /// What travels beside the bytes; unless a block says otherwise, the same on every beat.
+    pub head: H,
+    /// The bytes, the first in bits 7:0. Those beyond `bytes` may hold anything.
+    pub data: [u8; BEAT_BYTES],
+    /// How many bytes count: all 64, except on a last beat.
+    pub bytes: U<7>,
+    /// Whether the packet ends here.
+    pub last: bool,
+}
+
+/// A stream of packets, with an `H` beside each beat.
+pub type Packets<H> = Stream<BeatSig<H>>;
+
+impl<H: Signal> BeatSig<H> {
+    /// The same beat with another head.
+    pub fn with_head<G: Signal>(self, head: G) -> BeatSig<G> {
+        BeatSig { head, data: self.data, bytes: self.bytes, last: self.last }
+    }
+
+    /// The only beat of a packet whose bytes are `data`, which may be narrower than a beat.
+    #[track_caller]
+    pub fn only(head: H, data: UInt) -> Self {
+        let bytes = uint(7, data.width().div_ceil(8) as u128);
+        Self { head, data: data.widen(8 * BEAT_BYTES), bytes, last: true.constant() }
+    }
+
+    /// The same beat, with zeros beyond its bytes.
+    #[track_caller]
+    pub fn zero_tail(self) -> Self {
+        Self { data: self.data & low_bytes_mask(self.bytes), ..self }
+    }
+}
+
+/// A beat's worth of bits, in which the lowest `count` bytes are ones.
+#[track_caller]
+pub fn low_bytes_mask(count: UInt) -> UInt {
+    !(!uint(8 * BEAT_BYTES, 0) << concat([uint(3, 0), count]))
+}
+
+impl<H: Signal> Packets<H> {
+    /// Whether the beat on offer starts its packet.
+    #[track_caller]
+    #[named]
+    pub fn is_first(&self) -> Bool {
+        let is_first = reg(true);
+        is_first.set_when(self.fire(), self.payload.last);
+        is_first
+    }
+
+    /// How many beats of the packet on offer have passed, in `width` bits.
+    #[track_caller]
+    #[named]
+    pub fn beat_index(&self, width: usize) -> UInt {
+        let index = reg(uint(width, 0));
+        index.set_when(self.fire(), self.payload.last.select(0, index + 1));
+        index
+    }
+
+    /// `value` as it was at the first beat of the packet on offer.
+    #[track_caller]
+    #[named]
+    pub fn at_first_beat<T: Signal>(&self, value: T) -> T {
+        let is_first = self.is_first();
+        let remembered = value.sample(self.fire() & is_first);
+        is_first.select(value, remembered)
+    }
+
+    /// The same packets, with a head computed from their own.
+    pub fn map_head<G: Signal>(self, change: impl FnOnce(H) -> G) -> Packets<G> {
+        self.map(|beat| beat.with_head(change(beat.head)))
+    }
+
+    /// Gives each packet the next of `heads` in place of its own. Latency 0, full rate.
+    #[track_caller]
+    #[named]
+    pub fn with_heads<G: Signal>(self, heads: Stream<G>) -> Packets<G> {
+        let headed = Stream::new(self.valid & heads.valid, self.payload.with_head(heads.payload));
+        self.ready.set(headed.fire());
+        heads.ready.set(headed.fire() & self.payload.last);
+        headed
+    }
+
+    /// Cuts each packet down to `length` bytes, at least 1 and at most what it has.
+    /// Latency 1, full rate.
+    #[track_caller]
+    #[named]
+    pub fn truncate(self, length: UInt) -> Self {
+        let (final_byte, is_over) = (length - 1, reg(false));
+        let last = self.beat_index(length.width() - 6).eq(final_byte.bits(6..));
+        is_over.set_when(self.fire(), (is_over | last) & !self.payload.last);
+        let bytes = last.select(final_byte.bits(..6).widen(7) + 1, BEAT_BYTES);
+        self.filter(!is_over).map(|beat| BeatSig { bytes, last, ..beat }).stage()
+    }
+
+    /// Removes from the front of each packet the one of `counts` bytes, each below 64, that `which`
+    /// picks by its head. A shorter packet becomes empty. Latency 2, full rate.
+    #[track_caller]
+    #[named]
+    pub fn drop_front(self, counts: &[usize], which: impl FnOnce(H) -> UInt) -> Self {
+        let (next, held, is_held) = (self.payload, reg_like(self.payload), reg(false));
+        let choice = which(next.head).sample(self.fire());
+        let count = choice.choose(&counts.iter().map(|&n| uint(7, n as u128)).collect::<Vec<_>>());
+        let both = concat([held.data, held.last.select(0, next.data)]);
+        let windows: Vec<_> = counts.iter().map(|&n| both.bytes(n..n + BEAT_BYTES)).collect();
+
+        let swallows_next = !held.last & next.last & next.bytes.le(count);
+        let bytes = wire(uint(7, BEAT_BYTES as u128));
+        bytes.set_when(swallows_next, next.bytes + BEAT_BYTES - count);
+        bytes.set_when(held.last, held.bytes.lt(count).select(0, held.bytes - count));
+        let (data, last) = (choice.choose(&windows), held.last | swallows_next);
+        let shifted = BeatSig { head: held.head, data, bytes, last };
+        let shifted = Stream::new(is_held & (held.last | self.valid), shifted);
+
+        let (taken, _) = self.accept_when(shifted.ready | !is_held);
+        held.set_when(taken, next);
+        is_held.set_when(shifted.fire(), false);
+        is_held.set_when(taken, !(is_held & swallows_next));
+        shifted.stage()
+    }
+
+    /// Puts before each packet the one of `fronts` that `which` picks, and makes it `room` bytes of
+    /// no particular value longer. Together they add less than a beat. `which` must hold for the
+    /// whole packet. Latency 1; full rate, but for the beat that a packet may gain.
+    #[track_caller]
+    #[named]
+    pub fn push_front(self, fronts: &[UInt], which: UInt, room: usize) -> Self {
+        let (beat, is_first, is_spilling) = (self.payload, self.is_first(), reg(false));
+        let (mut shifted, mut growth) = (Vec::new(), Vec::new());
+        let previous = reg_like(beat.data);
+        for &front in fronts {
+            let kept = 8 * BEAT_BYTES - front.width();
+            let carried = (is_first & !is_spilling).select(front, previous.bits(kept..));
+            shifted.push(concat([carried, beat.data.bits(..kept)]));
+            growth.push(uint(7, (front.width() / 8 + room) as u128));
+        }
+        let total = beat.bytes + which.choose(&growth);
+        let last = is_spilling | (beat.last & total.le(BEAT_BYTES));
+        let bytes = last.select(is_spilling.select(total.bits(..6).widen(7), total), BEAT_BYTES);
+        let grown = BeatSig { head: beat.head, data: which.choose(&shifted), bytes, last };
+        let grown = Stream::new(self.valid, grown);
+        self.ready.set(grown.ready & (last | !beat.last));
+        when(grown.fire(), || {
+            previous.set(beat.data);
+            is_spilling.set(beat.last & !last);
+        });
+        grown.stage()
+    }
+
+    /// Puts the next of `beats`, 64 bytes, before each packet, which must not be empty.
+    /// Latency 1, one more cycle a packet.
+    #[track_caller]
+    #[named]
+    pub fn push_front_beat(self, beats: Stream<UInt>) -> Self {
+        let is_inside = reg(false);
+        let front =
+            BeatSig { last: false.constant(), ..BeatSig::only(self.payload.head, beats.payload) };
+        let valid = self.valid & (is_inside | beats.valid);
+        let joined = Stream::new(valid, is_inside.select(self.payload, front));
+        is_inside.set_when(joined.fire(), !joined.payload.last);
+        beats.ready.set(joined.fire() & !is_inside);
+        self.ready.set(joined.ready & is_inside);
+        joined.stage()
+    }
+}
+
+/// Merges `inputs`, which take turns by whole packets. Latency 1, full rate.
+#[track_caller]
+pub fn merge<H: Signal>(inputs: impl IntoIterator<Item = Packets<H>>) -> Packets<H> {
+    super::arbiter::take_turns(inputs.into_iter().collect(), |beat| beat.last)
+}

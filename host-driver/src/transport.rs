@@ -31,6 +31,10 @@ pub trait Transport {
     /// Ends the node's access to `region`, and then gives its buffer back.
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError>;
 
+    /// Copies bytes out of a region that stays registered, from `offset` into the region. They are
+    /// meaningful only if a completion has shown that the node has finished writing them.
+    fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError>;
+
     /// Posts a UD SEND of a copy of `payload`. It may be lost, and it has no completion.
     fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError>;
 
@@ -194,7 +198,7 @@ pub enum TransportError {
     /// The RC queue pair already has a peer.
     #[error("the queue pair is already connected")]
     AlreadyConnected,
-    /// The range to register does not lie inside a buffer of this length.
+    /// The range does not lie inside a buffer, or a region, of this length.
     #[error("bytes {0:?} do not lie inside a buffer of {1} bytes")]
     BadRange(Range<usize>, usize),
     /// Remote write access was asked for a read-only buffer.

@@ -1,0 +1,84 @@
+//! How requests and connections fail.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dpu_abi::raap::MAX_BODY_BYTES;
+
+use crate::transport::{QpFault, TransportError};
+
+/// Why a request has no result.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// Not sent: the node lacks the named accelerator, or the connection may not call it.
+    #[error("the connection has no accelerator named `{0}`")]
+    UnknownAccelerator(String),
+    /// Not sent: the body has this many bytes.
+    #[error("a request's body has at most {MAX_BODY_BYTES} bytes, not {0}")]
+    BodyTooLong(usize),
+    /// Not sent: the input or the output has this many bytes.
+    #[error("a request's input or output has at most {max} bytes, not {0}", max = u32::MAX)]
+    BufferTooLong(usize),
+    /// Not sent: a buffer could not be registered.
+    #[error("cannot register a buffer: {0}")]
+    Registration(Arc<TransportError>),
+    /// Not sent: the connection had ended before the request's turn.
+    #[error("{0}, so the request was not sent")]
+    NotSent(ConnectionError),
+    /// The connection ended with the request in flight. It ran once, in part, or not at all.
+    #[error("{0}, so the request's outcome is unknown")]
+    OutcomeUnknown(ConnectionError),
+    /// The node speaks another version of RAAP.
+    #[error("the node does not speak this client's version of RAAP")]
+    UnsupportedVersion,
+    /// The node's own check of the request's format failed.
+    #[error("the node found the request malformed")]
+    Malformed,
+    /// The accelerator does not accept the body.
+    #[error("the accelerator does not accept the request's arguments")]
+    BadArguments,
+    /// No fitting key has been loaded.
+    #[error("the connection has no key for this operation")]
+    NoKey,
+    /// The output is too small.
+    #[error("the result needs an output of {needed} bytes")]
+    #[non_exhaustive]
+    Overflow {
+        /// The length of the whole result.
+        needed: usize,
+    },
+    /// The accelerator failed, or broke the node's rules.
+    #[error("the accelerator failed")]
+    AcceleratorFault,
+}
+
+/// Why a connection ended.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectionError {
+    /// A request went unanswered for this long.
+    #[error("the node did not answer within {0:.3?}")]
+    TimedOut(Duration),
+    /// The RC queue pair entered its error state.
+    #[error("the connection failed: {0}")]
+    Fault(QpFault),
+    /// The RC queue pair is in its error state, and the device has not said why.
+    #[error("the connection's queue pair failed")]
+    Flushed,
+    /// The node sent this immediate, which fits no request in flight.
+    #[error("the node sent a completion that fits no request ({0:#010x})")]
+    BadCompletion(u32),
+    /// The transport refused a call.
+    #[error("{0}")]
+    Transport(Arc<TransportError>),
+    /// [`Client::close`](crate::Client::close) was called.
+    #[error("the connection was closed")]
+    Closed,
+}
+
+impl From<TransportError> for ConnectionError {
+    fn from(cause: TransportError) -> Self {
+        Self::Transport(Arc::new(cause))
+    }
+}

@@ -1,0 +1,71 @@
+//! A request's buffers, while the node may reach them.
+
+use std::sync::Arc;
+
+use dpu_abi::raap::RemoteBuffer;
+
+use super::RequestError;
+use super::request::Part;
+use crate::transport::{Access, Region, TransportError};
+use crate::{Buffer, Transport};
+
+/// The input or the output of a request.
+pub(super) enum Loan {
+    Absent,
+    Unregistered(Part),
+    Registered { region: Region, length: u32 },
+}
+
+impl Loan {
+    pub fn new(part: Option<Part>) -> Self {
+        part.map_or(Self::Absent, Self::Unregistered)
+    }
+
+    /// Gives the node `access` and no other right. A refusal leaves the loan as it was.
+    pub fn register(
+        &mut self,
+        transport: &mut impl Transport,
+        access: Access,
+    ) -> Result<(), RequestError> {
+        let Self::Unregistered(Part { buffer, range }) = self else { return Ok(()) };
+        let refused = |cause| RequestError::Registration(Arc::new(cause));
+        let Some(bytes) = buffer.get(range.clone()) else {
+            return Err(refused(TransportError::BadRange(range.clone(), buffer.len())));
+        };
+        let length = u32::try_from(bytes.len()).or(Err(RequestError::BufferTooLong(bytes.len())))?;
+        // An empty access needs no rkey, and devices may refuse an empty region.
+        if length == 0 {
+            return Ok(());
+        }
+        let lent = std::mem::replace(buffer, Vec::new().into());
+        match transport.register(lent, range.clone(), access) {
+            Ok(region) => {
+                *self = Self::Registered { region, length };
+                Ok(())
+            }
+            Err(refusal) => {
+                *buffer = refusal.buffer;
+                Err(refused(refusal.cause))
+            }
+        }
+    }
+
+    /// How the node names it.
+    pub fn remote(&self) -> RemoteBuffer {
+        match *self {
+            Self::Registered { ref region, length } => {
+                RemoteBuffer { address: region.address(), rkey: region.rkey(), length }
+            }
+            Self::Absent | Self::Unregistered(_) => RemoteBuffer::default(),
+        }
+    }
+
+    /// Ends the node's access, and gives the buffer back.
+    pub fn end(self, transport: &mut impl Transport) -> Result<Option<Buffer>, TransportError> {
+        match self {
+            Self::Absent => Ok(None),
+            Self::Unregistered(part) => Ok(Some(part.buffer)),
+            Self::Registered { region, .. } => transport.deregister(region).map(Some),
+        }
+    }
+}

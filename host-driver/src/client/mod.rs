@@ -1,0 +1,301 @@
+//! The RAAP client.
+
+mod error;
+mod loan;
+mod request;
+mod timing;
+mod window;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
+
+use dpu_abi::raap::{self, MAX_BODY_BYTES, Receipt, RequestHeader, Status};
+use hdl_gen::Bundle;
+
+pub use error::{ConnectionError, RequestError};
+pub use request::{Ack, Request, RequestId};
+pub use timing::Timing;
+
+use crate::handshake::Grant;
+use crate::transport::{Access, Completion, Region, TransportError};
+use crate::{Clock, Transport};
+use loan::Loan;
+use window::{Due, Window};
+
+/// One connection to a node.
+///
+/// Every [`Request`] that is posted ends in exactly one [`Ack`], whatever goes wrong, and acks may
+/// come in any order. The node runs a request once, however often the network loses or repeats it.
+///
+/// A client is a state machine: it never spawns or reads the time, and acts only when it is called.
+/// Each `now` must come from the same [`Clock`].
+///
+/// ```
+/// use dpu_host_driver::{Buffer, Client, Clock, Request, RequestError, Transport};
+///
+/// fn encrypt(
+///     client: &mut Client<impl Transport>,
+///     clock: &mut impl Clock,
+///     iv: [u8; 16],
+///     text: Vec<u8>,
+/// ) -> Result<Option<Buffer>, RequestError> {
+///     let request = Request::aes_ctr(iv).output(vec![0; text.len()]).input(text);
+///     client.async_post_req(request, clock.now());
+///     let Some(ack) = client.poll_ack_req(clock) else { return Ok(None) };
+///     ack.result.map(|_| ack.output)
+/// }
+/// ```
+pub struct Client<T> {
+    transport: T,
+    grant: Grant,
+    /// The array of receipts, until the connection ends; from then on, why it did.
+    receipts: Result<Region, ConnectionError>,
+    next_id: u64,
+    /// The pending queue: requests that wait for a credit.
+    backlog: VecDeque<Call>,
+    window: Window,
+    /// The completion queue.
+    acks: VecDeque<Ack>,
+}
+
+/// A request that has been posted.
+struct Call {
+    id: RequestId,
+    posted_at: Duration,
+    accelerator: u8,
+    body: Vec<u8>,
+    input: Loan,
+    output: Loan,
+}
+
+impl Call {
+    fn bytes(&self) -> u64 {
+        u64::from(self.input.remote().length) + u64::from(self.output.remote().length)
+    }
+}
+
+impl<T: Transport> Client<T> {
+    pub(crate) fn new(
+        transport: T,
+        grant: Grant,
+        receipts: Region,
+        credits: usize,
+        timing: Timing,
+    ) -> Self {
+        Self {
+            transport,
+            grant,
+            receipts: Ok(receipts),
+            next_id: 0,
+            backlog: VecDeque::new(),
+            window: Window::new(credits, timing),
+            acks: VecDeque::new(),
+        }
+    }
+
+    /// Posts a request, which is sent as soon as a credit is free. It does not wait.
+    ///
+    /// A request that fails its checks is never sent, and its [`Ack`] is ready at once.
+    pub fn async_post_req(&mut self, request: Request, now: Duration) -> RequestId {
+        let id = RequestId(self.next_id);
+        self.next_id += 1;
+        let Request { accelerator, body, input, output } = request;
+        let (input, output) = (Loan::new(input), Loan::new(output));
+        let mut call = Call { id, posted_at: now, accelerator: 0, body, input, output };
+        let outcome = match self.prepare(&mut call, &accelerator) {
+            Ok(()) => {
+                self.backlog.push_back(call);
+                Ok(())
+            }
+            Err(error) => self.finish(call, None, Err(error), now),
+        };
+        match outcome {
+            Ok(()) => self.poll(now),
+            Err(error) => self.end(error, now),
+        }
+        id
+    }
+
+    /// Takes the oldest ack, if there is one. It does not wait.
+    pub fn async_ack_req(&mut self, now: Duration) -> Option<Ack> {
+        if self.acks.is_empty() {
+            self.poll(now);
+        }
+        self.acks.pop_front()
+    }
+
+    /// Waits for an ack; the time-out bounds the wait. `None` means that no request is
+    /// outstanding, or that the clock broke the wait off.
+    pub fn poll_ack_req(&mut self, clock: &mut impl Clock) -> Option<Ack> {
+        loop {
+            if let Some(ack) = self.async_ack_req(clock.now()) {
+                return Some(ack);
+            }
+            clock.wait(self.next_deadline()?).continue_value()?;
+        }
+    }
+
+    /// Does all that is due: takes completions, times out, sends and resends.
+    pub fn poll(&mut self, now: Duration) {
+        if self.receipts.is_ok()
+            && let Err(error) = self.advance(now)
+        {
+            self.end(error, now);
+        }
+    }
+
+    /// When [`poll`](Self::poll) is next due, unless the transport has a completion before that.
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.window.next_deadline()
+    }
+
+    /// How many requests have been posted whose acks have not been taken.
+    pub fn outstanding(&self) -> usize {
+        self.backlog.len() + self.window.in_flight() + self.acks.len()
+    }
+
+    /// Ends the node's access to all memory. Every unfinished request gets an ack with an error.
+    pub fn close(&mut self, now: Duration) {
+        self.end(ConnectionError::Closed, now);
+    }
+
+    /// Checks a request, and registers its buffers.
+    fn prepare(&mut self, call: &mut Call, accelerator: &str) -> Result<(), RequestError> {
+        if let Err(error) = &self.receipts {
+            return Err(RequestError::NotSent(error.clone()));
+        }
+        let known = self.grant.accelerators.iter().find(|(name, _)| name == accelerator);
+        call.accelerator = known.ok_or_else(|| RequestError::UnknownAccelerator(accelerator.into()))?.1;
+        if call.body.len() > MAX_BODY_BYTES {
+            return Err(RequestError::BodyTooLong(call.body.len()));
+        }
+        call.input.register(&mut self.transport, Access::RemoteRead)?;
+        call.output.register(&mut self.transport, Access::RemoteWrite)
+    }
+
+    fn advance(&mut self, now: Duration) -> Result<(), ConnectionError> {
+        // Completions come first, so that a caller who was slow to poll does not time out.
+        while let Some(completion) = self.transport.poll()? {
+            match completion {
+                Completion::Received { immediate, .. } => self.complete(immediate, now)?,
+                Completion::Failed(fault) => return Err(ConnectionError::Fault(fault)),
+                Completion::Flushed => return Err(ConnectionError::Flushed),
+            }
+        }
+        if self.window.expiry().is_some_and(|expiry| expiry <= now) {
+            return Err(ConnectionError::TimedOut(self.window.timeout()));
+        }
+        self.window.fill(now, || self.backlog.pop_front());
+        while let Some(due) = self.window.take_due(now) {
+            match self.transport.post_send(self.grant.gate, &datagram(&self.grant, &due)) {
+                // A datagram that found no room is as good as lost, and is resent like one.
+                Ok(()) | Err(TransportError::QueueFull) => {}
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the request that a final WRITE names.
+    fn complete(&mut self, immediate: u32, now: Duration) -> Result<(), ConnectionError> {
+        let bad = || ConnectionError::BadCompletion(immediate);
+        let completion = raap::Completion::from_bytes(&immediate.to_le_bytes()).ok_or_else(bad)?;
+        let credit = completion.credit.get() as u16;
+        let capacity = self.window.call(credit).ok_or_else(bad)?.output.remote().length;
+        let length = match completion.length.get() as u32 {
+            raap::Completion::SEE_RECEIPT => self.receipt(credit)?.ok_or_else(bad)?.length,
+            length => length,
+        };
+        let result = match completion.status {
+            Status::Ok if length <= capacity => Ok(length as usize),
+            Status::Ok | Status::ConnectionFailed => return Err(bad()),
+            Status::UnsupportedVersion => Err(RequestError::UnsupportedVersion),
+            Status::Malformed => Err(RequestError::Malformed),
+            Status::BadArguments => Err(RequestError::BadArguments),
+            Status::NoKey => Err(RequestError::NoKey),
+            Status::Overflow => Err(RequestError::Overflow { needed: length as usize }),
+            Status::AcceleratorFault => Err(RequestError::AcceleratorFault),
+        };
+        let call = self.window.release(credit).ok_or_else(bad)?;
+        self.finish(call, Some(credit), result, now)?;
+        Ok(self.transport.post_receive()?)
+    }
+
+    fn receipt(&self, credit: u16) -> Result<Option<Receipt>, ConnectionError> {
+        let receipts = self.receipts.as_ref().map_err(Clone::clone)?;
+        let mut bytes = [0; Receipt::BYTES];
+        self.transport.peek(receipts, usize::from(credit) * Receipt::BYTES, &mut bytes)?;
+        Ok(Receipt::from_bytes(&bytes))
+    }
+
+    /// Takes a request's buffers back and queues its ack, even if the device withholds one.
+    fn finish(
+        &mut self,
+        call: Call,
+        credit: Option<u16>,
+        mut result: Result<usize, RequestError>,
+        now: Duration,
+    ) -> Result<(), ConnectionError> {
+        let mut failure = None;
+        let [input, output] = [call.input, call.output].map(|loan| {
+            loan.end(&mut self.transport).unwrap_or_else(|cause| {
+                failure = Some(ConnectionError::from(cause));
+                None
+            })
+        });
+        if let Some(failure) = &failure {
+            result = result.and(Err(RequestError::OutcomeUnknown(failure.clone())));
+        }
+        let latency = now.saturating_sub(call.posted_at);
+        self.acks.push_back(Ack { id: call.id, result, input, output, latency, credit });
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Ends the connection, and with it every request. Later errors add nothing to the first.
+    fn end(&mut self, error: ConnectionError, now: Duration) {
+        if self.receipts.is_err() {
+            return;
+        }
+        // The node may be in the middle of a READ or a WRITE, so the queue pair goes first. Should
+        // that fail, a buffer is still safe: it comes back only once it is deregistered.
+        let _ = self.transport.abort();
+        if let Ok(receipts) = std::mem::replace(&mut self.receipts, Err(error.clone())) {
+            let _ = self.transport.deregister(receipts);
+        }
+        for (credit, call) in self.window.release_all() {
+            let unknown = RequestError::OutcomeUnknown(error.clone());
+            let _ = self.finish(call, Some(credit), Err(unknown), now);
+        }
+        while let Some(call) = self.backlog.pop_front() {
+            let _ = self.finish(call, None, Err(RequestError::NotSent(error.clone())), now);
+        }
+    }
+}
+
+fn datagram(grant: &Grant, &Due { credit, sequence, call }: &Due<'_>) -> Vec<u8> {
+    let header = RequestHeader {
+        version: raap::VERSION,
+        accelerator: call.accelerator,
+        connection: grant.connection,
+        credit,
+        sequence,
+        token: grant.token.0,
+        input: call.input.remote(),
+        output: call.output.remote(),
+        ..RequestHeader::default()
+    };
+    let mut bytes = header.to_bytes();
+    bytes.extend_from_slice(&call.body);
+    bytes
+}
+
+impl<T> fmt::Debug for Client<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("connection", &self.grant.connection)
+            .field("in_flight", &self.window.in_flight())
+            .field("ended", &self.receipts.as_ref().err())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,50 @@
+//! When a client resends, and when it gives up.
+
+use std::time::Duration;
+
+/// How patient a [`Client`](crate::Client) is.
+///
+/// A client cannot tell a lost request from a long one. So it resends early, which costs one small
+/// datagram that the node drops if it is a repeat, and then ever more rarely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timing {
+    /// The wait before a request is first resent; 50 µs by default. Each later wait is doubled.
+    pub first_resend: Duration,
+    /// The longest wait between resends; 3.2 ms by default.
+    pub longest_resend: Duration,
+    /// How long a request without buffers may be in flight before the connection is given up; 1 s
+    /// by default.
+    pub timeout: Duration,
+    /// What is added to the time-out for each MiB of buffers in flight, at their most since the
+    /// connection was last idle; 100 ms by default.
+    pub timeout_per_mib: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            first_resend: Duration::from_micros(50),
+            longest_resend: Duration::from_micros(3200),
+            timeout: Duration::from_secs(1),
+            timeout_per_mib: Duration::from_millis(100),
+        }
+    }
+}
+
+impl Timing {
+    /// Keeps a wait of zero from resending without end at one instant.
+    const SHORTEST_RESEND: Duration = Duration::from_micros(1);
+
+    /// The wait after a request has been sent `sends` times.
+    pub(super) fn resend_after(&self, sends: u32) -> Duration {
+        let first = self.first_resend.max(Self::SHORTEST_RESEND);
+        let doubled = first.saturating_mul(2_u32.saturating_pow(sends - 1));
+        doubled.min(self.longest_resend.max(first))
+    }
+
+    pub(super) fn timeout_for(&self, bytes: u64) -> Duration {
+        let nanos = self.timeout_per_mib.as_nanos().saturating_mul(bytes.into()) >> 20;
+        self.timeout.saturating_add(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)))
+    }
+}

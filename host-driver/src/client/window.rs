@@ -1,0 +1,127 @@
+//! A connection's credits, the requests that hold them, and their timers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::{Call, RequestId, Timing};
+
+/// The requests in flight.
+pub(super) struct Window {
+    timing: Timing,
+    credits: Vec<Credit>,
+    free: Vec<u16>,
+    resends: BTreeSet<(Duration, u16)>,
+    /// When each request took its credit. They do so in order, so the first is the oldest.
+    starts: BTreeMap<RequestId, Duration>,
+    bytes: u64,
+    /// The most of `bytes` since the window was empty. A small request may have waited behind a
+    /// large one, so the time-out must not shrink when that ends.
+    peak_bytes: u64,
+}
+
+#[derive(Default)]
+struct Credit {
+    /// How many requests it has carried to their end.
+    sequence: u32,
+    flight: Option<Flight>,
+}
+
+struct Flight {
+    call: Call,
+    sends: u32,
+    resend_at: Duration,
+}
+
+/// A request that must be sent now.
+pub(super) struct Due<'a> {
+    pub credit: u16,
+    pub sequence: u32,
+    pub call: &'a Call,
+}
+
+impl Window {
+    pub fn new(credits: usize, timing: Timing) -> Self {
+        Self {
+            timing,
+            credits: std::iter::repeat_with(Credit::default).take(credits).collect(),
+            free: (0..credits as u16).rev().collect(),
+            resends: BTreeSet::new(),
+            starts: BTreeMap::new(),
+            bytes: 0,
+            peak_bytes: 0,
+        }
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// Gives free credits to the calls that `next` yields, which are then due at once.
+    pub fn fill(&mut self, now: Duration, mut next: impl FnMut() -> Option<Call>) {
+        while let Some(&credit) = self.free.last()
+            && let Some(call) = next()
+        {
+            self.free.pop();
+            self.bytes += call.bytes();
+            self.peak_bytes = self.peak_bytes.max(self.bytes);
+            self.starts.insert(call.id, now);
+            self.resends.insert((now, credit));
+            self.credits[usize::from(credit)].flight = Some(Flight { call, sends: 0, resend_at: now });
+        }
+    }
+
+    /// Takes the next request that is due, and sets its timer anew.
+    pub fn take_due(&mut self, now: Duration) -> Option<Due<'_>> {
+        self.resends.first().filter(|&&(time, _)| time <= now)?;
+        let (_, credit) = self.resends.pop_first()?;
+        let Credit { sequence, flight } = &mut self.credits[usize::from(credit)];
+        let flight = flight.as_mut()?;
+        flight.sends = flight.sends.saturating_add(1);
+        flight.resend_at = now.saturating_add(self.timing.resend_after(flight.sends));
+        self.resends.insert((flight.resend_at, credit));
+        Some(Due { credit, sequence: *sequence, call: &flight.call })
+    }
+
+    /// The request that holds `credit`.
+    pub fn call(&self, credit: u16) -> Option<&Call> {
+        Some(&self.credits.get(usize::from(credit))?.flight.as_ref()?.call)
+    }
+
+    /// Frees `credit` for its next sequence number.
+    pub fn release(&mut self, credit: u16) -> Option<Call> {
+        let Credit { sequence, flight } = self.credits.get_mut(usize::from(credit))?;
+        let Flight { call, resend_at, .. } = flight.take()?;
+        *sequence = sequence.wrapping_add(1);
+        self.free.push(credit);
+        self.resends.remove(&(resend_at, credit));
+        self.starts.remove(&call.id);
+        self.bytes -= call.bytes();
+        if self.starts.is_empty() {
+            self.peak_bytes = 0;
+        }
+        Some(call)
+    }
+
+    /// Frees every credit, and gives the requests in the order of their posting.
+    pub fn release_all(&mut self) -> Vec<(u16, Call)> {
+        let credits = 0..self.credits.len() as u16;
+        let mut calls: Vec<_> =
+            credits.filter_map(|credit| Some((credit, self.release(credit)?))).collect();
+        calls.sort_by_key(|(_, call)| call.id);
+        calls
+    }
+
+    /// How long a request may be in flight.
+    pub fn timeout(&self) -> Duration {
+        self.timing.timeout_for(self.peak_bytes)
+    }
+
+    /// When the oldest request times out.
+    pub fn expiry(&self) -> Option<Duration> {
+        self.starts.first_key_value().map(|(_, start)| start.saturating_add(self.timeout()))
+    }
+
+    pub fn next_deadline(&self) -> Option<Duration> {
+        Some(self.resends.first()?.0.min(self.expiry()?))
+    }
+}

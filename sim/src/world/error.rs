@@ -1,0 +1,49 @@
+//! How a simulation fails.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use dpu_host_driver::agent::AgentError;
+use dpu_host_driver::handshake::HandshakeError;
+use hdl_testbench::verilator;
+
+use crate::network::LinkError;
+
+/// Why a [`World`](super::World) could not go on. A request's own failure is in its ack instead.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WorldError {
+    /// The link's settings are out of range.
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    /// An assertion in the RTL failed, or the model cannot run or write its waveform.
+    #[error(transparent)]
+    Model(#[from] verilator::Error),
+    /// The design is not a node.
+    #[error("the top module has no {kind} `{name}` of {width} bits")]
+    MissingPort { kind: &'static str, name: String, width: usize },
+    /// The agent or the node refused something.
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+    /// A client could not connect.
+    #[error(transparent)]
+    Handshake(#[from] HandshakeError),
+    /// A pcap or a timeline cannot be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    /// The watchdog saw no new packet and no ack.
+    #[error("the node made no progress in {cycles} cycles ({state})")]
+    Stalled { cycles: u64, state: String },
+    /// Something was awaited while the node, the link and the clients were all idle.
+    #[error("everything is idle, so what is awaited can never happen")]
+    Idle,
+    /// The final check found these faults.
+    #[error("the run did not end cleanly: {}", .0.join("; "))]
+    Unclean(Vec<String>),
+}
+
+impl WorldError {
+    pub(super) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::File { path: path.into(), cause }
+    }
+}

@@ -1,0 +1,252 @@
+//! A node, its agent, its link and its clients, run together in one thread.
+
+mod audit;
+mod bench;
+mod clients;
+mod error;
+mod idle;
+mod monitor;
+mod node;
+mod options;
+mod report;
+mod timeline;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use dpu_host_driver::agent::{Agent, AgentError};
+use dpu_host_driver::handshake::{Applicant, Grant};
+use dpu_host_driver::{Ack, Clock, Request, RequestId};
+use hdl_testbench::verilator::Library;
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+
+pub use bench::Bench;
+pub use clients::ClientId;
+pub use error::WorldError;
+pub use options::{ConnectOptions, WorldOptions};
+pub use report::{Latency, Report};
+
+use crate::network::{NODE, Network};
+use crate::time::Picos;
+use node::Node;
+use timeline::Timeline;
+
+type Result<T, E = WorldError> = std::result::Result<T, E>;
+
+/// A simulation. Time passes only inside its methods, and a run is determined by its options.
+///
+/// ```no_run
+/// # fn run(node: &hdl_testbench::verilator::Library) -> Result<(), Box<dyn std::error::Error>> {
+/// use dpu_host_driver::Request;
+/// use dpu_sim::{ConnectOptions, World, WorldOptions};
+///
+/// let mut world = World::new(node, &WorldOptions::default())?;
+/// let client = world.connect(&ConnectOptions::default())?;
+/// world.load_aes_key(client, &[7; 32])?;
+/// world.settle()?;
+/// let request = Request::aes_ctr([0; 16]).input(vec![1; 4096]).output(vec![0; 4096]);
+/// world.async_post_req(client, request);
+/// while let Some(ack) = world.poll_ack_req(client)? {
+///     assert_eq!(ack.result?, 4096);
+/// }
+/// println!("{} cycles", world.finish()?.cycles());
+/// # Ok(()) }
+/// ```
+pub struct World {
+    /// The agent owns its bus, which is all the rest.
+    agent: Agent<Bench>,
+    link_delay: Duration,
+    pcap: Option<PathBuf>,
+}
+
+impl World {
+    /// Resets a model of `node`, and lets the agent start it at the address [`NODE`].
+    pub fn new(node: &Library, options: &WorldOptions) -> Result<Self> {
+        let mut network = Network::new(options.link)?;
+        let node = Node::new(node, options.link.seed, options.wave.as_deref())?;
+        if let Some(path) = &options.pcap {
+            network.start_capture(File::create(path).map_err(WorldError::file(path))?);
+        }
+        let timeline = options.timeline.as_deref().map(Timeline::create).transpose()?;
+        let bench = Bench::new(node, network, timeline, options)?;
+        let random = ChaCha20Rng::seed_from_u64(options.link.seed);
+        let mut agent = Agent::start(bench, NODE.mac, NODE.ip, random)
+            .map_err(|(error, mut bench)| bench.explain(error))?;
+        let queue_pairs = agent.sizes().queue_pairs;
+        agent.bus_mut().allow_for_timer_passes(queue_pairs);
+        Ok(Self { agent, link_delay: options.link.delay.into(), pcap: options.pcap.clone() })
+    }
+
+    /// Adds a client on an RNIC of its own, with a connection from the agent.
+    pub fn connect(&mut self, options: &ConnectOptions) -> Result<ClientId> {
+        let options = options.stretched(self.link_delay);
+        let rnic = self.network().add_client(options.rnic);
+        let applicant = Applicant::new(rnic.open(), options.credits, options.mtu)?;
+        let grant = self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;
+        match applicant.accept(grant.clone(), options.timing) {
+            Ok(client) => Ok(self.bench().add_client(client, rnic, grant, options.credits)),
+            Err(error) => {
+                self.with_agent(|agent| agent.revoke(grant.connection))?;
+                Err(error.into())
+            }
+        }
+    }
+
+    /// Closes a client, whose unfinished requests get acks with errors, and revokes its connection.
+    pub fn disconnect(&mut self, client: ClientId) -> Result<()> {
+        self.bench().clients.close(client);
+        let connection = self.grant(client).connection;
+        self.with_agent(|agent| agent.revoke(connection))
+    }
+
+    /// Has the agent load a key of 16 or 32 bytes for this client.
+    pub fn load_aes_key(&mut self, client: ClientId, key: &[u8]) -> Result<()> {
+        let connection = self.grant(client).connection;
+        self.with_agent(|agent| agent.load_aes_key(connection, key))
+    }
+
+    /// Posts a request. No time passes.
+    pub fn async_post_req(&mut self, client: ClientId, request: Request) -> RequestId {
+        self.bench().clients.post(client, request)
+    }
+
+    /// Takes this client's oldest ack, if it has one. No time passes.
+    pub fn async_ack_req(&mut self, client: ClientId) -> Option<Ack> {
+        self.bench().clients.take_ack(client)
+    }
+
+    /// Runs until this client has an ack. `None` means that it has no request outstanding.
+    pub fn poll_ack_req(&mut self, client: ClientId) -> Result<Option<Ack>> {
+        if let Some(ack) = self.async_ack_req(client) {
+            return Ok(Some(ack));
+        }
+        let mut driver = self.bench().clients.check_out(client);
+        let mut clock = WorldClock { world: self, client, outcome: Ok(()) };
+        let ack = driver.poll_ack_req(&mut clock);
+        let outcome = clock.outcome;
+        self.bench().clients.check_in(client, driver, ack);
+        outcome.map(|()| self.async_ack_req(client))
+    }
+
+    /// Runs until any client has an ack, but for at most `patience`. `None` means that this time
+    /// has passed, or that no request is [`outstanding`](Self::outstanding).
+    pub fn next_ack(&mut self, patience: Picos) -> Result<Option<(ClientId, Ack)>> {
+        let limit = self.now() + patience;
+        self.bench().run(limit, |bench| bench.clients.has_ack() || bench.clients.outstanding() == 0)?;
+        Ok(self.bench().clients.take_any_ack())
+    }
+
+    /// Lets `span` pass.
+    pub fn run_for(&mut self, span: Picos) -> Result<()> {
+        let limit = self.now() + span;
+        self.bench().run(limit, |_| false)
+    }
+
+    /// Runs until `done`, which is asked after each cycle and each skip.
+    pub fn run_until(&mut self, mut done: impl FnMut(&Self) -> bool) -> Result<()> {
+        self.bench().feed_watchdog();
+        while !done(self) {
+            self.bench().step(Picos::NEVER)?;
+        }
+        Ok(())
+    }
+
+    /// Runs until nothing more can happen. Before a measurement, it lets clients finish their ARP.
+    pub fn settle(&mut self) -> Result<()> {
+        self.bench().settle()
+    }
+
+    /// Settles, closes the clients and the traces, and checks that the node and the RNICs are idle
+    /// and that every frame is accounted for.
+    pub fn finish(mut self) -> Result<Report> {
+        let report = self.settle().and_then(|()| self.audit());
+        let closed = self.close_traces();
+        report.and_then(|report| closed.map(|()| report))
+    }
+
+    /// Completes the pcap, the waveform and the timeline. Dropping the world does so too, but
+    /// cannot report a failure.
+    pub fn close_traces(&mut self) -> Result<()> {
+        let captured = self.network().finish_capture();
+        let pcap = self.pcap.as_deref().map_or(Ok(()), |it| captured.map_err(WorldError::file(it)));
+        pcap.and(self.bench().close_traces())
+    }
+
+    /// The figures so far, without the checks of [`finish`](Self::finish).
+    pub fn report(&mut self) -> Result<Report> {
+        let counters = self.counters()?;
+        Ok(self.bench().report(counters))
+    }
+
+    /// The node's counters, by their names in `snake_case`. Reading them takes time.
+    pub fn counters(&mut self) -> Result<BTreeMap<String, u64>> {
+        self.with_agent(Agent::counters)
+    }
+
+    /// The simulated time.
+    pub fn now(&self) -> Picos {
+        self.agent.bus().now()
+    }
+
+    /// How many requests, of all clients, have been posted whose acks have not been taken.
+    pub fn outstanding(&self) -> usize {
+        self.agent.bus().clients.outstanding()
+    }
+
+    /// The payload of all WRITEs that have left the node, resends aside: a measure of progress.
+    pub fn written_bytes(&self) -> u64 {
+        self.agent.bus().monitor.borrow().written_bytes
+    }
+
+    /// What the agent told this client.
+    pub fn grant(&self, client: ClientId) -> &Grant {
+        self.agent.bus().clients.grant(client)
+    }
+
+    /// The link, for a test's hook and injected frames, and for its counters.
+    pub fn network(&mut self) -> &mut Network {
+        &mut self.bench().network
+    }
+
+    /// Lets `act` use the agent, and through it the registers. Traffic goes on meanwhile.
+    pub fn with_agent<R>(
+        &mut self,
+        act: impl FnOnce(&mut Agent<Bench>) -> Result<R, AgentError>,
+    ) -> Result<R> {
+        act(&mut self.agent).map_err(|error| self.bench().explain(error))
+    }
+
+    fn bench(&mut self) -> &mut Bench {
+        self.agent.bus_mut()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        // The traces of a failed run are the ones that are wanted most.
+        let _ = self.close_traces();
+    }
+}
+
+/// The clock of a client that waits: waiting runs the world.
+struct WorldClock<'a> {
+    world: &'a mut World,
+    client: ClientId,
+    outcome: Result<()>,
+}
+
+impl Clock for WorldClock<'_> {
+    fn now(&self) -> Duration {
+        self.world.now().into()
+    }
+
+    fn wait(&mut self, deadline: Duration) -> ControlFlow<()> {
+        let is_interrupted = |bench: &mut Bench| bench.clients.take_missed_interrupt(self.client);
+        self.outcome = self.world.bench().run(deadline.into(), is_interrupted);
+        if self.outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    }
+}

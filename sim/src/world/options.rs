@@ -1,0 +1,83 @@
+//! The choices of a simulation, and of each client in it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use dpu_host_driver::Timing;
+use dpu_host_driver::agent::Policy;
+use dpu_host_driver::transport::Mtu;
+
+use crate::network::LinkConfig;
+use crate::rnic::RnicConfig;
+
+/// The choices of a [`World`](super::World).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WorldOptions {
+    /// The link's delay and faults. Its seed also decides tokens, PSNs and the node's state before
+    /// reset.
+    pub link: LinkConfig,
+    /// Where to write a pcap of the node's port.
+    pub pcap: Option<PathBuf>,
+    /// Where to write a waveform, in the format that the node's library was built for.
+    pub wave: Option<PathBuf>,
+    /// Where to write each request's stages, as a Chrome trace.
+    pub timeline: Option<PathBuf>,
+    /// How many cycles the node may run without progress; 500,000 by default. Skipped ones do not
+    /// count.
+    pub watchdog_cycles: u64,
+    /// Whether idle time is skipped, as it is by default.
+    pub skip_idle_time: bool,
+}
+
+impl Default for WorldOptions {
+    fn default() -> Self {
+        Self {
+            link: LinkConfig::default(),
+            pcap: None,
+            wave: None,
+            timeline: None,
+            watchdog_cycles: 500_000,
+            skip_idle_time: true,
+        }
+    }
+}
+
+/// The choices of one client. Its times are for a link without delay, and the world adds to them
+/// what its own link needs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ConnectOptions {
+    /// How many requests it may have in flight; 8 by default.
+    pub credits: usize,
+    /// The path MTU; 4096 by default.
+    pub mtu: Mtu,
+    /// When the client resends and gives up. The time-out starts from 100 ms by default.
+    pub timing: Timing,
+    /// What it may call, and when the node resends and gives up.
+    pub policy: Policy,
+    /// How its RNIC behaves.
+    pub rnic: RnicConfig,
+}
+
+impl Default for ConnectOptions {
+    fn default() -> Self {
+        let mut timing = Timing::default();
+        timing.timeout = Duration::from_millis(100);
+        let (policy, rnic) = (Policy::default(), RnicConfig::default());
+        Self { credits: 8, mtu: Mtu::MAX, timing, policy, rnic }
+    }
+}
+
+impl ConnectOptions {
+    /// These options with room for a link of this delay each way.
+    pub(super) fn stretched(&self, delay: Duration) -> Self {
+        let (mut options, round_trip) = (self.clone(), 2 * delay);
+        let stretch = |time: &mut Duration, trips| *time = time.saturating_add(round_trip * trips);
+        stretch(&mut options.policy.timeout, 1);
+        stretch(&mut options.timing.first_resend, 2);
+        stretch(&mut options.timing.timeout, 64);
+        stretch(&mut options.timing.timeout_per_mib, 256);
+        options
+    }
+}

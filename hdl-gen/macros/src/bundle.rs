@@ -49,6 +49,12 @@ fn derive_struct(item: &DeriveInput) -> Result<TokenStream> {
         #[derive(Clone, Copy, ::hdl_gen::Signal)]
         #vis struct #signal #declared { #(#signal_fields),* }
 
+        // Hardware alone may use it, through its signal type.
+        const _: () = {
+            #[allow(dead_code)]
+            fn is_used #parameters (_: #name #arguments) #conditions {}
+        };
+
         impl #parameters ::hdl_gen::Bundle for #name #arguments #conditions {
             type Sig = #signal<#(<#variables as ::hdl_gen::Bundle>::Sig),*>;
             const WIDTH: usize = 0 #(+ <#types as ::hdl_gen::Bundle>::WIDTH)*;

@@ -65,6 +65,8 @@ pub struct Ipv4 {
 
 impl Ipv4 {
     pub const FORMAT: u8 = 0x45;
+    /// What the node's own packets start with.
+    pub const TIME_TO_LIVE: u8 = 64;
 }
 
 #[derive(Bundle, Clone, Copy)]

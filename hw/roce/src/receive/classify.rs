@@ -1,0 +1,165 @@
+//! Decides what each frame is, or why it is dropped.
+
+use dpu_abi::counters::Counter;
+use dpu_abi::registers::{DatagramQpSig, NetworkSig};
+use dpu_abi::wire::*;
+use hdl_gen::packet::BeatSig;
+use hdl_gen::prelude::*;
+
+use crate::Tally;
+use crate::checksum::ipv4_checksum;
+
+#[derive(Bundle, Clone, Copy)]
+pub enum FrameKind {
+    Dropped,
+    Arp,
+    Ping,
+    Datagram,
+    Acknowledge,
+    /// A First, Last or Only, which has an AETH.
+    ReadResponse,
+    ReadResponseMiddle,
+}
+
+#[derive(Bundle, Clone, Copy)]
+pub struct Verdict {
+    pub kind: FrameKind,
+    /// Where its payload ends: before the pad, the ICRC and any Ethernet padding.
+    pub end: U<13>,
+}
+
+/// Gives one verdict for each frame, three cycles after its last beat, whose head says whether its
+/// ICRC is valid. Counts the frames that it drops, and the datagrams. One beat a cycle.
+#[module]
+pub fn classifier(
+    beats: Flow<BeatSig<Bool>>,
+    network: NetworkSig,
+    datagram_qp: DatagramQpSig,
+) -> (Flow<VerdictSig>, Tally) {
+    let (index, beat) = (reg(uint(7, 0)), beats.payload);
+    index.set_when(beats.valid, beat.last.select(0, index + 1));
+    let first_beat = beat.data.sample(beats.valid & index.eq(0));
+    let (mut pipe, _) = Pipeline::from_flow(beats.filter(beat.last));
+    let frame_bytes = concat([uint(6, 0), index]).widen(17) + beat.bytes.widen(17);
+
+    let (frame_bytes, has_valid_icrc) = pipe.step((frame_bytes, beat.head));
+    let reading = read_headers(first_beat, network, datagram_qp);
+    let held = pipe.hold((reading, frame_bytes, has_valid_icrc));
+    let checksum = ipv4_checksum(&mut pipe, header_at::<Ipv4>(first_beat, Ethernet::BYTES));
+
+    let (reading, frame_bytes, has_valid_icrc) = pipe.get(held);
+    let is_cut_short =
+        frame_bytes.lt(reading.packet_end) | reading.packet_end.lt(reading.least_end);
+    let has_wrong_length =
+        is_cut_short | frame_bytes.gt(MAX_FRAME_BYTES) | reading.lengths_disagree;
+    let is_datagram = reading.kind.eq(FrameKind::Datagram);
+    let faults = [
+        (!reading.is_ours, Counter::RxNotOurs),
+        (has_wrong_length, Counter::RxLengthErrors),
+        (reading.kind.ne(FrameKind::Arp) & checksum.ne(0), Counter::RxChecksumErrors),
+        (reading.is_roce & !has_valid_icrc, Counter::RxIcrcErrors),
+        (reading.kind.eq(FrameKind::Dropped), Counter::RxUnsupported),
+        (is_datagram & !reading.is_datagram_qp, Counter::RxDatagramQpErrors),
+        (is_datagram & !reading.has_qkey, Counter::RxQkeyErrors),
+    ];
+    let end = (reading.packet_end - reading.trailer_bytes).bits(..13);
+
+    let (found, kind, end) = pipe.step((faults.map(|fault| fault.0), reading.kind, end));
+    let is_dropped = any(found);
+    let fate = wire(Counter::RxDatagrams);
+    for (&is_found, (_, counter)) in found.iter().zip(faults).rev() {
+        fate.set_when(is_found, counter);
+    }
+    let verdicts = pipe.flow(VerdictSig { kind: is_dropped.select(FrameKind::Dropped, kind), end });
+    let tally = pipe.flow(fate).filter(is_dropped | kind.eq(FrameKind::Datagram));
+    (verdicts, tally)
+}
+
+/// What a frame's headers say, before its length and checksums are known to be good.
+#[derive(Clone, Copy, Signal)]
+struct Reading {
+    is_ours: Bool,
+    is_roce: Bool,
+    kind: Enum<FrameKind>,
+    /// Where the packet ends in the frame, and where it must at least.
+    packet_end: UInt,
+    least_end: UInt,
+    trailer_bytes: UInt,
+    lengths_disagree: Bool,
+    is_datagram_qp: Bool,
+    has_qkey: Bool,
+}
+
+#[named]
+fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> Reading {
+    let RoceHeadersSig { ethernet, ip, udp, bth } = header_at::<RoceHeaders>(data, 0);
+    let (arp, icmp) =
+        (header_at::<ArpHeaders>(data, 0).arp, header_at::<IcmpHeaders>(data, 0).icmp);
+
+    let is_to_us = ethernet.destination.eq(network.mac);
+    let is_arp = all([
+        is_to_us | ethernet.destination.eq(BROADCAST_MAC),
+        ethernet.ethertype.eq(ETHERTYPE_ARP),
+        arp.format.eq(Arp::FORMAT) & arp.operation.eq(Arp::REQUEST),
+        arp.target_ip.eq(network.ip),
+    ]);
+    let is_ip = all([
+        is_to_us & ethernet.ethertype.eq(ETHERTYPE_IPV4),
+        ip.format.eq(Ipv4::FORMAT) & ip.destination.eq(network.ip),
+        !ip.more_fragments & ip.fragment_offset.eq(0),
+    ]);
+    let is_udp = ip.protocol.eq(PROTOCOL_UDP);
+    let is_echo =
+        ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
+    let is_roce = is_ip & is_udp & udp.destination_port.eq(ROCE_PORT);
+
+    // Which fields to trust follows from the type fields alone, as the rest is dropped anyway.
+    let (kind, header_bytes) =
+        (wire(FrameKind::Dropped), wire(uint(17, RoceHeaders::BYTES as u128)));
+    let (packet_end, trailer_bytes) =
+        (wire(ip.length.widen(17) + Ethernet::BYTES), wire(uint(17, 0)));
+    when(ethernet.ethertype.eq(ETHERTYPE_ARP), || {
+        kind.set(FrameKind::Arp);
+        header_bytes.set(ArpHeaders::BYTES);
+        packet_end.set(ArpHeaders::BYTES);
+    })
+    .else_when(is_udp, || {
+        trailer_bytes.set(concat([bth.pad, uint(15, 1)]));
+        let is_spoken = bth.version.eq(0) & (bth.partition | 0x8000).eq(DEFAULT_PARTITION);
+        for (opcodes, its_kind, extension) in TRANSPORT_PACKETS {
+            when(bth.opcode.is_any(opcodes), || {
+                kind.set_when(is_spoken, its_kind);
+                header_bytes.set(RoceHeaders::BYTES + extension);
+            });
+        }
+    })
+    .otherwise(|| {
+        kind.set(FrameKind::Ping);
+        header_bytes.set(IcmpHeaders::BYTES);
+    });
+
+    Reading {
+        is_ours: network.enable & (is_arp | (is_ip & is_echo) | is_roce),
+        is_roce,
+        kind,
+        packet_end,
+        least_end: header_bytes + trailer_bytes,
+        trailer_bytes,
+        lengths_disagree: is_roce
+            & ((udp.length + Ipv4::BYTES).ne(ip.length) | ip.length.bits(..2).any()),
+        is_datagram_qp: bth.destination_qp.eq(datagram_qp.number),
+        has_qkey: header_at::<Deth>(data, RoceHeaders::BYTES).qkey.eq(datagram_qp.qkey),
+    }
+}
+
+/// The packets that the engine takes: their opcodes, their kind, and their bytes after the BTH.
+const TRANSPORT_PACKETS: [(&[Opcode], FrameKind, usize); 4] = [
+    (&[Opcode::UdSendOnly], FrameKind::Datagram, Deth::BYTES),
+    (&[Opcode::Acknowledge], FrameKind::Acknowledge, Aeth::BYTES),
+    (
+        &[Opcode::ReadResponseFirst, Opcode::ReadResponseLast, Opcode::ReadResponseOnly],
+        FrameKind::ReadResponse,
+        Aeth::BYTES,
+    ),
+    (&[Opcode::ReadResponseMiddle], FrameKind::ReadResponseMiddle, 0),
+];

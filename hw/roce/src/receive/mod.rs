@@ -1,0 +1,78 @@
+//! From the port to checked, sorted packets. A frame goes no further than the buffer until its
+//! length and its ICRC have passed.
+
+mod classify;
+mod unpack;
+
+use dpu_abi::counters::Counter;
+use dpu_abi::engine::DatagramSig;
+use dpu_abi::registers::{DatagramQpSig, NetworkSig};
+use dpu_abi::sizes::Sizes;
+use dpu_abi::wire::MAX_FRAME_BYTES;
+use hdl_gen::packet::{BEAT_BYTES, Packets};
+use hdl_gen::prelude::*;
+
+pub use self::unpack::{ResponseKind, ResponseSig};
+use crate::Tally;
+use crate::icrc::check_icrc;
+
+/// The beats of the longest frame, and one more by which a longer one is known.
+const MAX_FRAME_BEATS: usize = MAX_FRAME_BYTES.div_ceil(BEAT_BYTES) + 1;
+/// The room that a buffer must have for a frame to be let in: its own, and that of the beats that
+/// are still on their way to the buffer.
+pub const FRAME_SLACK: usize = MAX_FRAME_BEATS + 16;
+
+#[derive(Interface)]
+pub struct Received {
+    /// ARP requests and, with a true head, pings: whole frames without their padding.
+    pub questions: Packets<Bool>,
+    pub datagrams: Packets<DatagramSig>,
+    pub responses: Stream<ResponseSig>,
+    /// One packet for each response that is a READ's.
+    pub response_payloads: Packets<()>,
+    pub tallies: [Tally; 2],
+}
+
+/// Takes a beat every cycle. A payload starts to leave about 20 cycles after its frame has ended.
+#[module]
+pub fn receiver(
+    sizes: &Sizes,
+    rx: Packets<()>,
+    network: NetworkSig,
+    datagram_qp: DatagramQpSig,
+) -> Received {
+    let depth = sizes.receive_beats as usize;
+    let has_room = wire_like(bool::zeros());
+    let (admitted, overflowed) = admit(rx, has_room, Counter::RxOverflows);
+    let checked = check_icrc(clip(admitted).stage()).into_flow();
+    let (verdicts, classified) = classify::classifier(checked, network, datagram_qp);
+    let (beats, room) = checked.map(|beat| beat.with_head(())).queue_with_slack(depth, FRAME_SLACK);
+    has_room.set(room);
+
+    // A frame has at least one beat, so there are never more verdicts than the buffer has beats.
+    let frames = beats.with_heads(verdicts.queue(depth));
+    let (questions, datagrams, responses, response_payloads) = unpack::unpacker(frames);
+    let tallies = [overflowed, classified];
+    Received { questions, datagrams, responses, response_payloads, tallies }
+}
+
+/// Drops, and counts as `dropped`, each frame that starts while there is no room.
+#[named]
+pub fn admit<H: Signal>(
+    frames: Packets<H>,
+    has_room: Bool,
+    dropped: Counter,
+) -> (Packets<H>, Tally) {
+    let is_admitted = frames.at_first_beat(has_room);
+    let tally = Flow::new(frames.fire() & frames.payload.last & !is_admitted, dropped.constant());
+    (frames.filter(is_admitted), tally)
+}
+
+/// Takes the middle out of an overlong frame, so that it fits the buffer and is still too long.
+#[named]
+fn clip(frames: Packets<()>) -> Packets<()> {
+    let (passed, last) = (reg(uint(index_width(MAX_FRAME_BEATS), 0)), frames.payload.last);
+    let clipped = frames.filter(last | passed.ne(MAX_FRAME_BEATS - 1));
+    passed.set_when(clipped.fire(), last.select(0, passed + 1));
+    clipped
+}

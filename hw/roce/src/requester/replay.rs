@@ -1,0 +1,197 @@
+//! The replay store: work waits here, in linked pages, from its posting until it is acknowledged.
+
+use dpu_abi::engine::{Retired, RetiredSig, TagSig, Verb, WorkSig};
+use dpu_abi::sizes::{PAGE_BYTES, Sizes, pages_for};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::prelude::*;
+
+use super::{IN_FLIGHT, Page, PostSig, RetirementSig, SendSig};
+
+/// The bits that number a beat within its page.
+const BEAT_BITS: usize = index_width(PAGE_BYTES / BEAT_BYTES);
+/// The beats that may wait for the port before the tracker holds its sends back. With few, QPs take
+/// turns by packet, and little is on its way when one of them goes back.
+const BACKLOG_BEATS: usize = 48;
+
+/// What the headers of a request packet need of its [`Work`](dpu_abi::engine::Work).
+#[derive(Bundle, Clone, Copy)]
+pub struct Request {
+    pub verb: Verb,
+    pub address: u64,
+    pub rkey: u32,
+    pub length: u16,
+    pub immediate: u32,
+    pub wants_ack: bool,
+}
+
+#[derive(Interface)]
+pub struct Store {
+    pub posts: Stream<PostSig>,
+    /// The entry and tag of each READ, as it is stored.
+    pub reads: Flow<(UInt, TagSig)>,
+    /// One of each for every send.
+    pub requests: Stream<(SendSig, RequestSig)>,
+    pub payloads: Packets<()>,
+    pub retired: Stream<RetiredSig>,
+    pub can_send: Bool,
+    pub can_retire: Bool,
+}
+
+#[derive(Clone, Copy, Interface)]
+struct Memories {
+    data: Ram<[u8; BEAT_BYTES]>,
+    next_page: Ram<Page>,
+    requests: Ram<Request>,
+    owners: Ram<Retired>,
+}
+
+/// Stores and fetches one beat a cycle each, and frees one page a cycle. Work is posted 3 cycles
+/// after its last beat; a payload starts 8 cycles after its send.
+#[module]
+pub fn replay_store(
+    sizes: &Sizes,
+    work: Packets<WorkSig>,
+    sends: Flow<SendSig>,
+    retirements: Flow<RetirementSig>,
+) -> Store {
+    let pages = sizes.replay_pages as usize;
+    let ram = Memories {
+        data: Ram::new(pages << BEAT_BITS),
+        next_page: Ram::new(pages),
+        requests: Ram::new(pages),
+        owners: Ram::new(pages),
+    };
+    let freed = Flow::feedback::<Page>();
+    let free_pages = priority([freed.queue(pages), unused_pages(pages)]).skid();
+    let (posts, reads) = store(ram, work.cut(), free_pages);
+
+    let (orders, has_room) = sends.queue_with_slack(32, IN_FLIGHT);
+    let (requests, payloads, fetched) = fetch(ram, orders);
+    let backlog = reg(uint(12, 0));
+    let added = sends.valid.select(sends.payload.beats.widen(12), 0);
+    backlog.set((backlog + added).decrement_if(fetched.valid & fetched.payload.is_whole));
+    let can_send = (has_room & backlog.lt(BACKLOG_BEATS)).delayed();
+
+    // An ACK can overtake a resend. Pages stay until every send ordered before then has read them,
+    // or that frame could carry another connection's data.
+    let (ordered, completed) = (reg(0_u16), reg(0_u16));
+    ordered.set_when(sends.valid, ordered + 1);
+    completed.set_when(fetched.valid & fetched.payload.last, completed + 1);
+    let stamped = retirements.map(|retirement| (retirement, ordered));
+    let (waiting, can_retire) = stamped.queue_with_slack(64, IN_FLIGHT);
+    let (retirement, stamp) = waiting.payload;
+    let is_unread = (completed - stamp).lt(u16::MAX - 255);
+    let retired = release(ram, waiting.pass_when(is_unread).with(retirement).cut(), freed);
+
+    Store { posts, reads, requests, payloads, retired, can_send, can_retire }
+}
+
+/// Every page once, so that the free list needs no filling after reset.
+#[named]
+fn unused_pages(pages: usize) -> Stream<UInt> {
+    let count = reg(uint(index_width(pages) + 1, 0));
+    let unused = Stream::new(!count.top_bit(), count.resize(Page::WIDTH));
+    count.set_when(unused.fire(), count + 1);
+    unused
+}
+
+#[named]
+fn store(
+    ram: Memories,
+    work: Packets<WorkSig>,
+    free_pages: Stream<UInt>,
+) -> (Stream<PostSig>, Flow<(UInt, TagSig)>) {
+    let (is_first, in_page) = (work.is_first(), work.beat_index(BEAT_BITS));
+    let (needs_page, has_room) = (in_page.eq(0), wire_like(is_first));
+    let (taken, beat) = work.accept_when(has_room & (free_pages.valid | !needs_page));
+    let (opens_page, new_page) = free_pages.accept_when(taken & needs_page);
+    let (page, entry) = (new_page.sample(opens_page), new_page.sample(taken & is_first));
+    ram.next_page.write(opens_page & !is_first, ram.next_page.wrap(page), new_page);
+
+    let stored = Flow::new(taken, (beat, in_page)).stage();
+    let (beat, in_page) = stored.payload;
+    ram.data.write(stored.valid, ram.data.wrap(concat([in_page, page])), beat.data);
+
+    let WorkSig { qp, verb, address, rkey, length, immediate, wants_ack, tag } = beat.head;
+    let (is_whole, is_read) = (stored.valid & beat.last, verb.eq(Verb::Read));
+    let request = RequestSig { verb, address, rkey, length, immediate, wants_ack };
+    ram.requests.write(is_whole, ram.requests.wrap(entry), request);
+    let owner = RetiredSig { qp, is_read, length, failed: false.constant(), tag };
+    ram.owners.write(is_whole, ram.owners.wrap(entry), owner);
+
+    let whole = Flow::new(is_whole, PostSig { entry, qp, is_read, length });
+    let (posts, room) = whole.queue_with_slack(16, 3);
+    has_room.set(room);
+    (posts, Flow::new(is_whole & is_read, (entry, tag)))
+}
+
+/// A beat as it is read from the store.
+#[derive(Clone, Copy, Signal)]
+struct Fetched {
+    is_whole: Bool,
+    last: Bool,
+}
+
+#[named]
+fn fetch(
+    ram: Memories,
+    sends: Stream<SendSig>,
+) -> (Stream<(SendSig, RequestSig)>, Packets<()>, Flow<Fetched>) {
+    let look_up = |go: Bool, send: SendSig| {
+        (send.sample(go), ram.requests.read(go, ram.requests.wrap(send.entry)))
+    };
+    let (requests, jobs) = sends.stage_with(look_up).stage().skid().fork();
+    let extent = |(send, request): (SendSig, RequestSig)| {
+        let length = request.verb.eq(Verb::Read).select(0, request.length);
+        let final_byte = length.decrement_if(length.any());
+        let tail_bytes = length.any().select(final_byte.bits(..6).widen(7) + 1, 0);
+        (send.entry, final_byte.bits(6..12), tail_bytes)
+    };
+    let jobs = jobs.map(extent).queue(4);
+
+    let ((entry, final_beat, tail_bytes), index) = (jobs.payload, reg(uint(6, 0)));
+    let (last, later_page) = (index.eq(final_beat), reg_like(entry));
+    let (page, in_page) =
+        (index.bits(BEAT_BITS..).any().select(later_page, entry), index.bits(..BEAT_BITS));
+    let bytes = last.select(tail_bytes, BEAT_BYTES);
+    let reads = Stream::new(jobs.valid, (concat([in_page, page]), bytes, last));
+    jobs.ready.set(reads.ready & last);
+    index.set_when(reads.fire(), last.select(0, index + 1));
+    let next_page = ram.next_page.read(reads.fire() & in_page.eq(0), ram.next_page.wrap(page));
+    later_page.set_when(reads.fire() & in_page.all(), next_page);
+
+    let fetched = reads.tap().map(|_| Fetched { is_whole: bytes.top_bit(), last }).stage();
+    let payloads = reads.stage_with(|go, (address, bytes, last)| {
+        let (bytes, last) = (bytes, last).sample(go);
+        BeatSig { head: (), data: ram.data.read(go, ram.data.wrap(address)), bytes, last }
+    });
+    (requests, payloads.stage().skid(), fetched)
+}
+
+/// Walks each entry's pages into `freed`, and reports the entry with the last of them.
+#[named]
+fn release(
+    ram: Memories,
+    retirements: Stream<RetirementSig>,
+    freed: Flow<UInt>,
+) -> Stream<RetiredSig> {
+    let owned = retirements.stage_with(|go, RetirementSig { entry, failed }| {
+        let owner = ram.owners.read(go, ram.owners.wrap(entry));
+        (entry.sample(go), RetiredSig { failed: failed.sample(go), ..owner })
+    });
+    let count_pages = |(entry, owner): (UInt, RetiredSig)| {
+        (entry, owner.is_read.select(1, pages_for(owner.length).bits(..5)), owner)
+    };
+    let chains = owned.stage().map(count_pages).stage();
+
+    let ((entry, pages, owner), count) = (chains.payload, reg(uint(5, 1)));
+    let (is_last, page) = (count.eq(pages), wire_like(entry));
+    let retired = Stream::new(chains.valid & is_last, owner);
+    chains.ready.set(retired.fire());
+    let frees_page = chains.valid & (retired.ready | !is_last);
+    let next_page = ram.next_page.read(frees_page, ram.next_page.wrap(page));
+    page.set(count.eq(1).select(entry, next_page));
+    count.set_when(frees_page, is_last.select(1, count + 1));
+    freed.set(Flow::new(frees_page, page));
+    retired.cut()
+}

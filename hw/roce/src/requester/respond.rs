@@ -1,0 +1,191 @@
+//! What an ACK, a NAK or a READ response does to its QP, in three stages of the tracker.
+
+use dpu_abi::counters::Counter;
+use dpu_abi::registers::QpState;
+use dpu_abi::sizes::{Mtu, TICK_CYCLES};
+use dpu_abi::wire::Aeth;
+use hdl_gen::prelude::*;
+
+use super::queue_pair::{PendingReadSig, QueuePairSig, Update};
+use crate::receive::{ResponseKind, ResponseSig};
+
+/// The RNR retry limit that means "for ever".
+const UNLIMITED: u8 = 7;
+
+/// Where a response falls among its QP's PSNs, each counted from the oldest incomplete one.
+#[derive(Clone, Copy, Signal)]
+pub struct Distances {
+    is_for_qp: Bool,
+    /// The peer has executed every request before this PSN.
+    executed_psn: UInt,
+    executed: UInt,
+    unsent: UInt,
+    read: UInt,
+    /// The PSN after the response's own.
+    following_psn: UInt,
+    rnr_ticks: UInt,
+}
+
+#[named]
+pub fn measure(qp: QueuePairSig, response: ResponseSig) -> Distances {
+    let executed_psn = response.psn.increment_if(response.kind.eq(ResponseKind::Ack));
+    let rnr_waits = Rom::new((0..32).map(rnr_wait_ticks));
+    Distances {
+        is_for_qp: all([
+            qp.state.eq(QpState::Ready),
+            qp.number.eq(response.qp_number),
+            qp.peer_ip.eq(response.source_ip),
+        ]),
+        executed_psn,
+        executed: executed_psn - qp.oldest_psn,
+        unsent: qp.unsent_psn - qp.oldest_psn,
+        read: qp.reads.current.psn - qp.oldest_psn,
+        following_psn: response.psn + 1,
+        rnr_ticks: rnr_waits.at(response.code),
+    }
+}
+
+/// The least wait for an RNR timer code. The codes step by halves of a doubling, and 0 is the top.
+fn rnr_wait_ticks(code: u32) -> U<20> {
+    let tens_of_microseconds: u128 = match code {
+        0 => 1 << 16,
+        1 => 1,
+        _ if code.is_multiple_of(2) => 1 << (code / 2),
+        _ => 3 << (code / 2 - 1),
+    };
+    // One tick more, as the wait may start at the very end of one.
+    U::new((tens_of_microseconds * 2500).div_ceil(TICK_CYCLES as u128) + 1)
+}
+
+/// What a response means.
+#[derive(Clone, Copy, Signal)]
+pub struct Judgement {
+    is_for_qp: Bool,
+    /// It names a PSN that is on the wire.
+    is_timely: Bool,
+    /// It is the READ data that comes next, and of the right size.
+    pub is_accepted: Bool,
+    pub ends_read: Bool,
+    /// It lies past a READ whose data has not all arrived, so that data was lost.
+    passes_read: Bool,
+    /// Whether it completes a PSN before its own, or if it is an ACK its own.
+    completes_earlier: Bool,
+    oldest_psn: UInt,
+    following_psn: UInt,
+    /// Nothing was sent after it.
+    is_latest: Bool,
+    rnr_deadline: UInt,
+}
+
+#[named]
+pub fn judge(qp: QueuePairSig, response: ResponseSig, at: Distances, now: UInt) -> Judgement {
+    let is_ack = response.kind.eq(ResponseKind::Ack);
+    let is_timely =
+        is_ack.select(at.executed.any() & at.executed.le(at.unsent), at.executed.lt(at.unsent));
+    let passes_read = qp.reads.any & at.executed.gt(at.read);
+    let (lacking, mtu) = (qp.reads.current.bytes, Mtu::bytes_of(qp.policy.mtu));
+    let ends_read = lacking.le(mtu);
+    // A resumed READ may or may not start with a First, so only the opcode of its end is checked.
+    let fits = ends_read.select(
+        response.is_last & response.length.eq(lacking),
+        !response.is_last & response.length.eq(mtu),
+    );
+    let is_next_data =
+        response.kind.eq(ResponseKind::ReadData) & qp.reads.any & at.executed.eq(at.read);
+    Judgement {
+        is_for_qp: at.is_for_qp,
+        is_timely,
+        is_accepted: at.is_for_qp & is_timely & is_next_data & fits,
+        ends_read,
+        passes_read,
+        completes_earlier: passes_read.select(at.read.any(), at.executed.any()),
+        oldest_psn: passes_read.select(qp.reads.current.psn, at.executed_psn),
+        following_psn: at.following_psn,
+        is_latest: at.following_psn.eq(qp.unsent_psn),
+        rnr_deadline: now + at.rnr_ticks.widen(32),
+    }
+}
+
+/// What a response did, for those who keep count.
+#[derive(Clone, Copy, Signal)]
+pub struct Outcome {
+    pub fate: Enum<Counter>,
+    /// An entry may have become ready to retire.
+    pub completes_work: Bool,
+    pub obeys_sequence_nak: Bool,
+    pub obeys_rnr_nak: Bool,
+}
+
+/// Applies a response. `deadline` is when the timer would run out if it started now.
+#[named]
+pub fn apply(
+    qp: Update,
+    response: ResponseSig,
+    judged: Judgement,
+    following_read: PendingReadSig,
+    deadline: UInt,
+) -> Outcome {
+    let Update { old, new } = qp;
+    let is = |kind: ResponseKind| response.kind.eq(kind);
+    let is_misfit = is(ResponseKind::Meaningless)
+        | (is(ResponseKind::ReadData) & !judged.is_accepted & !judged.passes_read);
+    let counts = judged.is_for_qp & judged.is_timely & !is_misfit;
+    let progresses = counts & (judged.is_accepted | judged.completes_earlier);
+
+    when(progresses, || {
+        new.oldest_psn.set(judged.is_accepted.select(judged.following_psn, judged.oldest_psn));
+        new.recovery.is_stuck.set(false);
+        new.recovery.retries.set(0);
+        new.recovery.rnr_retries.set(0);
+        when(!old.recovery.is_waiting, || {
+            let is_positive = judged.is_accepted | (is(ResponseKind::Ack) & !judged.passes_read);
+            new.timer.time.set(deadline);
+            new.timer.armed.set(!(is_positive & judged.is_latest));
+        });
+    });
+    when(judged.is_accepted, || {
+        new.reads.current.psn.set(judged.following_psn);
+        new.reads.current.bytes.set(old.reads.current.bytes - response.length);
+        new.reads.received.set(old.reads.received + response.length);
+        when(judged.ends_read, || qp.end_read(following_read));
+    });
+
+    // A peer acknowledges a repeated WRITE with its latest PSN, which may lie past READs that it
+    // is yet to answer again. So among repeats, an ACK is no sign of lost data.
+    let shows_gap = is(ResponseKind::SequenceNak)
+        | (judged.passes_read & is(ResponseKind::ReadData))
+        | (judged.passes_read & is(ResponseKind::Ack) & !old.recovery.is_repeating);
+    let may_react = counts & !old.recovery.is_waiting;
+    let is_new_gap = may_react & shows_gap & (judged.completes_earlier | !old.recovery.is_stuck);
+    when(is_new_gap, || qp.go_back());
+
+    let obeys_rnr_nak = may_react & is(ResponseKind::ReceiverNotReady);
+    when(obeys_rnr_nak, || wait_for_receiver(qp, judged));
+    when(counts & is(ResponseKind::FatalNak), || {
+        qp.stop(QpState::PeerError);
+        new.state.set_when(response.code.eq(Aeth::NAK_INVALID_REQUEST), QpState::InvalidRequest);
+        new.state.set_when(response.code.eq(Aeth::NAK_ACCESS), QpState::AccessDenied);
+    });
+
+    let used = (is(ResponseKind::ReadData) & judged.passes_read)
+        .select(Counter::RxOutOfOrder, Counter::RxResponses);
+    let timely = is_misfit.select(Counter::RxBadResponses, used);
+    let ours = judged.is_timely.select(timely, Counter::RxStale);
+    Outcome {
+        fate: judged.is_for_qp.select(ours, Counter::RxQpErrors),
+        completes_work: progresses & (judged.completes_earlier | judged.ends_read),
+        obeys_sequence_nak: is_new_gap & is(ResponseKind::SequenceNak),
+        obeys_rnr_nak,
+    }
+}
+
+#[named]
+fn wait_for_receiver(qp: Update, judged: Judgement) {
+    let (limit, recovery) = (qp.old.policy.rnr_retry_limit, qp.new.recovery);
+    let retries = judged.completes_earlier.select(0, qp.old.recovery.rnr_retries);
+    recovery.is_waiting.set(true);
+    recovery.retries.set(0);
+    recovery.rnr_retries.set(retries + 1);
+    qp.arm_timer(judged.rnr_deadline);
+    when(retries.eq(limit) & limit.ne(UNLIMITED), || qp.stop(QpState::RnrRetriesExceeded));
+}

@@ -34,6 +34,7 @@ pub struct Design {
     pub(crate) top: String,
     pub(crate) files: Vec<SourceFile>,
     pub(crate) ports: Vec<Port>,
+    pub(crate) domains: Vec<String>,
 }
 
 impl Design {
@@ -74,5 +75,10 @@ impl Design {
     /// The ports of the top module, clocks and resets included.
     pub fn ports(&self) -> &[Port] {
         &self.ports
+    }
+
+    /// The names of the clock domains. The first, `main`, is that of `clk` and `rst`.
+    pub fn clock_domains(&self) -> &[String] {
+        &self.domains
     }
 }

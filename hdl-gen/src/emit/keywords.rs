@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 /// IEEE 1800-2017, annex B; then the built-in classes, and Icarus's own types.
 const SYSTEM_VERILOG: &str = "
@@ -44,11 +44,19 @@ const CPP: &str = "
     type_info uint8_t uint16_t uint32_t vector
     sc_clock sc_in sc_inout sc_out sc_signal sensitive sensitive_neg sensitive_pos";
 
+/// A language whose words Verilator cannot take as names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    SystemVerilog,
+    Cpp,
+}
+
 /// The language that reserves `word`, if one does.
-pub fn reserved_by(word: &str) -> Option<&'static str> {
-    static LANGUAGES: LazyLock<[(&str, FxHashSet<&str>); 2]> = LazyLock::new(|| {
-        [("SystemVerilog", SYSTEM_VERILOG), ("C++", CPP)]
-            .map(|(language, words)| (language, words.split_whitespace().collect()))
+pub fn reserved_by(word: &str) -> Option<Language> {
+    static WORDS: LazyLock<FxHashMap<&str, Language>> = LazyLock::new(|| {
+        let cpp = CPP.split_whitespace().map(|word| (word, Language::Cpp));
+        let verilog = SYSTEM_VERILOG.split_whitespace().map(|word| (word, Language::SystemVerilog));
+        cpp.chain(verilog).collect()
     });
-    LANGUAGES.iter().find(|(_, words)| words.contains(word)).map(|&(language, _)| language)
+    WORDS.get(word).copied()
 }

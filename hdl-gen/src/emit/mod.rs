@@ -67,6 +67,7 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
         top: names[definition_of[TOP]].clone(),
         files: files.collect(),
         ports: top_ports(graph, &clocking[TOP]),
+        domains: graph.domains.clone(),
     })
 }
 

@@ -2,19 +2,19 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::keywords::reserved_by;
+use super::keywords::{Language, reserved_by};
 use crate::error::{Error, ErrorKind, Site};
 
 /// Refuses a name that the outside would see, unless every tool takes it as it is.
 pub fn check_external(what: &str, name: &str, site: Site) -> Result<(), Error> {
-    let problem = if let Some(language) = reserved_by(name) {
-        format!("it is reserved in {language}")
-    } else if !name.starts_with(|first: char| first.is_ascii_alphabetic())
-        || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
-    {
-        "use ASCII letters, digits and `_`, and start with a letter".to_owned()
-    } else {
-        return Ok(());
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    let problem = match reserved_by(name) {
+        Some(Language::SystemVerilog) => "it is reserved in SystemVerilog",
+        // Only ports keep their bare names in Verilator's C++.
+        Some(Language::Cpp) if what == "port" => "it is reserved in C++",
+        _ if !is_plain => "use ASCII letters, digits and `_`, and start with a letter",
+        _ => return Ok(()),
     };
     Err(Error::new(ErrorKind::Name, site, format!("`{name}` cannot name a {what}: {problem}")))
 }

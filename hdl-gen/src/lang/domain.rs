@@ -34,6 +34,11 @@ impl ClockDomain {
         build(|graph| Self(graph.domain))
     }
 
+    /// Its place in [`Design::clock_domains`](crate::Design::clock_domains).
+    pub fn index(self) -> usize {
+        self.0
+    }
+
     /// Describes `body` in this domain. Modules called in it have this domain as `clk` and `rst`.
     #[track_caller]
     pub fn run<R>(self, body: impl FnOnce() -> R) -> R {

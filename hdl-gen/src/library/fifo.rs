@@ -5,7 +5,7 @@ use crate::ir::graph::Storage;
 use crate::lang::memory::storage_for;
 use crate::prelude::*;
 
-/// A FIFO, and whether `slack` more payloads would fit in it.
+/// A FIFO, and whether more than `slack` payloads would fit in it.
 #[track_caller]
 pub fn fifo<T: Signal>(push: Stream<T>, depth: usize, slack: usize) -> (Stream<T>, Bool) {
     if depth < 2 || !depth.is_power_of_two() || slack >= depth {
@@ -37,8 +37,8 @@ fn queue(push: Stream<UInt>, depth: usize, slack: usize) -> (Stream<UInt>, Bool)
         occupied.set(pushed | level.ne(1));
     });
 
-    // One payload may have arrived since the level that this was computed from.
-    let has_room = level.lt(depth - slack).delayed();
+    // Room for the slack, and for work that starts in this very cycle.
+    let has_room = pushed.select(level.lt(depth - slack - 1), level.lt(depth - slack)).delayed();
     let read = oldest.stage_with(|go, address| words.read(go, address));
     let is_slow_to_read = storage_for(word.width(), depth) != Storage::Distributed;
     let pop = if is_slow_to_read { read.stage() } else { read };

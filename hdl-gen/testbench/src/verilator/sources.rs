@@ -26,6 +26,18 @@ pub struct Port {
     pub is_input: bool,
 }
 
+impl From<&hdl_gen::Design> for Sources {
+    fn from(design: &hdl_gen::Design) -> Self {
+        let files = design.files().iter().map(|file| (file.name.clone(), file.text.clone()));
+        let ports = design.ports().iter().map(|port| Port {
+            name: port.name.clone(),
+            width: port.width,
+            is_input: port.is_input,
+        });
+        Self { top: design.top().to_owned(), files: files.collect(), ports: ports.collect() }
+    }
+}
+
 impl Sources {
     /// Writes the files under `folder`, and returns the arguments with which Verilator, run
     /// there, reads them. No name can pass for an option, and `folder` may hold spaces.

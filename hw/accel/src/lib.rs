@@ -1,1 +1,3 @@
-//! The built-in accelerators (internal).
+//! The cores of the built-in accelerators. This crate is internal.
+
+pub mod aes;

@@ -1,0 +1,82 @@
+//! Fetches every request's input, a chunk at a time and by turns.
+
+use dpu_abi::hverb::{ClaimSig, Handle, Verdict};
+use dpu_abi::sizes::{PAGE_BYTES, Sizes};
+use hdl_gen::prelude::*;
+
+/// The most input that one READ fetches.
+const CHUNK_BYTES: usize = 16 * 1024;
+/// The claims that may await their verdicts.
+const CLAIMS_IN_FLIGHT: usize = 32;
+
+/// The part of a request's input that has not been claimed.
+#[derive(Bundle, Clone, Copy)]
+pub struct Job {
+    pub handle: Handle,
+    pub offset: u32,
+    pub remaining: u32,
+}
+
+impl JobSig {
+    /// The job of a failed request: one empty READ at the end, whose segment will finish it.
+    pub fn skipped(self) -> Self {
+        Self { offset: self.offset + self.remaining, remaining: self.remaining.zeroed(), ..self }
+    }
+
+    fn after_chunk(self) -> Self {
+        Self { offset: self.offset + CHUNK_BYTES, remaining: self.remaining - CHUNK_BYTES, ..self }
+    }
+}
+
+/// Claims each job's chunks until the last is granted. A new job gets its first try in two cycles,
+/// and at most a claim a cycle leaves.
+///
+/// A job that is not done goes to the back of a ring. The ring has room for every slot, so a verdict
+/// never waits, and a connection that is busy costs the others no more than its turns.
+#[module]
+pub fn adapter_claims(
+    sizes: &Sizes,
+    jobs: Stream<JobSig>,
+    verdicts: Stream<Enum<Verdict>>,
+) -> Stream<ClaimSig> {
+    let (unfinished, requeue) = Stream::feedback::<Job>();
+    let ring = unfinished.queue(sizes.slots as usize);
+    // Room comes free at a steady beat, and goes to whoever asks next. If the ring turned at a
+    // steady beat too, that could be the same job every time.
+    let retries = ring.pass_when(coin_toss());
+    let turns = round_robin([jobs, retries]);
+    let sized = turns.map(|job| (job, job.remaining.le(CHUNK_BYTES))).stage();
+    let (asking, remembered) = sized.fork();
+
+    let answered = remembered.queue(CLAIMS_IN_FLIGHT).join(verdicts);
+    let ((job, is_last), verdict) = answered.payload;
+    assert(!answered.valid | verdict.ne(Verdict::Refused), "the NoC refused the adapter's claim");
+    let is_busy = verdict.eq(Verdict::Busy);
+    let next = wire(job.after_chunk());
+    next.set_when(verdict.eq(Verdict::Doomed), job.skipped());
+    next.set_when(is_busy, job);
+    requeue.connect(answered.with(next).filter(is_busy | !is_last).stage());
+
+    asking.map(|(job, is_last)| claim(job, is_last)).cut()
+}
+
+#[named]
+fn claim(job: JobSig, is_last: Bool) -> ClaimSig {
+    let read_length = is_last.select(job.remaining.bits(..16), CHUNK_BYTES);
+    ClaimSig {
+        handle: job.handle,
+        read: true.constant(),
+        read_offset: job.offset,
+        read_length,
+        write_pages: read_length.div_ceil(PAGE_BYTES).widen(16),
+        finish: is_last,
+    }
+}
+
+/// Holds in half of all cycles, in a pattern that repeats only after 32,767: x¹⁵ + x¹⁴ + 1.
+#[named]
+fn coin_toss() -> Bool {
+    let lfsr = reg(uint(15, 0x4a6b));
+    lfsr.set(concat([(lfsr.bit(14) ^ lfsr.bit(13)).pack(), lfsr.bits(..14)]));
+    lfsr.bit(0)
+}

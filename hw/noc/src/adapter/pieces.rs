@@ -1,0 +1,63 @@
+//! The data path: segments become a core's pieces, and its results become WRITEs.
+
+use dpu_abi::hverb::{PieceSig, SegmentSig, Write, WriteSig};
+use dpu_abi::raap::Status;
+use dpu_abi::sizes::Sizes;
+use hdl_gen::packet::Packets;
+use hdl_gen::prelude::*;
+
+use super::intake::SlotContext;
+
+/// The pieces that may be inside the core.
+const PIECES_IN_FLIGHT: usize = 64;
+
+/// Gives each segment its request's context, and a label: the head of the WRITE that will carry its
+/// result. Latency 2, full rate.
+#[module]
+pub fn adapter_pieces(
+    sizes: &Sizes,
+    segments: Packets<SegmentSig>,
+    contexts: Flow<SlotContext>,
+) -> (Packets<PieceSig<UInt>>, Stream<WriteSig>) {
+    let by_slot = Ram::like(contexts.payload.context, sizes.slots as usize);
+    by_slot.write(contexts.valid, by_slot.wrap(contexts.payload.slot), contexts.payload.context);
+
+    let (mut pipe, beat) = Pipeline::new(segments);
+    let context = by_slot.read(pipe.fire(), by_slot.wrap(beat.head.handle.slot));
+    let beat = pipe.step(beat);
+    let end = beat.head.offset + beat.head.length.widen(32);
+    let (beat, context, end) = pipe.step((beat, context, end));
+    let (to_core, to_label) = pipe.finish(beat).fork();
+
+    let segment = beat.head;
+    let status = wire(Status::Ok);
+    status.set_when(!context.is_well_formed, Status::BadArguments);
+    status.set_when(segment.failed, Status::ConnectionFailed);
+    let label = WriteSig {
+        handle: segment.handle,
+        offset: segment.offset,
+        status,
+        finish: segment.ends_read & end.eq(context.input_length),
+        more: !segment.ends_read,
+        ..Write::zeros()
+    };
+    let is_first = to_label.is_first();
+    let labels = to_label.filter(is_first).with(label).queue(PIECES_IN_FLIGHT);
+
+    let (connection, arguments) = (context.connection, context.arguments);
+    let pieces = to_core.map_head(|_| PieceSig { connection, offset: segment.offset, arguments });
+    (pieces, labels)
+}
+
+/// Gives each result its label. A failure in the label outranks the core's. Latency 0, full rate.
+#[module]
+pub fn adapter_writes(
+    results: Packets<Enum<Status>>,
+    labels: Stream<WriteSig>,
+) -> Packets<WriteSig> {
+    let core_status = results.payload.head;
+    results.with_heads(labels).map_head(|label| {
+        let status = label.status.eq(Status::Ok).select(core_status, label.status);
+        WriteSig { status, ..label }
+    })
+}

@@ -1,1 +1,17 @@
-//! The DPU-Direct node: configuration, request gate and top level (internal).
+//! The DPU-Direct node: its configuration, request gate and top level. This crate is internal.
+//!
+//! A [`NodeBuilder`] takes a [`Config`] and some [`Accelerator`]s, and builds a [`Node`].
+
+mod accelerator;
+mod builtin;
+mod config;
+mod control;
+pub mod gate;
+mod manual;
+mod node;
+mod port;
+mod top;
+
+pub use accelerator::Accelerator;
+pub use config::{Config, ConfigError};
+pub use node::{BuildError, Node, NodeBuilder};

@@ -1,0 +1,52 @@
+//! How a core joins a node.
+
+use dpu_abi::hverb::{HverbIn, HverbOut};
+use dpu_abi::sizes::Sizes;
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::{CsrBusSig, Description};
+
+/// A core that clients can call. It gets a port of the NoC and a window of registers.
+///
+/// ```
+/// use dpu_abi::hverb::{HverbIn, HverbOut};
+/// use dpu_abi::{raap::Status, sizes::Sizes};
+/// use dpu_hw::{Accelerator, Config, NodeBuilder};
+/// use hdl_gen::{packet::BeatSig, prelude::*, regmap::CsrBusSig};
+///
+/// /// Inverts every bit of its input.
+/// struct Invert;
+///
+/// impl Accelerator for Invert {
+///     fn name(&self) -> &str {
+///         "invert"
+///     }
+///
+///     fn build(&self, sizes: &Sizes, hverb: HverbIn, _: CsrBusSig) -> (HverbOut, UInt) {
+///         let verbs = dpu_noc::interleaved::<()>(sizes, hverb, |pieces| {
+///             let inverted = pieces.map(|beat| BeatSig { data: !beat.data, ..beat });
+///             inverted.map_head(|_| Status::Ok.constant()).stage()
+///         });
+///         (verbs, uint(32, 0))
+///     }
+/// }
+///
+/// let node = NodeBuilder::with_builtin(Config::default()).accelerator(Invert).build()?;
+/// assert_eq!(node.accelerator_names(), ["aes", "invert"]);
+/// # Ok::<(), dpu_hw::BuildError>(())
+/// ```
+pub trait Accelerator {
+    /// What clients call it, and its instance in the top module: at most 31 lower-case letters,
+    /// digits and underscores, starting with a letter.
+    fn name(&self) -> &str;
+
+    /// Its registers, for the manual and the header file. Offsets count from its window.
+    fn registers(&self) -> Vec<Description> {
+        Vec::new()
+    }
+
+    /// Describes its hardware, and gives its verbs and its 32 bits of read data.
+    ///
+    /// `csr` carries only the accesses to its window, with addresses that count from there. Read
+    /// data must be valid four cycles after a read, and stay until the next access.
+    fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt);
+}

@@ -1,0 +1,334 @@
+//! What a node is built from: the TOML file of `--config`.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::{fmt, str};
+
+use dpu_abi::sizes::{PAGE_BYTES, Sizes};
+use hdl_gen::packet::BEAT_BYTES;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::builtin;
+
+const VERSION: u64 = 1;
+const MAX_FILE_BYTES: usize = 1 << 20;
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+/// The sizes of a node, and which of the built-in accelerators it has.
+///
+/// Every key has a default, shown here. Sizes are powers of two, and one in bytes is a plain number
+/// or has the unit `KiB` or `MiB`.
+///
+/// ```
+/// let config = dpu_hw::Config::from_toml(r#"
+///     version = 1
+///     builtin = ["aes"]
+///
+///     [sizes]
+///     queue_pairs = 1024        # one for each connection: 16 to 65536
+///     slots = 4096              # requests in flight, over all connections: 16 to 65536
+///     replay_bytes = "512 KiB"  # output that awaits its acknowledgement: 64 KiB to 8 MiB
+///     inbox_bytes = "256 KiB"   # input that awaits each accelerator: 64 KiB to 8 MiB
+///     receive_bytes = "32 KiB"  # frames that await their ICRC: 16 KiB to 1 MiB
+/// "#)?;
+/// assert_eq!(config, dpu_hw::Config::default());
+/// # Ok::<(), dpu_hw::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub(crate) sizes: Sizes,
+    pub(crate) builtin: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { sizes: Sizes::DEFAULT, builtin: builtin::names() }
+    }
+}
+
+impl Config {
+    /// Reads the file at `path`, of at most 1 MiB.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        Self::read(path).map_err(|error| ConfigError { path: Some(path.to_owned()), ..error })
+    }
+
+    /// Reads the text of a file.
+    pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        require_small(text.len())?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        parse(text).map_err(|fault| ConfigError::at(text.as_bytes(), fault.at, fault.message))
+    }
+
+    /// The sizes that it chooses.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    fn read(path: &Path) -> Result<Self, ConfigError> {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| ConfigError::new(format!("cannot read the configuration: {error}")))?;
+        require_small(bytes.len())?;
+        let text = str::from_utf8(&bytes).map_err(|error| {
+            ConfigError::at(&bytes, error.valid_up_to(), "the file is not UTF-8 text".to_owned())
+        })?;
+        Self::from_toml(text)
+    }
+}
+
+/// Why a configuration was refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConfigError {
+    /// The file, if it came from one.
+    pub path: Option<PathBuf>,
+    /// The line at fault, from 1.
+    pub line: Option<usize>,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl ConfigError {
+    fn new(message: String) -> Self {
+        Self { path: None, line: None, message }
+    }
+
+    fn at(text: &[u8], offset: usize, message: String) -> Self {
+        let line = 1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count();
+        Self { line: Some(line), ..Self::new(message) }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(f, "{}:{line}: ", path.display())?,
+            (Some(path), None) => write!(f, "{}: ", path.display())?,
+            (None, Some(line)) => write!(f, "line {line}: ")?,
+            (None, None) => {}
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+fn require_small(bytes: usize) -> Result<(), ConfigError> {
+    match bytes {
+        ..=MAX_FILE_BYTES => Ok(()),
+        _ => Err(ConfigError::new("a configuration is at most 1 MiB long".to_owned())),
+    }
+}
+
+/// A mistake, and its offset in the text.
+struct Fault {
+    at: usize,
+    message: String,
+}
+
+fn refuse<T>(span: Range<usize>, message: impl Into<String>) -> Result<T, Fault> {
+    Err(Fault { at: span.start, message: message.into() })
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+/// A key of the table `[sizes]`.
+struct SizeKey {
+    name: &'static str,
+    least: u64,
+    most: u64,
+    /// For a size in bytes, the bytes in each unit that the hardware counts.
+    unit_bytes: Option<usize>,
+    field: fn(&mut Sizes) -> &mut u32,
+}
+
+const SIZE_KEYS: [SizeKey; 5] = [
+    SizeKey::count("queue_pairs", |sizes| &mut sizes.queue_pairs),
+    SizeKey::count("slots", |sizes| &mut sizes.slots),
+    SizeKey::pages("replay_bytes", |sizes| &mut sizes.replay_pages),
+    SizeKey::pages("inbox_bytes", |sizes| &mut sizes.inbox_pages),
+    SizeKey {
+        name: "receive_bytes",
+        least: 16 * KIB,
+        most: MIB,
+        unit_bytes: Some(BEAT_BYTES),
+        field: |sizes| &mut sizes.receive_beats,
+    },
+];
+
+impl SizeKey {
+    const fn count(name: &'static str, field: fn(&mut Sizes) -> &mut u32) -> Self {
+        Self { name, least: 16, most: 1 << 16, unit_bytes: None, field }
+    }
+
+    /// One connection may take half of such a buffer, and the longest READ must fit in that.
+    const fn pages(name: &'static str, field: fn(&mut Sizes) -> &mut u32) -> Self {
+        Self { name, least: 64 * KIB, most: 8 * MIB, unit_bytes: Some(PAGE_BYTES), field }
+    }
+
+    fn parse(&self, text: &str, value: &Value<'_>) -> Result<u32, Fault> {
+        let number = match value.get_ref() {
+            DeValue::String(size) if self.unit_bytes.is_some() => bytes_in(size),
+            other => integer(other),
+        };
+        match number.filter(|n| n.is_power_of_two() && (self.least..=self.most).contains(n)) {
+            Some(number) => Ok(number as u32 / self.unit_bytes.unwrap_or(1) as u32),
+            None => {
+                let (least, most) = (self.show(self.least), self.show(self.most));
+                let rule = format!("must be a power of two from {least} to {most}");
+                refuse(value.span(), format!("`{}` {rule}, not {}", self.name, quote(text, value)))
+            }
+        }
+    }
+
+    fn show(&self, size: u64) -> String {
+        match (self.unit_bytes, size) {
+            (None, _) => size.to_string(),
+            (Some(_), MIB..) => format!("\"{} MiB\"", size / MIB),
+            (Some(_), _) => format!("\"{} KiB\"", size / KIB),
+        }
+    }
+}
+
+fn parse(text: &str) -> Result<Config, Fault> {
+    let document = DeTable::parse(text).or_else(|error| {
+        refuse(error.span().unwrap_or_default(), format!("not valid TOML: {}", error.message()))
+    })?;
+    let entries = entries(document.get_ref())?;
+
+    // A later version's keys would only be reported as unknown, so the version comes first.
+    if let Some(Entry { value, .. }) = entries.iter().find(|entry| entry.key == "version")
+        && integer(value.get_ref()) != Some(VERSION)
+    {
+        let found = quote(text, value);
+        return refuse(value.span(), format!("`version` must be {VERSION}, not {found}"));
+    }
+
+    let mut config = Config::default();
+    for entry in &entries {
+        match entry.key.as_str() {
+            "version" => {}
+            "builtin" => config.builtin = parse_builtin(text, entry.value)?,
+            "sizes" => config.sizes = parse_sizes(text, entry.value)?,
+            "accelerator" => {
+                let message = "`[[accelerator]]` is not supported: this version cannot take a core \
+                               in SystemVerilog, only one added with `NodeBuilder::accelerator`";
+                return refuse(entry.span.clone(), message);
+            }
+            key if SIZE_KEYS.iter().any(|size| size.name == key) => {
+                return refuse(entry.span.clone(), format!("`{key}` belongs under `[sizes]`"));
+            }
+            _ => return entry.unknown(&["version", "builtin", "sizes"]),
+        }
+    }
+    Ok(config)
+}
+
+fn parse_sizes(text: &str, value: &Value<'_>) -> Result<Sizes, Fault> {
+    let DeValue::Table(table) = value.get_ref() else {
+        return refuse(value.span(), "`sizes` must be a table: write `[sizes]`");
+    };
+    let mut sizes = Sizes::DEFAULT;
+    for entry in entries(table)? {
+        match SIZE_KEYS.iter().find(|size| size.name == entry.key) {
+            Some(size) => *(size.field)(&mut sizes) = size.parse(text, entry.value)?,
+            None if ["version", "builtin"].contains(&entry.key.as_str()) => {
+                return refuse(entry.span, format!("`{}` belongs above `[sizes]`", entry.key));
+            }
+            None => return entry.unknown(&SIZE_KEYS.map(|size| size.name)),
+        }
+    }
+    Ok(sizes)
+}
+
+fn parse_builtin(text: &str, value: &Value<'_>) -> Result<Vec<String>, Fault> {
+    let known = builtin::names();
+    let wrong = |value: &Value<'_>| {
+        let found = quote(text, value);
+        refuse(
+            value.span(),
+            format!("`builtin` must be a list of names from {known:?}, not {found}"),
+        )
+    };
+    let DeValue::Array(items) = value.get_ref() else { return wrong(value) };
+    let mut chosen = Vec::new();
+    for item in items {
+        let name = item.get_ref().as_str().unwrap_or_default().to_ascii_lowercase();
+        if !known.contains(&name) {
+            return wrong(item);
+        }
+        if chosen.contains(&name) {
+            return refuse(item.span(), format!("`builtin` names \"{name}\" twice"));
+        }
+        chosen.push(name);
+    }
+    Ok(chosen)
+}
+
+/// A key, in lower case, and its value.
+struct Entry<'a> {
+    key: String,
+    span: Range<usize>,
+    value: &'a Value<'a>,
+}
+
+impl Entry<'_> {
+    fn unknown<T>(&self, known: &[&str]) -> Result<T, Fault> {
+        let (key, known) = (excerpt(&self.key), known.join("`, `"));
+        refuse(self.span.clone(), format!("unknown key `{key}`: the keys here are `{known}`"))
+    }
+}
+
+/// The entries of `table`, in the order of the file.
+fn entries<'a>(table: &'a DeTable<'a>) -> Result<Vec<Entry<'a>>, Fault> {
+    let mut entries: Vec<_> = table
+        .iter()
+        .map(|(key, value)| Entry { key: key.get_ref().to_lowercase(), span: key.span(), value })
+        .collect();
+    entries.sort_by_key(|entry| entry.span.start);
+    let mut seen = std::collections::HashSet::new();
+    match entries.iter().find(|entry| !seen.insert(entry.key.clone())) {
+        Some(again) => {
+            refuse(again.span.clone(), format!("`{}` is set twice", excerpt(&again.key)))
+        }
+        None => Ok(entries),
+    }
+}
+
+fn integer(value: &DeValue<'_>) -> Option<u64> {
+    let integer = value.as_integer()?;
+    u64::from_str_radix(integer.as_str(), integer.radix()).ok()
+}
+
+/// The bytes in a size such as `512 KiB`.
+fn bytes_in(size: &str) -> Option<u64> {
+    let size = size.trim().to_ascii_lowercase();
+    let digits = size.trim_end_matches(char::is_alphabetic);
+    let unit = match &size[digits.len()..] {
+        "" | "b" => 1,
+        "kib" => KIB,
+        "mib" => MIB,
+        _ => return None,
+    };
+    digits.trim_end().parse::<u64>().ok()?.checked_mul(unit)
+}
+
+/// `value` as the user wrote it.
+fn quote(text: &str, value: &Value<'_>) -> String {
+    match value.get_ref() {
+        DeValue::Table(_) => "a table".to_owned(),
+        _ => excerpt(text.get(value.span()).unwrap_or_default()),
+    }
+}
+
+/// As much of `text` as suits a message of one line.
+fn excerpt(text: &str) -> String {
+    let start: String = text.chars().take_while(|letter| !letter.is_control()).take(40).collect();
+    if start.len() < text.len() { start + "…" } else { start }
+}

@@ -1,0 +1,118 @@
+//! The AXI-Lite port, the registers that describe the node, and the time base.
+
+use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES};
+use dpu_abi::sizes::{Sizes, TICK_CYCLES};
+use hdl_gen::axi_lite::{MasterSig, SlaveSig, axi_lite_slave};
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::{CsrBusSig, RegMap};
+
+/// The cycles that any block may take over a read.
+const BLOCK_LATENCY: usize = 4;
+/// A window adds a register on the way out, and the OR of all read data one on the way back.
+const READ_LATENCY: usize = BLOCK_LATENCY + 2;
+/// How long after its sweep a table's block may take to notice.
+const SWEEP_MARGIN: u32 = 16;
+
+/// What the describing registers show.
+pub struct Identity<'a> {
+    pub sizes: &'a Sizes,
+    pub names: Vec<&'a str>,
+    pub hash: u64,
+}
+
+/// What [`control`] gives the rest of the node.
+#[derive(Interface)]
+pub struct Control {
+    pub axi: SlaveSig,
+    /// Every access, for the node's own blocks.
+    pub csr: CsrBusSig,
+    /// The accesses to each accelerator's window.
+    pub windows: Vec<CsrBusSig>,
+    /// The time base, in ticks.
+    pub now: UInt,
+}
+
+/// Serves AXI-Lite, one access at a time, in about ten cycles each.
+///
+/// `block_data` is the read data of the node's own blocks, each zero for an address that is not its
+/// own, and `window_data` that of the accelerators.
+#[module]
+pub fn control(
+    identity: &Identity<'_>,
+    axi: MasterSig,
+    blocks_ready: Bool,
+    block_data: Vec<UInt>,
+    window_data: Vec<UInt>,
+) -> Control {
+    let read_data = reg_like(uint(32, 0));
+    let (axi, csr) = axi_lite_slave(axi, read_data, READ_LATENCY);
+
+    let map = RegMap::new(csr);
+    describe(&map, identity);
+    let ready = after_sweeps(identity.sizes) & blocks_ready;
+    map.ro(registers::READY, ready);
+    let now = time_base(&map);
+
+    let (mut windows, mut sources) = (Vec::new(), block_data);
+    sources.push(map.finish());
+    for (index, data) in (0..).zip(window_data) {
+        let (window, is_selected) = window(csr, index);
+        windows.push(window);
+        sources.push(is_selected.select(data, 0));
+    }
+    read_data.set(sources.into_iter().fold(uint(32, 0), |all, data| all | data));
+    Control { axi, csr, windows, now }
+}
+
+fn describe(map: &RegMap, identity: &Identity<'_>) {
+    map.ro(registers::ID, registers::MAGIC);
+    map.ro(registers::VERSION, registers::MAP_VERSION);
+    map.ro(registers::CONFIG_HASH, identity.hash);
+    map.ro(registers::ACCELERATORS, identity.names.len());
+    map.ro(registers::SIZES, *identity.sizes);
+    for (index, name) in (0..).zip(&identity.names) {
+        let padded: [u8; 32] = std::array::from_fn(|at| name.bytes().nth(at).unwrap_or(0));
+        map.ro(registers::accelerator_name(index), padded);
+    }
+}
+
+/// Whether the deepest table has had time to clear itself, which takes a cycle a word.
+#[named]
+fn after_sweeps(sizes: &Sizes) -> Bool {
+    let deepest = sizes.queue_pairs.max(sizes.slots).max(sizes.replay_pages).max(sizes.inbox_pages);
+    let wait = deepest + SWEEP_MARGIN;
+    let (ready, cycles) = (reg(false), reg(uint(index_width(wait as usize + 1), 0)));
+    when(!ready, || {
+        cycles.set(cycles + 1);
+        ready.set(cycles.eq(wait));
+    });
+    ready
+}
+
+/// Ticks since reset, and those that `ADVANCE_TIME` has added.
+#[named]
+fn time_base(map: &RegMap) -> UInt {
+    let (now, cycle) = (reg(0_u32), reg(uint(index_width(TICK_CYCLES), 0)));
+    cycle.set(cycle + 1);
+    let tick = cycle.all().delayed();
+    let (advance, answer) = map.command(registers::ADVANCE_TIME);
+    let (advances, ticks) = advance.accept_when(!tick);
+    answer.set(Flow::new(advances, ()));
+    now.set_when(tick | advances, now + tick.select(1, ticks));
+    map.ro(registers::TIME, now);
+    now
+}
+
+/// The accesses to the window of accelerator `index`, a cycle later; and whether the latest was one.
+#[named]
+fn window(csr: CsrBusSig, index: u32) -> (CsrBusSig, Bool) {
+    let offset_bits = index_width(ACCELERATOR_WINDOW_BYTES as usize);
+    let is_hit =
+        csr.address.bits(offset_bits..).eq(registers::accelerator_window(index) >> offset_bits);
+    let offset = csr.address.bits(..offset_bits).widen(csr.address.width());
+    let (write, read) = (csr.write & is_hit, csr.read & is_hit);
+    // One accelerator's data, which may be a key, never shows on the bus of another.
+    let (address, data) = (offset, csr.data).sample(write | read);
+    let bus = CsrBusSig { write: write.delayed(), read: read.delayed(), address, data };
+    (bus, is_hit.sample(csr.read))
+}

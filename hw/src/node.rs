@@ -1,0 +1,166 @@
+//! From a configuration and some accelerators to a node's SystemVerilog.
+
+use std::path::PathBuf;
+
+use dpu_abi::registers::ACCELERATOR_WINDOW_BYTES;
+use dpu_abi::sizes::{MAX_ACCELERATORS, Sizes};
+use hdl_gen::prelude::*;
+use sha2::{Digest, Sha256};
+
+use crate::manual::{self, Section};
+use crate::{Accelerator, Config, builtin, top};
+
+/// The register that shows a name has room for this many bytes and a zero.
+const MAX_NAME_BYTES: usize = 31;
+/// The top module, and its own blocks.
+const RESERVED_NAMES: [&str; 7] = ["node", "port", "control", "rmt", "roce", "gate", "noc"];
+
+/// Why a node could not be built.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// There are no accelerators, or too many.
+    #[error("a node has 1 to {MAX_ACCELERATORS} accelerators, but this one has {0}")]
+    AcceleratorCount(usize),
+    /// An accelerator's name or registers cannot be used.
+    #[error("the accelerator {name:?} cannot join the node: {reason}")]
+    #[non_exhaustive]
+    Accelerator {
+        /// Its name.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A hardware description has a mistake.
+    #[error(transparent)]
+    Hardware(#[from] hdl_gen::Error),
+}
+
+/// Collects what a node is made of. Accelerators are numbered in the order in which they join.
+pub struct NodeBuilder {
+    sizes: Sizes,
+    accelerators: Vec<Box<dyn Accelerator>>,
+}
+
+impl NodeBuilder {
+    /// A node of the sizes in `config`, with no accelerators yet.
+    pub fn new(config: Config) -> Self {
+        Self { sizes: config.sizes, accelerators: Vec::new() }
+    }
+
+    /// A node with the sizes and the built-in accelerators that `config` chooses.
+    pub fn with_builtin(config: Config) -> Self {
+        let named = |name: &String| builtin::all().into_iter().find(|core| core.name() == name);
+        Self {
+            accelerators: config.builtin.iter().filter_map(named).collect(),
+            ..Self::new(config)
+        }
+    }
+
+    /// Adds `accelerator`.
+    #[must_use]
+    pub fn accelerator(mut self, accelerator: impl Accelerator + 'static) -> Self {
+        self.accelerators.push(Box::new(accelerator));
+        self
+    }
+
+    /// Elaborates and checks the node.
+    pub fn build(self) -> Result<Node, BuildError> {
+        let Self { sizes, accelerators } = self;
+        if !(1..=MAX_ACCELERATORS).contains(&accelerators.len()) {
+            return Err(BuildError::AcceleratorCount(accelerators.len()));
+        }
+        let (mut names, mut sections) = (Vec::new(), Section::of_node(accelerators.len()));
+        for (index, accelerator) in accelerators.iter().enumerate() {
+            let name = accelerator.name().to_owned();
+            let section = Section::of_accelerator(index, &name, accelerator.registers());
+            if let Some(reason) = name_fault(&name, &names).or_else(|| section_fault(&section)) {
+                return Err(BuildError::Accelerator { name, reason });
+            }
+            names.push(name);
+            sections.push(section);
+        }
+        let hash = hash(&sizes, &names);
+        let design =
+            Design::with_prefix("dpu_", "node", || top::node(&sizes, &accelerators, hash))?;
+        Ok(Node { design, sizes, names, hash, sections })
+    }
+}
+
+fn name_fault(name: &str, taken: &[String]) -> Option<String> {
+    let is_plain = name.len() <= MAX_NAME_BYTES
+        && name.starts_with(|first: char| first.is_ascii_lowercase())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+    if !is_plain {
+        let letters = "lower-case letters, digits and underscores";
+        Some(format!("a name is 1 to {MAX_NAME_BYTES} {letters}, and starts with a letter"))
+    } else if RESERVED_NAMES.contains(&name) || taken.iter().any(|other| other == name) {
+        Some("another block has that name".to_owned())
+    } else {
+        None
+    }
+}
+
+fn section_fault(section: &Section) -> Option<String> {
+    section.registers.iter().find_map(|register| {
+        let name = &register.name;
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        {
+            Some(format!("the register name {name:?} is not letters, digits and underscores"))
+        } else if manual::end_of(register) > ACCELERATOR_WINDOW_BYTES.into() {
+            Some(format!("{name} ends beyond its window of {ACCELERATOR_WINDOW_BYTES:#x} bytes"))
+        } else {
+            None
+        }
+    })
+}
+
+fn hash(sizes: &Sizes, names: &[String]) -> u64 {
+    let digest =
+        Sha256::new().chain_update(sizes.to_bytes()).chain_update(names.join(" ")).finalize();
+    u64::from_le_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+/// A node that has been built. The same configuration always gives the same bytes.
+#[derive(Clone, Debug)]
+pub struct Node {
+    design: Design,
+    sizes: Sizes,
+    names: Vec<String>,
+    hash: u64,
+    sections: Vec<Section>,
+}
+
+impl Node {
+    /// Its SystemVerilog, whose top module is `dpu_node`.
+    pub fn design(&self) -> &Design {
+        &self.design
+    }
+
+    /// What its `SIZES` register shows.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    /// The names of its accelerators, by index.
+    pub fn accelerator_names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// What its `CONFIG_HASH` register shows: a hash of its sizes and its accelerators' names.
+    pub fn hash(&self) -> u64 {
+        self.hash
+    }
+
+    /// The relative path and the text of `rtl/*.sv`, `files.f`, `registers.md` and `registers.h`.
+    pub fn files(&self) -> Vec<(PathBuf, String)> {
+        let sources = self.design.files().iter();
+        let mut files: Vec<_> =
+            sources.map(|file| (format!("rtl/{}", file.name), file.text.clone())).collect();
+        let list = files.iter().map(|(path, _)| format!("{path}\n")).collect();
+        files.push(("files.f".to_owned(), list));
+        files.push(("registers.md".to_owned(), manual::markdown(&self.sections)));
+        files.push(("registers.h".to_owned(), manual::header(&self.sections)));
+        files.into_iter().map(|(path, text)| (path.into(), text)).collect()
+    }
+}

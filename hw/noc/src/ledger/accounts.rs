@@ -1,0 +1,102 @@
+//! Who holds which pages.
+
+use dpu_abi::hverb::Verdict;
+use dpu_abi::raap::Status;
+use dpu_abi::sizes::Sizes;
+use hdl_gen::prelude::*;
+
+use super::entry::Kind;
+use super::lookup::CheckedSig;
+use super::rules::{self, Account, Books, Demand, Holding};
+
+/// An entry, and what became of it.
+#[derive(Clone, Copy, Signal)]
+pub struct Decided {
+    pub checked: CheckedSig,
+    /// A verb's handle is live and its sender's; a command was carried out.
+    pub is_accepted: Bool,
+    /// For a claim.
+    pub verdict: Enum<Verdict>,
+    /// For a piece: its request's status, with this piece counted.
+    pub status: Enum<Status>,
+    /// For a piece: the handle held a page or more.
+    pub had_pages: Bool,
+    /// For a piece: it needed pages that were not claimed.
+    pub lacked_room: Bool,
+}
+
+/// Applies the [`rules`] to each entry, in one read-modify-write of its connection's account, its
+/// handle's holding and the free counts. Latency 3, never stalls.
+#[module]
+pub fn accounts(
+    sizes: &Sizes,
+    checked: Flow<CheckedSig>,
+    inbox_freed: Vec<Flow<UInt>>,
+) -> (Flow<Decided>, UInt, Bool) {
+    let accounts = Table::new(Account::empty(sizes), sizes.queue_pairs as usize);
+    let holdings = Table::new(Holding::empty(sizes), sizes.slots as usize);
+    let free_pages = reg(full(sizes.replay_pages));
+    let inbox_free: Vec<UInt> = inbox_freed.iter().map(|_| reg(full(sizes.inbox_pages))).collect();
+
+    let (mut pipe, item) = Pipeline::from_flow(checked);
+    let account = accounts.read(pipe.fire(), item.entry.connection);
+    let holding = holdings.read(pipe.fire(), item.entry.handle.slot);
+    let item = pipe.step(item);
+    let (item, demand) = pipe.step((item, Demand::of(sizes, item)));
+
+    let is = |kind: Kind| pipe.fire() & item.entry.kind.eq(kind);
+    let books = Books { account, holding, free_pages };
+    let is_live = item.is_allowed & holding.finished_turn.ne(item.turn);
+    let is_port = |port: usize| item.entry.port.eq(port);
+    let inbox_has_room = any(inbox_free.iter().enumerate().map(|(port, &free)| {
+        is_port(port) & demand.inbox_pages.le(free) & account.reading.lt(free)
+    }));
+    let claim = rules::claim(books, item, demand, inbox_has_room);
+    let piece = rules::piece(books, item, demand);
+    let retirement = rules::retirement(account, item, demand);
+    let configured = Account { max_reads: item.entry.amount.resize(8), ..account };
+
+    let claims = is(Kind::Claim) & is_live & claim.is_granted;
+    let writes = is(Kind::Piece) & is_live;
+    let configures = is(Kind::Command) & item.is_allowed & !account.held.any();
+    let kind = item.entry.kind;
+    let changed = kind.pack().choose(&[claim.account, piece.account, retirement, configured]);
+    let changes_account = claims | writes | is(Kind::Retirement) | configures;
+    accounts.write(changes_account, item.entry.connection, changed);
+    let held = kind.eq(Kind::Claim).select(claim.holding, piece.holding);
+    holdings.write(claims | writes, item.entry.handle.slot, held);
+
+    // Pages return a cycle late, which keeps their sums off the path that decides a claim.
+    let refund = writes.select(piece.refund, demand.retired_pages);
+    let refunds = Flow::new(writes | is(Kind::Retirement), refund).stage();
+    keep_count(free_pages, Flow::new(claims, claim.pages), refunds);
+    for (port, (&free, &freed)) in inbox_free.iter().zip(&inbox_freed).enumerate() {
+        let reads = claims & item.entry.read & is_port(port);
+        keep_count(free, Flow::new(reads, demand.inbox_pages), freed);
+    }
+
+    let granted = holding.has_failed.select(Verdict::Doomed, Verdict::Granted);
+    let decided = Decided {
+        checked: item,
+        is_accepted: kind.eq(Kind::Command).select(configures, is_live),
+        verdict: is_live.select(claim.is_granted.select(granted, Verdict::Busy), Verdict::Refused),
+        status: piece.status,
+        had_pages: holding.pages.any(),
+        lacked_room: piece.lacked_room,
+    };
+    let decided = pipe.flow(decided).stage();
+    let ready = accounts.ready() & holdings.ready();
+    (decided, free_pages, ready)
+}
+
+/// `pages` as a constant, in the width of a count that can reach it.
+fn full(pages: u32) -> UInt {
+    uint(rules::count_width(pages), pages.into())
+}
+
+/// Keeps the register `free` up to date.
+#[named]
+fn keep_count(free: UInt, taken: Flow<UInt>, returned: Flow<UInt>) {
+    let refilled = free + returned.valid.select(returned.payload.resize(free.width()), 0);
+    free.set(taken.valid.select(refilled - taken.payload, refilled));
+}

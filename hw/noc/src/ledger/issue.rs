@@ -1,0 +1,100 @@
+//! The ledger's way out, where decisions become work and answers.
+
+use dpu_abi::engine::{TagSig, Verb, WorkSig};
+use dpu_abi::hverb::{Verdict, WrittenSig};
+use dpu_abi::raap::{Completion, CompletionSig, Receipt, Status};
+use hdl_gen::prelude::*;
+
+use super::accounts::Decided;
+use super::entry::Kind;
+use super::lookup::CheckedSig;
+use crate::mover::OrderSig;
+use crate::port::AddressedSig;
+
+/// What comes of the ledger's entries.
+#[derive(Interface)]
+pub struct Results {
+    /// One for each claim.
+    pub verdicts: Flow<AddressedSig<Enum<Verdict>>>,
+    pub reads: Flow<WorkSig>,
+    /// One for each piece.
+    pub orders: Flow<OrderSig>,
+    /// One for each piece that asks: at once if it is not sent, and otherwise as it retires.
+    pub written: Flow<AddressedSig<WrittenSig>>,
+    pub released: Flow<UInt>,
+    /// One for each command: whether it was refused.
+    pub answers: Flow<Bool>,
+    pub violation: Bool,
+}
+
+/// Latency 1, never stalls.
+#[module]
+pub fn issue(decided: Flow<Decided>) -> Results {
+    let Decided { checked, is_accepted, verdict, lacked_room, .. } = decided.payload;
+    let (entry, port) = (checked.entry, checked.entry.port);
+    let is = |kind: Kind| decided.valid & entry.kind.eq(kind);
+    let is_granted = verdict.is_any(&[Verdict::Granted, Verdict::Doomed]);
+    let order = order(decided.payload);
+
+    let is_unsent = is(Kind::Piece) & !order.work.tag.notify;
+    let has_gone_wrong = !is_accepted | decided.payload.status.ne(Status::Ok);
+    let retired = (entry.offset, entry.status.ne(Status::Ok));
+    let (end_offset, failed) = is(Kind::Piece).select((checked.end, has_gone_wrong), retired);
+    let notice =
+        AddressedSig { port, item: WrittenSig { handle: entry.handle, end_offset, failed } };
+
+    let breaks_rules =
+        (is(Kind::Claim) & !is_accepted) | (is(Kind::Piece) & (!is_accepted | lacked_room));
+    Results {
+        verdicts: Flow::new(is(Kind::Claim), AddressedSig { port, item: verdict }).stage(),
+        reads: Flow::new(is(Kind::Claim) & is_granted & entry.read, read(checked)).stage(),
+        orders: Flow::new(is(Kind::Piece), order).stage(),
+        written: Flow::new(entry.notify & (is_unsent | is(Kind::Retirement)), notice).stage(),
+        released: Flow::new(is(Kind::Piece) & is_accepted & entry.finish, entry.handle.slot)
+            .stage(),
+        answers: Flow::new(is(Kind::Command), !is_accepted).stage(),
+        violation: breaks_rules.delayed(),
+    }
+}
+
+fn read(CheckedSig { entry, address, rkey, .. }: CheckedSig) -> WorkSig {
+    let no = false.constant();
+    WorkSig {
+        qp: entry.connection,
+        verb: Verb::Read.constant(),
+        address,
+        rkey,
+        length: entry.length,
+        immediate: uint(32, 0),
+        // Its response is its acknowledgement.
+        wants_ack: no,
+        tag: TagSig { port: entry.port, handle: entry.handle, offset: entry.offset, notify: no },
+    }
+}
+
+#[named]
+fn order(Decided { checked, is_accepted, status, had_pages, .. }: Decided) -> OrderSig {
+    let entry = checked.entry;
+    let is_sound = is_accepted & status.eq(Status::Ok);
+    let forwards = is_sound & entry.length.any();
+    let sends = forwards | (is_accepted & entry.finish & had_pages);
+
+    let tells_length = status.is_any(&[Status::Ok, Status::Overflow]);
+    let told = checked.is_long.select(Completion::SEE_RECEIPT, checked.end.bits(..14));
+    let length = tells_length.select(told, 0);
+    let completion =
+        CompletionSig { credit: checked.credit, status, length, ..Completion::zeros() };
+    let receipt_bytes = (checked.is_long & tells_length).select(Receipt::BYTES, uint(16, 0));
+    let notify = entry.notify & is_sound & sends;
+    let work = WorkSig {
+        qp: entry.connection,
+        verb: entry.finish.select(Verb::WriteWithImmediate, Verb::Write),
+        address: checked.address,
+        rkey: checked.rkey,
+        length: forwards.select(entry.length, receipt_bytes),
+        immediate: entry.finish.select(completion.pack(), 0),
+        wants_ack: entry.wants_ack | entry.finish,
+        tag: TagSig { port: entry.port, handle: entry.handle, offset: checked.end, notify },
+    };
+    OrderSig { work, stored: entry.length, sends, forwards }
+}

@@ -1,0 +1,88 @@
+//! From a handle and an offset to a connection and an address.
+
+use dpu_abi::hverb::MAX_READ_BYTES;
+use dpu_abi::raap::{Completion, Status};
+use dpu_abi::sizes::{Sizes, pages_for};
+use hdl_gen::prelude::*;
+
+use super::entry::{Entry, EntrySig, Kind};
+use crate::gate_messages::{Admitted, AdmittedSig};
+use crate::outbox::{end_of, saturate};
+
+/// An entry, and all that can be said of it without the accounts.
+#[derive(Bundle, Clone, Copy)]
+pub struct Checked {
+    /// A piece beyond the output's capacity has the status `Overflow`, unless it had failed before.
+    pub entry: Entry,
+    /// The slot's latest request is this port's, and a claim is within bounds. For a command: there
+    /// is such a connection.
+    pub is_allowed: bool,
+    /// The turn of the slot's latest request.
+    pub turn: bool,
+    pub credit: U<12>,
+    /// `length` in pages; none for a piece that sends nothing.
+    pub pages: u16,
+    /// Where its bytes end.
+    pub end: u32,
+    /// It finishes a result too long for a completion, so `address` and `rkey` are the receipt's.
+    pub is_long: bool,
+    pub address: u64,
+    pub rkey: u32,
+}
+
+/// Keeps each slot's descriptor, and checks entries against it. Latency 3, never stalls.
+#[module]
+pub fn lookup(
+    sizes: &Sizes,
+    admitted: Flow<AdmittedSig>,
+    entries: Flow<EntrySig>,
+) -> (Flow<CheckedSig>, Bool) {
+    let descriptors = Table::new(Admitted::zeros(), sizes.slots as usize);
+    descriptors.write(admitted.valid, admitted.payload.handle.slot, admitted.payload);
+    let is_verb = |entry: EntrySig| entry.kind.is_any(&[Kind::Claim, Kind::Piece]);
+
+    let (mut pipe, entry) = Pipeline::from_flow(entries);
+    let descriptor = descriptors.read(pipe.fire() & is_verb(entry), entry.handle.slot);
+    let (end, pages) = (end_of(entry.offset, entry.length), pages_for(entry.length));
+    let (entry, end, pages) = pipe.step((entry, end, pages));
+
+    let is_piece = entry.kind.eq(Kind::Piece);
+    let is_long = is_piece & entry.finish & end.ge(Completion::SEE_RECEIPT);
+    let pages = (is_piece & !entry.finish & !entry.length.any()).select(0, pages);
+    let is_possible = is_possible(sizes, entry, pages);
+    let status = entry.status.is_any(Status::ALL).select(entry.status, Status::AcceleratorFault);
+    let (entry, end, pages, is_long, is_possible) =
+        pipe.step((EntrySig { status, ..entry }, end, pages, is_long, is_possible));
+
+    let is_owner = descriptor.port.eq(entry.port) & descriptor.handle.eq(entry.handle);
+    let overreads = entry.read & end.gt(descriptor.input.length.widen(33));
+    let overflows = entry.kind.eq(Kind::Piece) & end.gt(descriptor.output.length.widen(33));
+    let status = (overflows & entry.status.eq(Status::Ok)).select(Status::Overflow, entry.status);
+    let connection = is_verb(entry).select(descriptor.connection, entry.connection);
+    let buffer = entry.read.select(descriptor.input, descriptor.output);
+    let address = buffer.address + entry.offset.widen(64);
+    let checked = pipe.step(CheckedSig {
+        entry: EntrySig { connection, status, ..entry },
+        is_allowed: is_possible & (!is_verb(entry) | (is_owner & !overreads)),
+        turn: descriptor.turn,
+        credit: descriptor.credit,
+        pages,
+        end: saturate(end),
+        is_long,
+        address: is_long.select(descriptor.receipt_address, address),
+        rkey: is_long.select(descriptor.receipt_rkey, buffer.rkey),
+    });
+    let (checked, ready) = (pipe.flow(checked), descriptors.ready());
+    (checked, ready)
+}
+
+/// Whether a node of these sizes could ever do it. Were such a claim told `Busy`, it would be
+/// tried for ever.
+#[named]
+fn is_possible(sizes: &Sizes, entry: EntrySig, pages: UInt) -> Bool {
+    // Beside its room a claim may need a page to READ and one to finish, and leaves one free.
+    let room_fits = entry.amount.le(sizes.replay_pages.saturating_sub(3));
+    let read_fits = entry.length.le(MAX_READ_BYTES) & pages.le(sizes.inbox_pages);
+    let exists = !entry.connection.bits(index_width(sizes.queue_pairs as usize)..).any();
+    entry.kind.eq(Kind::Claim).select(room_fits & (read_fits | !entry.read), exists)
+}

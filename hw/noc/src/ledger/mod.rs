@@ -1,0 +1,55 @@
+//! The ledger: one in-order pipeline that decides every claim and piece, and counts every page.
+//!
+//! ```text
+//!  entry ─► lookup ─► accounts ─► issue
+//! ```
+
+mod accounts;
+mod entry;
+mod issue;
+mod lookup;
+mod rules;
+
+use dpu_abi::engine::RetiredSig;
+use dpu_abi::hverb::ClaimSig;
+use dpu_abi::registers::ConnectionCommandSig;
+use dpu_abi::sizes::Sizes;
+use hdl_gen::prelude::*;
+
+use crate::gate_messages::AdmittedSig;
+use crate::outbox::PieceSig;
+use crate::port::AddressedSig;
+
+/// More than the claims that can be between the ledger's input and its results.
+pub const CLAIMS_IN_FLIGHT: usize = 12;
+
+/// All that the ledger hears of.
+#[derive(Interface)]
+pub struct LedgerIn {
+    pub admitted: Flow<AdmittedSig>,
+    pub claims: Stream<AddressedSig<ClaimSig>>,
+    pub pieces: Stream<AddressedSig<PieceSig>>,
+    pub retired: Stream<RetiredSig>,
+    pub commands: Stream<ConnectionCommandSig>,
+    /// For each accelerator, the pages that leave its inbox.
+    pub inbox_freed: Vec<Flow<UInt>>,
+}
+
+/// What the ledger decides.
+#[derive(Interface)]
+pub struct LedgerOut {
+    pub results: issue::Results,
+    pub free_pages: UInt,
+    pub ready: Bool,
+}
+
+/// Takes one item a cycle, retirements first, and never stalls once it has. Latency 9.
+#[module]
+pub fn ledger(sizes: &Sizes, asked: LedgerIn) -> LedgerOut {
+    let ready = reg(false);
+    let entries = entry::entry(ready, asked.retired, asked.commands, asked.claims, asked.pieces);
+    let (checked, has_descriptors) = lookup::lookup(sizes, asked.admitted, entries);
+    let (decided, free_pages, has_accounts) = accounts::accounts(sizes, checked, asked.inbox_freed);
+    ready.set(has_descriptors & has_accounts);
+    LedgerOut { results: issue::issue(decided), free_pages, ready }
+}

@@ -1,0 +1,113 @@
+//! Where a WRITE waits until each of its packets is whole.
+
+use dpu_abi::hverb::{Handle, WriteSig};
+use dpu_abi::raap::{Completion, Status};
+use dpu_abi::sizes::Mtu;
+use hdl_gen::packet::{BEAT_BYTES, Packets};
+use hdl_gen::prelude::*;
+
+/// Four of the longest packets: one fills while another passes the ledger and a third drains.
+const BEATS: usize = 4 * Mtu::B4096.bytes() / BEAT_BYTES;
+const PIECES: usize = 64;
+/// A long WRITE asks for an ACK this often, so that its pages return while it goes on.
+const ACK_BEATS: usize = 16 * 1024 / BEAT_BYTES;
+
+/// As much of a WRITE as one packet carries.
+#[derive(Bundle, Clone, Copy)]
+pub struct Piece {
+    pub handle: Handle,
+    pub offset: u32,
+    pub length: u16,
+    pub status: Status,
+    pub finish: bool,
+    pub wants_ack: bool,
+    pub notify: bool,
+}
+
+/// A piece that has its WRITE's offset, and not yet its own.
+#[derive(Clone, Copy, Signal)]
+struct Cut {
+    piece: PieceSig,
+    starts_write: Bool,
+}
+
+/// Cuts WRITEs into pieces of at most their MTU, and offers each once all its data is stored. So
+/// an accelerator that stalls in mid-packet never holds the shared link.
+///
+/// The data is whole beats: none for an empty piece. Latency 5 from a piece's last beat, full rate.
+#[module]
+pub fn outbox(writes: Packets<WriteSig>) -> (Stream<PieceSig>, Stream<UInt>) {
+    let (cuts, beats) = cut_at_mtu(writes.cut());
+    let pieces = make_way_for_receipt(place(cuts)).queue(PIECES);
+    let data = beats.queue(BEATS);
+    (pieces, data)
+}
+
+/// Parts the pieces from their data. Latency 1.
+#[named]
+fn cut_at_mtu(writes: Packets<WriteSig>) -> (Stream<Cut>, Stream<UInt>) {
+    let (beat, write) = (writes.payload, writes.payload.head);
+    let (handle, offset) = writes.at_first_beat((write.handle, write.offset));
+    let index = writes.beat_index(index_width(ACK_BEATS));
+
+    // Even a code that names no MTU gives a piece that fits the outbox.
+    let doublings = Mtu::ALL[1..].iter().map(|mtu| handle.mtu.pack().ge(mtu.code()).pack());
+    let mtu_mask = concat([uint(2, 0b11)].into_iter().chain(doublings));
+    let earlier_beats = index.resize(mtu_mask.width()) & mtu_mask;
+    let ends_piece = beat.last | earlier_beats.eq(mtu_mask);
+    let starts_write = reg(true);
+    starts_write.set_when(writes.fire() & ends_piece, beat.last);
+
+    let is_full = beat.bytes.top_bit() | !beat.last;
+    let whole_beats = earlier_beats.widen(10).increment_if(is_full);
+    let piece = PieceSig {
+        handle,
+        offset,
+        length: concat([is_full.select(0, beat.bytes.bits(..6)), whole_beats]),
+        status: beat.last.select(write.status, Status::Ok),
+        finish: beat.last & write.finish,
+        wants_ack: index.all() | (beat.last & !write.more),
+        notify: beat.last & write.notify,
+    };
+    let (ends, beats) = writes.fork();
+    let cuts = ends.filter(ends_piece).with(Cut { piece, starts_write }).stage();
+    (cuts, beats.filter(is_full | beat.bytes.any()).with(beat.data))
+}
+
+/// Gives each piece its offset, and beside it where it ends. Latency 1.
+#[named]
+fn place(cuts: Stream<Cut>) -> Stream<(PieceSig, UInt)> {
+    let placed = cuts.stage_with(|go, Cut { piece, starts_write }| {
+        let end = reg_like(piece.offset);
+        let offset = starts_write.select(piece.offset, end);
+        end.set_when(go, saturate(end_of(offset, piece.length)));
+        (PieceSig { offset, ..piece }.sample(go), end)
+    });
+    placed.skid()
+}
+
+/// The final WRITE of a long result carries the receipt, so its data goes ahead as a plain piece.
+#[named]
+fn make_way_for_receipt(placed: Stream<(PieceSig, UInt)>) -> Stream<PieceSig> {
+    let (piece, end) = placed.payload;
+    let (no, data_has_gone) = (false.constant(), reg(false));
+    let is_crowded = piece.finish & piece.length.any() & end.ge(Completion::SEE_RECEIPT);
+    let data_goes_ahead = is_crowded & !data_has_gone;
+    let plain = PieceSig { finish: no, wants_ack: no, notify: no, ..piece };
+    let empty = PieceSig { offset: end, length: uint(16, 0), ..piece };
+    let next = data_has_gone.select(empty, is_crowded.select(plain, piece));
+    let pieces = Stream::new(placed.valid, next);
+    placed.ready.set(pieces.ready & !data_goes_ahead);
+    data_has_gone.set_when(pieces.fire(), data_goes_ahead);
+    pieces
+}
+
+/// Where `length` bytes from `offset` end, in 33 bits.
+pub fn end_of(offset: UInt, length: UInt) -> UInt {
+    offset.widen(33) + length.widen(33)
+}
+
+/// An [`end_of`] in 32 bits: the largest offset, if it is beyond them all.
+pub fn saturate(end: UInt) -> UInt {
+    end.top_bit().select(u32::MAX, end.bits(..32))
+}

@@ -1,0 +1,97 @@
+//! The request gate: it admits each request of a known client exactly once, and nothing else.
+//!
+//! ```text
+//!  datagrams ─┬─► whitelist ─► slot table ─┬─► admitted, refused
+//!             └────────── beats ───────────┴─► dispatch ─► requests
+//! ```
+//!
+//! An admitted request has a slot, and every queue has room for all slots. So nothing that an
+//! accelerator does can hold a datagram up.
+
+mod dispatch;
+mod slots;
+#[cfg(test)]
+mod tests;
+mod whitelist;
+
+use dpu_abi::counters::Counter;
+use dpu_abi::engine::DatagramSig;
+use dpu_abi::hverb::RequestSig;
+use dpu_abi::raap::{RequestHeader, Status};
+use dpu_abi::registers::{BUSY_SLOTS, RESET_SLOT, WHITELIST};
+use dpu_abi::sizes::Sizes;
+use dpu_noc::{AdmittedSig, RefusalSig};
+use hdl_gen::packet::Packets;
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::{CsrBusSig, RegMap};
+
+/// What [`gate`] drives.
+#[derive(Interface)]
+pub struct GateOut {
+    /// What each handle stands for, some cycles before `requests` or `refused` shows the handle.
+    pub admitted: Flow<AdmittedSig>,
+    /// For each accelerator, its requests. Their bodies are followed by zeros.
+    pub requests: Vec<Packets<RequestSig>>,
+    /// Known clients' malformed requests.
+    pub refused: Stream<RefusalSig>,
+    /// Whether the tables have been cleared since reset.
+    pub ready: Bool,
+    /// The register bus's read data.
+    pub read_data: UInt,
+}
+
+/// Takes a beat of `datagrams` in every cycle in which no slot is `released`. A request reaches an
+/// idle accelerator about 20 cycles after its last beat.
+#[module]
+pub fn gate(
+    sizes: &Sizes,
+    accelerators: usize,
+    datagrams: Packets<DatagramSig>,
+    released: Flow<UInt>,
+    csr: CsrBusSig,
+) -> GateOut {
+    let map = RegMap::new(csr);
+    let (entries, entry_written) = map.command(WHITELIST);
+    let (resets, reset_answers) = map.command(RESET_SLOT);
+    entry_written.set(entries.tap().map(|_| ()));
+
+    // A release keeps a gap beside it all the way to the slot table, which so never has to choose.
+    let ready = reg(false);
+    let is_first = datagrams.is_first();
+    let beats = datagrams.pass_when(ready & !released.valid).into_flow();
+    let (beats, is_first) = (beats.stage(), is_first.sample(beats.valid));
+    let releases = delay(released, 1 + whitelist::LATENCY);
+
+    let header = RequestHeader::unpack(beats.payload.data.bits(..RequestHeader::WIDTH));
+    let arrivals = beats.filter(is_first).map(|beat| (beat.head, header));
+    let screened = whitelist::whitelist(sizes, accelerators, arrivals, entries);
+    let slots = slots::slot_table(sizes, screened.candidates, releases, resets);
+    reset_answers.set(slots.reset_answers);
+    ready.set(screened.ready & slots.ready);
+
+    let is_sound = slots.admitted.payload.status.eq(Status::Ok);
+    let malformed = slots.admitted.filter(!is_sound);
+    let refusals = malformed.map(|it| RefusalSig { handle: it.request.handle, status: it.status });
+    let refused = refusals.queue(sizes.slots as usize);
+    let bytes = delay(beats.map(|beat| beat.with_head(())), whitelist::LATENCY + slots::LATENCY);
+    let requests = dispatch::dispatch(sizes, accelerators, slots.admitted.filter(is_sound), bytes);
+
+    map.ro(BUSY_SLOTS, slots.busy_slots.widen(32));
+    for (counter, event) in [
+        (Counter::Requests, slots.admitted.valid),
+        (Counter::WhitelistDrops, screened.stranger),
+        (Counter::RuntRequests, screened.runt),
+        (Counter::CreditDrops, screened.bad_credit),
+        (Counter::DuplicateRequests, slots.duplicate),
+        (Counter::BusySlotDrops, slots.collision),
+        (Counter::MalformedRequests, malformed.valid),
+    ] {
+        map.count(counter.register(), event);
+    }
+    let admitted = slots.admitted.map(|candidate| candidate.request);
+    GateOut { admitted, requests, refused, ready, read_data: map.finish() }
+}
+
+fn delay<T: Signal>(flow: Flow<T>, cycles: usize) -> Flow<T> {
+    (0..cycles).fold(flow, |flow, _| flow.stage())
+}

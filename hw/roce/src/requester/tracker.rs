@@ -65,7 +65,8 @@ pub fn tracker(
     // A QP is in each of these queues at most once, so QPs take turns and neither overflows.
     let index_of = |number: UInt| number.bits(..index_width(queue_pairs));
     let turns = [(); 2].map(|()| wire_like(Flow::new(bool::zeros(), index_of(u16::zeros()))));
-    let [send_turns, retire_turns] = turns.map(|turns| turns.queue(queue_pairs));
+    let [send_turns, retire_turns] = turns.map(|turns| turns.queue(queue_pairs).skid());
+    let (responses, expiries, posts) = (responses.skid(), expiries.skid(), posts.skid());
     let (response, post, command) = (responses.payload, posts.payload, commands.payload);
     let sources = [
         responses.map(|response| index_of(response.qp_number)).pass_when(room.deliveries),

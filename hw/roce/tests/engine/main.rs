@@ -1,0 +1,8 @@
+//! The engine through its ports, against a peer that each test scripts frame by frame.
+
+mod frames;
+mod icrc;
+mod receive;
+mod recovery;
+mod requester;
+mod rig;

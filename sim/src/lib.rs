@@ -6,10 +6,16 @@
 //! Transport ⇄ Rnic ─┘                                     └ pcap
 //! ```
 //!
-//! A [`network::Network`] holds all of it. Nothing here reads the wall clock, so a run is
-//! determined by its seed.
+//! A [`network::Network`] holds all of that, and a [`World`] runs it together with a node's RTL, an
+//! agent and clients. Nothing here reads the wall clock, so a run is determined by its seed.
 
 pub mod network;
 pub mod rnic;
 pub mod time;
 pub mod wire;
+pub mod workload;
+mod world;
+
+pub use world::{
+    Bench, ClientId, ConnectOptions, Latency, Report, World, WorldError, WorldOptions,
+};

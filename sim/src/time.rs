@@ -5,8 +5,6 @@ use std::ops::{Add, Mul, Sub};
 use std::rc::Rc;
 use std::time::Duration;
 
-use dpu_host_driver::Clock;
-
 /// A moment since the start of the simulation, or a span, in picoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Picos(pub u64);
@@ -27,6 +25,11 @@ impl Picos {
     /// The whole nanoseconds.
     pub const fn as_nanos(self) -> u64 {
         self.0 / 1000
+    }
+
+    /// The whole cycles of the node's clock.
+    pub const fn cycles(self) -> u64 {
+        self.0 / Self::CYCLE.0
     }
 }
 
@@ -60,6 +63,12 @@ impl From<Picos> for Duration {
     }
 }
 
+impl From<Duration> for Picos {
+    fn from(time: Duration) -> Self {
+        Self::from_nanos(time.as_nanos().try_into().unwrap_or(u64::MAX))
+    }
+}
+
 /// The time of one simulation. Clones show the same time.
 #[derive(Clone, Debug, Default)]
 pub struct SimClock(Rc<Cell<Picos>>);
@@ -76,11 +85,5 @@ impl SimClock {
     #[inline]
     pub fn advance(&self, time: Picos) {
         self.0.set(time.max(self.get()));
-    }
-}
-
-impl Clock for SimClock {
-    fn now(&self) -> Duration {
-        self.get().into()
     }
 }

@@ -32,7 +32,8 @@ impl Loan {
         let Some(bytes) = buffer.get(range.clone()) else {
             return Err(refused(TransportError::BadRange(range.clone(), buffer.len())));
         };
-        let length = u32::try_from(bytes.len()).or(Err(RequestError::BufferTooLong(bytes.len())))?;
+        let length =
+            u32::try_from(bytes.len()).or(Err(RequestError::BufferTooLong(bytes.len())))?;
         // An empty access needs no rkey, and devices may refuse an empty region.
         if length == 0 {
             return Ok(());

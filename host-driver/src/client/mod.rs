@@ -166,7 +166,8 @@ impl<T: Transport> Client<T> {
             return Err(RequestError::NotSent(error.clone()));
         }
         let known = self.grant.accelerators.iter().find(|(name, _)| name == accelerator);
-        call.accelerator = known.ok_or_else(|| RequestError::UnknownAccelerator(accelerator.into()))?.1;
+        call.accelerator =
+            known.ok_or_else(|| RequestError::UnknownAccelerator(accelerator.into()))?.1;
         if call.body.len() > MAX_BODY_BYTES {
             return Err(RequestError::BodyTooLong(call.body.len()));
         }

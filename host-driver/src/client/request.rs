@@ -50,7 +50,8 @@ impl Request {
     /// `iv` is the first counter block, as in OpenSSL. The result is as long as the input.
     pub fn aes_ctr(iv: [u8; 16]) -> Self {
         let mode = aes::Arguments::CTR;
-        Self::new(aes::NAME).body(aes::Arguments { mode, reserved: U::ZERO, counter: iv }.to_bytes())
+        Self::new(aes::NAME)
+            .body(aes::Arguments { mode, reserved: U::ZERO, counter: iv }.to_bytes())
     }
 
     /// Sets the accelerator's arguments, which travel inside the request: at most 200 bytes.

@@ -66,7 +66,8 @@ impl Window {
             self.peak_bytes = self.peak_bytes.max(self.bytes);
             self.starts.insert(call.id, now);
             self.resends.insert((now, credit));
-            self.credits[usize::from(credit)].flight = Some(Flight { call, sends: 0, resend_at: now });
+            self.credits[usize::from(credit)].flight =
+                Some(Flight { call, sends: 0, resend_at: now });
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 
 use super::NODE;
@@ -14,6 +15,11 @@ pub fn client_host(index: usize) -> Host {
     let number = index as u32 + 2;
     let [a, b, c, d] = number.to_be_bytes();
     Host { mac: [2, 0, a, b, c, d], ip: (NODE.ip.to_bits() - 1 + number).into() }
+}
+
+/// The index that a client with this address would have.
+pub(crate) fn client_index(ip: Ipv4Addr) -> usize {
+    ip.to_bits().wrapping_sub(client_host(0).ip.to_bits()) as usize
 }
 
 /// All RNICs. One is visited only when it has something to do, so idle ones cost nothing.

@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use std::net::Ipv4Addr;
 
 pub use clients::client_host;
+pub(crate) use clients::client_index;
 pub use link::{Direction, Fate, LinkConfig, LinkCounters, LinkError, wire_time};
 pub use port::{BEAT_BYTES, RxBeat};
 
@@ -25,6 +26,7 @@ use port::{RxBuffer, TxBuffer};
 pub const NODE: Host = Host { mac: [2, 0, 0, 0, 0, 1], ip: Ipv4Addr::new(192, 0, 2, 1) };
 
 type Hook = Box<dyn FnMut(Direction, u64, &mut Vec<u8>) -> Fate>;
+type Tap = Box<dyn FnMut(Direction, Picos, &[u8])>;
 
 /// The clients, the link, and the buffers of the node's port.
 ///
@@ -58,6 +60,7 @@ pub struct Network {
     rx: RxBuffer,
     tx: TxBuffer,
     hook: Option<Hook>,
+    tap: Option<Tap>,
     capture: Option<Capture>,
     rx_overflows: u64,
     unclaimed: u64,
@@ -105,6 +108,7 @@ impl Network {
             rx: RxBuffer::default(),
             tx: TxBuffer::default(),
             hook: None,
+            tap: None,
             capture: None,
             rx_overflows: 0,
             unclaimed: 0,
@@ -125,6 +129,12 @@ impl Network {
     /// direction, from zero. The hook may alter the frame, and decides its fate.
     pub fn set_hook(&mut self, hook: impl FnMut(Direction, u64, &mut Vec<u8>) -> Fate + 'static) {
         self.hook = Some(Box::new(hook));
+    }
+
+    /// Shows `tap` what a pcap would hold, with the time of each frame's first bit. Inbound frames
+    /// are shown as they set out, so that time may lie ahead.
+    pub(crate) fn set_tap(&mut self, tap: impl FnMut(Direction, Picos, &[u8]) + 'static) {
+        self.tap = Some(Box::new(tap));
     }
 
     /// Sends any bytes to the node as a frame, ahead of the clients' next turns.
@@ -258,6 +268,9 @@ impl Network {
         });
         let Some(frame) = frame else { return };
         let (first_bit, frame) = self.to_node.launch(now, frame);
+        if let Some(tap) = &mut self.tap {
+            tap(Direction::ToNode, first_bit, frame);
+        }
         if let Some(capture) = &mut self.capture {
             capture.inbound(now, first_bit, frame);
         }
@@ -266,6 +279,9 @@ impl Network {
     fn start_from_node(&mut self, now: Picos) {
         let frame = self.from_node.release(now).or_else(|| {
             let mut frame = self.tx.send(now)?;
+            if let Some(tap) = &mut self.tap {
+                tap(Direction::FromNode, now, &frame);
+            }
             if let Some(capture) = &mut self.capture {
                 link::pad(&mut frame);
                 capture.outbound(now, &frame);

@@ -72,10 +72,14 @@ impl Memory {
     }
 
     pub fn deregister(&mut self, region: Region) -> Option<Buffer> {
-        if self.by_rkey.get(&region.rkey())?.address != region.address() {
-            return None;
-        }
+        self.contents(&region)?;
         self.by_rkey.remove(&region.rkey()).map(|registration| registration.buffer)
+    }
+
+    /// The registered bytes, if the region is one of this domain's.
+    pub fn contents(&self, region: &Region) -> Option<&[u8]> {
+        let Registration { buffer, range, address, .. } = self.by_rkey.get(&region.rkey())?;
+        (*address == region.address()).then(|| &buffer[range.clone()])
     }
 
     pub fn is_empty(&self) -> bool {

@@ -76,6 +76,15 @@ impl Transport for SimTransport {
         self.connection().memory.deregister(region).ok_or(TransportError::UnknownRegion)
     }
 
+    fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError> {
+        let connection = self.connection();
+        let all = connection.memory.contents(region).ok_or(TransportError::UnknownRegion)?;
+        let range = offset..offset.saturating_add(bytes.len());
+        let wanted = all.get(range.clone()).ok_or(TransportError::BadRange(range, all.len()))?;
+        bytes.copy_from_slice(wanted);
+        Ok(())
+    }
+
     fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {
         check_24_bits(peer.qpn)?;
         if payload.len() > Mtu::MAX.bytes() as usize {

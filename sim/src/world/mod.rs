@@ -1,6 +1,7 @@
 //! A node, its agent, its link and its clients, run together in one thread.
 
 mod audit;
+mod axi;
 mod bench;
 mod clients;
 mod error;
@@ -10,6 +11,7 @@ mod node;
 mod options;
 mod report;
 mod timeline;
+mod watchdog;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -74,8 +76,9 @@ impl World {
         let timeline = options.timeline.as_deref().map(Timeline::create).transpose()?;
         let bench = Bench::new(node, network, timeline, options)?;
         let random = ChaCha20Rng::seed_from_u64(options.link.seed);
-        let mut agent = Agent::start(bench, NODE.mac, NODE.ip, random)
-            .map_err(|(error, mut bench)| bench.explain(error))?;
+        let failure = bench.failure.clone();
+        let mut agent =
+            Agent::start(bench, NODE.mac, NODE.ip, random).map_err(|it| failure.explain(it))?;
         let queue_pairs = agent.sizes().queue_pairs;
         agent.bus_mut().allow_for_timer_passes(queue_pairs);
         Ok(Self { agent, link_delay: options.link.delay.into(), pcap: options.pcap.clone() })
@@ -86,9 +89,10 @@ impl World {
         let options = options.stretched(self.link_delay);
         let rnic = self.network().add_client(options.rnic);
         let applicant = Applicant::new(rnic.open(), options.credits, options.mtu)?;
-        let grant = self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;
+        let grant =
+            self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;
         match applicant.accept(grant.clone(), options.timing) {
-            Ok(client) => Ok(self.bench().add_client(client, rnic, grant, options.credits)),
+            Ok(client) => Ok(self.bench().clients.add(client, rnic, grant, options.credits)),
             Err(error) => {
                 self.with_agent(|agent| agent.revoke(grant.connection))?;
                 Err(error.into())
@@ -136,7 +140,8 @@ impl World {
     /// has passed, or that no request is [`outstanding`](Self::outstanding).
     pub fn next_ack(&mut self, patience: Picos) -> Result<Option<(ClientId, Ack)>> {
         let limit = self.now() + patience;
-        self.bench().run(limit, |bench| bench.clients.has_ack() || bench.clients.outstanding() == 0)?;
+        self.bench()
+            .run(limit, |bench| bench.clients.has_ack() || bench.clients.outstanding() == 0)?;
         Ok(self.bench().clients.take_any_ack())
     }
 
@@ -148,7 +153,7 @@ impl World {
 
     /// Runs until `done`, which is asked after each cycle and each skip.
     pub fn run_until(&mut self, mut done: impl FnMut(&Self) -> bool) -> Result<()> {
-        self.bench().feed_watchdog();
+        self.bench().watchdog.feed();
         while !done(self) {
             self.bench().step(Picos::NEVER)?;
         }
@@ -173,13 +178,23 @@ impl World {
     pub fn close_traces(&mut self) -> Result<()> {
         let captured = self.network().finish_capture();
         let pcap = self.pcap.as_deref().map_or(Ok(()), |it| captured.map_err(WorldError::file(it)));
-        pcap.and(self.bench().close_traces())
+        let timeline = self.bench().clients.monitor.borrow_mut().close_timeline();
+        pcap.and(timeline).and(self.bench().node.close_wave())
     }
 
     /// The figures so far, without the checks of [`finish`](Self::finish).
     pub fn report(&mut self) -> Result<Report> {
         let counters = self.counters()?;
-        Ok(self.bench().report(counters))
+        let Bench { node, network, clients, .. } = self.agent.bus();
+        let monitor = clients.monitor.borrow();
+        Ok(Report {
+            span: monitor.span(),
+            evaluated_cycles: node.evaluated_cycles,
+            client_latency: monitor.client_latency.latency(),
+            node_latency: monitor.node_latency.latency(),
+            counters,
+            network: network.counters(),
+        })
     }
 
     /// The node's counters, by their names in `snake_case`. Reading them takes time.
@@ -199,7 +214,7 @@ impl World {
 
     /// The payload of all WRITEs that have left the node, resends aside: a measure of progress.
     pub fn written_bytes(&self) -> u64 {
-        self.agent.bus().monitor.borrow().written_bytes
+        self.agent.bus().clients.monitor.borrow().written_bytes
     }
 
     /// What the agent told this client.
@@ -217,7 +232,7 @@ impl World {
         &mut self,
         act: impl FnOnce(&mut Agent<Bench>) -> Result<R, AgentError>,
     ) -> Result<R> {
-        act(&mut self.agent).map_err(|error| self.bench().explain(error))
+        act(&mut self.agent).map_err(|error| self.bench().failure.explain(error))
     }
 
     fn bench(&mut self) -> &mut Bench {

@@ -1,0 +1,41 @@
+//! Why the agent could not do something.
+
+use dpu_abi::raap::MAX_CREDITS;
+use dpu_abi::registers::{MAGIC, MAP_VERSION};
+
+use crate::BusError;
+
+/// Why the agent could not do something. No variant holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AgentError {
+    #[error(transparent)]
+    Bus(#[from] BusError),
+    #[error("this is no DPU-Direct node: its ID register reads {0:#010x}, not {MAGIC:#010x}")]
+    NotANode(u32),
+    #[error("the node's register map has version {0}, and this driver knows version {MAP_VERSION}")]
+    Version(u32),
+    #[error("the node did not become ready after its reset")]
+    NotReady,
+    #[error("register {0:#x} of the node holds an impossible value")]
+    BadValue(u32),
+    #[error("the node did not finish the command at {0:#x}")]
+    CommandStuck(u32),
+    #[error("all {0} of the node's queue pairs are in use")]
+    OutOfQueuePairs(u32),
+    #[error("the node has no run of {wanted} free slots; the longest has {longest}")]
+    OutOfSlots { wanted: usize, longest: usize },
+    #[error("a connection has from 1 to {MAX_CREDITS} credits, not {0}")]
+    Credits(usize),
+    /// A setting, and the range that it must be in.
+    #[error("{0} must be {1}")]
+    OutOfRange(&'static str, &'static str),
+    #[error("the node has no accelerator named `{0}`")]
+    UnknownAccelerator(String),
+    #[error("there is no connection {0}")]
+    UnknownConnection(u16),
+    #[error("connection {0} was free, but the node still holds work of it")]
+    StillBusy(u16),
+    #[error("an AES key has 16 or 32 bytes, not {0}")]
+    KeyLength(usize),
+}

@@ -1,0 +1,300 @@
+//! The agent's core: it sets a node up through its registers alone. Internal.
+
+mod error;
+mod policy;
+mod pool;
+mod registers;
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use dpu_abi::aes::{self, KeyKind, LoadKey};
+use dpu_abi::counters::Counter;
+use dpu_abi::raap::MAX_CREDITS;
+use dpu_abi::registers::{
+    self as map, ConnectionCommand, DatagramQp, Network, QpAction, QpCommand, QpPath, QpPolicy,
+    QpStatus, WhitelistCommand, WhitelistEntry,
+};
+use dpu_abi::sizes::{MAX_ACCELERATORS, Mtu, Sizes};
+use hdl_gen::regmap::Command;
+use hdl_gen::{U, Variants};
+use rand_core::CryptoRng;
+use zeroize::Zeroize;
+
+pub use error::AgentError;
+pub use policy::Policy;
+pub use registers::Registers;
+
+use crate::RegisterBus;
+use crate::handshake::{Application, Grant, Token};
+use crate::transport::{RcPeer, UdPeer};
+use pool::{Lease, Pool};
+
+type Result<T, E = AgentError> = std::result::Result<T, E>;
+
+/// The control plane of one node. It keeps no token and no key.
+pub struct Agent<B> {
+    bus: B,
+    random: Box<dyn CryptoRng + Send>,
+    gate: UdPeer,
+    sizes: Sizes,
+    accelerators: Vec<String>,
+    pool: Pool,
+    live: BTreeMap<u16, Lease>,
+    /// Revoked connections of which the node may still hold work.
+    draining: Vec<Lease>,
+}
+
+impl<B: RegisterBus> Agent<B> {
+    /// Takes over a node that has been reset, and gives it its addresses. Tokens and PSNs will
+    /// come from `random`.
+    pub fn start(
+        mut bus: B,
+        mac: [u8; 6],
+        ip: Ipv4Addr,
+        random: impl CryptoRng + Send + 'static,
+    ) -> Result<Self> {
+        let (sizes, accelerators) = identify(&mut bus)?;
+        let DatagramQp { qkey, number } = DatagramQp::DEFAULT;
+        bus.set(map::DATAGRAM_QP, DatagramQp::DEFAULT)?;
+        // The enable bit is in the last word, so the addresses are whole by then.
+        let network = Network { ip: ip.to_bits(), mac: mac_number(mac), ..Network::DISABLED };
+        bus.set(map::NETWORK, Network { enable: true, ..network })?;
+        let gate = UdPeer { ip, qpn: number.get() as u32, qkey };
+        let (random, pool) = (Box::new(random), Pool::new(&sizes, gate.qpn));
+        let (live, draining) = Default::default();
+        Ok(Self { bus, random, gate, sizes, accelerators, pool, live, draining })
+    }
+
+    /// The sizes that the node was built with.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    /// The names of the node's accelerators, by index.
+    pub fn accelerators(&self) -> &[String] {
+        &self.accelerators
+    }
+
+    pub fn bus(&self) -> &B {
+        &self.bus
+    }
+
+    /// The bus, on which [`Registers`] reaches any register.
+    pub fn bus_mut(&mut self) -> &mut B {
+        &mut self.bus
+    }
+
+    /// Gives a client a connection. A refusal leaves nothing behind.
+    pub fn grant(&mut self, application: &Application, policy: &Policy) -> Result<Grant> {
+        let Application { endpoint, credits, receipts_address, receipts_rkey, .. } = *application;
+        if !(1..=MAX_CREDITS).contains(&credits) {
+            return Err(AgentError::Credits(credits));
+        }
+        if endpoint.max_reads == 0 {
+            return Err(AgentError::OutOfRange("a client's outstanding READs", "at least 1"));
+        }
+        let (source_qp, peer_qp) = (qp_number(endpoint.ud_qpn)?, qp_number(endpoint.rc_qpn)?);
+        let mtu = Mtu::from_size(application.mtu.bytes() as usize).expect("both list RoCE's MTUs");
+        let accelerators = policy.allowed(&self.accelerators)?;
+        let policy = policy.for_queue_pair(mtu)?;
+
+        self.reclaim()?;
+        let lease = self.pool.take(credits as u32)?;
+        let (token, psn) = (self.random.next_u64(), U::wrapping(self.random.next_u32().into()));
+        let path = QpPath {
+            number: U::new(lease.qp_number.into()),
+            peer_ip: endpoint.ip.to_bits(),
+            peer_mac: mac_number(endpoint.mac),
+            peer_qp,
+        };
+        let queue_pair = QpCommand { action: QpAction::Open, path, send_psn: psn, policy };
+        let entry = WhitelistEntry {
+            token,
+            source_ip: endpoint.ip.to_bits(),
+            accelerators: accelerators.iter().fold(0, |mask, (_, index)| mask | 1 << index),
+            first_slot: lease.slots.start as u16,
+            credits: credits as u16,
+            receipts_address,
+            receipts_rkey,
+            source_qp,
+            mtu,
+        };
+        let (connection, qpn) = (lease.connection, lease.qp_number);
+        let opened = self.open(&lease, endpoint.max_reads, queue_pair, entry);
+        self.live.insert(connection, lease);
+        if let Err(error) = opened {
+            // If the node cannot even revoke it, the lease stays taken, which is the safe side.
+            let _ = self.revoke(connection);
+            return Err(error);
+        }
+        // The node only makes requests, so it expects no PSN.
+        let (receive_psn, send_psn) = (psn.get() as u32, 0);
+        let peer = RcPeer { ip: self.gate.ip, qpn, receive_psn, send_psn, mtu: application.mtu };
+        Ok(Grant { connection, token: Token(token), gate: self.gate, peer, accelerators })
+    }
+
+    /// Shuts a connection out, fails its work and erases its key. What it held is reused once
+    /// that work has drained.
+    pub fn revoke(&mut self, connection: u16) -> Result<()> {
+        let lease = self.lease(connection)?.clone();
+        self.bus.command(
+            map::WHITELIST,
+            WhitelistCommand { connection: connection.into(), entry: NOBODY },
+        )?;
+        self.act_on_queue_pair(&lease, QpAction::Close)?;
+        if self.accelerators.iter().any(|name| name == aes::NAME) {
+            self.erase_aes_key(connection)?;
+        }
+        self.live.remove(&connection);
+        self.draining.push(lease);
+        Ok(())
+    }
+
+    /// Frees the revoked connections that have drained, and tells how many have not yet. Each
+    /// grant does this first.
+    pub fn reclaim(&mut self) -> Result<usize> {
+        let mut index = 0;
+        while let Some(lease) = self.draining.get(index).cloned() {
+            let holds_work = self.act_on_queue_pair(&lease, QpAction::Query)?.holds_work;
+            if !holds_work && self.clear(&lease, 0)? {
+                self.pool.give_back(self.draining.remove(index));
+            } else {
+                index += 1;
+            }
+        }
+        Ok(self.draining.len())
+    }
+
+    /// Loads a connection's AES key of 16 or 32 bytes, in place of any that it had.
+    pub fn load_aes_key(&mut self, connection: u16, key: &[u8]) -> Result<()> {
+        let kind = match key.len() {
+            16 => KeyKind::Ctr128,
+            32 => KeyKind::Ctr256,
+            length => return Err(AgentError::KeyLength(length)),
+        };
+        self.write_aes_key(connection, kind, key)
+    }
+
+    /// Erases a connection's AES key.
+    pub fn erase_aes_key(&mut self, connection: u16) -> Result<()> {
+        self.write_aes_key(connection, KeyKind::None, &[])
+    }
+
+    /// The state of a connection's queue pair.
+    pub fn queue_pair(&mut self, connection: u16) -> Result<QpStatus> {
+        let lease = self.lease(connection)?.clone();
+        self.act_on_queue_pair(&lease, QpAction::Query)
+    }
+
+    /// Reads one counter.
+    pub fn counter(&mut self, counter: Counter) -> Result<u64> {
+        self.bus.count(counter.register())
+    }
+
+    /// Reads all counters, one after another, and names them in `snake_case`.
+    pub fn counters(&mut self) -> Result<BTreeMap<String, u64>> {
+        Counter::ALL.iter().map(|&name| Ok((name.snake_name(), self.counter(name)?))).collect()
+    }
+
+    fn lease(&self, connection: u16) -> Result<&Lease> {
+        self.live.get(&connection).ok_or(AgentError::UnknownConnection(connection))
+    }
+
+    /// The whitelist comes last, so that no request is admitted to half a connection.
+    fn open(
+        &mut self,
+        lease: &Lease,
+        max_reads: u8,
+        queue_pair: QpCommand,
+        entry: WhitelistEntry,
+    ) -> Result<()> {
+        if !self.clear(lease, max_reads)?
+            || self.bus.command(map::QUEUE_PAIR, queue_pair)?.holds_work
+        {
+            return Err(AgentError::StillBusy(lease.connection));
+        }
+        let connection = lease.connection.into();
+        self.bus.secret_command(map::WHITELIST, WhitelistCommand { connection, entry })
+    }
+
+    /// Resets a connection's slots and its READ credits; `false` if the node still holds work of it.
+    fn clear(&mut self, lease: &Lease, max_reads: u8) -> Result<bool> {
+        for slot in lease.slots.clone() {
+            if self.bus.command(map::RESET_SLOT, slot as u16)? {
+                return Ok(false);
+            }
+        }
+        let command = ConnectionCommand { connection: lease.connection, max_reads };
+        Ok(!self.bus.command(map::CONNECTION, command)?)
+    }
+
+    /// Gives a command that needs nothing but the queue pair's number.
+    fn act_on_queue_pair(&mut self, lease: &Lease, action: QpAction) -> Result<QpStatus> {
+        let number = U::new(lease.qp_number.into());
+        let path = QpPath { number, peer_ip: 0, peer_mac: U::ZERO, peer_qp: U::ZERO };
+        let (timeout, retry_limit, rnr_retry_limit) = Default::default();
+        let policy = QpPolicy { timeout, mtu: Mtu::B256, retry_limit, rnr_retry_limit };
+        self.bus.command(map::QUEUE_PAIR, QpCommand { action, path, send_psn: U::ZERO, policy })
+    }
+
+    fn write_aes_key(&mut self, connection: u16, kind: KeyKind, key: &[u8]) -> Result<()> {
+        self.lease(connection)?;
+        let index = self.accelerators.iter().position(|name| name == aes::NAME);
+        let index = index.ok_or_else(|| AgentError::UnknownAccelerator(aes::NAME.into()))?;
+        let command = Command::at(map::accelerator_window(index as u32) + aes::LOAD_KEY.offset);
+        let mut load = LoadKey { connection, kind, key: [0; 32] };
+        load.key[..key.len()].copy_from_slice(key);
+        let outcome = self.bus.secret_command(command, load);
+        load.key.zeroize();
+        outcome
+    }
+}
+
+/// The whitelist entry that admits nothing.
+const NOBODY: WhitelistEntry = WhitelistEntry {
+    token: 0,
+    source_ip: 0,
+    accelerators: 0,
+    first_slot: 0,
+    credits: 0,
+    receipts_address: 0,
+    receipts_rkey: 0,
+    source_qp: U::ZERO,
+    mtu: Mtu::B256,
+};
+
+/// Checks that a node is on the bus, waits for it, and reads its sizes and its accelerators' names.
+fn identify(bus: &mut impl RegisterBus) -> Result<(Sizes, Vec<String>)> {
+    match bus.get(map::ID)? {
+        map::MAGIC => {}
+        other => return Err(AgentError::NotANode(other)),
+    }
+    match bus.get(map::VERSION)? {
+        map::MAP_VERSION => {}
+        other => return Err(AgentError::Version(other)),
+    }
+    bus.wait_for(map::READY.offset, |ready| ready == 1)?.ok_or(AgentError::NotReady)?;
+    let sizes = bus.get(map::SIZES)?;
+    let is_possible = |size: u32| size.is_power_of_two() && size <= 1 << 16;
+    if !is_possible(sizes.queue_pairs) || !is_possible(sizes.slots) {
+        return Err(AgentError::BadValue(map::SIZES.offset));
+    }
+    let count = bus.get(map::ACCELERATORS)?;
+    if count as usize > MAX_ACCELERATORS {
+        return Err(AgentError::BadValue(map::ACCELERATORS.offset));
+    }
+    let names = (0..count).map(|index| {
+        let padded = bus.get(map::accelerator_name(index))?;
+        Ok(String::from_utf8_lossy(&padded).trim_end_matches('\0').to_owned())
+    });
+    Ok((sizes, names.collect::<Result<_>>()?))
+}
+
+fn mac_number(mac: [u8; 6]) -> U<48> {
+    U::new(mac.iter().fold(0, |number, &byte| number << 8 | u128::from(byte)))
+}
+
+fn qp_number(number: u32) -> Result<U<24>> {
+    U::checked(number.into()).ok_or(AgentError::OutOfRange("a queue pair's number", "below 2^24"))
+}

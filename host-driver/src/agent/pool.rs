@@ -1,0 +1,110 @@
+//! The agent's books: which queue pairs and slots are free.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use dpu_abi::sizes::Sizes;
+
+use super::AgentError;
+
+const QP_NUMBERS: u32 = 1 << 24;
+const MULTICAST_QP: u32 = QP_NUMBERS - 1;
+
+/// What one connection holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Lease {
+    /// The index of the connection, and of its queue pair.
+    pub connection: u16,
+    pub qp_number: u32,
+    pub slots: Range<u32>,
+}
+
+pub(super) struct Pool {
+    queue_pairs: u32,
+    datagram_qp: u32,
+    /// The latest number of each free queue pair. The one that has rested longest comes first.
+    free_numbers: VecDeque<u32>,
+    /// The end of each run of free slots, by its start. No two runs touch.
+    free_slots: BTreeMap<u32, u32>,
+}
+
+impl Pool {
+    pub fn new(sizes: &Sizes, datagram_qp: u32) -> Self {
+        Self {
+            queue_pairs: sizes.queue_pairs,
+            datagram_qp,
+            free_numbers: (0..sizes.queue_pairs).collect(),
+            free_slots: BTreeMap::from([(0, sizes.slots)]),
+        }
+    }
+
+    /// Takes a queue pair under a fresh number, and the first run of slots that fits.
+    pub fn take(&mut self, credits: u32) -> Result<Lease, AgentError> {
+        let &former =
+            self.free_numbers.front().ok_or(AgentError::OutOfQueuePairs(self.queue_pairs))?;
+        let runs = || self.free_slots.iter().map(|(&start, &end)| start..end);
+        let wanted = credits as usize;
+        let run = runs().find(|run| run.len() >= wanted).ok_or_else(|| {
+            let longest = runs().map(|run| run.len()).max().unwrap_or(0);
+            AgentError::OutOfSlots { wanted, longest }
+        })?;
+        let slots = run.start..run.start + credits;
+        self.free_numbers.pop_front();
+        self.free_slots.remove(&run.start);
+        if slots.end < run.end {
+            self.free_slots.insert(slots.end, run.end);
+        }
+        let connection = (former % self.queue_pairs) as u16;
+        Ok(Lease { connection, qp_number: self.next_number(former), slots })
+    }
+
+    pub fn give_back(&mut self, lease: Lease) {
+        self.free_numbers.push_back(lease.qp_number);
+        let Range { start, end } = lease.slots;
+        let end = self.free_slots.remove(&end).unwrap_or(end);
+        let before = self.free_slots.range(..start).next_back().filter(|run| *run.1 == start);
+        self.free_slots.insert(before.map_or(start, |run| *run.0), end);
+    }
+
+    /// The next generation, in the bits above the index, that has no special meaning.
+    fn next_number(&self, mut number: u32) -> u32 {
+        loop {
+            number = (number + self.queue_pairs) % QP_NUMBERS;
+            if ![0, 1, self.datagram_qp, MULTICAST_QP].contains(&number) {
+                return number;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pool(queue_pairs: u32, slots: u32) -> Pool {
+        Pool::new(&Sizes { queue_pairs, slots, ..Sizes::DEFAULT }, 0x11)
+    }
+
+    #[test]
+    fn numbers_keep_their_index_and_skip_the_special_ones() {
+        let pool = pool(16, 1);
+        assert_eq!(pool.next_number(0x02), 0x12);
+        assert_eq!(pool.next_number(0x01), 0x21);
+        assert_eq!(pool.next_number(0xff_fff0), 0x10);
+        assert_eq!(pool.next_number(0xff_fff1), 0x21);
+        assert_eq!(pool.next_number(0xff_ffef), 0x0f);
+    }
+
+    #[test]
+    fn freed_runs_of_slots_merge() {
+        let mut pool = pool(8, 16);
+        let [a, b, c, d] = [4, 4, 4, 4].map(|credits| pool.take(credits).unwrap());
+        assert_eq!((a.slots.clone(), d.slots), (0..4, 12..16));
+        pool.give_back(a);
+        pool.give_back(c);
+        assert_eq!(pool.take(5), Err(AgentError::OutOfSlots { wanted: 5, longest: 4 }));
+        pool.give_back(b);
+        assert_eq!(pool.take(12).unwrap().slots, 0..12);
+        assert_eq!(pool.take(1), Err(AgentError::OutOfSlots { wanted: 1, longest: 0 }));
+    }
+}

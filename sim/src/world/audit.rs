@@ -1,0 +1,43 @@
+//! The check at the end of a run.
+
+use dpu_abi::counters::Counter;
+use dpu_abi::registers::{BUSY_SLOTS, FREE_PAGES, NEXT_DEADLINE};
+use dpu_host_driver::agent::Registers;
+use hdl_gen::Variants;
+
+use super::{Report, Result, World, WorldError};
+
+impl World {
+    /// Closes the clients of a world that has settled, and lists all that is amiss.
+    pub(super) fn audit(&mut self) -> Result<Report> {
+        let report = self.report()?;
+        let (busy_slots, free_pages, deadline) = self.with_agent(|agent| {
+            let bus = agent.bus_mut();
+            Ok((bus.get(BUSY_SLOTS)?, bus.get(FREE_PAGES)?, bus.get(NEXT_DEADLINE)?))
+        })?;
+        let pages = self.agent.sizes().replay_pages;
+        let bench = self.bench();
+        bench.clients.close_all();
+
+        let count = |counter: Counter| report.counters[&counter.snake_name()];
+        let is_fate = |counter: &&Counter| Counter::FRAME_FATES.contains(&counter.code());
+        let fates: u64 = Counter::ALL.iter().filter(is_fate).map(|&fate| count(fate)).sum();
+        let (frames_in, frames_out) = (count(Counter::RxFrames), count(Counter::TxFrames));
+        let expectations = [
+            ("busy slots", busy_slots.into(), 0),
+            ("free pages", free_pages.into(), pages.into()),
+            ("running timers", deadline.armed.into(), 0),
+            ("frames counted in", frames_in, bench.node.frames_in),
+            ("frames counted out", frames_out, bench.node.frames_out),
+            ("frames counted as used or dropped", fates, frames_in),
+            ("malformed frames sent", report.network.tx_malformed, 0),
+            ("RNICs that hold buffers", bench.clients.holding_buffers() as u64, 0),
+        ];
+        let unmet = expectations.into_iter().filter(|(_, found, wanted)| found != wanted);
+        let unmet = unmet.map(|(what, found, wanted)| format!("{what}: {found}, not {wanted}"));
+        let violations = report.network.rnics.violations.iter();
+        let violations = violations.map(|(kind, count)| format!("RNICs saw {count} × {kind:?}"));
+        let faults: Vec<_> = unmet.chain(violations).collect();
+        if faults.is_empty() { Ok(report) } else { Err(WorldError::Unclean(faults)) }
+    }
+}

@@ -1,0 +1,165 @@
+//! Measures requests from outside: at the node's port, and at their clients.
+
+use std::collections::BTreeMap;
+
+use dpu_abi::raap::{Completion, RequestHeader};
+use dpu_host_driver::Ack;
+use dpu_host_driver::handshake::Grant;
+use hdl_gen::Bundle;
+
+use super::Result;
+use super::report::Samples;
+use super::timeline::{Stages, Timeline};
+use crate::network::{Direction, client_index};
+use crate::time::Picos;
+use crate::wire::{Body, Frame, Opcode, Packet, Psn};
+
+/// It keeps one record for each credit, so its memory does not grow with the run.
+#[derive(Default)]
+pub(super) struct Monitor {
+    connections: BTreeMap<usize, Connection>,
+    timeline: Option<Timeline>,
+    /// The first posting, and the latest ack.
+    busy: Option<(Picos, Picos)>,
+    /// Rises with each posting, each ack, and each request packet of the node that is no resend.
+    pub progress: u64,
+    pub written_bytes: u64,
+    pub client_latency: Samples,
+    pub node_latency: Samples,
+}
+
+struct Connection {
+    mtu: u32,
+    /// The node has sent all PSNs before this one.
+    next_psn: Psn,
+    credits: Vec<Track>,
+}
+
+/// The request that a credit carries, or will carry next.
+#[derive(Clone, Default)]
+struct Track {
+    sequence: u32,
+    stages: Stages,
+    input_rkey: Option<u32>,
+    /// The PSN of the last response to its latest READ.
+    last_data_psn: Option<Psn>,
+}
+
+impl Monitor {
+    pub fn new(timeline: Option<Timeline>) -> Self {
+        Self { timeline, ..Self::default() }
+    }
+
+    pub fn watch(&mut self, client: usize, grant: &Grant, credits: usize) {
+        let (mtu, next_psn) = (grant.peer.mtu.bytes(), Psn::new(grant.peer.receive_psn));
+        let credits = vec![Track::default(); credits];
+        self.connections.insert(client, Connection { mtu, next_psn, credits });
+    }
+
+    /// Notes a frame whose first bit passes the port at `time`.
+    pub fn see(&mut self, direction: Direction, time: Picos, frame: &[u8]) {
+        let Ok(Frame { body: Body::Roce(ip, packet), .. }) = Frame::parse(frame) else { return };
+        let client = if direction == Direction::ToNode { ip.source } else { ip.destination };
+        let Some(connection) = self.connections.get_mut(&client_index(client)) else { return };
+        // Following READs searches all credits, so it is done only when it is wanted.
+        let follows_reads = self.timeline.is_some();
+        match (direction, packet.bth.opcode) {
+            (Direction::ToNode, Opcode::UD_SEND) => connection.request(time, packet.payload),
+            (Direction::ToNode, Opcode::READ_LAST | Opcode::READ_ONLY) if follows_reads => {
+                connection.read_ends(time, packet.bth.psn);
+            }
+            (Direction::FromNode, opcode) if connection.is_new(&packet) => {
+                self.progress += 1;
+                self.written_bytes += packet.payload.len() as u64;
+                match (packet.immediate, packet.reth) {
+                    (Some(immediate), _) => connection.final_write(time, immediate),
+                    (None, Some(reth)) if opcode == Opcode::READ_REQUEST && follows_reads => {
+                        connection.read(time, reth.rkey);
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn posted(&mut self, now: Picos) {
+        self.progress += 1;
+        self.busy.get_or_insert((now, now));
+    }
+
+    pub fn acked(&mut self, client: usize, ack: &Ack, now: Picos) {
+        self.progress += 1;
+        self.busy = self.busy.map(|(first, _)| (first, now));
+        let connection = self.connections.get_mut(&client);
+        let stages = connection.zip(ack.credit).map_or_else(Stages::default, |(it, credit)| {
+            let track = &mut it.credits[usize::from(credit)];
+            let next = Track { sequence: track.sequence.wrapping_add(1), ..Track::default() };
+            std::mem::replace(track, next).stages
+        });
+        if ack.result.is_ok() {
+            self.client_latency.add(ack.latency.into());
+            if let Some((arrived, sent)) = stages.arrived.zip(stages.final_write) {
+                self.node_latency.add(sent.max(arrived) - arrived);
+            }
+        }
+        if let Some(timeline) = &mut self.timeline {
+            timeline.add(client, ack, &stages, now);
+        }
+    }
+
+    pub fn span(&self) -> Picos {
+        self.busy.map_or(Picos::ZERO, |(first, last)| last - first)
+    }
+
+    pub fn close_timeline(&mut self) -> Result<()> {
+        self.timeline.take().map_or(Ok(()), Timeline::finish)
+    }
+}
+
+impl Connection {
+    fn request(&mut self, time: Picos, payload: &[u8]) {
+        let Some(header) = RequestHeader::from_bytes(payload) else { return };
+        if let Some(track) = self.credits.get_mut(usize::from(header.credit))
+            && track.sequence == header.sequence
+        {
+            track.stages.arrived.get_or_insert(time);
+            track.input_rkey = (header.input.length > 0).then_some(header.input.rkey);
+        }
+    }
+
+    /// Whether a packet of the node is a request that it has not sent before.
+    fn is_new(&mut self, packet: &Packet) -> bool {
+        let (opcode, psn) = (packet.bth.opcode, packet.bth.psn);
+        if opcode.is_response() || psn.is_before(self.next_psn) {
+            return false;
+        }
+        let read = packet.reth.filter(|_| opcode == Opcode::READ_REQUEST);
+        self.next_psn = psn + read.map_or(1, |reth| reth.length.div_ceil(self.mtu).max(1));
+        true
+    }
+
+    /// Notes the READ that took the latest PSNs.
+    fn read(&mut self, time: Picos, rkey: u32) {
+        if let Some(track) = self.credits.iter_mut().find(|it| it.input_rkey == Some(rkey)) {
+            track.stages.first_read.get_or_insert(time);
+            track.last_data_psn = Some(self.next_psn.previous());
+        }
+    }
+
+    fn read_ends(&mut self, time: Picos, psn: Psn) {
+        if let Some(track) = self.credits.iter_mut().find(|it| it.last_data_psn == Some(psn))
+            && track.stages.final_write.is_none()
+        {
+            track.stages.last_data = Some(time);
+        }
+    }
+
+    fn final_write(&mut self, time: Picos, immediate: u32) {
+        if let Some(completion) = Completion::from_bytes(&immediate.to_le_bytes())
+            && let Some(track) = self.credits.get_mut(completion.credit.get() as usize)
+        {
+            track.stages.final_write.get_or_insert(time);
+        }
+    }
+}

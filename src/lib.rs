@@ -1,1 +1,24 @@
-//! DPU-Direct.
+//! Generates, simulates and drives a 100G RoCEv2 accelerator node.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | None | The [`Client`], which builds without Verilator |
+//! | `sim` | The `dpu` command as the function `run`, for a node of your own |
+//! | `default-node` | The `dpu` program. A release build carries the default node's model |
+//!
+//! Both features are on by default.
+
+#[cfg(feature = "sim")]
+mod cli;
+
+pub use dpu_host_driver::{
+    Ack, Buffer, Client, Clock, ConnectionError, Request, RequestError, RequestId, Transport,
+};
+#[cfg(feature = "sim")]
+pub use {
+    cli::run,
+    dpu_abi::hverb::{HverbIn, HverbOut},
+    dpu_abi::{raap::Status, sizes::Sizes},
+    dpu_hw::{Accelerator, Config, NodeBuilder},
+    dpu_noc::interleaved,
+};

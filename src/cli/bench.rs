@@ -1,0 +1,93 @@
+//! `dpu bench`: rates and latencies of the simulated node.
+
+use std::path::PathBuf;
+
+use aes::{Aes128, Aes256};
+use anyhow::{Result, ensure};
+use clap::value_parser;
+use ctr::Ctr128BE;
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use dpu_hw::Node;
+use dpu_sim::workload::{AesBench, BenchOutcome};
+
+use super::console::Progress;
+use super::error::usage;
+use super::files::{Output, refuse_clashes};
+use super::simulation::Simulation;
+use super::summary::{Style, Summary};
+use super::{Common, plot, require_accelerator, values};
+
+#[derive(clap::Subcommand)]
+pub enum Benchmark {
+    /// AES-CTR requests of one size, with every result checked in software
+    Aes(AesArguments),
+}
+
+#[derive(clap::Args)]
+pub struct AesArguments {
+    /// The bytes in each request, such as 4096, 4KiB or 8MiB; at most 256MiB
+    #[arg(long, value_name = "BYTES", value_parser = values::size)]
+    size: u64,
+    /// The requests of all clients together
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    requests: u32,
+    /// The clients, each with its own connection and key
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    clients: u32,
+    /// The requests that each client keeps in flight
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    depth: u32,
+    /// The length of the keys
+    #[arg(long, value_name = "BITS", default_value = "128")]
+    key_bits: KeyBits,
+    /// Draw goodput over simulated time (SVG)
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    simulation: Simulation,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum KeyBits {
+    #[value(name = "128")]
+    Short = 128,
+    #[value(name = "256")]
+    Long = 256,
+}
+
+pub fn run(Benchmark::Aes(arguments): &Benchmark, common: &Common, node: &Node) -> Result<()> {
+    let &AesArguments { size, requests, clients, depth, key_bits, .. } = arguments;
+    let AesArguments { plot, simulation, .. } = arguments;
+    let key_bytes = key_bits as usize / 8;
+    let bench = AesBench { size, requests, clients, depth, key_bytes, seed: simulation.seed };
+    require_accelerator(node, dpu_abi::aes::NAME)?;
+    bench.check(node.sizes()).map_err(usage)?;
+    let outputs = [&[("--plot", plot.as_deref())][..], &simulation.traces()].concat();
+    refuse_clashes(&[("--config", common.config.as_deref())], &outputs)?;
+    let style = Style::choose(common.json, &outputs)?;
+    let chart = plot.as_deref().map(Output::create).transpose()?;
+
+    let (outcome, finished) = simulation.run(node, |world| {
+        let mut progress = Progress::start("Measuring", Some(size * u64::from(requests)));
+        Ok(bench.run(world, simulation.mtu, software_ctr, |bytes| progress.set(bytes))?)
+    })?;
+    let BenchOutcome { totals, mismatches, samples, .. } = outcome;
+    Summary { finished, totals, mismatches: Some(mismatches) }.print(style)?;
+    ensure!(mismatches == 0, "{mismatches} of {requests} results differ from AES in software");
+
+    let Some(chart) = chart else { return Ok(()) };
+    let title = format!(
+        "AES-{}-CTR: {requests} × {size} bytes, clients {clients}, depth {depth}",
+        key_bits as usize
+    );
+    let samples: Vec<_> = samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect();
+    chart.write(&plot::goodput(&title, &samples))?;
+    chart.commit()
+}
+
+fn software_ctr(key: &[u8], iv: [u8; 16], bytes: &mut [u8]) {
+    match key.len() {
+        16 => Ctr128BE::<Aes128>::new(key.into(), &iv.into()).apply_keystream(bytes),
+        _ => Ctr128BE::<Aes256>::new(key.into(), &iv.into()).apply_keystream(bytes),
+    }
+}

@@ -1,0 +1,110 @@
+//! The `dpu` command: arguments and output.
+
+mod aes;
+mod bench;
+mod console;
+mod error;
+mod files;
+mod fingerprint;
+mod generate;
+mod model;
+mod plot;
+mod scratch;
+mod simulation;
+mod summary;
+mod synth;
+mod values;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use dpu_hw::{Config, Node, NodeBuilder};
+
+use error::Usage;
+
+const USAGE_STATUS: u8 = 2;
+
+/// Generates, simulates and drives a 100G RoCEv2 accelerator node
+#[derive(Parser)]
+#[command(name = "dpu", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Write the node's SystemVerilog and register maps
+    Generate(generate::Arguments),
+    /// Estimate area and logic depth with Yosys
+    Synth(synth::Arguments),
+    /// Encrypt or decrypt a file on the simulated node
+    Aes(aes::Arguments),
+    /// Measure the simulated node
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+}
+
+// The flags of every command.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Every command")]
+struct Common {
+    /// The node's sizes and accelerators (TOML)
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print one JSON object on standard output, and nothing else there
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// Runs the `dpu` command, with this process's arguments, on the node that `builder` makes of the
+/// configuration. The status is 0 when done, 1 after a failure and 2 for wrong usage.
+///
+/// It is meant to be all of `main`: it handles the signals that end a program, to remove
+/// unfinished files.
+///
+/// ```no_run
+/// use dpu_direct::NodeBuilder;
+///
+/// fn main() -> std::process::ExitCode {
+///     dpu_direct::run(NodeBuilder::with_builtin)
+/// }
+/// ```
+pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
+    let Err(error) = execute(&Arguments::parse(), builder) else { return ExitCode::SUCCESS };
+    console::note(format!("error: {error:#}"));
+    if error.is::<Usage>() { ExitCode::from(USAGE_STATUS) } else { ExitCode::FAILURE }
+}
+
+fn execute(arguments: &Arguments, builder: impl FnOnce(Config) -> NodeBuilder) -> Result<()> {
+    let Arguments { command, common } = arguments;
+    let config = common.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+    let node = builder(config).build()?;
+    match command {
+        Command::Generate(arguments) => generate::run(arguments, common, &node),
+        Command::Synth(arguments) => synth::run(arguments, common, &node),
+        Command::Aes(arguments) => aes::run(arguments, common, &node),
+        Command::Bench(benchmark) => bench::run(benchmark, common, &node),
+    }
+}
+
+fn require_accelerator(node: &Node, name: &str) -> Result<()> {
+    let names = node.accelerator_names();
+    let is_there = names.iter().any(|other| other == name);
+    ensure!(is_there, "the node has no accelerator named `{name}`, only: {}", names.join(", "));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        super::Arguments::command().debug_assert();
+    }
+}

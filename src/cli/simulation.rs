@@ -1,0 +1,135 @@
+//! What the commands that simulate share: the link's flags, the traces, and the run itself.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use dpu_host_driver::transport::Mtu;
+use dpu_hw::Node;
+use dpu_sim::time::Picos;
+use dpu_sim::workload::WorkloadError;
+use dpu_sim::{Report, World, WorldError, WorldOptions};
+use hdl_testbench::verilator::{self, WaveFormat};
+
+use super::error::usage;
+use super::files::{Named, Output};
+use super::{console, model, values};
+
+const MAX_LINK_DELAY_NS: u64 = 1_000_000_000;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Simulation")]
+pub struct Simulation {
+    /// The path MTU: 256, 512, 1024, 2048 or 4096
+    #[arg(long, value_name = "N", default_value = "4096", value_parser = mtu)]
+    pub mtu: Mtu,
+    /// The link's delay each way, in nanoseconds
+    #[arg(long, value_name = "NS", default_value_t = 1000)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=MAX_LINK_DELAY_NS))]
+    link_delay: u64,
+    /// Decides everything that is random
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// The chance that a frame is lost
+    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = values::chance)]
+    loss: f64,
+    /// The chance that a frame is overtaken
+    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = values::chance)]
+    reorder: f64,
+    /// The chance that a frame arrives twice
+    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = values::chance)]
+    duplicate: f64,
+    /// The chance that one bit of a frame flips
+    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = values::chance)]
+    corrupt: f64,
+    /// Record both directions at the node's port
+    #[arg(long, value_name = "FILE")]
+    pcap: Option<PathBuf>,
+    /// Record a waveform (.fst or .vcd)
+    #[arg(long, value_name = "FILE")]
+    wave: Option<PathBuf>,
+    /// Record each request's stages as a Chrome trace, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+}
+
+/// A simulation that ended cleanly.
+pub struct Finished {
+    pub report: Report,
+    /// From reset to the final check, without the time to build the model.
+    pub wall: Duration,
+}
+
+impl Simulation {
+    /// The files that it writes.
+    pub fn traces(&self) -> [Named<'_>; 3] {
+        [
+            ("--pcap", self.pcap.as_deref()),
+            ("--wave", self.wave.as_deref()),
+            ("--timeline", self.timeline.as_deref()),
+        ]
+    }
+
+    /// Lets `workload` use a fresh world around `node`, and then checks that everything is idle.
+    pub fn run<T>(
+        &self,
+        node: &Node,
+        workload: impl FnOnce(&mut World) -> Result<T>,
+    ) -> Result<(T, Finished)> {
+        let format = self.wave.as_deref().map(WaveFormat::from_path).transpose().map_err(usage)?;
+        let [pcap, wave, timeline] = self.traces().map(|(_, name)| name.map(Output::create));
+        let traces = [pcap.transpose()?, wave.transpose()?, timeline.transpose()?];
+        let library = model::load(node, format)?;
+
+        let mut options = self.options();
+        [options.pcap, options.wave, options.timeline] =
+            traces.each_ref().map(|trace| trace.as_ref().map(Output::path).map(Path::to_owned));
+        let start = Instant::now();
+        let mut world = World::new(&library, &options)?;
+        let keep_traces = || traces.into_iter().flatten().try_for_each(Output::commit);
+        let (error, traces_are_whole) = match workload(&mut world) {
+            Ok(value) => match world.finish() {
+                Ok(report) => {
+                    let finished = Finished { report, wall: start.elapsed() };
+                    return keep_traces().map(|()| (value, finished));
+                }
+                Err(error) => (error.into(), true),
+            },
+            Err(error) => (error, world.close_traces().is_ok()),
+        };
+        // The traces of a failed run are kept too: they are what explains it.
+        if traces_are_whole
+            && !is_about_a_trace(&error)
+            && let Err(error) = keep_traces()
+        {
+            console::note(format!("error: {error:#}"));
+        }
+        Err(error)
+    }
+
+    fn options(&self) -> WorldOptions {
+        let mut options = WorldOptions::default();
+        let link = &mut options.link;
+        (link.delay, link.seed) = (Picos::from_nanos(self.link_delay), self.seed);
+        (link.loss, link.reorder) = (self.loss, self.reorder);
+        (link.duplicate, link.corrupt) = (self.duplicate, self.corrupt);
+        options
+    }
+}
+
+fn is_about_a_trace(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(WorkloadError::World(cause)) => Some(cause),
+        _ => error.downcast_ref(),
+    };
+    matches!(
+        cause,
+        Some(WorldError::File { .. } | WorldError::Model(verilator::Error::Wave { .. }))
+    )
+}
+
+fn mtu(text: &str) -> Result<Mtu, &'static str> {
+    let bytes = values::size(text).ok().and_then(|bytes| bytes.try_into().ok());
+    bytes.and_then(|bytes| Mtu::new(bytes).ok()).ok_or("expected 256, 512, 1024, 2048 or 4096")
+}

@@ -1,0 +1,124 @@
+//! Reads the values of flags: sizes, chances, hexadecimal and keys.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+/// No key file is longer, so a wrong path such as `/dev/zero` is refused at once.
+const MAX_KEY_FILE_BYTES: usize = 1024;
+const KEY_BYTES: [usize; 2] = [16, 32];
+
+/// A number of bytes. As in `dd`, `K` and `KiB` are 1,024, and `KB` is 1,000.
+pub fn size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (digits, suffix) =
+        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let unit: u64 = match suffix.trim_start() {
+        _ if digits.is_empty() => 0,
+        "" | "b" => 1,
+        "k" | "kib" => 1 << 10,
+        "m" | "mib" => 1 << 20,
+        "g" | "gib" => 1 << 30,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        _ => 0,
+    };
+    if unit == 0 {
+        return Err("expected a whole number of bytes, such as 512, 4KiB or 8MiB".into());
+    }
+    let bytes = digits.parse().ok().and_then(|count| unit.checked_mul(count));
+    bytes.ok_or_else(|| "the size is too large".into())
+}
+
+/// A probability.
+pub fn chance(text: &str) -> Result<f64, String> {
+    let chance = text.trim().parse().ok().filter(|it| (0.0..=1.0).contains(it));
+    chance.ok_or_else(|| "expected a chance from 0 to 1, such as 0.01 for 1%".into())
+}
+
+/// An AES key of 16 or 32 bytes, from hexadecimal.
+pub fn key(text: &str) -> Result<Vec<u8>> {
+    hexadecimal(text, "the key", &KEY_BYTES)
+}
+
+/// A first counter block, from hexadecimal.
+pub fn iv(text: &str) -> Result<[u8; 16]> {
+    Ok(hexadecimal(text, "the IV", &[16])?.as_slice().try_into()?)
+}
+
+/// An AES key from a file, which holds it in hexadecimal or as raw bytes.
+pub fn key_file(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_KEY_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the key file {}", path.display()))?;
+    key_from_bytes(bytes).with_context(|| format!("cannot use the key file {}", path.display()))
+}
+
+/// Text is never taken for a raw key: 31 digits and a newline are a mistake, not 256 bits.
+fn key_from_bytes(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    ensure!(bytes.len() <= MAX_KEY_FILE_BYTES, "it is too long to be a key");
+    let is_text = |text: &&str| text.chars().all(|it| !it.is_control() || "\t\r\n".contains(it));
+    if let Some(text) = str::from_utf8(&bytes).ok().filter(is_text) {
+        return key(text);
+    }
+    let length = bytes.len();
+    ensure!(KEY_BYTES.contains(&length), "a raw key must be 16 or 32 bytes, not {length}");
+    Ok(bytes)
+}
+
+/// Its errors never quote `text`, which may be nearly a secret.
+fn hexadecimal(text: &str, name: &str, lengths: &[usize]) -> Result<Vec<u8>> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text);
+    // `xxd -p` breaks a 256-bit key over two lines.
+    let digits: String = digits.split_whitespace().collect();
+    if let Some(index) = digits.chars().position(|it| !it.is_ascii_hexdigit()) {
+        return Err(anyhow!("{name} must be hexadecimal, and its digit {} is not", index + 1));
+    }
+    let allowed: Vec<_> = lengths.iter().map(|bytes| (2 * bytes).to_string()).collect();
+    ensure!(
+        lengths.iter().any(|bytes| 2 * bytes == digits.len()),
+        "{name} must be {} hexadecimal digits, not {}",
+        allowed.join(" or "),
+        digits.len()
+    );
+    Ok(hex::decode(digits)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_binary_and_decimal_suffixes() {
+        for (text, bytes) in
+            [("0", 0), ("17B", 17), ("4k", 4096), ("4 KiB", 4096), ("4kB", 4000), ("8MIB", 8 << 20)]
+        {
+            assert_eq!(size(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "KiB", "-1", "1.5M", "4 frames", "99999999999999999999", "17179869184G"] {
+            assert!(size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_key_file_is_raw_only_if_it_is_not_text() {
+        let raw: Vec<u8> = (0..32).collect();
+        let digits = hex::encode(&raw);
+        let read = |bytes: &[u8]| key_from_bytes(bytes.to_vec()).ok();
+        assert_eq!(read(&raw).unwrap(), raw);
+        assert_eq!(read(&raw[..16]).unwrap(), raw[..16]);
+        assert_eq!(read(&digits.as_bytes()[..32]).unwrap(), raw[..16]);
+        assert_eq!(
+            read(format!("{}\n{}\n", &digits[..60], &digits[60..]).as_bytes()).unwrap(),
+            raw
+        );
+        assert_eq!(read(&digits.as_bytes()[..16]), None);
+        assert_eq!(read(format!("{}\n", &digits[..31]).as_bytes()), None);
+        assert_eq!(read(&raw[..24]), None);
+    }
+}

@@ -1,0 +1,141 @@
+//! Runs the `dpu` program, and checks it against OpenSSL, tshark and scapy.
+
+#[path = "cli/aes.rs"]
+mod aes;
+#[path = "cli/bench.rs"]
+mod bench;
+#[path = "cli/files.rs"]
+mod files;
+#[path = "cli/generate.rs"]
+mod generate;
+#[path = "cli/refusals.rs"]
+mod refusals;
+#[path = "cli/traces.rs"]
+mod traces;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use rand::{RngCore, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::Value;
+use tempfile::TempDir;
+
+const KEY_128: &str = "2b7e151628aed2a6abf7158809cf4f3c";
+const KEY_256: &str = "603deb1015ca71be2b73aef0857d77811f352c073b6108d72d9810a30914dff4";
+const IV: &str = "f0f1f2f3f4f5f6f7f8f9fafbfcfdfeff";
+const ALL_FAULTS: &str = "--loss 0.01 --reorder 0.01 --duplicate 0.01 --corrupt 0.01";
+
+/// A folder, with a space in its name, in which commands run.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(TempDir::with_prefix("dpu test ").unwrap())
+    }
+
+    /// A folder in which the file `in` has this many bytes.
+    fn with_input(length: usize) -> Self {
+        let (folder, mut bytes) = (Self::new(), vec![0; length]);
+        ChaCha8Rng::seed_from_u64(length as u64).fill_bytes(&mut bytes);
+        folder.write("in", bytes);
+        folder
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// Every file and folder under this one, with each file's bytes.
+    fn contents(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+        let (mut found, mut folders) = (BTreeMap::new(), vec![self.path("")]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                let bytes = path.is_file().then(|| fs::read(&path).unwrap());
+                found.insert(path.strip_prefix(&self.0).unwrap().to_owned(), bytes);
+                folders.extend(path.is_dir().then_some(path));
+            }
+        }
+        found
+    }
+
+    fn command(&self, program: impl AsRef<Path>, words: &str) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.args(words.split_whitespace()).current_dir(&self.0);
+        command
+    }
+
+    fn dpu(&self, words: &str) -> Command {
+        self.command(env!("CARGO_BIN_EXE_dpu"), words)
+    }
+
+    /// `dpu aes` with the usual key and IV.
+    fn aes(&self, words: &str) -> Command {
+        self.dpu(&format!("aes --mode ctr --key {KEY_128} --iv {IV} {words}"))
+    }
+
+    /// What OpenSSL makes of the file `in`.
+    fn openssl(&self, key: &str, iv: &str) -> Vec<u8> {
+        let words = format!("enc -aes-{}-ctr -K {key} -iv {iv} -in in", 4 * key.len());
+        self.command("openssl", &words).succeeds().stdout
+    }
+
+    /// Checks that `command` fails with this status and cause, and changes nothing in the folder.
+    #[track_caller]
+    fn refuses(&self, command: &mut Command, status: i32, cause: &str) -> String {
+        let before = self.contents();
+        let output = command.output().unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{command:?}: {message}");
+        assert!(message.contains(cause), "{command:?}: no `{cause}` in: {message}");
+        assert!(output.stdout.is_empty(), "{command:?} printed a result");
+        assert!(self.contents() == before, "{command:?} changed the folder");
+        message
+    }
+}
+
+trait Run {
+    fn succeeds(&mut self) -> Output;
+
+    #[track_caller]
+    fn text(&mut self) -> String {
+        String::from_utf8(self.succeeds().stdout).unwrap()
+    }
+
+    fn json(&mut self) -> Value;
+}
+
+impl Run for Command {
+    #[track_caller]
+    fn succeeds(&mut self) -> Output {
+        let output = self.output().unwrap_or_else(|error| panic!("{self:?}: {error}"));
+        assert!(output.status.success(), "{self:?}: {}", String::from_utf8_lossy(&output.stderr));
+        output
+    }
+
+    #[track_caller]
+    fn json(&mut self) -> Value {
+        serde_json::from_slice(&self.arg("--json").succeeds().stdout).unwrap()
+    }
+}
+
+/// The number at a JSON pointer such as `/counters/requests`.
+#[track_caller]
+fn number(report: &Value, pointer: &str) -> f64 {
+    let number = report.pointer(pointer).and_then(Value::as_f64);
+    number.unwrap_or_else(|| panic!("no number at {pointer} in {report}"))
+}

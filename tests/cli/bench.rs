@@ -1,0 +1,69 @@
+//! `dpu bench aes`.
+
+use super::*;
+
+#[test]
+fn the_json_has_every_key_and_its_figures_agree() {
+    let report = Folder::new().dpu("bench aes --size 4KiB --requests 50 --clients 4").json();
+    let get = |pointer: &str| number(&report, pointer);
+    assert_eq!([get("/bytes"), get("/requests"), get("/mismatches")], [204_800.0, 50.0, 0.0]);
+    assert!((get("/sim_ns") - 4.0 * get("/cycles")).abs() < 4.0);
+    assert!((get("/goodput_gbps") - 8.0 * get("/bytes") / get("/sim_ns")).abs() < 1e-9);
+    assert!((get("/mops") - 50e3 / get("/sim_ns")).abs() < 1e-9);
+    assert!(get("/goodput_gbps") < 98.0, "faster than the wire");
+    assert!(get("/wall_s") > 0.0 && get("/cycles_per_wall_s") > 0.0);
+
+    let [node, client] = ["node", "client"]
+        .map(|side| ["p50", "p99", "max"].map(|key| get(&format!("/{side}_latency_ns/{key}"))));
+    assert!(node.is_sorted() && client.is_sorted());
+    assert!(node[0] >= 2000.0, "a READ takes a round trip");
+    assert!(client[0] >= node[0] + 2000.0, "the request and its answer take another");
+
+    assert!(get("/counters/rx_frames") >= 100.0 && get("/counters/tx_frames") >= 100.0);
+    for counter in ["rx_icrc_errors", "retransmits", "whitelist_drops"] {
+        assert_eq!(report["counters"][counter], 0, "{counter}");
+    }
+}
+
+#[test]
+fn under_faults_each_request_runs_once_and_the_seed_decides_the_run() {
+    let run = |seed: u64| {
+        let words = "bench aes --size 3000 --requests 100 --clients 3 --depth 4 --key-bits 256";
+        let mut report = Folder::new().dpu(&format!("{words} {ALL_FAULTS} --seed {seed}")).json();
+        assert_eq!(report["mismatches"], 0);
+        assert_eq!(report["counters"]["requests"], 100);
+        assert_eq!(report["counters"]["completions"], 100);
+        report.as_object_mut().unwrap().retain(|key, _| !key.contains("wall"));
+        report
+    };
+    let first = run(1);
+    assert_eq!(first, run(1));
+    assert_ne!(first, run(2));
+}
+
+#[test]
+fn requests_may_be_empty_and_fewer_than_the_clients() {
+    let report = Folder::new().dpu("bench aes --size 0 --requests 2 --clients 5").json();
+    assert_eq!([&report["requests"], &report["bytes"], &report["mismatches"]], [2, 0, 0]);
+}
+
+#[test]
+fn the_link_delay_is_paid_four_times() {
+    let time = |delay: u64| {
+        let words = format!("bench aes --size 64 --requests 1 --link-delay {delay}");
+        number(&Folder::new().dpu(&words).json(), "/sim_ns")
+    };
+    let added = time(3000) - time(1000);
+    assert!((added - 8000.0).abs() < 100.0, "{added} ns");
+}
+
+#[test]
+fn the_plot_is_well_formed_and_labelled() {
+    let folder = Folder::new();
+    folder.dpu("bench aes --size 64KiB --requests 8 --plot plot.svg").succeeds();
+    let script = "import xml.etree.ElementTree as tree
+print(tree.parse('plot.svg').find('{*}polyline').get('points'))";
+    let points = folder.command("/usr/bin/python3", "-c").arg(script).text();
+    assert!(points.split_whitespace().count() > 20, "{points}");
+    assert!(folder.text("plot.svg").contains("Simulated goodput"));
+}

@@ -1,0 +1,6 @@
+//! The client and the agent, each against a mock of what lies below it.
+
+mod agent;
+mod client;
+mod mock_node;
+mod mock_transport;

@@ -1,0 +1,102 @@
+//! A node's registers, without the node.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use dpu_abi::aes::LoadKey;
+use dpu_abi::registers::{self as map, ConnectionCommand, QpCommand, QpState, QpStatus};
+use dpu_abi::sizes::Sizes;
+use dpu_host_driver::{BusError, RegisterBus};
+use hdl_gen::regmap::{PENDING, Ro, from_words, to_words};
+use hdl_gen::{Bundle, U};
+
+/// AES is the second accelerator.
+pub const LOAD_KEY: u32 = map::accelerator_window(1);
+
+#[derive(Clone, Copy)]
+pub enum Given {
+    ResetSlot(u16),
+    Connection(ConnectionCommand),
+    QueuePair(QpCommand),
+    Whitelist(map::WhitelistCommand),
+    LoadKey(LoadKey),
+}
+
+#[derive(Default)]
+pub struct MockNode {
+    pub words: BTreeMap<u32, u32>,
+    /// What a word reads as, before it reads as `words` says.
+    pub script: BTreeMap<u32, VecDeque<u32>>,
+    pub given: Vec<Given>,
+    pub busy_slots: BTreeSet<u16>,
+    pub holds_pages: bool,
+    pub holds_work: bool,
+    /// A command that never ends.
+    pub stuck: Option<u32>,
+}
+
+impl MockNode {
+    pub fn new(queue_pairs: u32, slots: u32) -> Self {
+        let mut node = Self::default();
+        node.show(map::ID, map::MAGIC);
+        node.show(map::VERSION, map::MAP_VERSION);
+        node.show(map::READY, true);
+        node.show(map::SIZES, Sizes { queue_pairs, slots, ..Sizes::DEFAULT });
+        node.show(map::ACCELERATORS, 2);
+        for (index, name) in (0..).zip(["upper", "aes"]) {
+            let padded = std::array::from_fn(|at| name.as_bytes().get(at).copied().unwrap_or(0));
+            node.show(map::accelerator_name(index), padded);
+        }
+        node
+    }
+
+    pub fn show<T: Bundle>(&mut self, register: Ro<T>, value: T) {
+        self.words.extend((register.offset..).step_by(4).zip(to_words(&value)));
+    }
+
+    pub fn value<T: Bundle>(&self, offset: u32) -> T {
+        let offsets = (offset..).step_by(4).take(T::WIDTH.div_ceil(32));
+        from_words(&offsets.map(|offset| self.words[&offset]).collect::<Vec<_>>()).unwrap()
+    }
+
+    fn command(&self, offset: u32) -> Option<Given> {
+        Some(match offset {
+            _ if offset == map::RESET_SLOT.offset => Given::ResetSlot(self.value(offset + 4)),
+            _ if offset == map::CONNECTION.offset => Given::Connection(self.value(offset + 4)),
+            _ if offset == map::QUEUE_PAIR.offset => Given::QueuePair(self.value(offset + 4)),
+            _ if offset == map::WHITELIST.offset => Given::Whitelist(self.value(offset + 4)),
+            LOAD_KEY => Given::LoadKey(self.value(offset + 4)),
+            _ => return None,
+        })
+    }
+
+    fn answer(&self, command: Given) -> u32 {
+        match command {
+            Given::ResetSlot(slot) => self.busy_slots.contains(&slot).into(),
+            Given::Connection(_) => self.holds_pages.into(),
+            Given::QueuePair(_) => {
+                let (state, holds_work) = (QpState::Closed, self.holds_work);
+                to_words(&QpStatus { oldest_psn: U::ZERO, state, holds_work })[0]
+            }
+            Given::Whitelist(_) | Given::LoadKey(_) => 0,
+        }
+    }
+}
+
+impl RegisterBus for MockNode {
+    fn read(&mut self, offset: u32) -> Result<u32, BusError> {
+        let scripted = self.script.get_mut(&offset).and_then(VecDeque::pop_front);
+        Ok(scripted.or(self.words.get(&offset).copied()).unwrap_or(0))
+    }
+
+    fn write(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
+        let Some(command) = self.command(offset) else {
+            self.words.insert(offset, value);
+            return Ok(());
+        };
+        self.given.push(command);
+        self.script.insert(offset, [PENDING; 2].into());
+        let answer = if self.stuck == Some(offset) { PENDING } else { self.answer(command) };
+        self.words.insert(offset, answer);
+        Ok(())
+    }
+}

@@ -6,7 +6,7 @@ use dpu_abi::sizes::{PAGE_BYTES, Sizes, pages_for};
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
-use crate::port::AddressedSig;
+use crate::sharing::AddressedSig;
 
 /// Turns the engine's READ data into segments for their ports. Latency 1, never stalls.
 #[module]

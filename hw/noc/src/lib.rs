@@ -20,6 +20,7 @@ mod noc;
 mod outbox;
 mod port;
 mod refusals;
+pub mod sharing;
 
 pub use adapter::interleaved;
 pub use gate_messages::{Admitted, AdmittedSig, Refusal, RefusalSig};

@@ -29,7 +29,8 @@ pub struct Order {
 #[derive(Clone, Copy, Signal)]
 struct Plan {
     order: OrderSig,
-    has_data: Bool,
+    /// One bit for each outbox: whether the data is there.
+    source: UInt,
     last_index: UInt,
     last_bytes: UInt,
 }
@@ -44,24 +45,22 @@ pub fn mover(
     orders: Flow<OrderSig>,
     payloads: Vec<Stream<UInt>>,
 ) -> (Packets<WorkSig>, Bool) {
-    let plans = orders.queue(ORDERS).map(plan).stage();
-    let Plan { order, has_data, last_index, last_bytes } = plans.payload;
+    let plans = orders.queue(ORDERS).map(|order| plan(order, payloads.len())).stage();
+    let Plan { order, source, last_index, last_bytes } = plans.payload;
     let index = reg(last_index.zeroed());
     let last = index.eq(last_index);
 
     let receipt = ReceiptSig { length: order.work.tag.offset, ..Receipt::zeros() };
-    let is_source = |port: usize| has_data & order.work.tag.port.eq(port);
-    let (mut data, mut is_starved) = (receipt.pack().widen(8 * BEAT_BYTES), false.constant());
-    for (port, payload) in payloads.iter().enumerate() {
-        data = (is_source(port) & order.forwards).select(payload.payload, data);
-        is_starved = is_starved | (is_source(port) & !payload.valid);
-    }
+    let outboxes = || payloads.iter().enumerate().map(|(port, it)| (source.bit(port), it));
+    let stored = one_hot_select(outboxes().map(|(is_source, it)| (is_source, it.payload)));
+    let data = order.forwards.select(stored, receipt.pack().widen(8 * BEAT_BYTES));
+    let is_starved = any(outboxes().map(|(is_source, it)| is_source & !it.valid));
     let bytes = last.select(last_bytes, BEAT_BYTES);
     let beat = BeatSig { head: order.work, data, bytes, last };
     let beats = Stream::new(plans.valid & !is_starved, beat);
     let moved = beats.fire();
     for (port, payload) in payloads.into_iter().enumerate() {
-        payload.ready.set(plans.valid & beats.ready & is_source(port));
+        payload.ready.set(plans.valid & beats.ready & source.bit(port));
     }
     index.set_when(moved, last.select(0, index + 1));
     plans.ready.set(moved & last);
@@ -72,11 +71,12 @@ pub fn mover(
 }
 
 #[named]
-fn plan(order: OrderSig) -> Plan {
+fn plan(order: OrderSig, ports: usize) -> Plan {
     let (has_data, length) = (order.stored.any(), order.work.length);
+    let source = concat((0..ports).map(|port| (has_data & order.work.tag.port.eq(port)).pack()));
     let last_index = has_data.select((order.stored - 1).bits(6..12), 0);
     let ends_full = length.any() & !length.bits(..6).any();
-    Plan { order, has_data, last_index, last_bytes: concat([length.bits(..6), ends_full.pack()]) }
+    Plan { order, source, last_index, last_bytes: concat([length.bits(..6), ends_full.pack()]) }
 }
 
 /// Whether the pieces that have `entered` and not `left`, given by their lengths, leave room.

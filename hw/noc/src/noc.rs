@@ -14,8 +14,9 @@ use crate::inbox::{address_segments, inbox};
 use crate::ledger::{self, LedgerIn, ledger};
 use crate::mover::{Order, mover};
 use crate::outbox::outbox;
-use crate::port::{Addressed, ForPort, claim_channel, write_channel};
+use crate::port::{claim_channel, write_channel};
 use crate::refusals::refusals;
+use crate::sharing::{Addressed, ForPort, gather};
 
 /// What the NoC gives one accelerator. Its requests come from the gate.
 #[derive(Interface)]
@@ -55,7 +56,7 @@ pub fn posts_feedback() -> (HverbOut, impl FnOnce(HverbOut)) {
 /// Turns the accelerators' verbs into the engine's work, and brings back what comes of it.
 ///
 /// Each cycle it takes one claim, packet of a WRITE or retirement, and moves a beat each way. A
-/// verdict takes 13 cycles. `read_data` is never held up.
+/// verdict takes 13 cycles on a node of up to three accelerators. `read_data` is never held up.
 #[module]
 pub fn noc(
     sizes: &Sizes,
@@ -76,23 +77,24 @@ pub fn noc(
     let (mut ports, mut inbox_freed) = (Vec::new(), Vec::new());
     for (port, posted) in posts.into_iter().enumerate() {
         let (stored, payload) = outbox(posted.writes);
-        let (stamped_claims, verdicts) = claim_channel(port, posted.claims, all_verdicts);
-        let (stamped_pieces, written) = write_channel(port, stored, all_written);
+        let (own_claims, verdicts) = claim_channel(posted.claims, all_verdicts.for_port(port));
+        let (own_pieces, written) = write_channel(stored, all_written.for_port(port));
         let (segments, freed) = inbox(sizes, all_segments.for_port(port));
-        claims.push(stamped_claims);
-        pieces.push(stamped_pieces);
+        claims.push(own_claims);
+        pieces.push(own_pieces);
         payloads.push(payload);
         inbox_freed.push(freed);
         ports.push(NocPort { verdicts, segments, written });
     }
-    let (refusal_claims, refusal_pieces) = refusals(sizes, ports.len(), refused, all_verdicts);
+    let (refusal_claims, refusal_pieces) =
+        refusals(sizes, refused, all_verdicts.for_port(ports.len()));
     claims.push(refusal_claims);
     pieces.push(refusal_pieces);
 
     let (reads, orders) = (Flow::feedback::<Work>(), Flow::feedback::<Order>());
     let (queued_reads, may_claim) = reads.queue_with_slack(32, ledger::CLAIMS_IN_FLIGHT);
-    let claim = round_robin(claims).skid().pass_when(may_claim);
-    let piece = round_robin(pieces).skid();
+    let claim = gather(claims).pass_when(may_claim);
+    let piece = gather(pieces);
     let (writes, may_write) = mover(piece.tap().map(|piece| piece.item.length), orders, payloads);
 
     let pieces = piece.pass_when(may_write);

@@ -6,7 +6,7 @@ use hdl_gen::prelude::*;
 
 use crate::gate_messages::{Refusal, RefusalSig};
 use crate::outbox::{Piece, PieceSig};
-use crate::port::{AddressedSig, OPEN_CLAIMS, claim_channel, stamp};
+use crate::port::{OPEN_CLAIMS, claim_channel};
 
 /// Claims each refusal's finish page, and then posts an empty final WRITE with its status.
 ///
@@ -15,23 +15,22 @@ use crate::port::{AddressedSig, OPEN_CLAIMS, claim_channel, stamp};
 #[module]
 pub fn refusals(
     sizes: &Sizes,
-    port: usize,
     refused: Stream<RefusalSig>,
-    all_verdicts: Flow<AddressedSig<Enum<Verdict>>>,
-) -> (Stream<AddressedSig<ClaimSig>>, Stream<AddressedSig<PieceSig>>) {
+    answers: Flow<Enum<Verdict>>,
+) -> (Stream<ClaimSig>, Stream<PieceSig>) {
     let (again, retries) = Stream::feedback::<Refusal>();
     let waiting = round_robin([refused, again]).queue(sizes.slots as usize);
     let (asking, asked) = waiting.fork();
     let finish = true.constant();
     let wanted = asking.map(|it| ClaimSig { handle: it.handle, finish, ..Claim::zeros() });
-    let (claims, verdicts) = claim_channel(port, wanted, all_verdicts);
+    let (claims, verdicts) = claim_channel(wanted, answers);
 
     let answered = asked.queue(OPEN_CLAIMS).join(verdicts).cut();
     let (refusal, verdict) = answered.payload;
     let (busy, granted) = answered.with(refusal).split(verdict.eq(Verdict::Busy));
     retries.connect(busy);
-    let pieces = granted.map(|RefusalSig { handle, status }| {
-        stamp(port, PieceSig { handle, status, finish, ..Piece::zeros() })
-    });
+    let pieces = granted
+        .map(|RefusalSig { handle, status }| PieceSig { handle, status, finish, ..Piece::zeros() })
+        .cut();
     (claims, pieces)
 }

@@ -3,16 +3,15 @@
 use dpu_abi::hverb::{Handle, Request, RequestSig};
 use dpu_abi::raap::{RequestHeader, SLOT_BYTES};
 use dpu_abi::sizes::Sizes;
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use dpu_noc::sharing::{Addressed, AddressedSig, ForPort, credits, gather};
+use hdl_gen::packet::{BEAT_BYTES, Beat, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
 use super::whitelist::CandidateSig;
 
 const SLOT_BEATS: usize = SLOT_BYTES / BEAT_BYTES;
-/// The beats that wait at each accelerator's door.
-const DOOR_BEATS: usize = 32;
-/// More than can be on their way there: two whole requests, and a beat in each stage.
-const BEATS_IN_FLIGHT: usize = 2 * SLOT_BEATS + 8;
+/// The requests that may be at an accelerator's door, or on their way from their slots.
+const DOOR_REQUESTS: usize = 8;
 
 type SlotRam = Ram<[u8; BEAT_BYTES]>;
 
@@ -38,24 +37,18 @@ pub fn dispatch(
     let slots = SlotRam::new(sizes.slots as usize * SLOT_BEATS);
     let stored = store(slots, admitted, beats);
 
-    let bodies = wire_like(Flow::new(bool::zeros(), beats.payload.with_head(envelope_shape())));
+    let bodies = Flow::feedback::<Beat<Addressed<Request>>>();
     let (mut due, mut requests) = (Vec::new(), Vec::new());
     for port in 0..accelerators {
-        let own = bodies.filter(bodies.payload.head.0.eq(port));
-        let own = own.map(|beat| beat.with_head(beat.head.1));
-        let (door, has_room) = own.queue_with_slack(DOOR_BEATS, BEATS_IN_FLIGHT);
-        let own_tickets = stored.filter(stored.payload.0.eq(port)).map(|(_, ticket)| ticket);
-        let tickets = own_tickets.queue(sizes.slots as usize).pass_when(has_room);
-        due.push(tickets.map(|ticket| (uint(5, port as u128), ticket)));
+        let own = bodies.filter(bodies.payload.head.port.eq(port));
+        let door = own.map(|beat| beat.with_head(beat.head.item)).queue(DOOR_REQUESTS * SLOT_BEATS);
+        let tickets = stored.for_port(port).queue(sizes.slots as usize);
+        let has_room = credits(DOOR_REQUESTS, tickets.fire(), door.fire() & door.payload.last);
+        due.push(tickets.pass_when(has_room).skid());
         requests.push(door);
     }
-    bodies.set(strip_header(fetch(slots, round_robin(due))).into_flow());
+    bodies.set(strip_header(fetch(slots, gather(due))).into_flow());
     requests
-}
-
-/// A port, and the head of a request for it.
-fn envelope_shape() -> (UInt, RequestSig) {
-    (uint(5, 0), Request::zeros())
 }
 
 /// Writes admitted datagrams to their slots, and then gives each one's port and ticket.
@@ -64,7 +57,7 @@ fn store(
     slots: SlotRam,
     admitted: Flow<CandidateSig>,
     beats: Flow<BeatSig<()>>,
-) -> Flow<(UInt, TicketSig)> {
+) -> Flow<AddressedSig<TicketSig>> {
     let request = admitted.payload.request;
     let last_byte = (admitted.payload.length - 1).resize(8);
     let (port, ticket) = (request.port, TicketSig { handle: request.handle, last_byte });
@@ -76,13 +69,13 @@ fn store(
     let kept = kept.stage();
     index.set_when(kept.valid, kept.payload.last.select(0, index + 1));
     slots.write(kept.valid, slots.wrap(concat([index, ticket.handle.slot])), kept.payload.data);
-    Flow::new(kept.valid & kept.payload.last, (port, ticket))
+    Flow::new(kept.valid & kept.payload.last, AddressedSig { port, item: ticket })
 }
 
 /// Reads each ticket's request, header and all. Latency 2.
 #[named]
-fn fetch(slots: SlotRam, due: Stream<(UInt, TicketSig)>) -> Packets<(UInt, TicketSig)> {
-    let (_, ticket) = due.payload;
+fn fetch(slots: SlotRam, due: Stream<AddressedSig<TicketSig>>) -> Packets<AddressedSig<TicketSig>> {
+    let ticket = due.payload.item;
     let index = reg(uint(index_width(SLOT_BEATS), 0));
     let last = index.eq(ticket.last_byte.bits(6..));
     let bytes = last.select(ticket.last_byte.bits(..6).widen(7) + 1, BEAT_BYTES);
@@ -99,13 +92,14 @@ fn fetch(slots: SlotRam, due: Stream<(UInt, TicketSig)>) -> Packets<(UInt, Ticke
 
 /// Moves what accelerators need of the header into the head, and leaves the body. Latency 3.
 #[named]
-fn strip_header(raw: Packets<(UInt, TicketSig)>) -> Packets<(UInt, RequestSig)> {
-    let (port, ticket) = raw.payload.head;
+fn strip_header(raw: Packets<AddressedSig<TicketSig>>) -> Packets<AddressedSig<RequestSig>> {
+    let AddressedSig { port, item: ticket } = raw.payload.head;
     let header = RequestHeader::unpack(raw.payload.data.bits(..RequestHeader::WIDTH));
     let (connection, input_length, output_capacity) =
         raw.at_first_beat((header.connection, header.input.length, header.output.length));
     let request = RequestSig { handle: ticket.handle, connection, input_length, output_capacity };
-    let bodies =
-        raw.map_head(|_| (port, request)).drop_front(&[RequestHeader::BYTES], |_| uint(1, 0));
+    let bodies = raw
+        .map_head(|_| AddressedSig { port, item: request })
+        .drop_front(&[RequestHeader::BYTES], |_| uint(1, 0));
     bodies.map(BeatSig::zero_tail).stage()
 }

@@ -42,14 +42,14 @@ pub fn accounts(
     let account = accounts.read(pipe.fire(), item.entry.connection);
     let holding = holdings.read(pipe.fire(), item.entry.handle.slot);
     let item = pipe.step(item);
-    let (item, demand) = pipe.step((item, Demand::of(sizes, item)));
+    let inbox = concat((0..inbox_free.len()).map(|port| item.entry.port.eq(port).pack()));
+    let (item, demand, inbox) = pipe.step((item, Demand::of(sizes, item), inbox));
 
     let is = |kind: Kind| pipe.fire() & item.entry.kind.eq(kind);
     let books = Books { account, holding, free_pages };
     let is_live = item.is_allowed & holding.finished_turn.ne(item.turn);
-    let is_port = |port: usize| item.entry.port.eq(port);
     let inbox_has_room = any(inbox_free.iter().enumerate().map(|(port, &free)| {
-        is_port(port) & demand.inbox_pages.le(free) & account.reading.lt(free)
+        inbox.bit(port) & demand.inbox_pages.le(free) & account.reading.lt(free)
     }));
     let claim = rules::claim(books, item, demand, inbox_has_room);
     let piece = rules::piece(books, item, demand);
@@ -71,7 +71,7 @@ pub fn accounts(
     let refunds = Flow::new(writes | is(Kind::Retirement), refund).stage();
     keep_count(free_pages, Flow::new(claims, claim.pages), refunds);
     for (port, (&free, &freed)) in inbox_free.iter().zip(&inbox_freed).enumerate() {
-        let reads = claims & item.entry.read & is_port(port);
+        let reads = claims & item.entry.read & inbox.bit(port);
         keep_count(free, Flow::new(reads, demand.inbox_pages), freed);
     }
 

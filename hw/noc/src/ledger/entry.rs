@@ -7,7 +7,7 @@ use dpu_abi::registers::ConnectionCommandSig;
 use hdl_gen::prelude::*;
 
 use crate::outbox::PieceSig;
-use crate::port::AddressedSig;
+use crate::sharing::AddressedSig;
 
 #[derive(Bundle, Clone, Copy)]
 pub enum Kind {

@@ -9,7 +9,7 @@ use super::accounts::Decided;
 use super::entry::Kind;
 use super::lookup::CheckedSig;
 use crate::mover::OrderSig;
-use crate::port::AddressedSig;
+use crate::sharing::AddressedSig;
 
 /// What comes of the ledger's entries.
 #[derive(Interface)]

@@ -18,7 +18,7 @@ use hdl_gen::prelude::*;
 
 use crate::gate_messages::AdmittedSig;
 use crate::outbox::PieceSig;
-use crate::port::AddressedSig;
+use crate::sharing::AddressedSig;
 
 /// More than the claims that can be between the ledger's input and its results.
 pub const CLAIMS_IN_FLIGHT: usize = 12;

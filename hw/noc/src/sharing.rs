@@ -1,0 +1,54 @@
+//! How ports share one path without holding each other up.
+
+use hdl_gen::prelude::*;
+
+/// The most streams that one arbiter chooses between in a cycle.
+const FAN_IN: usize = 4;
+
+/// Something from a port, or for one.
+#[derive(Bundle, Clone, Copy)]
+pub struct Addressed<T> {
+    pub port: U<5>,
+    pub item: T,
+}
+
+/// Merges one stream from each port, and marks every item with the port that it came from.
+pub fn gather<T: Signal>(ports: Vec<Stream<T>>) -> Stream<AddressedSig<T>> {
+    let stamp = |(items, port): (Stream<T>, u128)| {
+        items.map(|item| AddressedSig { port: uint(5, port), item })
+    };
+    take_turns(ports.into_iter().zip(0..).map(stamp).collect())
+}
+
+/// A flow that all ports listen to.
+pub trait ForPort<T> {
+    /// The items that are for `port`.
+    fn for_port(self, port: usize) -> Flow<T>;
+}
+
+impl<T: Signal> ForPort<T> for Flow<AddressedSig<T>> {
+    fn for_port(self, port: usize) -> Flow<T> {
+        self.filter(self.payload.port.eq(port)).map(|addressed| addressed.item)
+    }
+}
+
+/// Merges any number of `inputs`, which take turns, through a tree of small arbiters. Latency 1 for
+/// each level, full rate; `ready` is registered.
+#[named]
+fn take_turns<T: Signal>(mut inputs: Vec<Stream<T>>) -> Stream<T> {
+    if inputs.len() > FAN_IN {
+        let mut groups: [Vec<_>; FAN_IN] = Default::default();
+        inputs.into_iter().enumerate().for_each(|(index, it)| groups[index % FAN_IN].push(it));
+        inputs = groups.map(take_turns).into();
+    }
+    let winner = round_robin(inputs);
+    winner.skid()
+}
+
+/// Whether fewer than `limit`, a power of two, have been `taken` and not `returned`.
+#[named]
+pub fn credits(limit: usize, taken: Bool, returned: Bool) -> Bool {
+    let (out, is_back) = (reg(uint(index_width(limit) + 1, 0)), returned.delayed());
+    out.set_when(taken ^ is_back, is_back.select(out - 1, out + 1));
+    !out.top_bit()
+}

@@ -10,6 +10,8 @@
 //! replay store: its *entry*. A packet is sent from the store the first time as every other time.
 
 mod deliver;
+mod events;
+mod links;
 mod packetize;
 mod queue_pair;
 mod replay;

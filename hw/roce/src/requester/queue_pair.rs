@@ -111,6 +111,7 @@ impl Update {
             unsent_psn: command.send_psn,
             next_psn: command.send_psn,
             recovery: Recovery::zeros(),
+            timer: Deadline::zeros(),
             ..self.old
         });
     }

@@ -106,41 +106,70 @@ pub fn judge(qp: QueuePairSig, response: ResponseSig, at: Distances, now: UInt) 
     }
 }
 
-/// What a response did, for those who keep count.
+/// What a response does.
 #[derive(Clone, Copy, Signal)]
 pub struct Outcome {
     pub fate: Enum<Counter>,
+    progresses: Bool,
     /// An entry may have become ready to retire.
     pub completes_work: Bool,
+    goes_back: Bool,
     pub obeys_sequence_nak: Bool,
     pub obeys_rnr_nak: Bool,
+    is_fatal: Bool,
 }
 
-/// Applies a response. `deadline` is when the timer would run out if it started now.
 #[named]
-pub fn apply(
-    qp: Update,
-    response: ResponseSig,
-    judged: Judgement,
-    following_read: PendingReadSig,
-    deadline: UInt,
-) -> Outcome {
-    let Update { old, new } = qp;
+pub fn outcome(qp: QueuePairSig, response: ResponseSig, judged: Judgement) -> Outcome {
     let is = |kind: ResponseKind| response.kind.eq(kind);
     let is_misfit = is(ResponseKind::Meaningless)
         | (is(ResponseKind::ReadData) & !judged.is_accepted & !judged.passes_read);
     let counts = judged.is_for_qp & judged.is_timely & !is_misfit;
     let progresses = counts & (judged.is_accepted | judged.completes_earlier);
 
-    when(progresses, || {
+    // A peer acknowledges a repeated WRITE with its latest PSN, which may lie past READs that it
+    // is yet to answer again. So among repeats, an ACK is no sign of lost data.
+    let is_out_of_order = judged.passes_read & is(ResponseKind::ReadData);
+    let acks_past_read = judged.passes_read & is(ResponseKind::Ack) & !qp.recovery.is_repeating;
+    let shows_gap = is(ResponseKind::SequenceNak) | is_out_of_order | acks_past_read;
+    let may_react = counts & !qp.recovery.is_waiting;
+    let goes_back = may_react & shows_gap & (judged.completes_earlier | !qp.recovery.is_stuck);
+
+    let fate = wire(Counter::RxResponses);
+    fate.set_when(is_out_of_order, Counter::RxOutOfOrder);
+    fate.set_when(is_misfit, Counter::RxBadResponses);
+    fate.set_when(!judged.is_timely, Counter::RxStale);
+    fate.set_when(!judged.is_for_qp, Counter::RxQpErrors);
+    Outcome {
+        fate,
+        progresses,
+        completes_work: progresses & (judged.completes_earlier | judged.ends_read),
+        goes_back,
+        obeys_sequence_nak: goes_back & is(ResponseKind::SequenceNak),
+        obeys_rnr_nak: may_react & is(ResponseKind::ReceiverNotReady),
+        is_fatal: counts & is(ResponseKind::FatalNak),
+    }
+}
+
+/// Carries an outcome out. `deadline` is when the timer would run out if it started now.
+pub fn apply(
+    qp: Update,
+    response: ResponseSig,
+    judged: Judgement,
+    outcome: Outcome,
+    following_read: PendingReadSig,
+    deadline: UInt,
+) {
+    let Update { old, new } = qp;
+    when(outcome.progresses, || {
         new.oldest_psn.set(judged.is_accepted.select(judged.following_psn, judged.oldest_psn));
         new.recovery.is_stuck.set(false);
         new.recovery.retries.set(0);
         new.recovery.rnr_retries.set(0);
         when(!old.recovery.is_waiting, || {
-            let is_positive = judged.is_accepted | (is(ResponseKind::Ack) & !judged.passes_read);
+            let acks_all = response.kind.eq(ResponseKind::Ack) & !judged.passes_read;
             new.timer.time.set(deadline);
-            new.timer.armed.set(!(is_positive & judged.is_latest));
+            new.timer.armed.set(!(judged.is_latest & (judged.is_accepted | acks_all)));
         });
     });
     when(judged.is_accepted, || {
@@ -149,34 +178,13 @@ pub fn apply(
         new.reads.received.set(old.reads.received + response.length);
         when(judged.ends_read, || qp.end_read(following_read));
     });
-
-    // A peer acknowledges a repeated WRITE with its latest PSN, which may lie past READs that it
-    // is yet to answer again. So among repeats, an ACK is no sign of lost data.
-    let shows_gap = is(ResponseKind::SequenceNak)
-        | (judged.passes_read & is(ResponseKind::ReadData))
-        | (judged.passes_read & is(ResponseKind::Ack) & !old.recovery.is_repeating);
-    let may_react = counts & !old.recovery.is_waiting;
-    let is_new_gap = may_react & shows_gap & (judged.completes_earlier | !old.recovery.is_stuck);
-    when(is_new_gap, || qp.go_back());
-
-    let obeys_rnr_nak = may_react & is(ResponseKind::ReceiverNotReady);
-    when(obeys_rnr_nak, || wait_for_receiver(qp, judged));
-    when(counts & is(ResponseKind::FatalNak), || {
+    when(outcome.goes_back, || qp.go_back());
+    when(outcome.obeys_rnr_nak, || wait_for_receiver(qp, judged));
+    when(outcome.is_fatal, || {
         qp.stop(QpState::PeerError);
         new.state.set_when(response.code.eq(Aeth::NAK_INVALID_REQUEST), QpState::InvalidRequest);
         new.state.set_when(response.code.eq(Aeth::NAK_ACCESS), QpState::AccessDenied);
     });
-
-    let used = (is(ResponseKind::ReadData) & judged.passes_read)
-        .select(Counter::RxOutOfOrder, Counter::RxResponses);
-    let timely = is_misfit.select(Counter::RxBadResponses, used);
-    let ours = judged.is_timely.select(timely, Counter::RxStale);
-    Outcome {
-        fate: judged.is_for_qp.select(ours, Counter::RxQpErrors),
-        completes_work: progresses & (judged.completes_earlier | judged.ends_read),
-        obeys_sequence_nak: is_new_gap & is(ResponseKind::SequenceNak),
-        obeys_rnr_nak,
-    }
 }
 
 #[named]

@@ -116,3 +116,80 @@ fn window(csr: CsrBusSig, index: u32) -> (CsrBusSig, Bool) {
     let bus = CsrBusSig { write: write.delayed(), read: read.delayed(), address, data };
     (bus, is_hit.sample(csr.read))
 }
+
+#[cfg(test)]
+mod tests {
+    use hdl_gen::regmap::Rw;
+    use hdl_testbench::{AxiLite, Bench, Result};
+
+    use super::*;
+
+    const SIZES: Sizes = Sizes { slots: 16, replay_pages: 256, inbox_pages: 256, ..Sizes::DEFAULT };
+    const SCRATCH: Rw<u32> = Rw::at(0x3ffc, 7);
+
+    /// One block and two accelerators, each with a register and as slow as it may be.
+    fn bench() -> Result<(Bench, AxiLite)> {
+        Bench::new(|io| {
+            let (cpu, master, slave) = io.axi_lite("cpu");
+            let identity =
+                Identity { sizes: &SIZES, names: vec!["aes", "other"], hash: 0xfeed << 24 };
+            let data = [(); 3].map(|()| wire_like(u32::zeros()));
+            let (blocks, windows) = (data[..1].to_vec(), data[1..].to_vec());
+            let control = control(&identity, master, true.constant(), blocks, windows);
+            slave.set(control.axi);
+            for (data, bus) in
+                data.iter().zip([control.csr, control.windows[0], control.windows[1]])
+            {
+                let map = RegMap::new(bus);
+                map.rw(SCRATCH);
+                data.set(
+                    (2..BLOCK_LATENCY).fold(map.finish(), |word, _| word.sample(true.constant())),
+                );
+            }
+            cpu
+        })
+    }
+
+    #[test]
+    fn describes_the_node_and_is_ready_after_the_deepest_sweep() -> Result {
+        let (mut bench, cpu) = bench()?;
+        assert_eq!(bench.read(cpu, registers::ID)?, registers::MAGIC);
+        assert_eq!(bench.read(cpu, registers::CONFIG_HASH)?, 0xfeed << 24);
+        assert_eq!(bench.read(cpu, registers::SIZES)?, SIZES);
+        assert_eq!(bench.read(cpu, registers::ACCELERATORS)?, 2);
+        assert_eq!(&bench.read(cpu, registers::accelerator_name(1))?[..6], b"other\0");
+        bench.run(u64::from(SIZES.queue_pairs) - bench.cycle())?;
+        assert!(!bench.read(cpu, registers::READY)?);
+        bench.run(SWEEP_MARGIN.into())?;
+        assert!(bench.read(cpu, registers::READY)?);
+        Ok(())
+    }
+
+    #[test]
+    fn each_window_sees_only_its_own_accesses() -> Result {
+        let (mut bench, cpu) = bench()?;
+        let [first, second, absent] = [0, 1, 2].map(registers::accelerator_window);
+        let values = [(0, 0x10), (first, 0x200), (second, 0x3000)];
+        for (base, value) in values.into_iter().chain([(absent, 1)]) {
+            bench.write_word(cpu, base + SCRATCH.offset, value)?;
+        }
+        for (base, value) in values.into_iter().chain([(absent, 0)]).chain(values) {
+            assert_eq!(bench.read_word(cpu, base + SCRATCH.offset)?, value);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn advancing_the_time_loses_no_tick() -> Result {
+        let (mut bench, cpu) = bench()?;
+        // Each round takes an odd number of cycles, so some command meets a tick.
+        for _ in 0..TICK_CYCLES {
+            let start = bench.cycle();
+            bench.command(cpu, registers::ADVANCE_TIME, 1000, 100)?;
+            bench.run(101 - (bench.cycle() - start))?;
+        }
+        bench.run(10)?;
+        assert_eq!(bench.read(cpu, registers::TIME)?, 1000 * TICK_CYCLES as u32 + 101);
+        Ok(())
+    }
+}

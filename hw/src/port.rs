@@ -53,3 +53,41 @@ fn to_transfer(beat: BeatSig<()>) -> TransferSig {
     let tkeep = !(!uint(BEAT_BYTES, 0) << beat.bytes);
     TransferSig { tdata: beat.zero_tail().data, tkeep, tlast: beat.last }
 }
+
+#[cfg(test)]
+mod tests {
+    use hdl_gen::packet::Beat;
+    use hdl_testbench::Bench;
+
+    use super::*;
+
+    #[test]
+    fn every_length_crosses_both_ways_and_leaves_with_a_zero_tail() -> hdl_testbench::Result {
+        let (mut bench, (from_wire, tx, rx, to_wire)) = Bench::new(|io| {
+            let (from_wire, tx) = (io.source::<Transfer>("from_wire"), io.source::<Beat<()>>("tx"));
+            let (rx, to_wire) = port(from_wire.1, tx.1);
+            (
+                from_wire.0,
+                tx.0,
+                io.sink::<Beat<()>>("rx", rx),
+                io.sink::<Transfer>("to_wire", to_wire),
+            )
+        })?;
+        bench.stall_all(0.3);
+        let frames: Vec<Vec<u8>> = (1..=130).map(|length| (1..=length).collect()).collect();
+        frames.iter().for_each(|frame| bench.send_packet(tx, (), frame));
+        for frame in &frames {
+            let transfers = bench.receive(to_wire, frame.len().div_ceil(BEAT_BYTES), 1000)?;
+            for (index, (transfer, part)) in transfers.iter().zip(frame.chunks(64)).enumerate() {
+                assert_eq!(transfer.tdata[..], [part, &[0; 64][part.len()..]].concat());
+                assert_eq!(transfer.tkeep, u64::MAX >> (64 - part.len()));
+                assert_eq!(transfer.tlast, index + 1 == transfers.len());
+            }
+            bench.send_all(from_wire, transfers);
+        }
+        for frame in frames {
+            assert_eq!(bench.receive_packet(rx, 1000)?.bytes, frame);
+        }
+        Ok(())
+    }
+}

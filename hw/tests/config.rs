@@ -1,0 +1,92 @@
+//! What the configuration reader accepts, and what it says of the rest.
+
+use std::fs;
+
+use dpu_abi::sizes::Sizes;
+use dpu_hw::Config;
+
+const SMALL: &str = "version = 1\n[sizes]\nqueue_pairs = 64\nslots = 0x100\n\
+                     replay_bytes = \"1 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n";
+
+#[test]
+fn sizes_are_converted_to_the_hardware_s_units() {
+    let expected = Sizes {
+        queue_pairs: 64,
+        slots: 256,
+        replay_pages: 4096,
+        inbox_pages: 256,
+        receive_beats: 256,
+    };
+    assert_eq!(Config::from_toml(SMALL).unwrap().sizes(), &expected);
+    assert_eq!(Config::from_toml("").unwrap(), Config::default());
+}
+
+#[test]
+fn a_bom_crlf_and_other_letter_case_change_nothing() {
+    let text = format!("builtin = [\"aes\"]\n{SMALL}");
+    let shouted = text.to_uppercase().replace("0X", "0x");
+    for variant in [format!("\u{feff}{text}"), text.replace('\n', "\r\n"), shouted] {
+        assert_eq!(Config::from_toml(&variant), Config::from_toml(SMALL), "{variant}");
+    }
+}
+
+#[test]
+fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
+    let slots = "line 2: `slots` must be a power of two from 16 to 65536, not";
+    let inbox = "line 2: `inbox_bytes` must be a power of two from \"64 KiB\" to \"8 MiB\", not";
+    let builtin = "`builtin` must be a list of names from [\"aes\"], not";
+    let mut cases = Vec::new();
+    for value in
+        ["1000", "8", "131072", "-16", "16.0", "\"16\"", "true", "[16]", "18446744073709551616"]
+    {
+        cases.push((format!("[sizes]\nslots = {value}"), format!("{slots} {value}")));
+    }
+    for value in ["4096", "\"16 MiB\"", "\"64 KB\"", "\"\"", "\"é\"", "\"17592186044417 MiB\""] {
+        cases.push((format!("[sizes]\ninbox_bytes = {value}"), format!("{inbox} {value}")));
+    }
+    for (text, message) in [
+        ("future = 1\nversion = 2", "line 2: `version` must be 1, not 2"),
+        ("\u{feff}\r\n\r\nsize = 1", "line 3: unknown key `size`: the keys here are `version`,"),
+        (
+            "[sizes]\nqps = 1",
+            "line 2: unknown key `qps`: the keys here are `queue_pairs`, `slots`,",
+        ),
+        ("slots = 16", "line 1: `slots` belongs under `[sizes]`"),
+        ("[sizes]\nbuiltin = []", "line 2: `builtin` belongs above `[sizes]`"),
+        ("sizes = 4", "line 1: `sizes` must be a table"),
+        ("[sizes]\nslots = 16\nSlots = 32", "line 3: `slots` is set twice"),
+        ("builtin = \"aes\"", &format!("line 1: {builtin} \"aes\"")),
+        ("builtin = [\n\"aes\",\n\"des\"]", &format!("line 3: {builtin} \"des\"")),
+        ("builtin = [\"aes\", \"AES\"]", "line 1: `builtin` names \"aes\" twice"),
+        ("\n[[accelerator]]\nname = \"upper\"", "line 2: `[[accelerator]]` is not supported"),
+        ("version = 1\n[sizes", "line 2: not valid TOML: "),
+    ] {
+        cases.push((text.to_owned(), message.to_owned()));
+    }
+    for (text, message) in cases {
+        let found = Config::from_toml(&text).unwrap_err().to_string();
+        assert!(found.starts_with(&message), "{text:?} gave {found:?}");
+    }
+}
+
+#[test]
+fn deep_nesting_is_an_error_and_not_a_stack_overflow() {
+    for text in [format!("a = {}", "[".repeat(100_000)), format!("{}a = 1", "a.".repeat(100_000))] {
+        assert!(Config::from_toml(&text).is_err());
+    }
+}
+
+#[test]
+fn a_file_s_faults_name_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("my node.toml");
+    let fault =
+        || Config::load(&path).unwrap_err().to_string().replace(path.to_str().unwrap(), "FILE");
+    assert!(fault().starts_with("FILE: cannot read the configuration: "));
+    fs::write(&path, b"version = 1\n# \xff").unwrap();
+    assert_eq!(fault(), "FILE:2: the file is not UTF-8 text");
+    fs::write(&path, vec![b'\n'; (1 << 20) + 1]).unwrap();
+    assert_eq!(fault(), "FILE: a configuration is at most 1 MiB long");
+    fs::write(&path, SMALL).unwrap();
+    assert_eq!(Config::load(&path), Config::from_toml(SMALL));
+}

@@ -1,0 +1,175 @@
+//! The generated node, as the tools that read it see it.
+
+use std::process::Command;
+use std::{env, fs};
+
+use dpu_abi::hverb::{HverbIn, HverbOut};
+use dpu_abi::raap::Status;
+use dpu_abi::sizes::Sizes;
+use dpu_hw::{Accelerator, Config, Node, NodeBuilder};
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::{CsrBusSig, Description, RegMap, Rw};
+use tempfile::TempDir;
+
+/// An outside core that returns its input, and has one register.
+struct Echo(String, Rw<u32>);
+
+fn echo(name: &str) -> Echo {
+    Echo(name.to_owned(), Rw::at(0x10, 7))
+}
+
+impl Accelerator for Echo {
+    fn name(&self) -> &str {
+        &self.0
+    }
+
+    fn registers(&self) -> Vec<Description> {
+        vec![self.1.describe("SCRATCH", "Text that\nstays text: */ a | b <c> /* \\")]
+    }
+
+    fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
+        let map = RegMap::new(csr);
+        map.rw(self.1);
+        let verbs = dpu_noc::interleaved::<()>(sizes, hverb, |pieces| {
+            pieces.map_head(|_| Status::Ok.constant())
+        });
+        (verbs, map.finish())
+    }
+}
+
+fn builtin(config: &str) -> NodeBuilder {
+    NodeBuilder::with_builtin(Config::from_toml(config).unwrap())
+}
+
+fn sized(count: u32, pages: &str, receive: &str) -> NodeBuilder {
+    let counts = format!("queue_pairs = {count}\nslots = {count}");
+    let buffers = format!("replay_bytes = '{pages}'\ninbox_bytes = '{pages}'");
+    builtin(&format!("[sizes]\n{counts}\n{buffers}\nreceive_bytes = '{receive}'"))
+}
+
+fn written(node: &Node) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (path, text) in node.files() {
+        let path = folder.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+fn run(folder: &TempDir, program: &str, arguments: &[&str]) {
+    let output = Command::new(program).args(arguments).current_dir(folder).output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && !said.to_lowercase().contains("warning"), "{said}");
+}
+
+#[test]
+fn the_default_node_lints_clean() {
+    hdl_testbench::lint(builtin("").build().unwrap().design()).unwrap();
+}
+
+#[test]
+fn the_smallest_and_the_largest_node_lint_clean() {
+    for node in [sized(16, "64 KiB", "16 KiB"), sized(65536, "8 MiB", "1 MiB")] {
+        hdl_testbench::lint(node.accelerator(echo("echo")).build().unwrap().design()).unwrap();
+    }
+}
+
+#[test]
+fn icarus_accepts_it() {
+    let folder = written(&builtin("").build().unwrap());
+    run(&folder, "iverilog", &["-g2012", "-t", "null", "-s", "dpu_node", "-f", "files.f"]);
+}
+
+#[test]
+fn yosys_accepts_it() {
+    let folder = written(&builtin("").build().unwrap());
+    let sources = fs::read_to_string(folder.path().join("files.f")).unwrap().replace('\n', " ");
+    let script = format!("read_verilog -sv {sources}; hierarchy -check -top dpu_node");
+    run(&folder, &env::var("YOSYS").unwrap_or("yosys".to_owned()), &["-q", "-p", &script]);
+}
+
+#[test]
+fn the_header_compiles_as_c_and_cpp_and_agrees_with_the_abi() {
+    let folder = written(&builtin("").accelerator(echo("echo")).build().unwrap());
+    let facts = [
+        "DPU_ID_ADDR == 0 && DPU_MAGIC == 0x44505544",
+        "DPU_NETWORK_ADDR == 0x1000 && DPU_NETWORK_WORDS == 3",
+        "DPU_NETWORK_MAC_LSB == 32 && DPU_NETWORK_MAC_WIDTH == 48",
+        "DPU_COUNTER_RETRANSMITS_ADDR == 0x4100 && DPU_ACCELERATOR_NAME_1_ADDR == 0x8020",
+        "DPU_ACCEL_AES_LOAD_KEY_ARGS_ADDR == 0x80004 && DPU_ACCEL_AES_LOAD_KEY_ARGS_KEY_LSB == 32",
+        "DPU_ACCEL_ECHO_INDEX == 1 && DPU_ACCEL_ECHO_SCRATCH_ADDR == 0x84010",
+    ];
+    let checks = facts.map(|fact| format!("static_assert({fact}, \"\");\n")).concat();
+    let source = format!("#include <assert.h>\n#include \"registers.h\"\n{checks}");
+    fs::write(folder.path().join("check.c"), source).unwrap();
+    for language in ["c", "c++"] {
+        run(&folder, "c++", &["-x", language, "-Wall", "-pedantic", "-fsyntax-only", "check.c"]);
+    }
+}
+
+#[test]
+fn the_manual_has_one_row_for_each_register() {
+    let folder = written(&builtin("").accelerator(echo("echo")).build().unwrap());
+    let manual = fs::read_to_string(folder.path().join("registers.md")).unwrap();
+    for row in [
+        "| 0x00010 | `READY` | ro | 0 `value` | Whether the tables",
+        "| 0x80000 | `LOAD_KEY` | command | Arguments, from 0x80004:<br>15:0 `connection`<br>",
+        "| 0x84010 | `SCRATCH` | rw | 31:0 `value` | Text that stays text: */ a \\| b \\<c>",
+    ] {
+        assert!(manual.lines().any(|line| line.starts_with(row)), "no {row:?} in {manual}");
+    }
+}
+
+#[test]
+fn the_top_module_has_exactly_its_documented_ports() {
+    let node = builtin("").build().unwrap();
+    let mut expected = vec!["clk".to_owned(), "rst".to_owned()];
+    let stream = "tvalid tdata tkeep tlast tready";
+    let registers = "awvalid awaddr awready wvalid wdata wready bvalid bresp bready \
+                     arvalid araddr arready rvalid rdata rresp rready";
+    for (port, signals) in [("s_axis_rx", stream), ("m_axis_tx", stream), ("s_axil", registers)] {
+        expected.extend(signals.split(' ').map(|signal| format!("{port}_{signal}")));
+    }
+    let mut found: Vec<_> = node.design().ports().iter().map(|port| port.name.clone()).collect();
+    found.sort();
+    expected.sort();
+    assert_eq!((node.design().top(), found), ("dpu_node", expected));
+    assert!(node.design().files().iter().all(|file| file.name.starts_with("dpu_")));
+}
+
+#[test]
+fn one_configuration_gives_the_same_bytes_and_another_a_new_hash() {
+    let [first, again] = ["", "[sizes]\nslots = 4096"].map(|text| builtin(text).build().unwrap());
+    assert!(first.files() == again.files());
+    for other in [builtin("[sizes]\nslots = 2048"), builtin("").accelerator(echo("echo"))] {
+        assert_ne!(other.build().unwrap().hash(), first.hash());
+    }
+}
+
+#[test]
+fn as_many_accelerators_as_the_limit_can_join() {
+    let with = |count| {
+        (0..count).fold(builtin("builtin = []"), |node, i| node.accelerator(echo(&format!("e{i}"))))
+    };
+    assert_eq!(with(31).build().unwrap().accelerator_names().len(), 31);
+    for count in [0, 32] {
+        let message = format!("a node has 1 to 31 accelerators, but this one has {count}");
+        assert_eq!(with(count).build().unwrap_err().to_string(), message);
+    }
+}
+
+#[test]
+fn an_accelerator_that_cannot_join_is_told_why() {
+    let long_name = "a".repeat(32);
+    let bad_names = ["", "Upper", "9lives", "a b", "../up", &long_name];
+    let mut cases = Vec::from(bad_names.map(|name| (echo(name), "a name is 1 to 31 lower-case")));
+    cases.extend(["aes", "roce"].map(|name| (echo(name), "another block has that name")));
+    cases.push((Echo("far".to_owned(), Rw::at(0x4000, 0)), "SCRATCH ends beyond its window"));
+    for (accelerator, reason) in cases {
+        let message = format!("the accelerator {:?} cannot join the node: {reason}", accelerator.0);
+        let found = builtin("").accelerator(accelerator).build().unwrap_err().to_string();
+        assert!(found.starts_with(&message), "{found}");
+    }
+}

@@ -162,6 +162,12 @@ impl<'a> Signals<'a> {
             _ if self.usage.is_sliced(id) => false,
             Op::Slice(..) => true,
             Op::Not(operand) if is_plain(operand) => true,
+            // `valid & ready` says more than an invented name would.
+            Op::Binary(Binary::And, a, b)
+                if self.graph.width(id) == 1 && is_plain(a) && is_plain(b) =>
+            {
+                true
+            }
             _ if self.usage.count(id) > 1 => false,
             _ => value.weight <= MAX_INLINE || reads_ram(self.graph, id),
         }

@@ -17,9 +17,9 @@ pub struct Declaration {
 }
 
 impl Text {
-    /// Puts an empty line before whatever comes next.
+    /// Puts an empty line before whatever comes next, unless that is the first after the ports.
     pub fn gap(&mut self) {
-        self.wants_gap = !self.text.is_empty();
+        self.wants_gap = !self.text.ends_with("\n);\n");
     }
 
     /// Adds a line, never wrapped.

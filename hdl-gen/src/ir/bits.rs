@@ -81,7 +81,7 @@ impl Bits {
     pub fn literal(&self) -> String {
         match self.value() {
             Some(value) if self.width == 1 => format!("1'b{value}"),
-            Some(value) if value < 256 => format!("{}'d{value}", self.width),
+            Some(value) if value < 256 || self.width < 16 => format!("{}'d{value}", self.width),
             _ => {
                 let digits = self.bytes.iter().rev().fold(String::new(), |mut digits, byte| {
                     let _ = write!(digits, "{byte:02x}");

@@ -59,15 +59,17 @@ impl ClockDomain {
 #[crate::named]
 pub fn synchronize(level: Bool) -> Bool {
     let (metastable, settled) = (reg_like(level), reg_like(level));
-    build(|graph| {
-        for stage in [metastable, settled] {
-            let node = stage.0.node(graph);
-            if let Op::Register(register) = &mut graph.nodes[node].op {
-                register.synchronizes = true;
-            }
-        }
-    });
+    [metastable, settled].into_iter().for_each(allow_crossing);
     metastable.set(level);
     settled.set(metastable);
     settled
+}
+
+fn allow_crossing(stage: Bool) {
+    build(|graph| {
+        let node = stage.0.node(graph);
+        if let Op::Register(register) = &mut graph.nodes[node].op {
+            register.synchronizes = true;
+        }
+    });
 }

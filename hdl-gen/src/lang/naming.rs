@@ -1,5 +1,7 @@
 //! A binding names its value, and prefixes whatever else was built to produce it.
 
+use rustc_hash::FxHashSet;
+
 use super::interface::{Interface, join};
 use super::uint::UInt;
 use crate::ir::context::if_building;
@@ -37,13 +39,13 @@ impl Binding {
 
     /// Names the leaves of `value`. Those from before the `let` keep a name that they have.
     pub(crate) fn name(&self, value: &impl Interface, name: &str) {
-        let mut named = Vec::new();
+        let mut named = FxHashSet::default();
         for_each_leaf(value, name, |graph, id, path| {
             let node = &mut graph.nodes[id];
             let is_new = id >= self.first_node && !node.name_is_final && !named.contains(&id);
             if is_new || node.name.is_none() {
                 node.name = Some(path.to_owned());
-                named.push(id);
+                named.insert(id);
             }
         });
     }

@@ -38,7 +38,8 @@ fn queue(push: Stream<UInt>, depth: usize, slack: usize) -> (Stream<UInt>, Bool)
     });
 
     // Room for the slack, and for work that starts in this very cycle.
-    let has_room = pushed.select(level.lt(depth - slack - 1), level.lt(depth - slack)).delayed();
+    let has_room = reg(true);
+    has_room.set(pushed.select(level.lt(depth - slack - 1), level.lt(depth - slack)));
     let read = oldest.stage_with(|go, address| words.read(go, address));
     let is_slow_to_read = storage_for(word.width(), depth) != Storage::Distributed;
     let pop = if is_slow_to_read { read.stage() } else { read };

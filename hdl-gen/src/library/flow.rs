@@ -42,7 +42,7 @@ impl<T: Signal> Flow<T> {
         staged
     }
 
-    /// Queues the flow. The second result holds while `slack` more payloads would fit: a pipeline
+    /// Queues the flow. The second result holds while over `slack` payloads would fit: a pipeline
     /// that is `slack` deep and starts work only then can never overflow the queue.
     #[track_caller]
     pub fn queue_with_slack(self, depth: usize, slack: usize) -> (Stream<T>, Bool) {

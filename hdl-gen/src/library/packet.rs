@@ -95,8 +95,8 @@ impl<H: Signal> Packets<H> {
     #[track_caller]
     #[named]
     pub fn truncate(self, length: UInt) -> Self {
-        let (final_byte, is_over) = (length - 1, reg(false));
-        let last = self.beat_index(length.width() - 6).eq(final_byte.bits(6..));
+        let (final_byte, is_over) = (length.widen(length.width().max(6)) - 1, reg(false));
+        let last = self.beat_index(final_byte.width() - 6).eq(final_byte.bits(6..));
         is_over.set_when(self.fire(), (is_over | last) & !self.payload.last);
         let bytes = last.select(final_byte.bits(..6).widen(7) + 1, BEAT_BYTES);
         self.filter(!is_over).map(|beat| BeatSig { bytes, last, ..beat }).stage()

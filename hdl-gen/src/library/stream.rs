@@ -160,7 +160,7 @@ impl<T: Signal> Stream<T> {
         super::fifo::fifo(self, depth, 0).0
     }
 
-    /// As [`Stream::queue`]. The second result holds while `slack` more payloads would fit.
+    /// As [`Stream::queue`]. The second result holds while over `slack` payloads would fit.
     #[track_caller]
     pub fn queue_with_slack(self, depth: usize, slack: usize) -> (Self, Bool) {
         super::fifo::fifo(self, depth, slack)

@@ -1,0 +1,11 @@
+//! Runs what hdl-gen emits. The tests of one file share a model, which is built once.
+
+mod bench;
+mod corners;
+mod examples;
+mod expressions;
+mod memories;
+mod packets;
+mod registers;
+mod streams;
+mod tools;

@@ -1,0 +1,105 @@
+//! RAM, ROM and tables: what they hold, and what they are built of.
+
+use hdl_gen::prelude::*;
+use hdl_testbench::{Bench, Result};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::tools::{check_portable, yosys};
+
+#[derive(Bundle, Clone, Copy)]
+struct Access {
+    write: bool,
+    write_at: U<3>,
+    word: u16,
+    read: bool,
+    read_at: U<3>,
+}
+
+#[test]
+fn memories_behave_like_arrays() -> Result {
+    const DEPTH: usize = 6;
+    let (mut bench, (access, words, square, table_word, ready)) = Bench::new(|io| {
+        let (access, now) = io.input::<Access>("access");
+        let ram = Ram::<u16>::block(DEPTH);
+        ram.write(now.write, now.write_at, now.word);
+        let words = [("word", now.read_at), ("overwritten", now.write_at)]
+            .map(|(name, at)| io.output::<u16>(name, ram.read(now.read, at)));
+        let squares = Rom::new((0..DEPTH as u8).map(|n| n * n));
+        let square = io.output::<u8>("square", squares.at(now.read_at).sample(now.read));
+        let table = Table::new(77_u16, DEPTH);
+        table.write(now.write, now.write_at, now.word);
+        let table_word = io.output::<u16>("table_word", table.read(now.read, now.read_at));
+        (access, words, square, table_word, io.output::<bool>("ready", table.ready()))
+    })?;
+    bench.run_until(DEPTH as u64, |bench| bench.get(ready))?;
+
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    let (mut stored, mut read, mut in_table) = ([None; DEPTH], [None; 2], None);
+    let mut latest = None;
+    for _ in 0..2000 {
+        let [write_at, read_at] = [(); 2].map(|()| random.random_range(0..DEPTH));
+        let (write, is_read, word) = (random.random_ratio(1, 3), random.random(), random.random());
+        let at = |index: usize| U::new(index as u128);
+        let (write_address, read_address) = (at(write_at), at(read_at));
+        let now =
+            Access { write, write_at: write_address, word, read: is_read, read_at: read_address };
+        bench.set(access, now);
+        bench.step()?;
+
+        if is_read {
+            read = [stored[read_at], stored[write_at]];
+            assert_eq!(usize::from(bench.get(square)), read_at * read_at);
+        }
+        for (output, expected) in words.iter().zip(read) {
+            assert!(expected.is_none_or(|expected| bench.get(*output) == expected));
+        }
+        if write {
+            stored[write_at] = Some(word);
+        }
+        // A table's word has seen both cycles' writes.
+        in_table = latest.map(|index: usize| stored[index].unwrap_or(77)).or(in_table);
+        assert!(in_table.is_none_or(|expected| bench.get(table_word) == expected));
+        latest = is_read.then_some(read_at);
+    }
+    assert!(stored.iter().chain(&read).chain([&in_table]).all(Option::is_some));
+    check_portable(bench.design())
+}
+
+#[module]
+fn two_ports(go: Bool, address: UInt, word: UInt) -> (UInt, UInt) {
+    let words = Ram::<U<36>>::block(1024);
+    words.write(go, address, word);
+    (words.read(!go, address + 1), words.read(go, !address))
+}
+
+#[module]
+fn deep(go: Bool, address: UInt, word: UInt) -> UInt {
+    let words = Ram::<U<72>>::ultra(8192);
+    words.write(go, address, word);
+    words.read(word.bit(0), !address)
+}
+
+#[module]
+fn shallow(go: Bool, address: UInt, word: UInt) -> UInt {
+    let (words, boxes) =
+        (Ram::<u8>::distributed(32), Rom::new((0..=255_u8).map(|n| n.wrapping_mul(n))));
+    words.write(go, address, word);
+    boxes.at(words.read(go, !address)).sample(go)
+}
+
+#[test]
+fn memories_map_to_the_cells_that_they_ask_for() {
+    let design = Design::new("top", || {
+        let (go, address, word) = (input::<bool>("go"), input::<u16>("a"), input::<u128>("w"));
+        output("x", two_ports(go, address.bits(..10), word.bits(..36)));
+        output("y", deep(go, address.bits(..13), word.bits(..72)));
+        output("z", shallow(go, address.bits(..5), word.bits(..8)));
+    });
+    let report = yosys(&design.unwrap());
+    let cells = ["u_two_ports", "u_deep", "u_shallow"].map(|name| {
+        let area = &report.blocks[name].area;
+        (area.bram36, area.uram, area.lutram > 0)
+    });
+    assert_eq!(cells, [(2.0, 0, false), (0.0, 2, false), (0.0, 0, true)], "{report:#?}");
+}

@@ -1,0 +1,219 @@
+//! Every mistake is reported with its kind, its text and the line that made it.
+
+use hdl_gen::ErrorKind::{self, *};
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::{CsrBus, RegMap, Rw};
+
+/// Expects an error on the line of this file that ends with the comment `mark`.
+#[track_caller]
+fn refused(kind: ErrorKind, mark: &str, message: &str, describe: impl FnOnce()) {
+    let error = Design::new("top", describe).expect_err("the design has a mistake");
+    assert_eq!((error.kind, error.message.as_str()), (kind, message));
+    assert_eq!(error.to_string(), format!("{}: {message}", place(mark)));
+}
+
+fn place(mark: &str) -> String {
+    let mut lines = include_str!("errors.rs").lines();
+    let index = lines.position(|line| line.ends_with(&format!("// {mark}"))).unwrap();
+    format!("{}:{}", file!(), index + 1)
+}
+
+#[test]
+fn widths_must_match() {
+    #[module]
+    fn add(a: UInt, b: UInt) -> UInt {
+        a + b // sum
+    }
+    refused(Width, "sum", "`+` needs equal widths, but has 8 and 16 bits", || {
+        add(input::<u8>("a"), input::<u16>("b"));
+    });
+    refused(Width, "set", "a signal in `top` needs 8 bits, but this value has 16", || {
+        reg(0_u8).set(input::<u16>("a")); // set
+    });
+    refused(Width, "select", "`select` needs equal widths, but has 8 and 1 bits", || {
+        input::<bool>("c").select(input::<u8>("a"), uint(1, 0)); // select
+    });
+    refused(Width, "slice", "bits 4..9 are outside a signal of 8 bits", || {
+        input::<u8>("a").bits(4..9); // slice
+    });
+    refused(Width, "address", "this memory's address needs 4 bits, but this value has 8", || {
+        Ram::<u8>::block(16).read(input::<bool>("go"), input::<u8>("a")); // address
+    });
+}
+
+#[test]
+fn literals_must_fit() {
+    refused(Width, "large", "the literal 256 does not fit in 8 bits", || {
+        output("y", input::<u8>("a") + 256); // large
+    });
+    refused(Width, "negative", "a negative literal does not fit an unsigned signal", || {
+        input::<u8>("a").eq(-1); // negative
+    });
+    refused(Width, "bare", "this literal has no width: write `uint(width, value)`", || {
+        reg(0); // bare
+    });
+}
+
+#[test]
+fn a_wire_needs_a_value_under_every_condition() {
+    #[module]
+    fn hold(open: Bool, data: UInt) -> UInt {
+        let held = wire_like(data); // latch
+        held.set_when(open, data);
+        held
+    }
+    let message = "`held` in `hold` would be a latch: give it a default, or set it in every arm";
+    refused(Latch, "latch", message, || {
+        hold(input::<bool>("open"), input::<u8>("data"));
+    });
+}
+
+#[test]
+fn loops_are_found_across_modules() {
+    #[module]
+    fn invert(a: Bool) -> Bool {
+        !a
+    }
+    #[module]
+    fn ring() -> Bool {
+        let back = wire_like(bool::zeros());
+        let inverted = invert(back);
+        back.set(inverted); // loop
+        back
+    }
+    let message = "combinational loop: `a` in `invert` -> `inverted` in `ring` -> `back` in `ring`";
+    refused(Loop, "loop", message, || output("y", ring()));
+}
+
+#[test]
+fn everything_needs_a_driver() {
+    #[module]
+    fn forget(kind: usize) {
+        match kind {
+            0 => {
+                let count = reg(0_u8); // register
+                assert(count.eq(0), "never counts");
+            }
+            1 => {
+                let nothing = wire_like(bool::zeros()); // wire
+                assert(nothing, "has no value");
+            }
+            _ => {
+                let words = Ram::<u8>::block(2); // memory
+                words.read(true.constant(), uint(1, 0));
+            }
+        }
+    }
+    let message = "`count` in `forget` is a register that is never set";
+    refused(Undriven, "register", message, || forget(0));
+    refused(Undriven, "wire", "`nothing` in `forget` is never driven", || forget(1));
+    let message = "`words` in `forget` is a memory that is never written";
+    refused(Undriven, "memory", message, || forget(2));
+    let message = "`rx_ready` in `top` is never driven: its stream has no consumer";
+    refused(Undriven, "stream", message, || {
+        let _ = input_stream::<u8>("rx"); // stream
+    });
+}
+
+#[test]
+fn nothing_has_two_drivers() {
+    let message = format!("a signal in `top` is driven twice: first at {}", place("first"));
+    refused(DrivenTwice, "second", &message, || {
+        let count = reg(0_u8);
+        count.set(1); // first
+        count.set(2); // second
+    });
+    let message = "`a` in `top` is already driven: only wires and registers are set";
+    refused(DrivenTwice, "input", message, || {
+        input::<u8>("a").set(1); // input
+    });
+    let message = format!("a memory has one write port, already used at {}", place("write"));
+    refused(DrivenTwice, "write again", &message, || {
+        let (words, go) = (Ram::<u8>::block(2), input::<bool>("go"));
+        words.write(go, uint(1, 0), 1); // write
+        words.write(!go, uint(1, 1), 2); // write again
+    });
+}
+
+#[test]
+fn crossings_need_a_synchroniser() {
+    let message = "`a` in `top` crosses from clock domain `slow` to `main` without a synchroniser";
+    refused(ClockCrossing, "sampled", message, || {
+        let level = ClockDomain::new("slow").run(|| input::<bool>("a"));
+        level.delayed(); // sampled
+    });
+    refused(ClockCrossing, "mixed", message, || {
+        let level = ClockDomain::new("slow").run(|| input::<bool>("a"));
+        output("y", input::<bool>("b") & level); // mixed
+    });
+}
+
+#[test]
+fn external_names_are_never_repaired() {
+    let plain = "use ASCII letters, digits and `_`, and start with a letter";
+    for (name, message) in [
+        ("wire", "`wire` cannot name a port: it is reserved in SystemVerilog".to_owned()),
+        ("delete", "`delete` cannot name a port: it is reserved in C++".to_owned()),
+        ("a b", format!("`a b` cannot name a port: {plain}")),
+        ("größe", format!("`größe` cannot name a port: {plain}")),
+        ("", format!("`` cannot name a port: {plain}")),
+        ("a", "`top` has two ports called `a`".to_owned()),
+        ("clk", "`top` has two ports called `clk`".to_owned()),
+        ("top", "`top` cannot name a port: Verilator confuses it with the top module".to_owned()),
+    ] {
+        refused(Name, "port", &message, || {
+            output(name, input::<u8>("a")); // port
+        });
+    }
+    #[module]
+    fn table() {}
+    refused(
+        Name,
+        "module",
+        "`table` cannot name a module: it is reserved in SystemVerilog",
+        || {
+            table(); // module
+        },
+    );
+    refused(Name, "domain", "the clock domain `main` exists already", || {
+        ClockDomain::new("main"); // domain
+    });
+}
+
+#[test]
+fn things_are_declared_where_they_can_be() {
+    let message = "a register is declared inside `when` or `switch`; move it outside";
+    refused(Misuse, "inside", message, || {
+        when(input::<bool>("a"), || {
+            reg(false); // inside
+        });
+    });
+    #[module]
+    fn peek(outside: &Bool) -> Bool {
+        !*outside // smuggled
+    }
+    let message = "`a` in `top` is used in `peek` without passing through a port";
+    refused(Misuse, "smuggled", message, || output("y", peek(&input::<bool>("a"))));
+    refused(Misuse, "exported", "the port `y` is a memory: pass its words instead", || {
+        output("y", Rom::new([1_u8, 2])); // exported
+    });
+    let mut leftover = None;
+    Design::new("other", || leftover = Some(input::<bool>("a"))).unwrap();
+    refused(Misuse, "leftover", "this signal belongs to another design", || {
+        output("y", !leftover.unwrap()); // leftover
+    });
+}
+
+#[test]
+fn the_library_blames_its_caller() {
+    let message = "a queue's depth is a power of two, at least 2 and more than its slack; \
+                   here they are 3 and 0";
+    refused(Misuse, "depth", message, || {
+        output("tx", input_stream::<u8>("rx").queue(3)); // depth
+    });
+    refused(Misuse, "overlap", "the register word at 0x4 is taken or not aligned", || {
+        let map = RegMap::new(input::<CsrBus>("bus"));
+        map.rw(Rw::at(0, 0_u64));
+        map.rw(Rw::at(4, 0_u8)); // overlap
+    });
+}

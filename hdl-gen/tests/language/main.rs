@@ -1,0 +1,4 @@
+//! What the language accepts and emits. Tests that run the output are in `hdl-testbench`.
+
+mod errors;
+mod output;

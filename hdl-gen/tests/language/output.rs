@@ -1,0 +1,146 @@
+//! The text that is emitted.
+
+use hdl_gen::prelude::*;
+
+#[derive(Bundle, Clone, Copy)]
+struct Bth {
+    psn: U<24>,
+    ack_req: bool,
+}
+
+#[derive(Bundle, Clone, Copy)]
+enum Phase {
+    Clear,
+    Idle,
+    Reply,
+}
+
+#[module]
+fn psn_filter(rx: Stream<BthSig>) -> Stream<BthSig> {
+    let expected = reg(U::<24>::ZERO);
+    let in_order = rx.payload.psn.eq(expected);
+    when(rx.fire() & in_order, || expected.set(expected + 1));
+    rx.filter(in_order).stage()
+}
+
+#[module]
+fn next_psn(qpn: Stream<UInt>) -> Stream<UInt> {
+    let (phase, slot) = (reg(Phase::Clear), reg(U::<10>::ZERO));
+    let (asked, wanted) = qpn.accept_when(phase.eq(Phase::Idle));
+    let psns = Ram::<U<24>>::block(1024);
+    let reply = Stream::new(phase.eq(Phase::Reply), psns.read(asked, wanted));
+    let clearing = phase.eq(Phase::Clear);
+    psns.write(clearing | reply.fire(), slot, clearing.select(0, reply.payload + 1));
+    switch(phase, |p| match p {
+        Phase::Clear => {
+            slot.set(slot + 1);
+            phase.set_when(slot.eq(1023), Phase::Idle)
+        }
+        Phase::Idle => {
+            slot.set(wanted);
+            phase.set_when(asked, Phase::Reply)
+        }
+        Phase::Reply => phase.set_when(reply.ready, Phase::Idle),
+    });
+    reply
+}
+
+#[module]
+fn scramble(go: Bool, word: UInt) -> (UInt, Bool) {
+    let boxes = Rom::new([3_u8, 1, 4, 1]);
+    let mixed = boxes.at(word.bits(..2)) ^ word.bits(8..);
+    let _dead = (word + 1).sample(go);
+    assert(!go | word.any(), "100% of \"words\" are set");
+    (mixed + mixed, mixed.parity()).sample(go)
+}
+
+#[module]
+fn increment(a: UInt) -> UInt {
+    a + 1
+}
+
+fn examples() -> Design {
+    let design = Design::new("top", || {
+        output("tx", psn_filter(input_stream::<Bth>("rx")));
+        output("psn", next_psn(input_stream::<U<10>>("qpn")));
+        output("scrambled", scramble(input::<bool>("go"), input::<u16>("word")));
+    });
+    design.unwrap()
+}
+
+fn names(design: &Design) -> Vec<&str> {
+    design.files().iter().map(|file| file.name.as_str()).collect()
+}
+
+#[test]
+fn the_examples_match_their_checked_in_text() {
+    let expected = [
+        include_str!("expected/psn_filter.sv"),
+        include_str!("expected/next_psn.sv"),
+        include_str!("expected/scramble.sv"),
+        include_str!("expected/top.sv"),
+    ];
+    let design = examples();
+    assert_eq!(design.files().len(), expected.len());
+    for (file, expected) in design.files().iter().zip(expected) {
+        let is_equal = file.text.lines().eq(expected.lines());
+        assert!(is_equal, "{} is now:\n{}", file.name, file.text);
+    }
+}
+
+#[test]
+fn the_bytes_are_the_same_every_time() {
+    assert_eq!(examples().files(), std::thread::spawn(examples).join().unwrap().files());
+}
+
+#[test]
+fn equal_instances_share_a_module_however_they_are_wired() {
+    #[named]
+    fn describe() {
+        let (looped, inlet) = Stream::feedback::<Bth>();
+        let second = psn_filter(looped);
+        let first = psn_filter(input_stream::<Bth>("rx"));
+        inlet.connect(first);
+        output("tx", second);
+    }
+    let design = Design::with_prefix("dpu_", "top", describe).unwrap();
+    assert_eq!(
+        (design.top(), names(&design)),
+        ("dpu_top", vec!["dpu_psn_filter.sv", "dpu_top.sv"])
+    );
+    for instance in ["u_first_psn_filter", "u_second_psn_filter"] {
+        assert!(design.files()[1].text.contains(&format!("dpu_psn_filter {instance} (")));
+    }
+}
+
+#[test]
+fn a_variant_of_a_module_keeps_its_name_when_others_are_added() {
+    let with_widths = |widths: &[usize]| {
+        let design = Design::new("increment", || {
+            widths
+                .iter()
+                .for_each(|&width| output(&format!("y{width}"), increment(uint(width, 0))));
+        });
+        design.unwrap()
+    };
+    let (few, more) = (with_widths(&[4, 8]), with_widths(&[2, 4, 8]));
+    assert_eq!((few.top(), few.files().len()), ("increment", 3));
+    assert_eq!(few.files()[..2], more.files()[1..3]);
+    assert_ne!(names(&few)[0], names(&few)[1]);
+}
+
+/// Recursion would overflow the stack here, and a quadratic pass would take hours.
+#[test]
+fn long_chains_and_many_instances_are_no_trouble() {
+    let design = Design::new("top", || {
+        let (a, index) = (input::<u32>("a"), input::<u32>("index"));
+        output("chain", (0..100_000).fold(a, |so_far, step| (so_far + step) ^ a));
+        let chosen = wire(a);
+        (0..50_000).for_each(|step| chosen.set_when(index.eq(step), step));
+        output("chosen", chosen);
+        output("counted", (0..20_000).fold(a, |so_far, _| increment(so_far)));
+    });
+    let design = design.unwrap();
+    assert_eq!(names(&design), ["increment.sv", "top.sv"]);
+    assert!(design.files()[1].text.lines().all(|line| line.len() <= 100));
+}

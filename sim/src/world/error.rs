@@ -20,7 +20,7 @@ pub enum WorldError {
     #[error(transparent)]
     Model(#[from] verilator::Error),
     /// The design is not a node.
-    #[error("the top module has no {kind} `{name}` of {width} bits")]
+    #[error("the top module has no {width}-bit {kind} `{name}`")]
     MissingPort { kind: &'static str, name: String, width: usize },
     /// The agent or the node refused something.
     #[error(transparent)]

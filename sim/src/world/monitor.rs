@@ -163,3 +163,55 @@ impl Connection {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use dpu_abi::raap::{RemoteBuffer, Status};
+    use hdl_gen::U;
+
+    use super::*;
+    use crate::network::{NODE, client_host};
+    use crate::wire::{Aeth, Deth, Reth};
+
+    #[test]
+    fn stages_ignore_resends_and_the_credits_former_requests() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut monitor = Monitor::new(Some(Timeline::create(&folder.path().join("t")).unwrap()));
+        let credits = vec![Track { sequence: 5, ..Track::default() }; 2];
+        let start = Psn::new(0xff_fffe);
+        monitor.connections.insert(0, Connection { mtu: 256, next_psn: start, credits });
+
+        let input = RemoteBuffer { address: 0, rkey: 9, length: 600 };
+        let [stale, header] = [4, 5]
+            .map(|sequence| RequestHeader { credit: 1, sequence, input, ..Default::default() })
+            .map(|header| header.to_bytes());
+        let deth = Some(Deth { qkey: 0, source_qpn: 0 });
+        let request = |payload| Packet { deth, payload, ..Packet::new(Opcode::UD_SEND, 0, start) };
+        let reth = Some(Reth { address: 0, rkey: 9, length: 600 });
+        let read = Packet { reth, ..Packet::new(Opcode::READ_REQUEST, 0, start) };
+        let aeth = Some(Aeth { syndrome: Aeth::ACK, msn: 0 });
+        let data = Packet { aeth, ..Packet::new(Opcode::READ_LAST, 0, start + 2) };
+        let (credit, length) = (U::new(1), U::new(8));
+        let completion = Completion { credit, status: Status::Ok, reserved: false, length };
+        let immediate = Some(u32::from_le_bytes(completion.to_bytes().try_into().unwrap()));
+        let write = Packet::new(Opcode::WRITE_ONLY_IMM, 0, start + 3);
+        let write = Packet { reth, immediate, payload: &[0; 8], ..write };
+
+        let requests = [request(&stale), request(&header), request(&header)];
+        for (time, packet) in (0..).zip([&requests[..], &[read, read, data, write, write]].concat())
+        {
+            let (direction, frame) = match packet.reth {
+                Some(_) => (Direction::FromNode, Frame::roce(NODE, client_host(0), packet)),
+                None => (Direction::ToNode, Frame::roce(client_host(0), NODE, packet)),
+            };
+            monitor.see(direction, Picos(time), &frame.to_bytes());
+        }
+        let Stages { arrived, first_read, last_data, final_write } =
+            monitor.connections[&0].credits[1].stages;
+        assert_eq!(
+            [arrived, first_read, last_data, final_write],
+            [1, 3, 5, 6].map(Picos).map(Some)
+        );
+        assert_eq!((monitor.progress, monitor.written_bytes), (2, 8));
+    }
+}

@@ -5,5 +5,7 @@ mod link;
 mod port;
 mod requester;
 mod responder;
+mod stand_in;
 mod transport;
 mod wire;
+mod world;

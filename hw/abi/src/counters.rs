@@ -36,7 +36,7 @@ counters! {
     RxLengthErrors = 4,
     /// Frames dropped for a bad IPv4 checksum.
     RxChecksumErrors = 5,
-    /// Frames dropped as not for the node's addresses, or not of a protocol that it speaks.
+    /// Frames that were steered to the engine, and dropped as not of a protocol that it speaks.
     RxNotOurs = 6,
     /// RoCEv2 frames dropped for their opcode, version or partition.
     RxUnsupported = 7,
@@ -46,13 +46,13 @@ counters! {
     RxUnanswered = 9,
     /// Datagrams passed to the gate.
     RxDatagrams = 10,
-    /// Datagrams dropped for their QP number.
+    /// Datagrams dropped because their QP number is of no UD QP that is ready.
     RxDatagramQpErrors = 11,
     /// Datagrams dropped for their Q_Key.
     RxQkeyErrors = 12,
     /// ACKs, NAKs and READ responses that the requester used.
     RxResponses = 13,
-    /// Responses dropped because their QP is not ready, or has another peer.
+    /// RC packets dropped because their QP is not ready, or has another peer.
     RxQpErrors = 14,
     /// Responses dropped as duplicates, or for a PSN that was never sent.
     RxStale = 15,
@@ -60,6 +60,28 @@ counters! {
     RxOutOfOrder = 16,
     /// Responses dropped because they do not fit the request, by length or kind.
     RxBadResponses = 17,
+    /// Frames that are not the node's, passed to the host.
+    RxForwarded = 18,
+    /// Frames for the host, dropped because it was not taking them or they were too long.
+    RxHostDrops = 19,
+    /// RC requests, and datagrams for a bound QP, that the responder executed.
+    RxRequests = 20,
+    /// RC requests that had been executed before.
+    RxDuplicates = 21,
+    /// RC requests dropped because an earlier one is missing.
+    RxSequenceErrors = 22,
+    /// RC requests refused with an RNR NAK.
+    RxNotReady = 23,
+    /// RC requests refused with NAK 0x61, for their opcode or length.
+    RxInvalidRequests = 24,
+    /// RC requests refused with NAK 0x62, for their rkey, bounds or rights.
+    RxAccessErrors = 25,
+    /// Congestion notification packets.
+    RxCnps = 26,
+    /// Datagrams dropped because no receive was posted.
+    RxDatagramNoRoom = 27,
+    /// Datagrams dropped as longer than their receive.
+    RxDatagramTooLong = 28,
 
     /// Request packets sent again.
     Retransmits = 32,
@@ -69,8 +91,16 @@ counters! {
     SequenceNaks = 34,
     /// RNR NAKs obeyed.
     RnrNaks = 35,
-    /// QPs that failed, by a fatal NAK or by running out of retries.
+    /// QPs that failed, by a fatal NAK in either direction or by running out of retries.
     QpFailures = 36,
+    /// Frames from the host that left by the port.
+    TxForwarded = 37,
+    /// Packets of a known QP that arrived with a congestion mark.
+    EcnMarks = 38,
+    /// CNPs sent in answer to marks.
+    TxCnps = 39,
+    /// Times that a CNP cut a QP's rate.
+    RateCuts = 40,
 
     /// Requests admitted to a slot, malformed ones included.
     Requests = 64,

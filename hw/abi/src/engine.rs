@@ -18,9 +18,13 @@ pub enum Verb {
     Read,
     Write,
     WriteWithImmediate,
+    /// One packet of a SEND. On a UD QP it must be the whole message.
+    Send,
+    /// The last packet of a SEND with immediate.
+    SendWithImmediate,
 }
 
-/// One request packet for the requester to send. Its packet is a WRITE's payload, of at most the
+/// One request packet for the requester to send. Its packet is a WRITE's or a SEND's payload, of at most the
 /// QP's MTU, or empty for a READ.
 ///
 /// Whoever posts it has set aside its pages of the replay store (one for a READ), and for a READ
@@ -34,6 +38,10 @@ pub struct Work {
     pub rkey: u32,
     pub length: u16,
     pub immediate: u32,
+    /// Whether it is the first packet of its SEND, and the last. All but the last are a full MTU,
+    /// and no other work for the QP may come between them.
+    pub starts_send: bool,
+    pub ends_send: bool,
     /// Whether the peer is asked to acknowledge it.
     pub wants_ack: bool,
     pub tag: Tag,
@@ -67,4 +75,27 @@ pub struct Datagram {
     pub source_ip: u32,
     pub source_qp: U<24>,
     pub length: u16,
+}
+
+/// A buffer in the shared SRAM for a QP's next SEND, or to be used up by a WRITE with immediate.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receive {
+    pub qp: u16,
+    pub address: U<24>,
+    pub capacity: U<25>,
+    pub tag: Tag,
+}
+
+/// The end of a [`Receive`], one for each. Its data is in the shared SRAM by now.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Received {
+    pub tag: Tag,
+    /// The message's length.
+    pub length: u32,
+    pub immediate: u32,
+    pub has_immediate: bool,
+    /// A WRITE with immediate used it, and wrote elsewhere.
+    pub is_write: bool,
+    /// The QP is not ready or has failed, or it had `RECEIVES_PER_QP` receives already.
+    pub failed: bool,
 }

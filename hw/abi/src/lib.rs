@@ -9,4 +9,5 @@ pub mod hverb;
 pub mod raap;
 pub mod registers;
 pub mod sizes;
+pub mod sram;
 pub mod wire;

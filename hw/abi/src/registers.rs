@@ -46,12 +46,16 @@ hdl_gen::registers! {
 
     /// The node's addresses. Until it is enabled, no frame is the node's.
     pub const NETWORK: Rw<Network> = Rw::at(0x1000, Network::DISABLED);
+    /// How the node's frames are marked, and its VLAN if it has one.
+    pub const TRAFFIC_CLASS: Rw<TrafficClass> = Rw::at(0x1010, TrafficClass::DEFAULT);
     /// The UD queue pair that requests are sent to.
     pub const DATAGRAM_QP: Rw<DatagramQp> = Rw::at(0x1020, DatagramQp::DEFAULT);
     /// The earliest deadline of any QP, as of the latest pass over them, which takes a cycle a QP.
     pub const NEXT_DEADLINE: Ro<Deadline> = Ro::at(0x1030);
-    /// Opens, closes or looks at an RC queue pair.
+    /// Opens, closes or looks at a queue pair.
     pub const QUEUE_PAIR: Command<QpCommand, QpStatus> = Command::at(0x1100);
+    /// Sets one region of the shared SRAM. One with no rights is not in use.
+    pub const REGION: Command<RegionCommand, ()> = Command::at(0x1200);
 
     /// How many slots hold a request.
     pub const BUSY_SLOTS: Ro<u32> = Ro::at(0x2000);
@@ -78,6 +82,51 @@ pub struct Network {
 
 impl Network {
     pub const DISABLED: Self = Self { ip: 0, mac: U::ZERO, reserved: U::ZERO, enable: false };
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TrafficClass {
+    pub vlan: U<12>,
+    pub priority: U<3>,
+    /// Whether the node's frames, in and out, have a VLAN tag.
+    pub tagged: bool,
+    pub dscp: U<6>,
+    pub cnp_dscp: U<6>,
+    /// Whether RoCE packets tell switches to mark them rather than drop them.
+    pub ecn_capable: bool,
+}
+
+impl TrafficClass {
+    pub const DEFAULT: Self = Self {
+        vlan: U::ZERO,
+        priority: U::ZERO,
+        tagged: false,
+        dscp: U::ZERO,
+        cnp_dscp: U::new(48),
+        ecn_capable: true,
+    };
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RegionCommand {
+    /// Below `Sizes::regions`.
+    pub index: u32,
+    pub rkey: u32,
+    pub region: Region,
+}
+
+/// A window of the shared SRAM, which must lie inside it.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// The address that peers use. For atomics it must equal `sram_offset` modulo 8.
+    pub address: u64,
+    pub length: u32,
+    pub sram_offset: u32,
+    /// Only QPs of this protection domain reach it.
+    pub domain: u16,
+    pub read: bool,
+    pub write: bool,
+    pub atomic: bool,
 }
 
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +163,18 @@ pub struct QpCommand {
     pub path: QpPath,
     pub send_psn: U<24>,
     pub policy: QpPolicy,
+    pub responder: ResponderPolicy,
+    pub recv_psn: U<24>,
+}
+
+/// How a QP treats its peer's requests.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResponderPolicy {
+    pub domain: u16,
+    /// The timer code of its RNR NAKs.
+    pub rnr_timer: U<5>,
+    /// Whether SENDs and immediates need posted receives. If not, they are accepted and discarded.
+    pub has_receives: bool,
 }
 
 /// Where a QP's packets go, and where its responses must come from.
@@ -125,6 +186,9 @@ pub struct QpPath {
     pub peer_ip: u32,
     pub peer_mac: U<48>,
     pub peer_qp: U<24>,
+    /// Makes it a UD QP, which sends to that peer and receives from anyone who has its Q_Key.
+    pub is_datagram: bool,
+    pub qkey: u32,
 }
 
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,6 +216,8 @@ pub enum QpState {
     AccessDenied,
     /// The peer sent another fatal NAK.
     PeerError,
+    /// The node answered a request of the peer's with NAK 0x61 or 0x62.
+    RefusedPeer,
 }
 
 /// A QP as it was before the command.

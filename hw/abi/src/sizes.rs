@@ -6,6 +6,10 @@ use hdl_gen::prelude::*;
 pub const PAGE_BYTES: usize = 256;
 /// The cycles in one tick of the time base: 1.024 µs at 250 MHz.
 pub const TICK_CYCLES: usize = 256;
+/// The READs and atomics that a peer may have outstanding on one QP: its `max_rd_atomic`.
+pub const RESPONDER_RESOURCES: usize = 16;
+/// The receives that can be posted on one QP.
+pub const RECEIVES_PER_QP: usize = 16;
 /// The most accelerators that a node can have.
 pub const MAX_ACCELERATORS: usize = 31;
 
@@ -22,6 +26,10 @@ pub struct Sizes {
     pub inbox_pages: u32,
     /// Beats of 64 bytes in which received frames wait for their ICRC and their turn.
     pub receive_beats: u32,
+    /// The shared SRAM, at most 16 MiB.
+    pub sram_bytes: u32,
+    /// Windows of the shared SRAM that peers can reach. At most 64.
+    pub regions: u32,
 }
 
 impl Sizes {
@@ -32,6 +40,8 @@ impl Sizes {
         replay_pages: 2048,
         inbox_pages: 1024,
         receive_beats: 512,
+        sram_bytes: 1 << 20,
+        regions: 16,
     };
 }
 

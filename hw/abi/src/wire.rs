@@ -13,6 +13,7 @@ pub const ICRC_BYTES: usize = 4;
 pub const BROADCAST_MAC: u64 = 0xffff_ffff_ffff;
 pub const ETHERTYPE_IPV4: u16 = 0x0800;
 pub const ETHERTYPE_ARP: u16 = 0x0806;
+pub const ETHERTYPE_VLAN: u16 = 0x8100;
 pub const PROTOCOL_ICMP: u8 = 1;
 pub const PROTOCOL_UDP: u8 = 17;
 pub const ROCE_PORT: u16 = 4791;
@@ -93,6 +94,16 @@ pub struct Udp {
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 #[bundle(width = 8)]
 pub enum Opcode {
+    SendFirst = 0x00,
+    SendMiddle = 0x01,
+    SendLast = 0x02,
+    SendLastWithImmediate = 0x03,
+    SendOnly = 0x04,
+    SendOnlyWithImmediate = 0x05,
+    WriteFirst = 0x06,
+    WriteMiddle = 0x07,
+    WriteLast = 0x08,
+    WriteLastWithImmediate = 0x09,
     WriteOnly = 0x0a,
     WriteOnlyWithImmediate = 0x0b,
     ReadRequest = 0x0c,
@@ -101,7 +112,12 @@ pub enum Opcode {
     ReadResponseLast = 0x0f,
     ReadResponseOnly = 0x10,
     Acknowledge = 0x11,
+    AtomicAcknowledge = 0x12,
+    CompareSwap = 0x13,
+    FetchAdd = 0x14,
     UdSendOnly = 0x64,
+    UdSendOnlyWithImmediate = 0x65,
+    CongestionNotification = 0x81,
 }
 
 /// The base transport header.
@@ -128,6 +144,16 @@ pub struct Reth {
     pub address: u64,
     pub rkey: u32,
     pub length: u32,
+}
+
+/// The atomic extended transport header.
+#[derive(Bundle, Clone, Copy)]
+pub struct AtomicEth {
+    pub address: u64,
+    pub rkey: u32,
+    /// What is swapped in, or added.
+    pub operand: u64,
+    pub compare: u64,
 }
 
 /// The datagram extended transport header.
@@ -157,6 +183,8 @@ pub struct Aeth {
 }
 
 impl Aeth {
+    /// The credit code that says that receives are not counted.
+    pub const NO_CREDITS: u8 = 0x1f;
     pub const NAK_SEQUENCE: u8 = 0;
     pub const NAK_INVALID_REQUEST: u8 = 1;
     pub const NAK_ACCESS: u8 = 2;

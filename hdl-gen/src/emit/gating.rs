@@ -35,8 +35,8 @@ impl Gating {
         let readers = vec![Readers::None; graph.nodes.len()];
         let mut gating = Self { groups: Vec::new(), others: Vec::new(), readers };
         gating.group_registers(graph, usage);
-        let writes = usage.memories().filter_map(|memory| graph.memories[memory].write);
-        let written = writes.flat_map(|write| [write.enable, write.address, write.data]);
+        let writes = usage.memories().flat_map(|memory| &graph.memories[memory].write);
+        let written = writes.flat_map(|write| write.inputs());
         for id in written.chain(usage.roots.iter().copied()) {
             gating.add_reader(id, Readers::Module);
         }

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::graph::{
-    Assignment, DomainId, Graph, Instance, InstanceId, MAIN_DOMAIN, Memory, MemoryId, NodeId, Op,
+    Assignment, DomainId, Graph, Instance, InstanceId, Lane, MAIN_DOMAIN, Memory, MemoryId, NodeId, Op,
     Register, Write,
 };
 
@@ -180,10 +180,14 @@ impl<'a> Copier<'a> {
 
     fn copy_writes(&mut self) {
         for (copy, original) in std::mem::take(&mut self.memories).into_iter().enumerate() {
-            let Some(write) = self.design.memories[original].write else { continue };
-            let [enable, address, data] =
-                [write.enable, write.address, write.data].map(|id| self.copy_of(id));
-            self.graph.memories[copy].write = Some(Write { enable, address, data, ..write });
+            let Some(write) = &self.design.memories[original].write else { continue };
+            let [enable, address] = [write.enable, write.address].map(|id| self.copy_of(id));
+            let lanes = write.lanes.iter().map(|lane| Lane {
+                enable: lane.enable.map(|id| self.copy_of(id)),
+                data: self.copy_of(lane.data),
+            });
+            let lanes = lanes.collect();
+            self.graph.memories[copy].write = Some(Write { enable, address, lanes, ..*write });
         }
     }
 

@@ -46,7 +46,7 @@ pub fn clocking(netlist: &Netlist<'_>, usage: &Usage<'_>, of_instances: &[Clocki
             lines.extend(register.reset_value.map(|_| Line::Reset(register.domain)));
         }
     }
-    let writes = usage.memories().filter_map(|memory| netlist.graph.memories[memory].write);
+    let writes = usage.memories().flat_map(|memory| &netlist.graph.memories[memory].write);
     lines.extend(writes.map(|write| Line::Clock(write.domain)));
     lines.extend(netlist.checks.iter().flat_map(|check| Line::both(check.domain)));
     lines.extend(netlist.children.iter().flat_map(|child| &of_instances[child.id]));

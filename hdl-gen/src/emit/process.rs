@@ -7,7 +7,7 @@ use super::names::Namespace;
 use super::ports::Line;
 use super::text::{fits, quoted};
 use crate::ir::bits::Bits;
-use crate::ir::graph::{DomainId, NodeId, Op, Storage};
+use crate::ir::graph::{DomainId, Lane, NodeId, Op, Storage, Write};
 
 /// A statement, and the condition under which it applies.
 type Branch = (Option<String>, String);
@@ -112,13 +112,33 @@ impl Writer<'_> {
             if let Storage::Rom(words) = &memory.storage {
                 self.fill(name, words);
             }
-            if let Some(write) = memory.write {
-                let is_always = graph.constant_of(write.enable).is_some_and(Bits::is_ones);
-                let enable = self.condition((!is_always).then_some(write.enable));
-                let (address, data) = (signals.text(write.address), signals.text(write.data));
-                self.process(write.domain, &[(enable, format!("{name}[{address}] <= {data};"))]);
+            if let Some(write) = &memory.write {
+                self.write(&format!("{name}[{}]", signals.text(write.address)), write);
             }
         }
+    }
+
+    fn write(&mut self, word: &str, write: &Write) {
+        let (graph, signals) = (&self.netlist.graph, self.signals);
+        let is_always = graph.constant_of(write.enable).is_some_and(Bits::is_ones);
+        let enable = self.condition((!is_always).then_some(write.enable));
+        if let [Lane { enable: None, data }] = write.lanes[..] {
+            let statement = format!("{word} <= {};", signals.text(data));
+            return self.process(write.domain, &[(enable, statement)]);
+        }
+        let guard = |it: Option<String>| it.map(|it| format!("if ({it}) ")).unwrap_or_default();
+        let always = self.always_ff(write.domain);
+        self.text.gap();
+        self.text.line(1, &always);
+        self.text.line(2, &format!("{}begin", guard(enable)));
+        let mut low = 0;
+        for lane in &write.lanes {
+            let (guard, data) = (guard(self.condition(lane.enable)), signals.text(lane.data));
+            let end = low + graph.width(lane.data);
+            self.text.line(3, &format!("{guard}{word}[{}:{low}] <= {data};", end - 1));
+            low = end;
+        }
+        self.text.verbatim(2, "end");
     }
 
     fn fill(&mut self, name: &str, words: &[Bits]) {

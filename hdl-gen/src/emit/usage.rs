@@ -61,7 +61,7 @@ impl<'a> Usage<'a> {
             &Op::Read(memory, _) if !self.is_memory_read[memory] => {
                 self.is_memory_read[memory] = true;
                 let write = self.graph.memories[memory].write.iter();
-                inputs.extend(write.flat_map(|write| [write.enable, write.address, write.data]));
+                inputs.extend(write.flat_map(|write| write.inputs()));
             }
             _ => {}
         }

@@ -126,7 +126,7 @@ impl<'a> Domains<'a> {
             let mut domain = match &node.op {
                 Op::Pin(domain) => Some(*domain),
                 Op::Register(register) => Some(register.domain),
-                Op::Read(memory, _) => graph.memories[*memory].write.map(|write| write.domain),
+                Op::Read(memory, _) => graph.memories[*memory].write.as_ref().map(|it| it.domain),
                 _ => None,
             };
             let site = node.assignments.last().map_or(node.site, |assignment| assignment.site);
@@ -151,8 +151,8 @@ impl<'a> Domains<'a> {
                 }
             }
         }
-        for write in self.graph.memories.iter().filter_map(|memory| memory.write) {
-            for input in [write.enable, write.address, write.data] {
+        for write in self.graph.memories.iter().flat_map(|memory| &memory.write) {
+            for input in write.inputs() {
                 self.require(write.domain, input, write.site)?;
             }
         }

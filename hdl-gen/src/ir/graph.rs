@@ -169,13 +169,29 @@ pub enum Storage {
     Rom(Vec<Bits>),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Write {
     pub enable: NodeId,
     pub address: NodeId,
-    pub data: NodeId,
+    /// The word, lowest bits first: one lane, or one for each byte.
+    pub lanes: Vec<Lane>,
     pub domain: DomainId,
     pub site: Site,
+}
+
+/// A part of a written word, which may have an enable of its own.
+#[derive(Debug)]
+pub struct Lane {
+    pub enable: Option<NodeId>,
+    pub data: NodeId,
+}
+
+impl Write {
+    /// The nodes that it reads, each as often as its text does.
+    pub fn inputs(&self) -> impl Iterator<Item = NodeId> {
+        let of_lane = |lane: &Lane| lane.enable.into_iter().chain([self.address, lane.data]);
+        [self.enable].into_iter().chain(self.lanes.iter().flat_map(of_lane))
+    }
 }
 
 #[derive(Debug)]

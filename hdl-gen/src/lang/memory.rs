@@ -5,9 +5,9 @@ use super::bundle::{Bundle, bits_of};
 use super::interface::{Interface, Visitor};
 use super::signal::{Operand, Signal};
 use super::uint::{UInt, index_width};
-use crate::error::ErrorKind;
+use crate::error::{ErrorKind, fail};
 use crate::ir::context::build;
-use crate::ir::graph::{self, MemoryId, Op, Storage, Write};
+use crate::ir::graph::{self, Lane, MemoryId, Op, Storage, Write};
 
 /// The deepest memory that Verilator takes without complaint.
 const MAX_DEPTH: usize = 1 << 28;
@@ -90,17 +90,26 @@ impl<T: Operand + Copy> Ram<T> {
     #[track_caller]
     pub fn write(self, enable: Bool, address: UInt, word: impl Operand<Sig = T::Sig>) {
         let data = word.into_signal(Some(self.shape)).pack();
-        build(|graph| {
-            let (address, data) = (self.memory.address(graph, address), data.node(graph));
-            graph.require_width("this memory's word", self.memory.width, graph.width(data));
-            let enable = graph.in_scope(enable.0.node(graph));
-            let write = Write { enable, address, data, domain: graph.domain, site: graph.site };
-            if let Some(first) = graph.memories[self.memory.id].write.replace(write) {
-                let (file, line) = (first.site.file(), first.site.line());
-                let message = format!("a memory has one write port, already used at {file}:{line}");
-                graph.fail(ErrorKind::DrivenTwice, message);
-            }
-        });
+        self.memory.write(enable, address, &[(None, data)]);
+    }
+
+    /// As [`Ram::write`], but changes only the bytes whose bit in `mask` is set.
+    #[track_caller]
+    pub fn write_bytes(
+        self,
+        enable: Bool,
+        address: UInt,
+        word: impl Operand<Sig = T::Sig>,
+        mask: UInt,
+    ) {
+        let bytes = word.into_signal(Some(self.shape)).pack().chunks(8);
+        let (needed, found) = (bytes.len(), mask.width());
+        if needed != found {
+            let message = format!("a mask for {needed} bytes has {needed} bits, not {found}");
+            fail(ErrorKind::Width, message);
+        }
+        let lanes: Vec<_> = mask.chunks(1).into_iter().map(Some).zip(bytes).collect();
+        self.memory.write(enable, address, &lanes);
     }
 }
 
@@ -156,6 +165,28 @@ impl Memory {
         let address = address.node(graph);
         graph.require_width("this memory's address", index_width(self.depth), graph.width(address));
         address
+    }
+
+    /// `lanes` are the parts of the word, each with its own enable if it has one.
+    #[track_caller]
+    fn write(self, enable: Bool, address: UInt, lanes: &[(Option<UInt>, UInt)]) {
+        build(|graph| {
+            let address = self.address(graph, address);
+            let lanes = lanes.iter().map(|(enable, data)| Lane {
+                enable: enable.map(|enable| enable.node(graph)),
+                data: data.node(graph),
+            });
+            let lanes: Vec<_> = lanes.collect();
+            let width = lanes.iter().map(|lane| graph.width(lane.data)).sum();
+            graph.require_width("this memory's word", self.width, width);
+            let enable = graph.in_scope(enable.0.node(graph));
+            let write = Write { enable, address, lanes, domain: graph.domain, site: graph.site };
+            if let Some(first) = graph.memories[self.id].write.replace(write) {
+                let (file, line) = (first.site.file(), first.site.line());
+                let message = format!("a memory has one write port, already used at {file}:{line}");
+                graph.fail(ErrorKind::DrivenTwice, message);
+            }
+        });
     }
 
     /// Each read is a port of its own, so it is never shared with an equal one.

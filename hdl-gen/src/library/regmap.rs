@@ -187,6 +187,16 @@ impl RegMap {
         self.ro(register, count);
     }
 
+    /// Adds a register that grows by `amount`, of at most 64 bits, in every cycle.
+    #[track_caller]
+    pub fn count_by(&self, register: Ro<u64>, amount: UInt) {
+        let (latest, count) = (reg(amount.zeroed()), reg(0_u64));
+        hint(&count, &format!("count_{:x}", register.offset));
+        latest.set(amount);
+        count.set(count + latest.widen(64));
+        self.ro(register, count);
+    }
+
     /// Adds a command. Gives its requests, and a flow that the block must
     /// [`set`](Signal::set) to its answers, one for each request.
     #[track_caller]

@@ -2,6 +2,7 @@
 
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::sizes::Sizes;
+use hdl_gen::internal::instantiate;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, Description};
 
@@ -44,9 +45,30 @@ pub trait Accelerator {
         Vec::new()
     }
 
+    /// How many bytes of the shared SRAM it wants as its window. Only with a window can it post
+    /// receives, and read and write the SRAM.
+    fn sram_bytes(&self, _sizes: &Sizes) -> u32 {
+        0
+    }
+
     /// Describes its hardware, and gives its verbs and its 32 bits of read data.
+    ///
+    /// The channels of `hverb` that it has no use for may be left alone.
     ///
     /// `csr` carries only the accesses to its window, with addresses that count from there. Read
     /// data must be valid four cycles after a read, and stay until the next access.
     fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt);
+}
+
+/// What `#[module]` makes of a function, for a module whose name is known only now.
+pub(crate) fn instance(
+    accelerator: &dyn Accelerator,
+    sizes: &Sizes,
+    hverb: HverbIn,
+    csr: CsrBusSig,
+) -> (HverbOut, UInt) {
+    instantiate(accelerator.name(), &["hverb", "read_data"], |module| {
+        let hverb = module.argument("hverb", hverb).ignorable();
+        accelerator.build(sizes, hverb, module.argument("csr", csr))
+    })
 }

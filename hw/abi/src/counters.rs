@@ -121,6 +121,8 @@ counters! {
     Completions = 96,
     /// Verbs refused for their handle, their bounds or a lack of claimed room.
     VerbViolations = 97,
+    /// Accelerators' SRAM reads, writes and receives refused as too long or outside their window.
+    WindowViolations = 98,
 }
 
 impl Counter {

@@ -3,12 +3,22 @@
 //! A verb names a request's [`Handle`] and an offset, so it reaches only that request's buffers.
 //! Nothing waits for a client inside the NoC. An accelerator first [`Claim`]s what its next piece of
 //! work needs, and is answered at once; what it was granted can then never be held up.
+//!
+//! A *standing* handle is a QP that the agent has bound to the accelerator. It can also SEND, choose
+//! its immediates and offer [`Buffer`]s. Failed completions tell that its QP has failed or been
+//! closed, and it lasts until the accelerator ends it.
+//!
+//! Messages may gain fields, for which zero keeps today's meaning: build them as
+//! `WriteSig { handle, ..Write::zeros() }`.
 
-use hdl_gen::packet::Packets;
+mod port;
+
 use hdl_gen::prelude::*;
 
 use crate::raap::Status;
 use crate::sizes::Mtu;
+
+pub use port::{HverbIn, HverbOut};
 
 /// The longest READ that one [`Claim`] can make.
 pub const MAX_READ_BYTES: usize = 32 * 1024;
@@ -21,13 +31,25 @@ pub struct Handle {
     pub mtu: Mtu,
 }
 
-/// A request that passed the gate. Its packet is the request's body.
+/// Where a [`Request`] came from.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestKind {
+    /// A client's RAAP call.
+    Call,
+    /// A standing handle for an RC QP. Input and output are both the peer's buffer, if it has one.
+    BoundRc,
+    /// A standing handle for a UD QP, which can only receive, and SEND up to one MTU at a time.
+    BoundUd,
+}
+
+/// A request that passed the gate. Its packet is a call's body, and empty for a standing handle.
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
     pub handle: Handle,
     pub connection: u16,
     pub input_length: u32,
     pub output_capacity: u32,
+    pub kind: RequestKind,
 }
 
 /// `hw_post_send` of a READ, and the room for the WRITEs that will come of it: all or nothing.
@@ -41,7 +63,7 @@ pub struct Claim {
     /// Pages of the replay store to set aside. Each packet of a [`Write`] uses its length, rounded
     /// up to pages. What is left returns at the final one.
     pub write_pages: u16,
-    /// Also sets aside the page that the final [`Write`] needs.
+    /// Also sets aside the page that a call's final [`Write`] needs. A standing handle needs none.
     pub finish: bool,
 }
 
@@ -49,11 +71,12 @@ pub struct Claim {
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Granted,
-    /// The connection has its share for now, and nothing was done. Try again, others' work first.
+    /// The connection has its share for now, or cannot READ as it is in the middle of a SEND.
+    /// Nothing was done. Try again, others' work first.
     Busy,
     /// Granted, but the request has already failed and its output is dropped: go on to finish it.
     Doomed,
-    /// The handle is not this accelerator's, or the READ is out of bounds. Nothing was done.
+    /// The handle is not this accelerator's, or cannot make that READ. Nothing was done.
     Refused,
 }
 
@@ -72,22 +95,33 @@ pub struct Segment {
     pub failed: bool,
 }
 
-/// `hw_post_send` of a WRITE. Its packet, of any length, goes into the client's output buffer.
+/// `hw_post_send` of a WRITE or a SEND, whose bytes are its packet, of any length.
 ///
-/// `handle` and `offset` count on the first beat, and the rest on the last.
+/// `handle`, `offset` and `is_send` count on the first beat, and the rest on the last.
+///
+/// On a standing handle, one that fails is dropped from that packet on, and the next is judged
+/// afresh. Only a SEND that fails after its first packet dooms the handle, as nothing may follow it.
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Write {
     pub handle: Handle,
+    /// Where in the output buffer it starts. A SEND's shows only in its [`Written`].
     pub offset: u32,
-    /// Anything but `Ok` fails the request. The first failure is what the client is told.
+    /// Anything but `Ok` fails a call. The first failure is what the client is told.
     pub status: Status,
     /// Makes it the WRITE with immediate that ends the request, whose result is then as long as
     /// `offset` and this packet together. Every READ of the request must have completed.
+    ///
+    /// A standing handle's final `Write` is empty. It sends nothing, and frees the room and the slot.
     pub finish: bool,
     /// More WRITEs follow soon on this connection, so the client need not acknowledge this one.
     pub more: bool,
     /// Asks for a [`Written`].
     pub notify: bool,
+    /// Makes it a SEND. Only for a standing handle.
+    pub is_send: bool,
+    /// Makes its last packet carry `immediate`. Only for a standing handle.
+    pub has_immediate: bool,
+    pub immediate: u32,
 }
 
 /// `hw_cqe_notify` for a [`Write`]: the client has it, or never will.
@@ -99,20 +133,30 @@ pub struct Written {
     pub failed: bool,
 }
 
-/// What an accelerator receives from the NoC.
-#[derive(Interface)]
-pub struct HverbIn {
-    pub requests: Packets<RequestSig>,
-    pub verdicts: Stream<Enum<Verdict>>,
-    pub segments: Packets<SegmentSig>,
-    pub written: Stream<WrittenSig>,
+/// `hw_post_recv`: room in the accelerator's SRAM window for a standing handle's next message.
+///
+/// A QP takes `RECEIVES_PER_QP` at a time, and fills them in order. Ending the handle does not take
+/// them back: each is the QP's until its [`Message`].
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    pub handle: Handle,
+    pub offset: u32,
+    pub capacity: u32,
 }
 
-/// What an accelerator posts to the NoC.
-#[derive(Interface)]
-pub struct HverbOut {
-    pub claims: Stream<ClaimSig>,
-    pub writes: Packets<WriteSig>,
+/// `hw_cqe_notify` for a [`Buffer`], one for each. Its bytes are in the window by now.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub handle: Handle,
+    /// The buffer's offset.
+    pub offset: u32,
+    pub length: u32,
+    pub immediate: u32,
+    pub has_immediate: bool,
+    /// A WRITE with immediate used the buffer up, and wrote elsewhere.
+    pub is_write: bool,
+    /// The QP has failed or been closed, or the buffer was refused. Only `handle` and `offset` count.
+    pub failed: bool,
 }
 
 /// What the stream adapter tells a core that can switch context, beside each piece of input.

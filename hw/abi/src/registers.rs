@@ -3,10 +3,23 @@
 //! The agent sets a connection up with `RESET_SLOT`, `CONNECTION`, `QUEUE_PAIR` and last
 //! `WHITELIST`. It takes one down by removing it from the whitelist and closing its QP, and may
 //! reuse it once no slot is busy and `CONNECTION` says that it holds nothing.
+//!
+//! It binds a QP to an accelerator in this order:
+//!
+//! 1. [`sram_window`], once, if the accelerator's [`sram_wanted`] is not zero.
+//! 2. `CONNECTION`, for the QP's index.
+//! 3. `QUEUE_PAIR` opens the QP, with `has_receives`. Receives that come before this fail.
+//! 4. `BIND`, with a slot that is no client's credit. A bound connection has one such slot, and no
+//!    whitelist entry.
+//!
+//! It unbinds by closing the QP. That fails the accelerator's receives and work, upon which it ends
+//! its handle. Once `RESET_SLOT` no longer says that the slot is busy, and `CONNECTION` says that it
+//! holds nothing, both may be reused. The QP must stay closed until then.
 
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{Command, Ro, Rw};
 
+use crate::raap::RemoteBuffer;
 use crate::sizes::{Mtu, Sizes};
 
 /// `DPUD` in ASCII.
@@ -24,6 +37,16 @@ pub const fn accelerator_name(index: u32) -> Ro<[u8; 32]> {
 /// Where the registers of accelerator `index` start.
 pub const fn accelerator_window(index: u32) -> u32 {
     0x8_0000 + ACCELERATOR_WINDOW_BYTES * index
+}
+
+/// The part of the shared SRAM that accelerator `index` reaches. Set it while it is not in use.
+pub const fn sram_window(index: u32) -> Rw<SramWindow> {
+    Rw::at(0x3200 + 8 * index, SramWindow { base: 0, length: 0 })
+}
+
+/// How many bytes of window accelerator `index` wants. If none, it has no [`sram_window`].
+pub const fn sram_wanted(index: u32) -> Ro<u32> {
+    Ro::at(0x3300 + 4 * index)
 }
 
 hdl_gen::registers! {
@@ -63,6 +86,9 @@ hdl_gen::registers! {
     pub const WHITELIST: Command<WhitelistCommand, ()> = Command::at(0x2100);
     /// Makes a slot expect sequence number 0. Answers 1, and does nothing, if the slot is busy.
     pub const RESET_SLOT: Command<u16, bool> = Command::at(0x2200);
+    /// Gives an accelerator a standing handle for a QP. Answers 1, and does nothing, if the slot is
+    /// busy, or the node has no such slot, connection or accelerator.
+    pub const BIND: Command<BindCommand, bool> = Command::at(0x2300);
 
     /// How many pages of the replay store no connection holds.
     pub const FREE_PAGES: Ro<u32> = Ro::at(0x3000);
@@ -250,6 +276,25 @@ pub struct WhitelistEntry {
     pub receipts_rkey: u32,
     pub source_qp: U<24>,
     pub mtu: Mtu,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BindCommand {
+    pub slot: u16,
+    /// The QP's index.
+    pub connection: u16,
+    /// What the handle may READ and WRITE. Of no length if there is nothing.
+    pub peer_buffer: RemoteBuffer,
+    pub accelerator: u8,
+    pub mtu: Mtu,
+    pub is_datagram: bool,
+}
+
+/// Bytes of the shared SRAM. A window that does not lie inside it counts as empty.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SramWindow {
+    pub base: u32,
+    pub length: u32,
 }
 
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! What the request gate tells the NoC.
 
-use dpu_abi::hverb::Handle;
+use dpu_abi::hverb::{Handle, RequestKind};
 use dpu_abi::raap::{RemoteBuffer, Status};
 use hdl_gen::prelude::*;
 
@@ -19,6 +19,7 @@ pub struct Admitted {
     pub receipt_rkey: u32,
     /// True for the first request that the slot takes after reset, and alternating from there.
     pub turn: bool,
+    pub kind: RequestKind,
 }
 
 /// An admitted request that no accelerator will see, and what its client is to be told.

@@ -6,6 +6,8 @@
 //!  retired ────────────┘           └─► orders ─► mover ─┘
 //!              └──────────────── data ─────────────┘
 //!  read data ─► inbox ─► segments
+//!  buffers ─► receive channel ⇄ ledger ─► receives;  received ─► messages
+//!  SRAM reads and writes ⇄ window guard ⇄ shared SRAM
 //! ```
 //!
 //! Each port has its own outbox, inbox and queues of answers, and enters the shared part only with
@@ -19,9 +21,11 @@ mod mover;
 mod noc;
 mod outbox;
 mod port;
+mod receives;
 mod refusals;
 pub mod sharing;
+mod window;
 
 pub use adapter::interleaved;
 pub use gate_messages::{Admitted, AdmittedSig, Refusal, RefusalSig};
-pub use noc::{NocOut, NocPort, noc, posts_feedback};
+pub use noc::{NocIn, NocOut, noc, posts_feedback};

@@ -1,18 +1,23 @@
 //! The shared data link, from the outboxes to the engine.
 
-use dpu_abi::engine::{Work, WorkSig};
+use dpu_abi::engine::{Verb, Work, WorkSig};
 use dpu_abi::raap::{Receipt, ReceiptSig};
 use dpu_abi::sizes::pages_for;
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
+use crate::ledger::CLAIMS_IN_FLIGHT;
+
 /// No piece enters the ledger while this many pages are ahead of it. It is enough to hide the
 /// ledger's latency, and so little that another port's turn comes within two long packets.
 const WINDOW_PAGES: usize = 20;
 /// Every piece counts as a page or more, so this holds a window of them and the count's lag.
-const ORDERS: usize = 32;
+const PIECES: usize = 32;
+/// Beside them wait standing handles' READs.
+const READS: usize = 32;
 
-/// What to do with the oldest piece in the outbox of `work.tag.port`.
+/// What to do with the oldest piece in the outbox of `work.tag.port`; or a standing handle's READ,
+/// which comes this way so that it cannot pass a piece of a SEND, nor a piece pass it.
 #[derive(Bundle, Clone, Copy)]
 pub struct Order {
     pub work: Work,
@@ -35,17 +40,22 @@ struct Plan {
     last_bytes: UInt,
 }
 
-/// Carries out `orders` on the outboxes' `payloads`, and says whether another piece may enter the
-/// ledger. `entered` is the length of each that does.
+/// What [`mover`] drives.
+#[derive(Interface)]
+pub struct Moved {
+    pub work: Packets<WorkSig>,
+    /// Whether another piece may enter the ledger, and another claim.
+    pub has_room_for_pieces: Bool,
+    pub has_room_for_reads: Bool,
+}
+
+/// Carries out `orders` on the outboxes' `payloads`. `entered` is the length of each piece that
+/// enters the ledger.
 ///
 /// Latency 4, then a beat a cycle with no gap between packets.
 #[module]
-pub fn mover(
-    entered: Flow<UInt>,
-    orders: Flow<OrderSig>,
-    payloads: Vec<Stream<UInt>>,
-) -> (Packets<WorkSig>, Bool) {
-    let plans = orders.queue(ORDERS).map(|order| plan(order, payloads.len())).stage();
+pub fn mover(entered: Flow<UInt>, orders: Flow<OrderSig>, payloads: Vec<Stream<UInt>>) -> Moved {
+    let plans = orders.queue(PIECES + READS).map(|order| plan(order, payloads.len())).stage();
     let Plan { order, source, last_index, last_bytes } = plans.payload;
     let index = reg(last_index.zeroed());
     let last = index.eq(last_index);
@@ -65,14 +75,32 @@ pub fn mover(
     index.set_when(moved, last.select(0, index + 1));
     plans.ready.set(moved & last);
 
-    let has_room = window(entered, plans.tap().map(|plan| plan.order.stored));
-    let writes = beats.filter(order.forwards | (order.sends & last)).cut();
-    (writes, has_room)
+    let left = plans.tap().map(|plan| plan.order);
+    let has_room_for_pieces = window(entered, left.filter(!is_read(order)).map(|it| it.stored));
+    let has_room_for_reads = has_room_for_reads(orders, left);
+    let work = beats.filter(order.forwards | (order.sends & last)).cut();
+    Moved { work, has_room_for_pieces, has_room_for_reads }
+}
+
+fn is_read(order: OrderSig) -> Bool {
+    order.work.verb.eq(Verb::Read)
+}
+
+/// Whether the READs among the orders that have `entered` and not `left` leave room for all that
+/// the claims in the ledger may add.
+#[named]
+fn has_room_for_reads(entered: Flow<OrderSig>, left: Flow<OrderSig>) -> Bool {
+    let [enters, leaves] = [entered, left].map(|it| (it.valid & is_read(it.payload)).delayed());
+    let (reads, has_room) = (reg(uint(index_width(READS) + 1, 0)), reg(true));
+    reads.set_when(enters ^ leaves, enters.select(reads + 1, reads - 1));
+    // This answer lags the orders by three cycles.
+    has_room.set(reads.lt(READS - CLAIMS_IN_FLIGHT - 3));
+    has_room
 }
 
 #[named]
 fn plan(order: OrderSig, ports: usize) -> Plan {
-    let (has_data, length) = (order.stored.any(), order.work.length);
+    let (has_data, length) = (order.stored.any(), is_read(order).select(0, order.work.length));
     let source = concat((0..ports).map(|port| (has_data & order.work.tag.port.eq(port)).pack()));
     let last_index = has_data.select((order.stored - 1).bits(6..12), 0);
     let ends_full = length.any() & !length.bits(..6).any();

@@ -1,10 +1,13 @@
 //! The NoC's top level.
 
 use dpu_abi::counters::Counter;
-use dpu_abi::engine::{ReadDataSig, RetiredSig, Work, WorkSig};
-use dpu_abi::hverb::{Claim, HverbOut, SegmentSig, Verdict, Write, Written, WrittenSig};
-use dpu_abi::registers::{CONNECTION, FREE_PAGES};
+use dpu_abi::engine::{ReadDataSig, Receive, ReceiveSig, ReceivedSig, RetiredSig, Work, WorkSig};
+use dpu_abi::hverb::{
+    Buffer, Claim, Handle, HverbIn, HverbOut, RequestSig, Verdict, Write, Written,
+};
+use dpu_abi::registers::{CONNECTION, FREE_PAGES, sram_wanted, sram_window};
 use dpu_abi::sizes::Sizes;
+use dpu_abi::sram::{SramRead, SramReplies, SramRequests};
 use hdl_gen::packet::{self, Beat, BeatSig, Packets};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap};
@@ -15,23 +18,35 @@ use crate::ledger::{self, LedgerIn, ledger};
 use crate::mover::{Order, mover};
 use crate::outbox::outbox;
 use crate::port::{claim_channel, write_channel};
+use crate::receives::{Permit, receive_channel};
 use crate::refusals::refusals;
-use crate::sharing::{Addressed, ForPort, gather};
+use crate::sharing::{Addressed, ForPort, gather, merge, tally};
+use crate::window::{guard, usable};
 
-/// What the NoC gives one accelerator. Its requests come from the gate.
+/// What [`noc`] listens to.
 #[derive(Interface)]
-pub struct NocPort {
-    pub verdicts: Stream<Enum<Verdict>>,
-    pub segments: Packets<SegmentSig>,
-    pub written: Stream<WrittenSig>,
+pub struct NocIn {
+    pub admitted: Flow<AdmittedSig>,
+    pub refused: Stream<RefusalSig>,
+    /// For each accelerator, its requests. They pass straight to its port.
+    pub requests: Vec<Packets<RequestSig>>,
+    pub posts: Vec<HverbOut>,
+    pub read_data: Packets<ReadDataSig>,
+    pub retired: Stream<RetiredSig>,
+    pub received: Flow<ReceivedSig>,
+    /// One for each accelerator that wants a window, in their order.
+    pub sram: Vec<SramReplies>,
 }
 
 /// What [`noc`] drives.
 #[derive(Interface)]
 pub struct NocOut {
     pub work: Packets<WorkSig>,
+    pub receives: Stream<ReceiveSig>,
     /// One for each of `posts`.
-    pub ports: Vec<NocPort>,
+    pub ports: Vec<HverbIn>,
+    /// One for each accelerator that wants a window, in their order.
+    pub sram: Vec<SramRequests>,
     /// The slots of finished requests, for the gate.
     pub released: Flow<UInt>,
     /// Whether the tables have been cleared since reset.
@@ -46,36 +61,40 @@ pub struct NocOut {
 pub fn posts_feedback() -> (HverbOut, impl FnOnce(HverbOut)) {
     let (claims, claims_inlet) = Stream::feedback::<Claim>();
     let (writes, writes_inlet) = Stream::feedback::<Beat<Write>>();
+    let (buffers, buffers_inlet) = Stream::feedback::<Buffer>();
+    let (sram_reads, sram_reads_inlet) = Stream::feedback::<SramRead>();
+    let (sram_writes, sram_writes_inlet) = Stream::feedback::<Beat<U<24>>>();
     let connect = |posts: HverbOut| {
         claims_inlet.connect(posts.claims);
         writes_inlet.connect(posts.writes);
+        buffers_inlet.connect(posts.buffers);
+        sram_reads_inlet.connect(posts.sram.reads);
+        sram_writes_inlet.connect(posts.sram.writes);
     };
-    (HverbOut { claims, writes }, connect)
+    let posts = HverbOut::new(claims, writes).with_buffers(buffers);
+    (posts.with_sram_reads(sram_reads).with_sram_writes(sram_writes), connect)
 }
 
 /// Turns the accelerators' verbs into the engine's work, and brings back what comes of it.
+/// `wanted` is the bytes of SRAM window that each accelerator asks for.
 ///
-/// Each cycle it takes one claim, packet of a WRITE or retirement, and moves a beat each way. A
-/// verdict takes 13 cycles on a node of up to three accelerators. `read_data` is never held up.
+/// Each cycle it takes one claim, buffer, packet of a WRITE or retirement, and moves a beat each
+/// way. A verdict takes 13 cycles on a node of up to three accelerators. `read_data` is never held up.
 #[module]
-pub fn noc(
-    sizes: &Sizes,
-    admitted: Flow<AdmittedSig>,
-    refused: Stream<RefusalSig>,
-    posts: Vec<HverbOut>,
-    read_data: Packets<ReadDataSig>,
-    retired: Stream<RetiredSig>,
-    csr: CsrBusSig,
-) -> NocOut {
+pub fn noc(sizes: &Sizes, wanted: &[u32], heard: NocIn, csr: CsrBusSig) -> NocOut {
+    let NocIn { admitted, refused, requests, posts, read_data, retired, received, sram } = heard;
     let map = RegMap::new(csr);
     let (commands, answers) = map.command(CONNECTION);
     let all_verdicts = Flow::feedback::<Addressed<Verdict>>();
     let all_written = Flow::feedback::<Addressed<Written>>();
+    let all_permits = Flow::feedback::<Addressed<Permit>>();
     let all_segments = address_segments(read_data);
 
     let (mut claims, mut pieces, mut payloads) = (Vec::new(), Vec::new(), Vec::new());
     let (mut ports, mut inbox_freed) = (Vec::new(), Vec::new());
-    for (port, posted) in posts.into_iter().enumerate() {
+    let (mut queries, mut receives, mut trespasses) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut sram_replies, mut sram_requests) = (sram.into_iter(), Vec::new());
+    for (port, (posted, requests)) in posts.into_iter().zip(requests).enumerate() {
         let (stored, payload) = outbox(posted.writes);
         let (own_claims, verdicts) = claim_channel(posted.claims, all_verdicts.for_port(port));
         let (own_pieces, written) = write_channel(stored, all_written.for_port(port));
@@ -84,7 +103,27 @@ pub fn noc(
         pieces.push(own_pieces);
         payloads.push(payload);
         inbox_freed.push(freed);
-        ports.push(NocPort { verdicts, segments, written });
+        let hverb = HverbIn::new(requests, verdicts, segments, written);
+
+        map.ro(sram_wanted(port as u32), wanted[port]);
+        if wanted[port] == 0 {
+            trespasses.push(posted.buffers.into_flow().valid);
+            trespasses.push(posted.sram.reads.into_flow().valid);
+            let beats = posted.sram.writes.into_flow();
+            trespasses.push(beats.valid & beats.payload.last);
+            ports.push(hverb);
+            continue;
+        }
+        let window = usable(sizes, map.rw(sram_window(port as u32)));
+        let replies = sram_replies.next().expect("each window has a port of the SRAM");
+        let guarded = guard(window, posted.sram, replies);
+        let permits = all_permits.for_port(port);
+        let channel = receive_channel(port, window, posted.buffers, permits, received);
+        sram_requests.push(guarded.requests);
+        queries.push(channel.queries);
+        receives.push(channel.receives);
+        trespasses.extend([guarded.bad_read, guarded.bad_write, channel.bad_buffer]);
+        ports.push(hverb.with_window(channel.messages, guarded.replies));
     }
     let (refusal_claims, refusal_pieces) =
         refusals(sizes, refused, all_verdicts.for_port(ports.len()));
@@ -92,25 +131,31 @@ pub fn noc(
     pieces.push(refusal_pieces);
 
     let (reads, orders) = (Flow::feedback::<Work>(), Flow::feedback::<Order>());
-    let (queued_reads, may_claim) = reads.queue_with_slack(32, ledger::CLAIMS_IN_FLIGHT);
-    let claim = gather(claims).pass_when(may_claim);
+    let (queued_reads, has_room_for_reads) = reads.queue_with_slack(32, ledger::CLAIMS_IN_FLIGHT);
     let piece = gather(pieces);
-    let (writes, may_write) = mover(piece.tap().map(|piece| piece.item.length), orders, payloads);
+    let moved = mover(piece.tap().map(|piece| piece.item.length), orders, payloads);
 
-    let pieces = piece.pass_when(may_write);
-    let asked = LedgerIn { admitted, claims: claim, pieces, retired, commands, inbox_freed };
+    let claims = gather(claims).pass_when(has_room_for_reads & moved.has_room_for_reads);
+    let pieces = piece.pass_when(moved.has_room_for_pieces);
+    let queries = merge::<Addressed<Handle>>(queries);
+    let asked = LedgerIn { admitted, claims, pieces, queries, retired, commands, inbox_freed };
     let books = ledger(sizes, asked);
     all_verdicts.set(books.results.verdicts);
     all_written.set(books.results.written);
+    all_permits.set(books.results.permits);
     reads.set(books.results.reads);
     orders.set(books.results.orders);
     answers.set(books.results.answers);
     let read_packets = queued_reads.map(|read| BeatSig::only(read, uint(0, 0)));
-    let work = packet::merge([read_packets, writes]);
+    let work = packet::merge([read_packets, moved.work]);
+    let receives = merge::<Receive>(receives);
 
-    let released = books.results.released;
+    let (trespassers, window_violations) = (tally(&trespasses), reg(0_u64));
+    window_violations.set_when(trespassers.any(), window_violations + trespassers.widen(64));
     map.ro(FREE_PAGES, books.free_pages.widen(32));
-    map.count(Counter::Completions.register(), released.valid);
+    map.ro(Counter::WindowViolations.register(), window_violations);
+    map.count(Counter::Completions.register(), books.results.completion);
     map.count(Counter::VerbViolations.register(), books.results.violation);
-    NocOut { work, ports, released, ready: books.ready, read_data: map.finish() }
+    let (released, ready) = (books.results.released, books.ready);
+    NocOut { work, receives, ports, sram: sram_requests, released, ready, read_data: map.finish() }
 }

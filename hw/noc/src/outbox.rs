@@ -12,7 +12,7 @@ const PIECES: usize = 64;
 /// A long WRITE asks for an ACK this often, so that its pages return while it goes on.
 const ACK_BEATS: usize = 16 * 1024 / BEAT_BYTES;
 
-/// As much of a WRITE as one packet carries.
+/// As much of a WRITE or a SEND as one packet carries.
 #[derive(Bundle, Clone, Copy)]
 pub struct Piece {
     pub handle: Handle,
@@ -22,13 +22,18 @@ pub struct Piece {
     pub finish: bool,
     pub wants_ack: bool,
     pub notify: bool,
+    pub framing: Framing,
 }
 
-/// A piece that has its WRITE's offset, and not yet its own.
-#[derive(Clone, Copy, Signal)]
-struct Cut {
-    piece: PieceSig,
-    starts_write: Bool,
+/// What matters of a piece only if its handle is a standing one.
+#[derive(Bundle, Clone, Copy)]
+pub struct Framing {
+    pub is_send: bool,
+    /// Whether it is the first piece of its WRITE or SEND, and the last.
+    pub starts: bool,
+    pub ends: bool,
+    pub has_immediate: bool,
+    pub immediate: u32,
 }
 
 /// Cuts WRITEs into pieces of at most their MTU, and offers each once all its data is stored. So
@@ -43,11 +48,12 @@ pub fn outbox(writes: Packets<WriteSig>) -> (Stream<PieceSig>, Stream<UInt>) {
     (pieces, data)
 }
 
-/// Parts the pieces from their data. Latency 1.
+/// Parts the pieces, each with its WRITE's offset and not yet its own, from their data. Latency 1.
 #[named]
-fn cut_at_mtu(writes: Packets<WriteSig>) -> (Stream<Cut>, Stream<UInt>) {
+fn cut_at_mtu(writes: Packets<WriteSig>) -> (Stream<PieceSig>, Stream<UInt>) {
     let (beat, write) = (writes.payload, writes.payload.head);
-    let (handle, offset) = writes.at_first_beat((write.handle, write.offset));
+    let (handle, offset, is_send) =
+        writes.at_first_beat((write.handle, write.offset, write.is_send));
     let index = writes.beat_index(index_width(ACK_BEATS));
 
     // Even a code that names no MTU gives a piece that fits the outbox.
@@ -68,18 +74,25 @@ fn cut_at_mtu(writes: Packets<WriteSig>) -> (Stream<Cut>, Stream<UInt>) {
         finish: beat.last & write.finish,
         wants_ack: index.all() | (beat.last & !write.more),
         notify: beat.last & write.notify,
+        framing: FramingSig {
+            is_send,
+            starts: starts_write,
+            ends: beat.last,
+            has_immediate: beat.last & write.has_immediate,
+            immediate: write.immediate,
+        },
     };
     let (ends, beats) = writes.fork();
-    let cuts = ends.filter(ends_piece).with(Cut { piece, starts_write }).stage();
+    let cuts = ends.filter(ends_piece).with(piece).stage();
     (cuts, beats.filter(is_full | beat.bytes.any()).with(beat.data))
 }
 
 /// Gives each piece its offset, and beside it where it ends. Latency 1.
 #[named]
-fn place(cuts: Stream<Cut>) -> Stream<(PieceSig, UInt)> {
-    let placed = cuts.stage_with(|go, Cut { piece, starts_write }| {
+fn place(cuts: Stream<PieceSig>) -> Stream<(PieceSig, UInt)> {
+    let placed = cuts.stage_with(|go, piece| {
         let end = reg_like(piece.offset);
-        let offset = starts_write.select(piece.offset, end);
+        let offset = piece.framing.starts.select(piece.offset, end);
         end.set_when(go, saturate(end_of(offset, piece.length)));
         (PieceSig { offset, ..piece }.sample(go), end)
     });

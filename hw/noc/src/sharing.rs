@@ -20,6 +20,28 @@ pub fn gather<T: Signal>(ports: Vec<Stream<T>>) -> Stream<AddressedSig<T>> {
     take_turns(ports.into_iter().zip(0..).map(stamp).collect())
 }
 
+/// Merges the streams of those ports that have one, which may be none.
+pub fn merge<B: Bundle>(ports: Vec<Stream<B::Sig>>) -> Stream<B::Sig> {
+    if ports.is_empty() { Stream::new(false.constant(), B::zeros()) } else { take_turns(ports) }
+}
+
+/// How many of `events` held, some cycles ago. Each is counted once.
+#[named]
+pub fn tally(events: &[Bool]) -> UInt {
+    let width = index_width(events.len() + 1);
+    let sums = events.chunks(FAN_IN).map(|group| {
+        let count = reg(uint(width, 0));
+        count.set(group.iter().fold(count.zeroed(), |sum, it| sum.increment_if(it.delayed())));
+        count
+    });
+    let add = |left: UInt, right: UInt| {
+        let sum = reg(uint(width, 0));
+        sum.set(left + right);
+        sum
+    };
+    sums.reduce(add).unwrap_or_else(|| uint(1, 0))
+}
+
 /// A flow that all ports listen to.
 pub trait ForPort<T> {
     /// The items that are for `port`.

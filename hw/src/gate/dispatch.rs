@@ -1,6 +1,6 @@
 //! Where admitted requests wait for their accelerators.
 
-use dpu_abi::hverb::{Handle, Request, RequestSig};
+use dpu_abi::hverb::{Handle, Request, RequestKind, RequestSig};
 use dpu_abi::raap::{RequestHeader, SLOT_BYTES};
 use dpu_abi::sizes::Sizes;
 use dpu_noc::sharing::{Addressed, AddressedSig, ForPort, credits, gather};
@@ -19,6 +19,7 @@ type SlotRam = Ram<[u8; BEAT_BYTES]>;
 #[derive(Bundle, Clone, Copy)]
 struct Ticket {
     handle: Handle,
+    kind: RequestKind,
     /// The position of its last byte.
     last_byte: u8,
 }
@@ -60,7 +61,8 @@ fn store(
 ) -> Flow<AddressedSig<TicketSig>> {
     let request = admitted.payload.request;
     let last_byte = (admitted.payload.length - 1).resize(8);
-    let (port, ticket) = (request.port, TicketSig { handle: request.handle, last_byte });
+    let (port, ticket) =
+        (request.port, TicketSig { handle: request.handle, kind: request.kind, last_byte });
     let (port, ticket) = (port, ticket).sample(admitted.valid);
 
     let (is_inside, index) = (reg(false), reg(uint(index_width(SLOT_BEATS), 0)));
@@ -97,7 +99,8 @@ fn strip_header(raw: Packets<AddressedSig<TicketSig>>) -> Packets<AddressedSig<R
     let header = RequestHeader::unpack(raw.payload.data.bits(..RequestHeader::WIDTH));
     let (connection, input_length, output_capacity) =
         raw.at_first_beat((header.connection, header.input.length, header.output.length));
-    let request = RequestSig { handle: ticket.handle, connection, input_length, output_capacity };
+    let TicketSig { handle, kind, .. } = ticket;
+    let request = RequestSig { handle, connection, input_length, output_capacity, kind };
     let bodies = raw
         .map_head(|_| AddressedSig { port, item: request })
         .drop_front(&[RequestHeader::BYTES], |_| uint(1, 0));

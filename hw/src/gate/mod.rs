@@ -5,9 +5,12 @@
 //!             └────────── beats ───────────┴─► dispatch ─► requests
 //! ```
 //!
+//! A `BIND` joins them between two datagrams, and passes the whitelist by.
+//!
 //! An admitted request has a slot, and every queue has room for all slots. So nothing that an
 //! accelerator does can hold a datagram up.
 
+mod bind;
 mod dispatch;
 mod slots;
 #[cfg(test)]
@@ -16,9 +19,9 @@ mod whitelist;
 
 use dpu_abi::counters::Counter;
 use dpu_abi::engine::DatagramSig;
-use dpu_abi::hverb::RequestSig;
+use dpu_abi::hverb::{RequestKind, RequestSig};
 use dpu_abi::raap::{RequestHeader, Status};
-use dpu_abi::registers::{BUSY_SLOTS, RESET_SLOT, WHITELIST};
+use dpu_abi::registers::{BIND, BUSY_SLOTS, RESET_SLOT, WHITELIST};
 use dpu_abi::sizes::Sizes;
 use dpu_noc::{AdmittedSig, RefusalSig};
 use hdl_gen::packet::Packets;
@@ -40,8 +43,8 @@ pub struct GateOut {
     pub read_data: UInt,
 }
 
-/// Takes a beat of `datagrams` in every cycle in which no slot is `released`. A request reaches an
-/// idle accelerator about 20 cycles after its last beat.
+/// Takes a beat of `datagrams` in every cycle in which no slot is `released` or bound. A request
+/// reaches an idle accelerator about 20 cycles after its last beat.
 #[module]
 pub fn gate(
     sizes: &Sizes,
@@ -53,19 +56,28 @@ pub fn gate(
     let map = RegMap::new(csr);
     let (entries, entry_written) = map.command(WHITELIST);
     let (resets, reset_answers) = map.command(RESET_SLOT);
+    let (binds, bind_answers) = map.command(BIND);
     entry_written.set(entries.tap().map(|_| ()));
 
     // A release keeps a gap beside it all the way to the slot table, which so never has to choose.
     let ready = reg(false);
     let is_first = datagrams.is_first();
-    let beats = datagrams.pass_when(ready & !released.valid).into_flow();
+    let is_open = ready & !released.valid;
+    let (bindings, is_impossible) = bind::bindings(sizes, accelerators, binds);
+    let (binds, binding) = bindings.accept_when(is_open & is_first);
+    let beats = datagrams.pass_when(is_open & !binds).into_flow();
     let (beats, is_first) = (beats.stage(), is_first.sample(beats.valid));
+    // The next `BIND` waits for this one's answer, so one register holds it all the way.
+    let bound = delay(Flow::new(binds, ()), 1 + whitelist::LATENCY);
+    let binding = binding.sample(binds);
     let releases = delay(released, 1 + whitelist::LATENCY);
 
     let header = RequestHeader::unpack(beats.payload.data.bits(..RequestHeader::WIDTH));
     let arrivals = beats.filter(is_first).map(|beat| (beat.head, header));
     let screened = whitelist::whitelist(sizes, accelerators, arrivals, entries);
-    let slots = slots::slot_table(sizes, screened.candidates, releases, resets);
+    let candidates = either(screened.candidates, bound.map(|()| binding));
+    let slots = slots::slot_table(sizes, candidates, releases, resets);
+    bind_answers.set(either(slots.bind_answers, Flow::new(is_impossible, true.constant())));
     reset_answers.set(slots.reset_answers);
     ready.set(screened.ready & slots.ready);
 
@@ -73,12 +85,15 @@ pub fn gate(
     let malformed = slots.admitted.filter(!is_sound);
     let refusals = malformed.map(|it| RefusalSig { handle: it.request.handle, status: it.status });
     let refused = refusals.queue(sizes.slots as usize);
-    let bytes = delay(beats.map(|beat| beat.with_head(())), whitelist::LATENCY + slots::LATENCY);
+    let bytes = delay(beats.map(|beat| beat.with_head(())), whitelist::LATENCY);
+    let bytes =
+        delay(either(bytes, bound.map(|()| bind::datagram_of(binding.request))), slots::LATENCY);
     let requests = dispatch::dispatch(sizes, accelerators, slots.admitted.filter(is_sound), bytes);
 
+    let is_call = slots.admitted.payload.request.kind.eq(RequestKind::Call);
     map.ro(BUSY_SLOTS, slots.busy_slots.widen(32));
     for (counter, event) in [
-        (Counter::Requests, slots.admitted.valid),
+        (Counter::Requests, slots.admitted.valid & is_call),
         (Counter::WhitelistDrops, screened.stranger),
         (Counter::RuntRequests, screened.runt),
         (Counter::CreditDrops, screened.bad_credit),
@@ -90,6 +105,11 @@ pub fn gate(
     }
     let admitted = slots.admitted.map(|candidate| candidate.request);
     GateOut { admitted, requests, refused, ready, read_data: map.finish() }
+}
+
+/// Merges two flows that never meet.
+fn either<T: Signal>(usual: Flow<T>, rare: Flow<T>) -> Flow<T> {
+    Flow::new(usual.valid | rare.valid, rare.valid.select(rare.payload, usual.payload))
 }
 
 fn delay<T: Signal>(flow: Flow<T>, cycles: usize) -> Flow<T> {

@@ -1,5 +1,6 @@
 //! Exactly once: a slot takes only the sequence number that it expects, and only while it is free.
 
+use dpu_abi::hverb::RequestKind;
 use dpu_abi::sizes::Sizes;
 use dpu_noc::AdmittedSig;
 use hdl_gen::prelude::*;
@@ -24,7 +25,8 @@ enum Errand {
     Reset,
 }
 
-/// Each candidate is admitted, or raises one of the two reasons to drop it.
+/// Each call is admitted, or raises one of the two reasons to drop it. A binding has no sequence
+/// number, and needs only a free slot.
 #[derive(Interface)]
 pub struct SlotsOut {
     pub admitted: Flow<CandidateSig>,
@@ -34,6 +36,8 @@ pub struct SlotsOut {
     pub collision: Bool,
     /// For each reset, whether it was refused.
     pub reset_answers: Flow<Bool>,
+    /// For each binding, whether it was refused.
+    pub bind_answers: Flow<Bool>,
     pub busy_slots: UInt,
     pub ready: Bool,
 }
@@ -63,13 +67,15 @@ pub fn slot_table(
     let candidate = candidates.stage().stage().payload;
 
     let is = |kind: Errand| pipe.fire() & errand.eq(kind);
+    let is_call = candidate.request.kind.eq(RequestKind::Call);
+    let (calls, binds) = (is(Errand::Admit) & is_call, is(Errand::Admit) & !is_call);
     let is_next = slot.sequence.eq(candidate.sequence);
-    let admits = is(Errand::Admit) & is_next & !slot.is_busy;
+    let admits = ((calls & is_next) | binds) & !slot.is_busy;
     let may_reset = !slot.is_busy & is_below(index, sizes.slots);
     let changed = wire(slot);
     switch(errand, |errand| match errand {
         Errand::Admit => {
-            let sequence = slot.sequence + 1;
+            let sequence = slot.sequence.increment_if(is_call);
             changed.set(SlotSig { sequence, is_busy: true.constant(), turn: !slot.turn });
         }
         Errand::Release => changed.is_busy.set(false),
@@ -86,9 +92,10 @@ pub fn slot_table(
     busy_slots.set_when(is(Errand::Release).delayed(), busy_slots - 1);
     SlotsOut {
         admitted,
-        duplicate: (is(Errand::Admit) & !is_next).delayed(),
-        collision: (is(Errand::Admit) & is_next & slot.is_busy).delayed(),
+        duplicate: (calls & !is_next).delayed(),
+        collision: (calls & is_next & slot.is_busy).delayed(),
         reset_answers: Flow::new(is(Errand::Reset), !may_reset).stage(),
+        bind_answers: Flow::new(binds, slot.is_busy).stage(),
         busy_slots,
         ready: table.ready(),
     }

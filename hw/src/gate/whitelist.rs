@@ -1,7 +1,7 @@
 //! Who sent a datagram, and whether it is a well-formed request.
 
 use dpu_abi::engine::DatagramSig;
-use dpu_abi::hverb::HandleSig;
+use dpu_abi::hverb::{HandleSig, RequestKind};
 use dpu_abi::raap::{
     MAX_CREDITS, Receipt, RemoteBufferSig, RequestHeader, RequestHeaderSig, SLOT_BYTES, Status,
     VERSION,
@@ -85,6 +85,7 @@ pub fn whitelist(
         receipt_address: entry.receipts_address + receipt_offset,
         receipt_rkey: entry.receipts_rkey,
         turn: false.constant(),
+        kind: RequestKind::Call.constant(),
     };
     let length = datagram.length.resize(9);
     let candidate = CandidateSig { request, sequence: header.sequence, length, status };

@@ -8,6 +8,7 @@ use hdl_gen::prelude::*;
 use super::entry::Kind;
 use super::lookup::CheckedSig;
 use super::rules::{self, Account, Books, Demand, Holding};
+use super::standing;
 
 /// An entry, and what became of it.
 #[derive(Clone, Copy, Signal)]
@@ -52,7 +53,8 @@ pub fn accounts(
         inbox.bit(port) & demand.inbox_pages.le(free) & account.reading.lt(free)
     }));
     let claim = rules::claim(books, item, demand, inbox_has_room);
-    let piece = rules::piece(books, item, demand);
+    let if_standing = standing::piece(books, item, demand);
+    let piece = item.is_standing.select(if_standing, rules::piece(books, item, demand));
     let retirement = rules::retirement(account, item, demand);
     let configured = Account { max_reads: item.entry.amount.resize(8), ..account };
 
@@ -60,6 +62,7 @@ pub fn accounts(
     let writes = is(Kind::Piece) & is_live;
     let configures = is(Kind::Command) & item.is_allowed & !account.held.any();
     let kind = item.entry.kind;
+    // In the order of `Kind`.
     let changed = kind.pack().choose(&[claim.account, piece.account, retirement, configured]);
     let changes_account = claims | writes | is(Kind::Retirement) | configures;
     accounts.write(changes_account, item.entry.connection, changed);
@@ -76,10 +79,12 @@ pub fn accounts(
     }
 
     let granted = holding.has_failed.select(Verdict::Doomed, Verdict::Granted);
+    // A SEND that will never end would keep a READ busy for ever.
+    let denied = (holding.is_sending & holding.has_failed).select(Verdict::Refused, Verdict::Busy);
     let decided = Decided {
         checked: item,
         is_accepted: kind.eq(Kind::Command).select(configures, is_live),
-        verdict: is_live.select(claim.is_granted.select(granted, Verdict::Busy), Verdict::Refused),
+        verdict: is_live.select(claim.is_granted.select(granted, denied), Verdict::Refused),
         status: piece.status,
         had_pages: holding.pages.any(),
         lacked_room: piece.lacked_room,

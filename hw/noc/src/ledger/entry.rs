@@ -1,12 +1,12 @@
-//! The ledger's way in, where four kinds of item take one form.
+//! The ledger's way in, where every kind of item takes one form.
 
 use dpu_abi::engine::RetiredSig;
-use dpu_abi::hverb::{ClaimSig, Handle};
+use dpu_abi::hverb::{ClaimSig, Handle, HandleSig};
 use dpu_abi::raap::Status;
 use dpu_abi::registers::ConnectionCommandSig;
 use hdl_gen::prelude::*;
 
-use crate::outbox::PieceSig;
+use crate::outbox::{Framing, PieceSig};
 use crate::sharing::AddressedSig;
 
 #[derive(Bundle, Clone, Copy)]
@@ -34,10 +34,13 @@ pub struct Entry {
     pub finish: bool,
     pub wants_ack: bool,
     pub notify: bool,
+    pub framing: Framing,
+    /// A claim of nothing, which only asks whether its handle may offer a buffer.
+    pub is_query: bool,
 }
 
 /// Picks an item a cycle while `open` holds. Retirements come first, because they free what the
-/// others need; claims and pieces take turns. Latency 1 for a retirement, and 2 for a verb.
+/// others need; verbs take turns. Latency 1 for a retirement, and 2 for a verb.
 #[module]
 pub fn entry(
     open: Bool,
@@ -45,8 +48,9 @@ pub fn entry(
     commands: Stream<ConnectionCommandSig>,
     claims: Stream<AddressedSig<ClaimSig>>,
     pieces: Stream<AddressedSig<PieceSig>>,
+    queries: Stream<AddressedSig<HandleSig>>,
 ) -> Flow<EntrySig> {
-    let verbs = round_robin([claims.map(of_claim), pieces.map(of_piece)]);
+    let verbs = round_robin([claims.map(of_claim), pieces.map(of_piece), queries.map(of_query)]);
     let kinds = [retired.map(of_retirement), commands.map(of_command), verbs];
     priority(kinds.map(|kind| kind.pass_when(open))).into_flow()
 }
@@ -62,9 +66,13 @@ fn of_claim(AddressedSig { port, item: claim }: AddressedSig<ClaimSig>) -> Entry
 }
 
 fn of_piece(AddressedSig { port, item: piece }: AddressedSig<PieceSig>) -> EntrySig {
-    let PieceSig { handle, offset, length, status, finish, wants_ack, notify } = piece;
+    let PieceSig { handle, offset, length, status, finish, wants_ack, notify, framing } = piece;
     let blank = blank(Kind::Piece);
-    EntrySig { port, handle, offset, length, status, finish, wants_ack, notify, ..blank }
+    EntrySig { port, handle, offset, length, status, finish, wants_ack, notify, framing, ..blank }
+}
+
+fn of_query(AddressedSig { port, item: handle }: AddressedSig<HandleSig>) -> EntrySig {
+    EntrySig { port, handle, is_query: true.constant(), ..blank(Kind::Claim) }
 }
 
 fn of_retirement(RetiredSig { qp, is_read, length, failed, tag }: RetiredSig) -> EntrySig {

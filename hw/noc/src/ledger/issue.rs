@@ -9,6 +9,7 @@ use super::accounts::Decided;
 use super::entry::Kind;
 use super::lookup::CheckedSig;
 use crate::mover::OrderSig;
+use crate::receives::PermitSig;
 use crate::sharing::AddressedSig;
 
 /// What comes of the ledger's entries.
@@ -16,14 +17,19 @@ use crate::sharing::AddressedSig;
 pub struct Results {
     /// One for each claim.
     pub verdicts: Flow<AddressedSig<Enum<Verdict>>>,
+    /// One for each query.
+    pub permits: Flow<AddressedSig<PermitSig>>,
+    /// Calls' READs.
     pub reads: Flow<WorkSig>,
-    /// One for each piece.
+    /// One for each piece, and for each READ of a standing handle.
     pub orders: Flow<OrderSig>,
     /// One for each piece that asks: at once if it is not sent, and otherwise as it retires.
     pub written: Flow<AddressedSig<WrittenSig>>,
     pub released: Flow<UInt>,
     /// One for each command: whether it was refused.
     pub answers: Flow<Bool>,
+    /// A call has finished.
+    pub completion: Bool,
     pub violation: Bool,
 }
 
@@ -43,16 +49,33 @@ pub fn issue(decided: Flow<Decided>) -> Results {
     let notice =
         AddressedSig { port, item: WrittenSig { handle: entry.handle, end_offset, failed } };
 
-    let breaks_rules =
-        (is(Kind::Claim) & !is_accepted) | (is(Kind::Piece) & (!is_accepted | lacked_room));
+    let reads = Flow::new(is(Kind::Claim) & is_granted & entry.read, read(checked));
+    let (no, yes) = (false.constant(), true.constant());
+    let read_order =
+        OrderSig { work: reads.payload, stored: uint(16, 0), sends: yes, forwards: no };
+    let has_order = is(Kind::Piece) | (reads.valid & checked.is_standing);
+    let order = entry.kind.eq(Kind::Piece).select(order, read_order);
+
+    let permit = PermitSig { is_given: is_accepted, connection: entry.connection };
+    let finishes = is(Kind::Piece) & is_accepted & entry.finish;
+    let breaks_rules = (is(Kind::Claim) & verdict.eq(Verdict::Refused))
+        | (is(Kind::Piece) & (!is_accepted | lacked_room | checked.is_misused));
+    let answers = Flow::new(is(Kind::Claim), ());
     Results {
-        verdicts: Flow::new(is(Kind::Claim), AddressedSig { port, item: verdict }).stage(),
-        reads: Flow::new(is(Kind::Claim) & is_granted & entry.read, read(checked)).stage(),
-        orders: Flow::new(is(Kind::Piece), order).stage(),
-        written: Flow::new(entry.notify & (is_unsent | is(Kind::Retirement)), notice).stage(),
-        released: Flow::new(is(Kind::Piece) & is_accepted & entry.finish, entry.handle.slot)
+        verdicts: answers
+            .filter(!entry.is_query)
+            .map(|()| AddressedSig { port, item: verdict })
             .stage(),
+        permits: answers
+            .filter(entry.is_query)
+            .map(|()| AddressedSig { port, item: permit })
+            .stage(),
+        reads: reads.filter(!checked.is_standing).stage(),
+        orders: Flow::new(has_order, order).stage(),
+        written: Flow::new(entry.notify & (is_unsent | is(Kind::Retirement)), notice).stage(),
+        released: Flow::new(finishes, entry.handle.slot).stage(),
         answers: Flow::new(is(Kind::Command), !is_accepted).stage(),
+        completion: (finishes & !checked.is_standing).delayed(),
         violation: breaks_rules.delayed(),
     }
 }
@@ -66,6 +89,8 @@ fn read(CheckedSig { entry, address, rkey, .. }: CheckedSig) -> WorkSig {
         rkey,
         length: entry.length,
         immediate: uint(32, 0),
+        starts_send: no,
+        ends_send: no,
         // Its response is its acknowledgement.
         wants_ack: no,
         tag: TagSig { port: entry.port, handle: entry.handle, offset: entry.offset, notify: no },
@@ -76,8 +101,12 @@ fn read(CheckedSig { entry, address, rkey, .. }: CheckedSig) -> WorkSig {
 fn order(Decided { checked, is_accepted, status, had_pages, .. }: Decided) -> OrderSig {
     let entry = checked.entry;
     let is_sound = is_accepted & status.eq(Status::Ok);
-    let forwards = is_sound & entry.length.any();
-    let sends = forwards | (is_accepted & entry.finish & had_pages);
+    let (framing, is_silent) = (entry.framing, checked.is_standing & entry.finish);
+    let forwards = is_sound & entry.length.any() & !is_silent;
+    let is_message = is_sound & (framing.is_send | framing.has_immediate);
+    let sends = forwards | entry.finish.select(is_accepted & had_pages & !is_silent, is_message);
+    let is_send = framing.is_send & !entry.finish;
+    let has_immediate = framing.has_immediate | entry.finish;
 
     let tells_length = status.is_any(&[Status::Ok, Status::Overflow]);
     let told = checked.is_long.select(Completion::SEE_RECEIPT, checked.end.bits(..14));
@@ -88,11 +117,18 @@ fn order(Decided { checked, is_accepted, status, had_pages, .. }: Decided) -> Or
     let notify = entry.notify & is_sound & sends;
     let work = WorkSig {
         qp: entry.connection,
-        verb: entry.finish.select(Verb::WriteWithImmediate, Verb::Write),
+        verb: is_send.select(
+            has_immediate.select(Verb::SendWithImmediate, Verb::Send),
+            has_immediate.select(Verb::WriteWithImmediate, Verb::Write),
+        ),
         address: checked.address,
         rkey: checked.rkey,
         length: forwards.select(entry.length, receipt_bytes),
-        immediate: entry.finish.select(completion.pack(), 0),
+        immediate: entry
+            .finish
+            .select(completion.pack(), has_immediate.select(framing.immediate, 0)),
+        starts_send: is_send & framing.starts,
+        ends_send: is_send & framing.ends,
         wants_ack: entry.wants_ack | entry.finish,
         tag: TagSig { port: entry.port, handle: entry.handle, offset: checked.end, notify },
     };

@@ -1,6 +1,6 @@
 //! From a handle and an offset to a connection and an address.
 
-use dpu_abi::hverb::MAX_READ_BYTES;
+use dpu_abi::hverb::{MAX_READ_BYTES, RequestKind};
 use dpu_abi::raap::{Completion, Status};
 use dpu_abi::sizes::{Sizes, pages_for};
 use hdl_gen::prelude::*;
@@ -13,10 +13,14 @@ use crate::outbox::{end_of, saturate};
 #[derive(Bundle, Clone, Copy)]
 pub struct Checked {
     /// A piece beyond the output's capacity has the status `Overflow`, unless it had failed before.
+    /// A standing handle's claim is never for a finish page.
     pub entry: Entry,
     /// The slot's latest request is this port's, and a claim is within bounds. For a command: there
     /// is such a connection.
     pub is_allowed: bool,
+    pub is_standing: bool,
+    /// A piece asks for what its kind of handle cannot do, and so has the status `AcceleratorFault`.
+    pub is_misused: bool,
     /// The turn of the slot's latest request.
     pub turn: bool,
     pub credit: U<12>,
@@ -48,7 +52,11 @@ pub fn lookup(
 
     let is_piece = entry.kind.eq(Kind::Piece);
     let is_long = is_piece & entry.finish & end.ge(Completion::SEE_RECEIPT);
-    let pages = (is_piece & !entry.finish & !entry.length.any()).select(0, pages);
+    let needs_standing = entry.framing.is_send | entry.framing.has_immediate;
+    let pages = (is_piece & !entry.finish & !needs_standing & !entry.length.any()).select(0, pages);
+    let fits_datagram = entry.framing.is_send & entry.framing.starts & entry.framing.ends;
+    let needs_rc = is_piece & !entry.finish & !fits_datagram;
+    let needs = pipe.hold((needs_standing, needs_rc));
     let is_possible = is_possible(sizes, entry, pages);
     let status = entry.status.is_any(Status::ALL).select(entry.status, Status::AcceleratorFault);
     let (entry, end, pages, is_long, is_possible) =
@@ -56,14 +64,24 @@ pub fn lookup(
 
     let is_owner = descriptor.port.eq(entry.port) & descriptor.handle.eq(entry.handle);
     let overreads = entry.read & end.gt(descriptor.input.length.widen(33));
-    let overflows = entry.kind.eq(Kind::Piece) & end.gt(descriptor.output.length.widen(33));
+    let is_standing = descriptor.kind.ne(RequestKind::Call);
+    let is_datagram = descriptor.kind.eq(RequestKind::BoundUd);
+    let suits_handle = !(entry.read & is_datagram) & (is_standing | !entry.is_query);
+    let (needs_standing, needs_rc) = pipe.get(needs);
+    let is_misused = (needs_standing & !is_standing) | (needs_rc & is_datagram);
+    let is_write = entry.kind.eq(Kind::Piece) & !entry.framing.is_send;
+    let overflows = is_write & end.gt(descriptor.output.length.widen(33));
     let status = (overflows & entry.status.eq(Status::Ok)).select(Status::Overflow, entry.status);
+    let status = is_misused.select(Status::AcceleratorFault, status);
+    let finish = entry.finish & !(is_standing & entry.kind.eq(Kind::Claim));
     let connection = is_verb(entry).select(descriptor.connection, entry.connection);
     let buffer = entry.read.select(descriptor.input, descriptor.output);
     let address = buffer.address + entry.offset.widen(64);
     let checked = pipe.step(CheckedSig {
-        entry: EntrySig { connection, status, ..entry },
-        is_allowed: is_possible & (!is_verb(entry) | (is_owner & !overreads)),
+        entry: EntrySig { connection, status, finish, ..entry },
+        is_allowed: is_possible & (!is_verb(entry) | (is_owner & suits_handle & !overreads)),
+        is_standing,
+        is_misused,
         turn: descriptor.turn,
         credit: descriptor.credit,
         pages,

@@ -9,9 +9,10 @@ mod entry;
 mod issue;
 mod lookup;
 mod rules;
+mod standing;
 
 use dpu_abi::engine::RetiredSig;
-use dpu_abi::hverb::ClaimSig;
+use dpu_abi::hverb::{ClaimSig, HandleSig};
 use dpu_abi::registers::ConnectionCommandSig;
 use dpu_abi::sizes::Sizes;
 use hdl_gen::prelude::*;
@@ -29,6 +30,8 @@ pub struct LedgerIn {
     pub admitted: Flow<AdmittedSig>,
     pub claims: Stream<AddressedSig<ClaimSig>>,
     pub pieces: Stream<AddressedSig<PieceSig>>,
+    /// Handles that offer a buffer.
+    pub queries: Stream<AddressedSig<HandleSig>>,
     pub retired: Stream<RetiredSig>,
     pub commands: Stream<ConnectionCommandSig>,
     /// For each accelerator, the pages that leave its inbox.
@@ -46,10 +49,11 @@ pub struct LedgerOut {
 /// Takes one item a cycle, retirements first, and never stalls once it has. Latency 9.
 #[module]
 pub fn ledger(sizes: &Sizes, asked: LedgerIn) -> LedgerOut {
+    let LedgerIn { admitted, claims, pieces, queries, retired, commands, inbox_freed } = asked;
     let ready = reg(false);
-    let entries = entry::entry(ready, asked.retired, asked.commands, asked.claims, asked.pieces);
-    let (checked, has_descriptors) = lookup::lookup(sizes, asked.admitted, entries);
-    let (decided, free_pages, has_accounts) = accounts::accounts(sizes, checked, asked.inbox_freed);
+    let entries = entry::entry(ready, retired, commands, claims, pieces, queries);
+    let (checked, has_descriptors) = lookup::lookup(sizes, admitted, entries);
+    let (decided, free_pages, has_accounts) = accounts::accounts(sizes, checked, inbox_freed);
     ready.set(has_descriptors & has_accounts);
     LedgerOut { results: issue::issue(decided), free_pages, ready }
 }

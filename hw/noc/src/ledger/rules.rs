@@ -56,13 +56,24 @@ pub struct Holding {
     pub has_failed: Bool,
     /// The turn of the slot's latest finished request.
     pub finished_turn: Bool,
+    /// The engine has the start of a SEND, and not its end.
+    pub is_sending: Bool,
+    /// A standing handle's WRITE or SEND has failed, and more of it is to come.
+    pub is_dropping: Bool,
 }
 
 impl Holding {
     pub fn empty(sizes: &Sizes) -> Self {
         let (no, pages) = (false.constant(), uint(count_width(sizes.replay_pages), 0));
-        let status = Status::Ok.constant();
-        Self { pages, can_finish: no, status, has_failed: no, finished_turn: no }
+        Self {
+            pages,
+            can_finish: no,
+            status: Status::Ok.constant(),
+            has_failed: no,
+            finished_turn: no,
+            is_sending: no,
+            is_dropping: no,
+        }
     }
 }
 
@@ -83,9 +94,9 @@ pub struct Demand {
     room_and_read: [UInt; 2],
     wants_room: Bool,
     /// A piece's pages.
-    piece_pages: UInt,
+    pub piece_pages: UInt,
     /// A piece brings a failure of its own.
-    brings_failure: Bool,
+    pub brings_failure: Bool,
     /// What a READ takes of an inbox.
     pub inbox_pages: UInt,
     /// What retired work gives back.
@@ -131,7 +142,7 @@ pub fn claim(books: Books, item: CheckedSig, demand: Demand, inbox_has_room: Boo
     let gain = holding.has_failed.select(pays.pack().widen(pages.width()), pick(demand.room));
 
     let is_within_share = account.held.lt(free_pages);
-    let may_read = account.reads.lt(account.max_reads) & inbox_has_room;
+    let may_read = account.reads.lt(account.max_reads) & inbox_has_room & !holding.is_sending;
     let may_take = is_within_share & pages.lt(free_pages) & (may_read | !entry.read);
     let may_finish = free_pages.any() & (is_within_share | !account.is_overdrawn);
     let only_finishes = !entry.read & (holding.has_failed | !demand.wants_room);
@@ -164,7 +175,7 @@ pub struct PieceRuling {
     pub holding: Holding,
 }
 
-/// A piece spends its handle's room. The first failure returns all of that but a page, with which
+/// A call's piece spends its handle's room. The first failure returns all of that but a page, with which
 /// to tell the client; and the final piece returns all that it does not use.
 #[named]
 pub fn piece(books: Books, item: CheckedSig, demand: Demand) -> PieceRuling {

@@ -1,0 +1,110 @@
+//! The channels between an accelerator and the NoC. More may be added.
+
+use hdl_gen::packet::{Beat, Packets};
+use hdl_gen::prelude::*;
+
+use super::{
+    Buffer, BufferSig, ClaimSig, Message, MessageSig, RequestSig, SegmentSig, Verdict, WriteSig,
+    WrittenSig,
+};
+use crate::sram::{SramRead, SramReadSig, SramReplies, SramRequests};
+
+/// What an accelerator receives from the NoC.
+#[derive(Interface)]
+#[non_exhaustive]
+pub struct HverbIn {
+    pub requests: Packets<RequestSig>,
+    pub verdicts: Stream<Enum<Verdict>>,
+    pub segments: Packets<SegmentSig>,
+    pub written: Stream<WrittenSig>,
+    pub messages: Stream<MessageSig>,
+    pub sram: SramReplies,
+}
+
+impl HverbIn {
+    /// A port on which no message arrives, and nothing from the SRAM.
+    #[track_caller]
+    pub fn new(
+        requests: Packets<RequestSig>,
+        verdicts: Stream<Enum<Verdict>>,
+        segments: Packets<SegmentSig>,
+        written: Stream<WrittenSig>,
+    ) -> Self {
+        let sram = SramReplies { data: idle::<Beat<()>>(), written: false.constant() };
+        Self { requests, verdicts, segments, written, messages: idle::<Message>(), sram }
+    }
+
+    /// The same port, with the answers that an accelerator with an SRAM window gets.
+    #[must_use]
+    pub fn with_window(self, messages: Stream<MessageSig>, sram: SramReplies) -> Self {
+        Self { messages, sram, ..self }
+    }
+
+    /// The same port, whose channels need no consumer: one that gets none discards what it carries.
+    /// `Accelerator::build` is given such a port. A `#[module]` that takes a whole one calls this.
+    #[must_use]
+    #[track_caller]
+    pub fn ignorable(self) -> Self {
+        Self {
+            requests: ignorable(self.requests),
+            verdicts: ignorable(self.verdicts),
+            segments: ignorable(self.segments),
+            written: ignorable(self.written),
+            messages: ignorable(self.messages),
+            sram: SramReplies { data: ignorable(self.sram.data), ..self.sram },
+        }
+    }
+}
+
+/// What an accelerator posts to the NoC. `buffers` and `sram` need an SRAM window.
+#[derive(Interface)]
+#[non_exhaustive]
+pub struct HverbOut {
+    pub claims: Stream<ClaimSig>,
+    pub writes: Packets<WriteSig>,
+    pub buffers: Stream<BufferSig>,
+    /// Addresses count from the start of the window. An access that is too long or not wholly
+    /// inside it is answered like any other, but writes nothing, or reads as zeros.
+    pub sram: SramRequests,
+}
+
+impl HverbOut {
+    /// The two channels that it takes to answer a request. The others are idle.
+    #[track_caller]
+    pub fn new(claims: Stream<ClaimSig>, writes: Packets<WriteSig>) -> Self {
+        let sram = SramRequests { reads: idle::<SramRead>(), writes: idle::<Beat<U<24>>>() };
+        Self { claims, writes, buffers: idle::<Buffer>(), sram }
+    }
+
+    /// Also posts receives.
+    #[must_use]
+    pub fn with_buffers(self, buffers: Stream<BufferSig>) -> Self {
+        Self { buffers, ..self }
+    }
+
+    /// Also reads its window.
+    #[must_use]
+    pub fn with_sram_reads(self, reads: Stream<SramReadSig>) -> Self {
+        Self { sram: SramRequests { reads, ..self.sram }, ..self }
+    }
+
+    /// Also writes its window. Each packet's head is its offset, 24 bits wide.
+    #[must_use]
+    pub fn with_sram_writes(self, writes: Packets<UInt>) -> Self {
+        Self { sram: SramRequests { writes, ..self.sram }, ..self }
+    }
+}
+
+/// A stream that never offers anything, and needs no consumer.
+#[track_caller]
+fn idle<B: Bundle>() -> Stream<B::Sig> {
+    Stream { valid: false.constant(), payload: B::zeros(), ready: wire(true) }
+}
+
+/// `stream`, ready unless a consumer says otherwise.
+#[track_caller]
+fn ignorable<T: Signal>(stream: Stream<T>) -> Stream<T> {
+    let ready = wire(true);
+    stream.ready.set(ready);
+    Stream { ready, ..stream }
+}

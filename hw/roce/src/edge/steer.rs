@@ -1,0 +1,70 @@
+//! Tells the node's frames from the host's, by their first beat.
+
+use dpu_abi::registers::{NetworkSig, TrafficClassSig};
+use dpu_abi::wire::*;
+use hdl_gen::packet::{BeatSig, Packets};
+use hdl_gen::prelude::*;
+
+use super::vlan::{self, TAG_BYTES};
+
+/// How much of an IPv4 frame says whose it is: up to UDP's destination port.
+const IP_DECIDING_BYTES: usize = Ethernet::BYTES + Ipv4::BYTES + 4;
+
+/// Gives the node's frames, without their tag, and all the others. Takes a beat every cycle.
+/// Latency 1, and 2 for a frame whose tag is removed.
+#[module]
+pub fn steer(
+    rx: Packets<()>,
+    network: NetworkSig,
+    class: TrafficClassSig,
+) -> (Flow<BeatSig<()>>, Flow<BeatSig<()>>) {
+    // Just after the VLAN is turned off, the end of a tagged frame may still be in the way.
+    let is_in_the_way = wire_like(bool::zeros());
+    let is_ours = is_for_node(rx.payload, network, class) & (class.tagged | !is_in_the_way);
+    let (is_ours, is_tagged) = rx.at_first_beat((is_ours, class.tagged));
+    let is_first = rx.is_first();
+    let beats = rx.into_flow();
+
+    let tagged = beats.filter(is_ours & is_tagged);
+    let untagged = vlan::remove_tag(tagged, beats.valid & is_tagged, is_first);
+    is_in_the_way.set(tagged.valid.delayed());
+
+    // Whose frame it is takes long to decide, so no wide register waits for that.
+    let beat = untagged.valid.select(untagged.payload, beats.payload);
+    let is_plain = beats.valid & is_ours & !is_tagged;
+    let ours =
+        Flow::new((untagged.valid | is_plain).delayed(), beat.sample(untagged.valid | beats.valid));
+    let others = Flow::new((beats.valid & !is_ours).delayed(), beats.payload.sample(beats.valid));
+    (ours, others)
+}
+
+/// Whether the frame that starts with `beat` is RoCEv2, a ping or an ARP request for the node.
+#[named]
+fn is_for_node(beat: BeatSig<()>, network: NetworkSig, class: TrafficClassSig) -> Bool {
+    let headers = class.tagged.select(vlan::without_tag(beat.data), beat.data);
+    let RoceHeadersSig { ethernet, ip, udp, .. } = header_at::<RoceHeaders>(headers, 0);
+    let arp = header_at::<ArpHeaders>(headers, 0).arp;
+    let icmp = header_at::<IcmpHeaders>(headers, 0).icmp;
+    let has =
+        |bytes: usize| class.tagged.select(beat.bytes.ge(bytes + TAG_BYTES), beat.bytes.ge(bytes));
+
+    let is_to_us = ethernet.destination.eq(network.mac);
+    let is_arp = all([
+        is_to_us | ethernet.destination.eq(BROADCAST_MAC),
+        ethernet.ethertype.eq(ETHERTYPE_ARP),
+        arp.format.eq(Arp::FORMAT) & arp.operation.eq(Arp::REQUEST),
+        arp.target_ip.eq(network.ip),
+        has(ArpHeaders::BYTES),
+    ]);
+    let is_ip = all([
+        is_to_us & ethernet.ethertype.eq(ETHERTYPE_IPV4),
+        ip.format.eq(Ipv4::FORMAT) & ip.destination.eq(network.ip),
+        !ip.more_fragments & ip.fragment_offset.eq(0),
+        has(IP_DECIDING_BYTES),
+    ]);
+    let is_roce = ip.protocol.eq(PROTOCOL_UDP) & udp.destination_port.eq(ROCE_PORT);
+    let is_ping =
+        ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
+    let is_on_our_vlan = !class.tagged | vlan::has_tag_of(beat.data, class);
+    network.enable & is_on_our_vlan & (is_arp | (is_ip & (is_roce | is_ping)))
+}

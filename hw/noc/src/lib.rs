@@ -24,6 +24,7 @@ mod port;
 mod receives;
 mod refusals;
 pub mod sharing;
+pub mod sram;
 mod window;
 
 pub use adapter::interleaved;

@@ -15,6 +15,8 @@ use dpu_abi::wire::MIN_FRAME_BYTES;
 use hdl_gen::packet::{self, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
+// A module cannot be called `edge`, which is a keyword of SystemVerilog.
+pub use self::port_edge as edge;
 pub use self::store::MAX_HOST_FRAME_BYTES;
 use self::store::{WhenFull, frame_store};
 use crate::Tally;
@@ -36,7 +38,7 @@ pub struct Edge {
 /// It takes a beat from `rx` in every cycle, and a host that stalls in either direction holds up
 /// nothing else. The engine's frames take 1 cycle each way, or 2 inward if they have a tag.
 #[module]
-pub fn edge(
+pub fn port_edge(
     rx: Packets<()>,
     from_host: Packets<()>,
     from_engine: Packets<()>,

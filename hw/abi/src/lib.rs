@@ -3,6 +3,7 @@
 //! This crate is internal. The formats that it defines are stable; its Rust names are not.
 
 pub mod aes;
+pub mod congestion;
 pub mod counters;
 pub mod engine;
 pub mod hverb;

@@ -1,0 +1,70 @@
+//! The notification point: checks whose each notice is, and answers marks with CNPs.
+
+use dpu_abi::registers::QpPathSig;
+use hdl_gen::prelude::*;
+
+use super::NoticeSig;
+
+const WAITING_CNPS: usize = 32;
+
+#[derive(Bundle, Clone, Copy)]
+struct Peer {
+    qp_number: U<24>,
+    ip: u32,
+    is_known: bool,
+}
+
+#[derive(Bundle, Clone, Copy)]
+struct LatestCnp {
+    time: u32,
+    exists: bool,
+}
+
+#[derive(Interface)]
+pub struct Notified {
+    /// The QPs that are to send a CNP.
+    pub cnps: Stream<UInt>,
+    /// The QPs that have received one.
+    pub slowed: Flow<UInt>,
+    pub was_marked: Bool,
+}
+
+/// A mark that finds no room for its CNP is forgotten, and the QP's next mark tries again.
+/// Latency 6 to a CNP, one notice a cycle.
+#[module]
+pub fn notifier(
+    queue_pairs: usize,
+    opened: Flow<QpPathSig>,
+    notices: Stream<NoticeSig>,
+    interval: UInt,
+    now: UInt,
+) -> Notified {
+    let peers = Table::new(Peer::zeros(), queue_pairs);
+    let path = opened.payload;
+    let peer = PeerSig { qp_number: path.number, ip: path.peer_ip, is_known: true.constant() };
+    peers.write(opened.valid, path.number, peer);
+
+    let (mut pipe, notice) = Pipeline::from_flow(notices.into_flow().filter(peers.ready()));
+    let peer = peers.read(pipe.fire(), notice.qp_number);
+    let notice = pipe.step(notice);
+    let latest_cnps = Table::new(LatestCnp::zeros(), queue_pairs);
+    let latest = latest_cnps.read(pipe.fire(), notice.qp_number);
+    let notice = pipe.step(notice);
+    pipe.filter(peer.is_known & peer.qp_number.eq(notice.qp_number) & peer.ip.eq(notice.source_ip));
+    let index = notice.qp_number.bits(..index_width(queue_pairs));
+    let (qp, is_cnp) = pipe.step((index, notice.is_cnp));
+
+    let has_room = wire_like(bool::zeros());
+    let marks = pipe.flow(qp).filter(!is_cnp);
+    let elapsed = now - latest.time;
+    let is_due = !latest.exists | elapsed.bits(8..).any() | elapsed.bits(..8).gt(interval);
+    let answered = marks.filter(is_due & has_room);
+    latest_cnps.write(answered.valid, qp, LatestCnpSig { time: now, exists: true.constant() });
+    let (cnps, room) = answered.stage().queue_with_slack(WAITING_CNPS, 2);
+    has_room.set(room);
+    Notified {
+        cnps: cnps.map(|qp| qp.widen(16)),
+        slowed: pipe.flow(qp.widen(16)).filter(is_cnp),
+        was_marked: marks.valid,
+    }
+}

@@ -64,6 +64,13 @@ impl Mtu {
         Self::ALL.iter().copied().find(|mtu| mtu.bytes() == bytes)
     }
 
+    /// The packets that a message of `length` bytes takes: an empty one takes a packet too.
+    pub fn packets_of(mtu: Enum<Self>, length: UInt) -> UInt {
+        let last_byte = length.decrement_if(length.any());
+        let options = Self::ALL.iter().map(|&size| (mtu.eq(size), last_byte >> index_width(size.bytes())));
+        one_hot_select(options) + 1
+    }
+
     /// [`Mtu::bytes`] in hardware, 16 bits wide.
     pub fn bytes_of(mtu: Enum<Self>) -> UInt {
         let one_hot = Self::ALL.iter().map(|&size| mtu.eq(size).pack());

@@ -50,7 +50,8 @@ impl Arp {
 pub struct Ipv4 {
     /// The version and the header's length: [`Ipv4::FORMAT`].
     pub format: u8,
-    pub type_of_service: u8,
+    pub dscp: U<6>,
+    pub ecn: U<2>,
     pub length: u16,
     pub identification: u16,
     pub reserved: bool,
@@ -66,6 +67,8 @@ pub struct Ipv4 {
 
 impl Ipv4 {
     pub const FORMAT: u8 = 0x45;
+    pub const ECN_CAPABLE: u8 = 0b10;
+    pub const ECN_MARKED: u8 = 0b11;
     /// What the node's own packets start with.
     pub const TIME_TO_LIVE: u8 = 64;
 }
@@ -120,6 +123,44 @@ pub enum Opcode {
     CongestionNotification = 0x81,
 }
 
+impl Opcode {
+    /// The bytes between the BTH and the payload. A CNP's reserved bytes count as such.
+    pub const fn extension_bytes(self) -> usize {
+        use Opcode::*;
+        match self {
+            SendFirst | SendMiddle | SendLast | SendOnly => 0,
+            WriteMiddle | WriteLast | ReadResponseMiddle => 0,
+            SendLastWithImmediate | SendOnlyWithImmediate | WriteLastWithImmediate => u32::BYTES,
+            WriteFirst | WriteOnly | ReadRequest => Reth::BYTES,
+            WriteOnlyWithImmediate => Reth::BYTES + u32::BYTES,
+            ReadResponseFirst | ReadResponseLast | ReadResponseOnly | Acknowledge => Aeth::BYTES,
+            AtomicAcknowledge => Aeth::BYTES + u64::BYTES,
+            CompareSwap | FetchAdd => AtomicEth::BYTES,
+            UdSendOnly => Deth::BYTES,
+            UdSendOnlyWithImmediate => Deth::BYTES + u32::BYTES,
+            CongestionNotification => 16,
+        }
+    }
+
+    /// Whether `opcode` is one of those for which `test` holds.
+    pub fn is(opcode: Enum<Self>, test: impl Fn(Self) -> bool) -> Bool {
+        any(Self::ALL.iter().filter(|&&known| test(known)).map(|&known| opcode.eq(known)))
+    }
+
+    /// A table by opcode of numbers `width` bits wide. An unknown opcode gives zero.
+    pub fn look_up(opcode: Enum<Self>, width: usize, value: impl Fn(Self) -> usize) -> UInt {
+        concat((0..width).map(|bit| Self::is(opcode, |known| value(known) >> bit & 1 == 1).pack()))
+    }
+}
+
+/// The bytes before the payload, in packets that can have one.
+pub const HEADER_SIZES: [usize; 6] = [54, 58, 62, 66, 70, 74];
+
+/// Which of [`HEADER_SIZES`] a packet has.
+pub fn header_size_index(opcode: Enum<Opcode>) -> UInt {
+    Opcode::look_up(opcode, 3, |known| known.extension_bytes() / 4)
+}
+
 /// The base transport header.
 #[derive(Bundle, Clone, Copy)]
 pub struct Bth {
@@ -136,6 +177,11 @@ pub struct Bth {
     pub ack_request: bool,
     pub reserved: U<7>,
     pub psn: U<24>,
+}
+
+impl Bth {
+    /// The bit of `congestion` that a CNP sets.
+    pub const BECN: u8 = 0x40;
 }
 
 /// The RDMA extended transport header.

@@ -1,11 +1,13 @@
-//! The RoCEv2 engine: 512 bits wide, with a UD receiver and an RC requester. This crate is internal.
+//! The RoCEv2 engine, 512 bits wide. This crate is internal.
 //!
 //! ```text
-//! rx ─ admit ─ check ICRC ─ classify ─ buffer ─ unpack ─┬─ datagrams
-//!                                                       ├─ responses ─ requester ─ READ data
-//!                                                       └─ ARP, ping       │  └─── work
-//!                                                             │            │
-//! tx ─────────────────── insert ICRC ─────── merge ─────── answer ─────────┘
+//!        ┌─► receiver ─┬─ datagrams ──────────────────────────────► gate
+//!        │             ├─ responses ─► requester ◄─► work, READ data
+//! wire ⇄ edge ⇄ host   ├─ requests ──► responder ◄─► shared SRAM, receives
+//!        ▲             ├─ marks, CNPs ► congestion: gives both their turns to send
+//!        │             └─ ARP, ping ─► answerer ─────────────────┐
+//!        └── insert ICRC ◄─ packetizer ◄─ packets of all three   │
+//!                    ▲───────────────────────────────────────────┘
 //! ```
 
 // A `let` before a return names the value.
@@ -13,81 +15,143 @@
 
 mod answer;
 mod checksum;
+pub mod congestion;
+pub mod edge;
 pub mod icrc;
+mod packetize;
 mod receive;
 mod registers;
 mod requester;
+mod responder;
+mod schedule;
 
 use dpu_abi::counters::Counter;
-use dpu_abi::engine::{DatagramSig, ReadDataSig, RetiredSig, WorkSig};
+use dpu_abi::engine::{DatagramSig, ReadDataSig, ReceiveSig, ReceivedSig, RetiredSig, WorkSig};
+use dpu_abi::registers::QpStatusSig;
 use dpu_abi::sizes::Sizes;
-use hdl_gen::packet::{self, Packets};
+use dpu_abi::sram::{SramReplies, SramRequests};
+use hdl_gen::packet::{self, Beat, Packets};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 
+use crate::receive::Sorted;
 use crate::registers::{Report, roce_registers};
+use crate::requester::{RequesterIn, requester};
+use crate::responder::{ResponderIn, responder};
 
 /// Events to count, each naming its counter.
-type Tally = Flow<Enum<Counter>>;
+pub type Tally = Flow<Enum<Counter>>;
 
-/// What the engine gives the rest of the node.
+/// What the engine takes from the rest of the node.
+#[derive(Interface)]
+pub struct RoceIn {
+    pub rx: Packets<()>,
+    pub from_host: Packets<()>,
+    pub work: Packets<WorkSig>,
+    pub receives: Stream<ReceiveSig>,
+    pub sram: SramReplies,
+    /// The time base, in ticks.
+    pub now: UInt,
+}
+
+/// What it gives.
 #[derive(Interface)]
 pub struct RoceOut {
     pub tx: Packets<()>,
+    pub to_host: Packets<()>,
     pub datagrams: Packets<DatagramSig>,
     pub read_data: Packets<ReadDataSig>,
     pub retired: Stream<RetiredSig>,
-    /// Valid two cycles after a read.
+    pub received: Flow<ReceivedSig>,
+    pub sram: SramRequests,
+    /// Valid three cycles after a read.
     pub csr_data: UInt,
 }
 
-/// The engine. `now` is the time base, in ticks.
-///
-/// It takes a beat from `rx` in every cycle, and drops whole frames if it has no room for them.
+/// The engine. It takes a beat from `rx` in every cycle, and drops whole frames if it has no room
+/// for them.
 #[module]
-pub fn roce(
-    sizes: &Sizes,
-    rx: Packets<()>,
-    work: Packets<WorkSig>,
-    now: UInt,
-    csr: CsrBusSig,
-) -> RoceOut {
+pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
+    let RoceIn { rx, from_host, work, receives, sram, now } = node;
     let report = wire_like(Report::idle());
     let settings = roce_registers(csr, report);
-    let network = settings.network;
+    let (network, class) = (settings.network, settings.class);
 
     let arrived = frames_of(&rx, Counter::RxFrames);
-    let received = receive::receiver(sizes, rx, network, settings.datagram_qp);
-    let (answers, answered) = answer::answerer(received.questions, network);
-    let requester = requester::requester(
-        sizes,
-        work,
-        received.responses,
-        received.response_payloads,
-        settings.qp_commands,
-        network,
-        now,
-    );
-    let frames = packet::merge([requester.frames, answers]).cut();
-    let tx = icrc::insert_icrc(frames).cut();
+    let (sealed, sealed_inlet) = Stream::feedback::<Beat<()>>();
+    let edge = edge::edge(rx, from_host, sealed, network, class);
+    let Sorted { headers, payloads, tallies: [overflowed, classified] } =
+        receive::receiver(sizes, edge.to_engine, network, settings.datagram_qp);
+    let (answers, answered) = answer::answerer(payloads.questions, network);
 
-    let [overflowed, classified] = received.tallies;
+    // The two halves of a QP take the same commands, and each stops when the other fails.
+    let queue_pairs = sizes.queue_pairs as usize;
+    let (requester_commands, responder_commands) = settings.qp_commands.fork();
+    let (requester_turns, requester_inlet) = Stream::feedback::<u16>();
+    let (responder_turns, responder_inlet) = Stream::feedback::<u16>();
+    let refusals = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
+    let asked = RequesterIn {
+        work,
+        responses: headers.responses,
+        payloads: payloads.responses,
+        commands: requester_commands,
+        stops: refusals.queue(queue_pairs),
+        turns: requester_turns,
+    };
+    let requester = requester(sizes, asked, now);
+    let asked = ResponderIn {
+        requests: headers.requests,
+        payloads: payloads.requests,
+        receives,
+        commands: responder_commands,
+        regions: settings.regions,
+        stops: requester.failures.queue(queue_pairs),
+        turns: responder_turns,
+        sram,
+    };
+    let responder = responder(sizes, asked);
+    refusals.set(responder.failures);
+
+    let paces = [requester.paces, responder.paces];
+    let congestion = congestion::congestion(sizes, requester.opened, headers.notices, paces, now, csr);
+    let [requester_turns, responder_turns] = congestion.turns;
+    requester_inlet.connect(requester_turns);
+    responder_inlet.connect(responder_turns);
+
+    let cnps = congestion.cnps.map(packetize::notification);
+    let packets = packet::merge([responder.packets, requester.packets, cnps]);
+    let frames = packetize::packetizer(sizes, packets, requester.opened, network, class);
+    sealed_inlet.connect(icrc::insert_icrc(packet::merge([frames, answers]).skid()).skid());
+
+    let ([forwarded, from_host], [executed, refused]) = (edge.tallies, responder.tallies);
     let [responded, recovered, failed] = requester.tallies;
-    let sent = frames_of(&tx, Counter::TxFrames);
+    let sent = frames_of(&edge.tx, Counter::TxFrames);
     report.set(Report {
-        qp_status: requester.qp_status,
+        qp_status: both_halves(requester.qp_status, responder.holds_work),
         next_deadline: requester.next_deadline,
-        tallies: [arrived, sent, overflowed, classified, answered, responded, recovered, failed],
+        tallies: [
+            arrived, sent, forwarded, from_host, overflowed, classified, answered, responded,
+            recovered, failed, executed, refused,
+        ],
     });
     RoceOut {
-        tx,
-        datagrams: received.datagrams,
+        tx: edge.tx,
+        to_host: edge.to_host,
+        datagrams: payloads.datagrams.with_heads(headers.datagrams),
         read_data: requester.read_data,
         retired: requester.retired,
-        csr_data: settings.read_data,
+        received: responder.received,
+        sram: responder.sram,
+        csr_data: (settings.read_data | congestion.read_data).sample(true.constant()),
     }
 }
 
 fn frames_of(frames: &Packets<()>, counter: Counter) -> Tally {
     Flow::new(frames.fire() & frames.payload.last, counter.constant())
+}
+
+/// A command's answer, once the requester and the responder have given theirs.
+fn both_halves(status: Flow<QpStatusSig>, holds_work: Flow<Bool>) -> Flow<QpStatusSig> {
+    let both = status.queue(2).join(holds_work.queue(2)).into_flow();
+    both.map(|(status, holds_work)| QpStatusSig { holds_work: status.holds_work | holds_work, ..status })
 }

@@ -3,17 +3,26 @@
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{
     DATAGRAM_QP, DatagramQpSig, Deadline, DeadlineSig, NETWORK, NEXT_DEADLINE, NetworkSig,
-    QUEUE_PAIR, QpCommandSig, QpStatus, QpStatusSig,
+    QUEUE_PAIR, QpCommandSig, QpStatus, QpStatusSig, REGION, RegionCommandSig, TRAFFIC_CLASS, TrafficClassSig,
 };
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap};
 
 use crate::Tally;
 
+/// The sources of events to count.
+const TALLIES: usize = 12;
+/// The counters that two of them can raise in one cycle.
+const SHARED: [Counter; 3] = [Counter::RxQpErrors, Counter::RxQkeyErrors, Counter::QpFailures];
+/// The counters that congestion control keeps for itself.
+const NOT_HERE: [Counter; 3] = [Counter::EcnMarks, Counter::TxCnps, Counter::RateCuts];
+
 /// What software has set.
 #[derive(Interface)]
 pub struct Settings {
     pub network: NetworkSig,
+    pub class: TrafficClassSig,
+    pub regions: Flow<RegionCommandSig>,
     pub datagram_qp: DatagramQpSig,
     /// Each command's payload stays until its status has been reported.
     pub qp_commands: Stream<QpCommandSig>,
@@ -25,8 +34,7 @@ pub struct Settings {
 pub struct Report {
     pub qp_status: Flow<QpStatusSig>,
     pub next_deadline: DeadlineSig,
-    /// No two name the same counter in one cycle.
-    pub tallies: [Tally; 8],
+    pub tallies: [Tally; TALLIES],
 }
 
 impl Report {
@@ -34,7 +42,7 @@ impl Report {
         Self {
             qp_status: Flow::new(bool::zeros(), QpStatus::zeros()),
             next_deadline: Deadline::zeros(),
-            tallies: [Flow::new(bool::zeros(), Counter::zeros()); 8],
+            tallies: [Flow::new(bool::zeros(), Counter::zeros()); TALLIES],
         }
     }
 }
@@ -48,10 +56,20 @@ pub fn roce_registers(csr: CsrBusSig, report: Report) -> Settings {
     qp_status.set(report.qp_status.stage());
     map.ro(NEXT_DEADLINE, report.next_deadline);
 
+    let (regions, region_is_set) = map.command(REGION);
+    let (class, regions) = (map.rw(TRAFFIC_CLASS), regions.into_flow());
+    region_is_set.set(regions.map(|_| ()));
+
     let tallies = report.tallies.map(Flow::stage);
-    for &counter in Counter::ALL.iter().filter(|&&counter| counter < Counter::Requests) {
-        let happened = any(tallies.map(|tally| tally.valid & tally.payload.eq(counter)));
-        map.count(counter.register(), happened);
+    let is_here = |counter: &Counter| *counter < Counter::Requests && !NOT_HERE.contains(counter);
+    for counter in Counter::ALL.iter().copied().filter(is_here) {
+        let raised = tallies.map(|tally| tally.valid & tally.payload.eq(counter));
+        if SHARED.contains(&counter) {
+            let is_twice = any((1..TALLIES).map(|i| raised[i] & any(raised[..i].iter().copied())));
+            map.count_by(counter.register(), is_twice.select(2, any(raised).pack().widen(2)));
+        } else {
+            map.count(counter.register(), any(raised));
+        }
     }
-    Settings { network, datagram_qp, qp_commands, read_data: map.finish() }
+    Settings { network, class, regions, datagram_qp, qp_commands, read_data: map.finish() }
 }

@@ -126,7 +126,8 @@ fn invariant(data: UInt) -> UInt {
     let mut headers = header_at::<RoceHeaders>(data, 0);
     let RoceHeadersSig { ip, udp, bth, .. } = &mut headers;
     let may_change_on_the_way = [
-        &mut ip.type_of_service,
+        &mut ip.dscp,
+        &mut ip.ecn,
         &mut ip.time_to_live,
         &mut ip.checksum,
         &mut udp.checksum,

@@ -9,42 +9,62 @@ use hdl_gen::prelude::*;
 use crate::Tally;
 use crate::checksum::ipv4_checksum;
 
-#[derive(Bundle, Clone, Copy)]
+#[derive(Bundle, Clone, Copy, PartialEq)]
 pub enum FrameKind {
     Dropped,
     Arp,
     Ping,
+    /// For the gate's QP.
     Datagram,
     Acknowledge,
-    /// A First, Last or Only, which has an AETH.
     ReadResponse,
-    ReadResponseMiddle,
+    /// A SEND or a WRITE; a READ or an atomic.
+    RequestWithData,
+    Request,
+    Cnp,
 }
 
 #[derive(Bundle, Clone, Copy)]
 pub struct Verdict {
     pub kind: FrameKind,
+    /// Which of `HEADER_SIZES` comes before its payload.
+    pub header_size: U<3>,
     /// Where its payload ends: before the pad, the ICRC and any Ethernet padding.
     pub end: U<13>,
 }
 
-/// Gives one verdict for each frame, three cycles after its last beat, whose head says whether its
-/// ICRC is valid. Counts the frames that it drops, and the datagrams. One beat a cycle.
+/// What the transport needs of a RoCEv2 packet's headers.
+#[derive(Bundle, Clone, Copy)]
+pub struct Transport {
+    pub bth: Bth,
+    pub source_ip: u32,
+    pub is_marked: bool,
+    pub payload_length: u16,
+    /// The bytes after the BTH.
+    pub extension: [u8; AtomicEth::BYTES],
+}
+
+/// Gives one verdict for each frame, four cycles after its last beat, whose head says whether its
+/// ICRC is valid. Counts the frames that it drops, and the datagrams and CNPs. One beat a cycle.
 #[module]
 pub fn classifier(
     beats: Flow<BeatSig<Bool>>,
     network: NetworkSig,
     datagram_qp: DatagramQpSig,
-) -> (Flow<VerdictSig>, Tally) {
+) -> (Flow<(VerdictSig, TransportSig)>, Tally) {
     let (index, beat) = (reg(uint(7, 0)), beats.payload);
     index.set_when(beats.valid, beat.last.select(0, index + 1));
     let first_beat = beat.data.sample(beats.valid & index.eq(0));
+    let front = concat([first_beat, beat.data.sample(beats.valid & index.eq(1))]);
     let (mut pipe, _) = Pipeline::from_flow(beats.filter(beat.last));
     let frame_bytes = concat([uint(6, 0), index]).widen(17) + beat.bytes.widen(17);
 
     let (frame_bytes, has_valid_icrc) = pipe.step((frame_bytes, beat.head));
     let reading = read_headers(first_beat, network, datagram_qp);
+    let RoceHeadersSig { ip, bth, .. } = header_at::<RoceHeaders>(front, 0);
+    let extension = front.bytes(RoceHeaders::BYTES..RoceHeaders::BYTES + AtomicEth::BYTES);
     let held = pipe.hold((reading, frame_bytes, has_valid_icrc));
+    let headers = pipe.hold((bth, ip.source, ip.ecn.eq(Ipv4::ECN_MARKED), extension));
     let checksum = ipv4_checksum(&mut pipe, header_at::<Ipv4>(first_beat, Ethernet::BYTES));
 
     let (reading, frame_bytes, has_valid_icrc) = pipe.get(held);
@@ -59,20 +79,24 @@ pub fn classifier(
         (reading.kind.ne(FrameKind::Arp) & checksum.ne(0), Counter::RxChecksumErrors),
         (reading.is_roce & !has_valid_icrc, Counter::RxIcrcErrors),
         (reading.kind.eq(FrameKind::Dropped), Counter::RxUnsupported),
-        (is_datagram & !reading.is_datagram_qp, Counter::RxDatagramQpErrors),
         (is_datagram & !reading.has_qkey, Counter::RxQkeyErrors),
     ];
     let end = (reading.packet_end - reading.trailer_bytes).bits(..13);
+    let payload_length = (reading.packet_end - reading.least_end).bits(..16);
 
-    let (found, kind, end) = pipe.step((faults.map(|fault| fault.0), reading.kind, end));
+    let (found, kind, end, payload_length) =
+        pipe.step((faults.map(|fault| fault.0), reading.kind, end, payload_length));
     let is_dropped = any(found);
-    let fate = wire(Counter::RxDatagrams);
+    let fate = wire(kind.eq(FrameKind::Cnp).select(Counter::RxCnps, Counter::RxDatagrams));
     for (&is_found, (_, counter)) in found.iter().zip(faults).rev() {
         fate.set_when(is_found, counter);
     }
-    let verdicts = pipe.flow(VerdictSig { kind: is_dropped.select(FrameKind::Dropped, kind), end });
-    let tally = pipe.flow(fate).filter(is_dropped | kind.eq(FrameKind::Datagram));
-    (verdicts, tally)
+    let (bth, source_ip, is_marked, extension) = pipe.get(headers);
+    let header_size = header_size_index(bth.opcode);
+    let verdict = VerdictSig { kind: is_dropped.select(FrameKind::Dropped, kind), header_size, end };
+    let frames = pipe.flow((verdict, TransportSig { bth, source_ip, is_marked, payload_length, extension }));
+    let tally = pipe.flow(fate).filter(is_dropped | kind.is_any(&[FrameKind::Datagram, FrameKind::Cnp]));
+    (frames, tally)
 }
 
 /// What a frame's headers say, before its length and checksums are known to be good.
@@ -86,7 +110,6 @@ struct Reading {
     least_end: UInt,
     trailer_bytes: UInt,
     lengths_disagree: Bool,
-    is_datagram_qp: Bool,
     has_qkey: Bool,
 }
 
@@ -126,12 +149,14 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
     .else_when(is_udp, || {
         trailer_bytes.set(concat([bth.pad, uint(15, 1)]));
         let is_spoken = bth.version.eq(0) & (bth.partition | 0x8000).eq(DEFAULT_PARTITION);
-        for (opcodes, its_kind, extension) in TRANSPORT_PACKETS {
-            when(bth.opcode.is_any(opcodes), || {
-                kind.set_when(is_spoken, its_kind);
-                header_bytes.set(RoceHeaders::BYTES + extension);
-            });
-        }
+        header_bytes.set(Opcode::look_up(bth.opcode, 7, |known| RoceHeaders::BYTES + known.extension_bytes()).widen(17));
+        when(is_spoken, || {
+            for &its_kind in FrameKind::ALL.iter().filter(|&&kind| kind != FrameKind::Dropped) {
+                kind.set_when(Opcode::is(bth.opcode, |known| kind_of(known) == its_kind), its_kind);
+            }
+            let is_for_gate = bth.destination_qp.eq(datagram_qp.number);
+            kind.set_when(bth.opcode.eq(Opcode::UdSendOnly) & is_for_gate, FrameKind::Datagram);
+        });
     })
     .otherwise(|| {
         kind.set(FrameKind::Ping);
@@ -147,19 +172,19 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
         trailer_bytes,
         lengths_disagree: is_roce
             & ((udp.length + Ipv4::BYTES).ne(ip.length) | ip.length.bits(..2).any()),
-        is_datagram_qp: bth.destination_qp.eq(datagram_qp.number),
         has_qkey: header_at::<Deth>(data, RoceHeaders::BYTES).qkey.eq(datagram_qp.qkey),
     }
 }
 
-/// The packets that the engine takes: their opcodes, their kind, and their bytes after the BTH.
-const TRANSPORT_PACKETS: [(&[Opcode], FrameKind, usize); 4] = [
-    (&[Opcode::UdSendOnly], FrameKind::Datagram, Deth::BYTES),
-    (&[Opcode::Acknowledge], FrameKind::Acknowledge, Aeth::BYTES),
-    (
-        &[Opcode::ReadResponseFirst, Opcode::ReadResponseLast, Opcode::ReadResponseOnly],
-        FrameKind::ReadResponse,
-        Aeth::BYTES,
-    ),
-    (&[Opcode::ReadResponseMiddle], FrameKind::ReadResponseMiddle, 0),
-];
+fn kind_of(opcode: Opcode) -> FrameKind {
+    use Opcode::*;
+    match opcode {
+        Acknowledge => FrameKind::Acknowledge,
+        ReadResponseFirst | ReadResponseMiddle | ReadResponseLast | ReadResponseOnly => FrameKind::ReadResponse,
+        ReadRequest | CompareSwap | FetchAdd => FrameKind::Request,
+        CongestionNotification => FrameKind::Cnp,
+        // The requester makes no atomics.
+        AtomicAcknowledge => FrameKind::Dropped,
+        _ => FrameKind::RequestWithData,
+    }
+}

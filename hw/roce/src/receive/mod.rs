@@ -2,17 +2,18 @@
 //! length and its ICRC have passed.
 
 mod classify;
+mod headers;
 mod unpack;
 
 use dpu_abi::counters::Counter;
-use dpu_abi::engine::DatagramSig;
 use dpu_abi::registers::{DatagramQpSig, NetworkSig};
 use dpu_abi::sizes::Sizes;
 use dpu_abi::wire::MAX_FRAME_BYTES;
 use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
 
-pub use self::unpack::{ResponseKind, ResponseSig};
+pub use self::headers::{Headers, Operation, RequestSig, ResponseKind, ResponseSig};
+use self::unpack::Payloads;
 use crate::Tally;
 use crate::icrc::check_icrc;
 
@@ -23,37 +24,34 @@ const MAX_FRAME_BEATS: usize = MAX_FRAME_BYTES.div_ceil(BEAT_BYTES) + 1;
 pub const FRAME_SLACK: usize = MAX_FRAME_BEATS + 16;
 
 #[derive(Interface)]
-pub struct Received {
-    /// ARP requests and, with a true head, pings: whole frames without their padding.
-    pub questions: Packets<Bool>,
-    pub datagrams: Packets<DatagramSig>,
-    pub responses: Stream<ResponseSig>,
-    /// One packet for each response that is a READ's.
-    pub response_payloads: Packets<()>,
+pub struct Sorted {
+    pub headers: Headers,
+    pub payloads: Payloads,
     pub tallies: [Tally; 2],
 }
 
-/// Takes a beat every cycle. A payload starts to leave about 20 cycles after its frame has ended.
+/// Takes a beat every cycle. A frame's headers leave 12 cycles after its last beat, and its payload
+/// starts 8 cycles later.
 #[module]
 pub fn receiver(
     sizes: &Sizes,
     rx: Packets<()>,
     network: NetworkSig,
     datagram_qp: DatagramQpSig,
-) -> Received {
+) -> Sorted {
     let depth = sizes.receive_beats as usize;
     let has_room = wire_like(bool::zeros());
     let (admitted, overflowed) = admit(rx, has_room, Counter::RxOverflows);
     let checked = check_icrc(clip(admitted).stage()).into_flow();
-    let (verdicts, classified) = classify::classifier(checked, network, datagram_qp);
-    let (beats, room) = checked.map(|beat| beat.with_head(())).queue_with_slack(depth, FRAME_SLACK);
-    has_room.set(room);
+    let (frames, classified) = classify::classifier(checked, network, datagram_qp);
+    let (beats, beat_room) = checked.map(|beat| beat.with_head(())).queue_with_slack(depth, FRAME_SLACK);
+    let (headers, header_room) = headers::header_sorter(frames.map(|(verdict, packet)| (verdict.kind, packet)));
+    has_room.set(beat_room & header_room);
 
     // A frame has at least one beat, so there are never more verdicts than the buffer has beats.
-    let frames = beats.with_heads(verdicts.queue(depth));
-    let (questions, datagrams, responses, response_payloads) = unpack::unpacker(frames);
-    let tallies = [overflowed, classified];
-    Received { questions, datagrams, responses, response_payloads, tallies }
+    let verdicts = frames.map(|(verdict, _)| verdict).queue(depth);
+    let payloads = unpack::unpacker(beats.with_heads(verdicts));
+    Sorted { headers, payloads, tallies: [overflowed, classified] }
 }
 
 /// Drops, and counts as `dropped`, each frame that starts while there is no room.

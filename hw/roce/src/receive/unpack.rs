@@ -1,113 +1,45 @@
-//! Takes good frames apart into headers and aligned payloads.
+//! Takes the payloads out of good frames.
 
-use dpu_abi::engine::DatagramSig;
-use dpu_abi::wire::{AckKind, Aeth, Deth, Opcode, RoceHeaders, header_at};
-use hdl_gen::packet::{BeatSig, Packets};
+use dpu_abi::wire::HEADER_SIZES;
+use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
 
 use super::classify::{FrameKind, VerdictSig};
 
-#[derive(Bundle, Clone, Copy)]
-pub enum ResponseKind {
-    ReadData,
-    Ack,
-    ReceiverNotReady,
-    SequenceNak,
-    FatalNak,
-    /// An AETH with reserved values.
-    Meaningless,
+/// One packet, starting at its first beat's first byte, for each frame that can have a payload.
+#[derive(Interface)]
+pub struct Payloads {
+    /// ARP requests and, with a true head, pings: whole frames without their padding.
+    pub questions: Packets<Bool>,
+    pub datagrams: Packets<()>,
+    pub responses: Packets<()>,
+    pub requests: Packets<()>,
 }
 
-/// An ACK, a NAK or a READ response.
-#[derive(Bundle, Clone, Copy)]
-pub struct Response {
-    pub kind: ResponseKind,
-    pub qp_number: U<24>,
-    pub source_ip: u32,
-    pub psn: U<24>,
-    /// An RNR timer code or a NAK code.
-    pub code: U<5>,
-    /// For READ data: its bytes, and whether its opcode says that they end the READ.
-    pub length: u16,
-    pub is_last: bool,
-}
-
-/// The bytes before the payload: of a Middle, of another response, and of a datagram.
-const HEADER_BYTES: [usize; 3] =
-    [RoceHeaders::BYTES, RoceHeaders::BYTES + Aeth::BYTES, RoceHeaders::BYTES + Deth::BYTES];
-
-/// Sorts frames by their verdicts. Headers have a latency of 4 and payloads of 6; one beat a cycle.
+/// Sorts frames by their verdicts. Latency 6, one beat a cycle.
 #[module]
-pub fn unpacker(
-    frames: Packets<VerdictSig>,
-) -> (Packets<Bool>, Packets<DatagramSig>, Stream<ResponseSig>, Packets<()>) {
-    let verdict = frames.payload.head;
-    let frames = frames.filter(verdict.kind.ne(FrameKind::Dropped)).cut();
+pub fn unpacker(frames: Packets<VerdictSig>) -> Payloads {
+    use FrameKind::*;
+    let has_payload = frames.payload.head.kind.is_any(&[Arp, Ping, Datagram, ReadResponse, RequestWithData]);
+    let frames = frames.filter(has_payload).cut();
     let end = frames.payload.head.end;
     let frames = frames.truncate(end).skid();
-    let is_question = frames.payload.head.kind.is_any(&[FrameKind::Arp, FrameKind::Ping]);
+    let is_question = frames.payload.head.kind.is_any(&[Arp, Ping]);
     let (questions, packets) = frames.split(is_question);
-    let questions = questions.map_head(|verdict| verdict.kind.eq(FrameKind::Ping));
 
-    let (is_first, kind) = (packets.is_first(), packets.payload.head.kind);
-    let (headers, bodies) = packets.fork();
-    let (datagram_headers, response_headers) =
-        headers.filter(is_first).split(kind.eq(FrameKind::Datagram));
-    let datagram_heads = datagram_headers.map(datagram_of).queue(8);
-    let responses = response_headers.map(response_of).queue(16);
+    // The longer headers fill the first beat, and a little of the second.
+    let short_sizes = HEADER_SIZES.iter().filter(|&&size| size < BEAT_BYTES).count();
+    let is_all_header = packets.is_first() & packets.payload.head.header_size.ge(short_sizes);
+    let rests = HEADER_SIZES.map(|size| size % BEAT_BYTES);
+    let payloads = packets.filter(!is_all_header).drop_front(&rests, |verdict| verdict.header_size).skid();
 
-    let bodies = bodies.filter(kind.ne(FrameKind::Acknowledge)).map_head(|verdict| verdict.kind);
-    let payloads = bodies.drop_front(&HEADER_BYTES, header_choice);
-    let is_datagram = payloads.payload.head.eq(FrameKind::Datagram);
-    let (datagrams, response_payloads) = payloads.map_head(|_| ()).split(is_datagram);
-    let datagrams = datagrams.cut().with_heads(datagram_heads);
-    // Deep enough to cover the time that the requester takes over a response.
-    let response_payloads = response_payloads.queue(32);
-    (questions, datagrams, responses, response_payloads)
-}
-
-/// An index into [`HEADER_BYTES`].
-fn header_choice(kind: Enum<FrameKind>) -> UInt {
-    let has_aeth = kind.is_any(&[FrameKind::ReadResponse, FrameKind::Acknowledge]);
-    concat([has_aeth.pack(), kind.eq(FrameKind::Datagram).pack()])
-}
-
-fn payload_length(verdict: VerdictSig) -> UInt {
-    let header_bytes = HEADER_BYTES.map(|bytes| uint(16, bytes as u128));
-    verdict.end.widen(16) - header_choice(verdict.kind).choose(&header_bytes)
-}
-
-fn datagram_of(first: BeatSig<VerdictSig>) -> DatagramSig {
-    DatagramSig {
-        source_ip: header_at::<RoceHeaders>(first.data, 0).ip.source,
-        source_qp: header_at::<Deth>(first.data, RoceHeaders::BYTES).source_qp,
-        length: payload_length(first.head),
-    }
-}
-
-#[named]
-fn response_of(first: BeatSig<VerdictSig>) -> ResponseSig {
-    let headers = header_at::<RoceHeaders>(first.data, 0);
-    let aeth = header_at::<Aeth>(first.data, RoceHeaders::BYTES);
-    let kind = wire(ResponseKind::ReadData);
-    when(first.head.kind.eq(FrameKind::Acknowledge), || {
-        switch(aeth.kind, |ack| match ack {
-            AckKind::Ack => kind.set(ResponseKind::Ack),
-            AckKind::ReceiverNotReady => kind.set(ResponseKind::ReceiverNotReady),
-            AckKind::Reserved => kind.set(ResponseKind::Meaningless),
-            AckKind::Nak => {
-                let is_sequence = aeth.code.eq(Aeth::NAK_SEQUENCE);
-                kind.set(is_sequence.select(ResponseKind::SequenceNak, ResponseKind::FatalNak));
-            }
-        });
-    });
-    ResponseSig {
-        kind,
-        qp_number: headers.bth.destination_qp,
-        source_ip: headers.ip.source,
-        psn: headers.bth.psn,
-        code: aeth.code,
-        length: payload_length(first.head),
-        is_last: headers.bth.opcode.is_any(&[Opcode::ReadResponseLast, Opcode::ReadResponseOnly]),
+    let kind = payloads.payload.head.kind;
+    let (datagrams, others) = payloads.map_head(|_| ()).split(kind.eq(Datagram));
+    let (responses, requests) = others.split(kind.eq(ReadResponse));
+    Payloads {
+        questions: questions.map_head(|verdict| verdict.kind.eq(Ping)),
+        datagrams: datagrams.cut(),
+        responses: responses.queue(8),
+        requests: requests.queue(32),
     }
 }

@@ -5,7 +5,8 @@ use dpu_abi::sizes::Sizes;
 use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
-use super::{DeliveryKind, DeliverySig, IN_FLIGHT};
+use super::{DeliveryKind, DeliverySig};
+use crate::schedule::IN_FLIGHT;
 
 /// Passes on or discards each payload as the tracker decided, and puts the failures of READs in
 /// their place among them. Also says whether it has room for more decisions.

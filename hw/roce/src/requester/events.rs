@@ -4,12 +4,15 @@ use hdl_gen::prelude::*;
 
 use super::{PostSig, RoomSig};
 use crate::receive::ResponseSig;
+use crate::schedule::most_urgent;
 
 /// The kinds of event, most urgent first.
 #[derive(Bundle, Clone, Copy)]
 pub enum Cause {
     Response,
     Command,
+    /// The responder has put the QP in error.
+    Stop,
     Expiry,
     /// The QP's turn to send a packet.
     Send,
@@ -33,50 +36,34 @@ pub struct Event {
 pub struct Sources {
     pub responses: Stream<ResponseSig>,
     pub commands: Stream<UInt>,
+    pub stops: Stream<UInt>,
+    pub send_turns: Stream<UInt>,
     pub expiries: Stream<UInt>,
     pub posts: Stream<PostSig>,
 }
 
-/// QPs that ask for a turn. Each waits in a queue at most once, so neither overflows.
-#[derive(Clone, Copy, Signal)]
-pub struct Turns {
-    pub send: Flow<UInt>,
-    pub retire: Flow<UInt>,
-}
-
-/// Takes the most urgent event for which there is `room`, and whose QP had none in the last two
-/// cycles. Latency 1, one event a cycle.
+/// Takes the most urgent event for which there is `room`. A QP waits for its turn to retire at most
+/// once, so that queue cannot overflow. Latency 1, one event a cycle.
 #[module]
-pub fn scheduler(
+pub fn requester_events(
     queue_pairs: usize,
     sources: Sources,
-    turns: Turns,
+    wants_retire: Flow<UInt>,
     room: RoomSig,
     is_open: Bool,
 ) -> Flow<Event> {
-    let index_of = |number: UInt| number.bits(..index_width(queue_pairs));
     let (responses, posts) = (sources.responses.skid(), sources.posts.skid());
-    let send_turns = turns.send.queue(queue_pairs).skid();
-    let retire_turns = turns.retire.queue(queue_pairs).skid();
+    let retire_turns = wants_retire.queue(queue_pairs).skid();
     let (response, post) = (responses.payload, posts.payload);
     let candidates = [
         (Cause::Response, responses.with(response.qp_number).pass_when(room.deliveries)),
         (Cause::Command, sources.commands),
+        (Cause::Stop, sources.stops.skid()),
         (Cause::Expiry, sources.expiries.skid()),
-        (Cause::Send, send_turns.pass_when(room.sends)),
+        (Cause::Send, sources.send_turns.skid().pass_when(room.sends)),
         (Cause::Post, posts.with(post.qp)),
         (Cause::Retire, retire_turns.pass_when(room.retirements & room.deliveries)),
     ];
-
-    let latest = wire_like(turns.send);
-    let recent = [latest, latest.stage()];
-    let events = priority(candidates.map(|(cause, candidate)| {
-        let index = index_of(candidate.payload);
-        let is_recent = any(recent.map(|other| other.valid & other.payload.eq(index)));
-        let event = Event { cause: cause.constant(), index, response, post };
-        candidate.pass_when(is_open & !is_recent).with(event)
-    }));
-    let events = events.into_flow();
-    latest.set(events.map(|event| event.index));
-    events
+    let (chosen, (response, post)) = most_urgent(candidates, (response, post), queue_pairs, is_open);
+    chosen.map(|(cause, index)| Event { cause, index, response, post })
 }

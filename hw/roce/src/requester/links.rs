@@ -43,8 +43,8 @@ impl Links {
     /// The RAM's side of [`Update::append`].
     pub fn append(self, enable: Bool, qp: Update, post: PostSig, end_psn: UInt) {
         let (old, at) = (qp.old, |entry: UInt| self.entries.wrap(entry));
-        let beats = post.is_read.select(0, post.length.bits(6..13));
-        let entry = EntrySig { psn: old.next_psn, end_psn, is_read: post.is_read, beats };
+        let payload_bytes = post.is_read.select(0, post.length.bits(..13));
+        let entry = EntrySig { psn: old.next_psn, end_psn, is_read: post.is_read, payload_bytes };
         self.entries.write(enable, at(post.entry), entry);
         self.next_entry.write(enable & old.work.any, at(old.work.tail), post.entry);
         let follows_read = enable & post.is_read & old.reads.any;

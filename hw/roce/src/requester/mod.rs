@@ -1,7 +1,7 @@
-//! The RC requester: READ, WRITE and WRITE with immediate, with go-back-N recovery.
+//! The requester: READ, WRITE and SEND, with go-back-N recovery.
 //!
 //! ```text
-//!                  timers ⇄ ┌─────────┐ ─ sends ─────── fetch ─ packetizer ─ frames
+//!                  timers ⇄ ┌─────────┐ ─ sends ─────── fetch ─ packets
 //! work ─ store ─── posts ── │ tracker │ ─ retirements ─ release ─ retired
 //!              responses ── └─────────┘ ─ deliveries ── deliverer ─ READ data
 //! ```
@@ -11,8 +11,8 @@
 
 mod deliver;
 mod events;
+mod heads;
 mod links;
-mod packetize;
 mod queue_pair;
 mod replay;
 mod respond;
@@ -20,13 +20,17 @@ mod timers;
 mod tracker;
 
 use dpu_abi::engine::{ReadDataSig, RetiredSig, WorkSig};
-use dpu_abi::registers::{DeadlineSig, NetworkSig, QpCommandSig, QpStatusSig};
+use dpu_abi::registers::{DeadlineSig, QpCommandSig, QpPathSig, QpStatusSig};
 use dpu_abi::sizes::Sizes;
 use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
 
+use self::events::Sources;
 use crate::Tally;
+use crate::congestion::PaceSig;
+use crate::packetize::OutgoingSig;
 use crate::receive::ResponseSig;
+use crate::schedule::IN_FLIGHT;
 
 /// The number of a page of the replay store.
 type Page = U<15>;
@@ -86,55 +90,57 @@ struct Room {
     deliveries: bool,
 }
 
-/// The slack that such a queue needs: one for each stage from the choice of an event to the queue.
-const IN_FLIGHT: usize = 10;
+#[derive(Interface)]
+pub struct RequesterIn {
+    pub work: Packets<WorkSig>,
+    pub responses: Stream<ResponseSig>,
+    /// One packet for each response that is a READ's.
+    pub payloads: Packets<()>,
+    pub commands: Stream<QpCommandSig>,
+    /// The QPs that the responder has put in error, and those whose turn it is to send.
+    pub stops: Stream<UInt>,
+    pub turns: Stream<UInt>,
+}
 
 #[derive(Interface)]
 pub struct Requester {
-    /// Whole frames, with room for their ICRC.
-    pub frames: Packets<()>,
+    pub packets: Packets<OutgoingSig>,
     pub read_data: Packets<ReadDataSig>,
     pub retired: Stream<RetiredSig>,
+    pub paces: Flow<PaceSig>,
+    pub failures: Flow<UInt>,
+    pub opened: Flow<QpPathSig>,
     pub qp_status: Flow<QpStatusSig>,
     pub next_deadline: DeadlineSig,
     pub tallies: [Tally; 3],
 }
 
-/// Work leaves as a frame about 30 cycles after its last beat. Payloads move at one beat a cycle.
+/// Work leaves as a packet about 30 cycles after its last beat. Payloads move at one beat a cycle.
 #[module]
-pub fn requester(
-    sizes: &Sizes,
-    work: Packets<WorkSig>,
-    responses: Stream<ResponseSig>,
-    response_payloads: Packets<()>,
-    commands: Stream<QpCommandSig>,
-    network: NetworkSig,
-    now: UInt,
-) -> Requester {
+pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
+    let RequesterIn { work, responses, payloads, commands, stops, turns: send_turns } = asked;
     let (posts, posts_inlet) = Stream::feedback::<Post>();
     let (expiries, expiries_inlet) = Stream::feedback::<u16>();
-    let room = wire_like(Room::zeros());
-    let tracked = tracker::tracker(sizes, posts, responses, expiries, commands, room, now);
+    let (command, room) = (commands.payload, wire_like(Room::zeros()));
+    let commands = commands.with(command.path.number);
+    let sources = Sources { responses, commands, stops, send_turns, expiries, posts };
+    let tracked = tracker::tracker(sizes, sources, command, room, now);
 
     let (expired, next_deadline) = timers::timers(sizes, tracked.deadlines, now);
     expiries_inlet.connect(expired);
 
     let store = replay::replay_store(sizes, work, tracked.sends, tracked.retirements);
     posts_inlet.connect(store.posts);
-    let frames =
-        packetize::packetizer(sizes, store.requests, store.payloads, tracked.opened, network);
-    let (read_data, can_deliver) =
-        deliver::deliverer(sizes, store.reads, tracked.deliveries, response_payloads);
-    room.set(RoomSig {
-        sends: store.can_send,
-        retirements: store.can_retire,
-        deliveries: can_deliver,
-    });
+    let (read_data, can_deliver) = deliver::deliverer(sizes, store.reads, tracked.deliveries, payloads);
+    room.set(RoomSig { sends: store.can_send, retirements: store.can_retire, deliveries: can_deliver });
 
     Requester {
-        frames,
+        packets: store.packets.map_head(|(send, request)| heads::outgoing(send, request)).cut(),
         read_data,
         retired: store.retired,
+        paces: tracked.paces,
+        failures: tracked.failures,
+        opened: tracked.opened,
         qp_status: tracked.qp_status,
         next_deadline,
         tallies: tracked.tallies,

@@ -16,6 +16,7 @@ pub struct QueuePair {
     pub state: QpState,
     pub number: U<24>,
     pub peer_ip: u32,
+    pub is_datagram: bool,
     pub policy: QpPolicy,
     /// The oldest PSN that is not complete, the first never sent, and the next to give out.
     pub oldest_psn: Psn,
@@ -79,12 +80,7 @@ pub struct Entry {
     /// The PSN after its last.
     pub end_psn: Psn,
     pub is_read: bool,
-    pub beats: U<7>,
-}
-
-/// Whether `psn` is before `other`. PSNs wrap, and those of one QP lie close together.
-pub fn precedes(psn: UInt, other: UInt) -> Bool {
-    (psn - other).top_bit()
+    pub payload_bytes: U<13>,
 }
 
 /// A QP's state in one stage of the tracker, and what that stage makes of it.
@@ -106,6 +102,7 @@ impl Update {
             state: QpState::Ready.constant(),
             number: command.path.number,
             peer_ip: command.path.peer_ip,
+            is_datagram: command.path.is_datagram,
             policy: command.policy,
             oldest_psn: command.send_psn,
             unsent_psn: command.send_psn,

@@ -5,7 +5,8 @@ use dpu_abi::sizes::{PAGE_BYTES, Sizes, pages_for};
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
-use super::{IN_FLIGHT, Page, PostSig, RetirementSig, SendSig};
+use super::{Page, PostSig, RetirementSig, SendSig};
+use crate::schedule::IN_FLIGHT;
 
 /// The bits that number a beat within its page.
 const BEAT_BITS: usize = index_width(PAGE_BYTES / BEAT_BYTES);
@@ -21,6 +22,8 @@ pub struct Request {
     pub rkey: u32,
     pub length: u16,
     pub immediate: u32,
+    pub starts_send: bool,
+    pub ends_send: bool,
     pub wants_ack: bool,
 }
 
@@ -29,9 +32,8 @@ pub struct Store {
     pub posts: Stream<PostSig>,
     /// The entry and tag of each READ, as it is stored.
     pub reads: Flow<(UInt, TagSig)>,
-    /// One of each for every send.
-    pub requests: Stream<(SendSig, RequestSig)>,
-    pub payloads: Packets<()>,
+    /// One for every send.
+    pub packets: Packets<(SendSig, RequestSig)>,
     pub retired: Stream<RetiredSig>,
     pub can_send: Bool,
     pub can_retire: Bool,
@@ -83,7 +85,8 @@ pub fn replay_store(
     let is_unread = (completed - stamp).lt(u16::MAX - 255);
     let retired = release(ram, waiting.pass_when(is_unread).with(retirement).cut(), freed);
 
-    Store { posts, reads, requests, payloads, retired, can_send, can_retire }
+    let packets = payloads.with_heads(requests.queue(8));
+    Store { posts, reads, packets, retired, can_send, can_retire }
 }
 
 /// Every page once, so that the free list needs no filling after reset.
@@ -112,9 +115,9 @@ fn store(
     let (beat, in_page) = stored.payload;
     ram.data.write(stored.valid, ram.data.wrap(concat([in_page, page])), beat.data);
 
-    let WorkSig { qp, verb, address, rkey, length, immediate, wants_ack, tag } = beat.head;
+    let WorkSig { qp, verb, address, rkey, length, immediate, starts_send, ends_send, wants_ack, tag } = beat.head;
     let (is_whole, is_read) = (stored.valid & beat.last, verb.eq(Verb::Read));
-    let request = RequestSig { verb, address, rkey, length, immediate, wants_ack };
+    let request = RequestSig { verb, address, rkey, length, immediate, starts_send, ends_send, wants_ack };
     ram.requests.write(is_whole, ram.requests.wrap(entry), request);
     let owner = RetiredSig { qp, is_read, length, failed: false.constant(), tag };
     ram.owners.write(is_whole, ram.owners.wrap(entry), owner);

@@ -9,14 +9,16 @@ use dpu_abi::registers::{DeadlineSig, QpAction, QpCommandSig, QpPathSig, QpState
 use dpu_abi::sizes::{Mtu, Sizes};
 use hdl_gen::prelude::*;
 
-use super::events::{Cause, Event, Sources, Turns, scheduler};
+use super::events::{Cause, Event, Sources, requester_events};
 use super::links::{Links, Neighbours};
-use super::queue_pair::{EntrySig, QueuePair, QueuePairSig, Update, precedes};
+use super::queue_pair::{EntrySig, QueuePair, QueuePairSig, Update};
 use super::respond::{self, Judgement, Outcome};
 use super::timers::has_reached;
-use super::{DeliveryKind, DeliverySig, PostSig, RetirementSig, RoomSig, SendSig};
+use super::{DeliveryKind, DeliverySig, RetirementSig, RoomSig, SendSig};
 use crate::Tally;
-use crate::receive::{ResponseKind, ResponseSig};
+use crate::congestion::PaceSig;
+use crate::receive::ResponseKind;
+use crate::schedule::precedes;
 
 #[derive(Interface)]
 pub struct Tracked {
@@ -25,6 +27,9 @@ pub struct Tracked {
     pub deliveries: Flow<DeliverySig>,
     /// Each QP's timer, whenever it may have changed.
     pub deadlines: Flow<(UInt, DeadlineSig)>,
+    pub paces: Flow<PaceSig>,
+    /// The index of each QP that fails here.
+    pub failures: Flow<UInt>,
     pub opened: Flow<QpPathSig>,
     pub qp_status: Flow<QpStatusSig>,
     pub tallies: [Tally; 3],
@@ -36,10 +41,8 @@ pub struct Tracked {
 #[module]
 pub fn tracker(
     sizes: &Sizes,
-    posts: Stream<PostSig>,
-    responses: Stream<ResponseSig>,
-    expiries: Stream<UInt>,
-    commands: Stream<QpCommandSig>,
+    sources: Sources,
+    command: QpCommandSig,
     room: RoomSig,
     now: UInt,
 ) -> Tracked {
@@ -47,12 +50,8 @@ pub fn tracker(
     let table = Table::new(QueuePair::zeros(), queue_pairs);
     let links = Links::new(sizes.replay_pages as usize);
 
-    let command = commands.payload;
-    let sources =
-        Sources { responses, commands: commands.with(command.path.number), expiries, posts };
-    let turn = Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0));
-    let turns = wire_like(Turns { send: turn, retire: turn });
-    let events = scheduler(queue_pairs, sources, turns, room, table.ready());
+    let wants_retire = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
+    let events = requester_events(queue_pairs, sources, wants_retire, room, table.ready());
 
     let (mut pipe, event) = Pipeline::from_flow(events);
     let held = pipe.hold(event);
@@ -63,7 +62,9 @@ pub fn tracker(
     let event = pipe.get(held);
     let near = links.follow(pipe.fire(), qp);
     let distances = respond::measure(qp, event.response);
-    let (qp, distances, psns) = pipe.step((qp, distances, psns_of(event.post, qp.policy.mtu)));
+    // A READ takes a PSN for each packet of its response.
+    let psns = event.post.is_read.select(Mtu::packets_of(qp.policy.mtu, event.post.length), 1);
+    let (qp, distances, psns) = pipe.step((qp, distances, psns));
 
     let event = pipe.get(held);
     let facts = assess(qp, near, event.cause, psns, room.retirements, now);
@@ -79,29 +80,25 @@ pub fn tracker(
     let (new, asks_to_send, asks_to_retire) = step.queue_for_turns(outcome);
     table.write(pipe.valid(), step.event.index, new);
     let turn = pipe.flow(step.event.index);
-    turns.set(Turns {
-        send: turn.filter(asks_to_send).stage(),
-        retire: turn.filter(asks_to_retire).stage(),
-    });
+    wants_retire.set(turn.filter(asks_to_retire).stage());
 
+    let sends = Flow::new(happens(Cause::Send) & step.sends(), step.send());
+    let pace = PaceSig::after(step.event.index, sends.valid, near.cursor.payload_bytes, asks_to_send);
+    let tallies = step.tallies(outcome).map(|tally| tally.filter(pipe.valid()));
     let has_data = happens(Cause::Response) & step.event.response.kind.eq(ResponseKind::ReadData);
     let status =
         QpStatusSig { oldest_psn: qp.oldest_psn, state: qp.state, holds_work: qp.work.any };
     Tracked {
-        sends: Flow::new(happens(Cause::Send) & step.sends(), step.send()).stage(),
+        sends: sends.stage(),
+        paces: pipe.flow(pace).filter(sends.valid | asks_to_send).stage(),
+        failures: turn.filter(step.fails()).stage(),
         retirements,
         deliveries: pipe.flow(step.delivery()).filter(has_data | facts.fails_read).stage(),
         deadlines: pipe.flow((step.event.index, new.timer)).stage(),
         opened: Flow::new((happens(Cause::Command) & step.opens()).delayed(), command.path),
         qp_status: Flow::new(happens(Cause::Command), status),
-        tallies: step.tallies(outcome).map(|tally| tally.filter(pipe.valid())),
+        tallies,
     }
-}
-
-/// The PSNs that work takes: one for each packet of a READ's response, and one for a WRITE.
-fn psns_of(post: PostSig, mtu: Enum<Mtu>) -> UInt {
-    let packets = |size: &Mtu| (mtu.eq(*size), post.length.div_ceil(size.bytes()).widen(9));
-    (post.is_read & post.length.any()).select(one_hot_select(Mtu::ALL.iter().map(packets)), 1)
 }
 
 /// What the last stage needs to know, and has no time to work out.
@@ -192,12 +189,19 @@ impl Step {
                 when(self.opens(), || qp.open(command));
                 when(closes, || qp.stop(QpState::Closed));
             }
+            Cause::Stop => {
+                when(qp.old.state.eq(QpState::Ready), || qp.stop(QpState::RefusedPeer));
+            }
             Cause::Expiry => {
                 when(facts.is_expired, || qp.time_out());
             }
             Cause::Send => {
                 when(facts.may_send, || qp.advance_cursor(near.after_cursor));
-                when(self.sends() & !qp.old.timer.armed, || qp.arm_timer(facts.deadline));
+                when(self.sends() & qp.old.is_datagram, || {
+                    // Nobody acknowledges a datagram: it is complete once it is sent.
+                    qp.new.oldest_psn.set(near.cursor.end_psn);
+                })
+                .else_when(self.sends() & !qp.old.timer.armed, || qp.arm_timer(facts.deadline));
                 qp.new.unsent_psn.set_when(self.sends() & !facts.is_repeat, near.cursor.end_psn);
             }
             Cause::Post => qp.append(event.post, facts.end_psn),
@@ -224,7 +228,7 @@ impl Step {
         let (Update { old, new }, cause) = (self.qp, self.event.cause);
         let wants_send =
             old.state.eq(QpState::Ready) & new.work.any_to_send & !new.recovery.is_waiting;
-        let completes_work = cause.eq(Cause::Response) & outcome.completes_work;
+        let completes_work = (cause.eq(Cause::Response) & outcome.completes_work) | (cause.eq(Cause::Send) & old.is_datagram);
         let may_retire = self.facts.head_is_done | completes_work | new.state.ne(QpState::Ready);
         let wants_retire = new.work.any & may_retire;
         let awaits_send = old.awaits_send & cause.ne(Cause::Send);
@@ -247,7 +251,7 @@ impl Step {
             psn: resumes_read.select(reads.current.psn, self.near.cursor.psn),
             skip: resumes_read.select(reads.received, 0),
             is_repeat: self.facts.is_repeat,
-            beats: self.near.cursor.beats,
+            beats: self.near.cursor.payload_bytes.bits(6..),
         }
     }
 
@@ -263,9 +267,15 @@ impl Step {
         }
     }
 
+    /// Whether the QP fails here, as opposed to being told to stop.
+    fn fails(self) -> Bool {
+        let stops = self.qp.old.state.eq(QpState::Ready) & self.qp.new.state.ne(QpState::Ready);
+        stops & self.event.cause.is_any(&[Cause::Response, Cause::Expiry])
+    }
+
     /// A response's fate, any step of recovery, and the QP's failure.
     fn tallies(self, outcome: Outcome) -> [Tally; 3] {
-        let (Update { old, new }, is) = (self.qp, |cause: Cause| self.event.cause.eq(cause));
+        let (old, is) = (self.qp.old, |cause: Cause| self.event.cause.eq(cause));
         let incidents = [
             (is(Cause::Send) & self.sends() & self.facts.is_repeat, Counter::Retransmits),
             (
@@ -277,12 +287,10 @@ impl Step {
         ];
         let incident =
             one_hot_select(incidents.map(|(found, counter)| (found, counter.constant())));
-        let fails =
-            old.state.eq(QpState::Ready) & new.state.ne(QpState::Ready) & !is(Cause::Command);
         [
             Flow::new(is(Cause::Response), outcome.fate),
             Flow::new(any(incidents.map(|(found, _)| found)), incident),
-            Flow::new(fails, Counter::QpFailures.constant()),
+            Flow::new(self.fails(), Counter::QpFailures.constant()),
         ]
     }
 }

@@ -119,6 +119,8 @@ fn connections_are_revoked_in_mid_transfer_and_reused() {
         scene.world.disconnect(client).unwrap();
         assert_eq!(std::iter::from_fn(|| scene.world.async_ack_req(client)).count(), 3);
         scene.complete(neighbour);
+        let mut is_free = || scene.world.with_agent(|agent| agent.reclaim()).unwrap() == 0;
+        assert!((0..100).any(|_| is_free()), "the connection never drains");
     }
     assert_eq!(indices.len(), 1);
     let counters = scene.world.finish().unwrap().counters;

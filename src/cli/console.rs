@@ -46,7 +46,7 @@ impl Progress {
     pub fn set(&mut self, done: u64) {
         if let Some(bar) = &self.bar {
             bar.set_position(done);
-        } else if self.last_line.elapsed() >= LINE_INTERVAL {
+        } else if self.last_line.elapsed() >= LINE_INTERVAL || Some(done) == self.total {
             self.last_line = Instant::now();
             self.line(done);
         }

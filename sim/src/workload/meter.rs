@@ -46,12 +46,16 @@ impl<P: FnMut(u64)> Meter<P> {
             let before = self.sample(world);
             let ack = world.next_ack(self.patience(before.time))?;
             let after = self.sample(world);
-            (self.progress)(after.bytes);
+            let has_written = after.bytes > before.bytes;
+            if has_written {
+                (self.progress)(after.bytes);
+            }
             // Bytes are counted a frame at a time. A sample taken between two frames would move
             // part of one into the next interval, which then seems to beat the line rate.
-            let is_at_frame = before.time >= self.due && after.bytes > before.bytes;
-            if is_at_frame || after.time >= self.due + FRAME_TIME {
+            if has_written && before.time >= self.due {
                 self.keep(after);
+            } else if after.time >= self.due + FRAME_TIME {
+                self.keep(Sample { time: self.due, ..after });
             }
             if ack.is_some() {
                 return Ok(ack);

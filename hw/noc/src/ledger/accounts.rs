@@ -60,6 +60,7 @@ pub fn accounts(
     let writes = is(Kind::Piece) & is_live;
     let configures = is(Kind::Command) & item.is_allowed & !account.held.any();
     let kind = item.entry.kind;
+    // In the order of `Kind`.
     let changed = kind.pack().choose(&[claim.account, piece.account, retirement, configured]);
     let changes_account = claims | writes | is(Kind::Retirement) | configures;
     accounts.write(changes_account, item.entry.connection, changed);

@@ -19,7 +19,7 @@ fn the_rtl_passes_lint() -> Result {
 fn claims_of_all_ports_in_one_cycle_keep_their_own_fields() -> Result {
     let mut rig = Rig::new(1, 0.0)?;
     let mut asked = Vec::new();
-    for (port, mtu) in [Mtu::B256, Mtu::B1024, Mtu::B4096].into_iter().enumerate() {
+    for (port, mtu) in [Mtu::B256, Mtu::B512, Mtu::B1024, Mtu::B4096].into_iter().enumerate() {
         let request = rig.admit(port, 10 + port as u16, 1 + port as u16, mtu)?;
         asked.push((request, read(request.handle, 400 + port as u32, 3000 + port as u16)));
     }

@@ -66,7 +66,7 @@ struct Job {
     output: Vec<u8>,
 }
 
-/// Three copying accelerators, and an engine that answers after a while.
+/// Copying accelerators, and an engine that answers after a while.
 struct World {
     rig: Rig,
     random: ChaCha8Rng,

@@ -1,4 +1,4 @@
-//! One NoC of three ports, which every test shares.
+//! One NoC of four ports, which every test shares.
 
 use dpu_abi::counters::Counter;
 use dpu_abi::engine::{ReadData, Retired, Verb, Work};
@@ -13,7 +13,8 @@ use hdl_testbench::{AxiLite, Bench, Io, Options, Output, Packet, Result, Sink, S
 
 pub const SIZES: Sizes =
     Sizes { queue_pairs: 8, slots: 64, replay_pages: 256, inbox_pages: 128, ..Sizes::DEFAULT };
-pub const PORTS: usize = 3;
+/// With the NoC's own port, more than one arbiter takes.
+pub const PORTS: usize = 4;
 pub const MAX_READS: u8 = 4;
 pub const BUFFER_BYTES: u32 = 100_000;
 /// The cycles that any one answer is given.

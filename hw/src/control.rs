@@ -71,7 +71,7 @@ fn describe(map: &RegMap, identity: &Identity<'_>) {
     map.ro(registers::ACCELERATORS, identity.names.len());
     map.ro(registers::SIZES, *identity.sizes);
     for (index, name) in (0..).zip(&identity.names) {
-        let padded: [u8; 32] = std::array::from_fn(|at| name.bytes().nth(at).unwrap_or(0));
+        let padded: [u8; 32] = std::array::from_fn(|at| *name.as_bytes().get(at).unwrap_or(&0));
         map.ro(registers::accelerator_name(index), padded);
     }
 }

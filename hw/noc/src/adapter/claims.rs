@@ -43,7 +43,7 @@ pub fn adapter_claims(
     let ring = unfinished.queue(sizes.slots as usize);
     // Room comes free at a steady beat, and goes to whoever asks next. If the ring turned at a
     // steady beat too, that could be the same job every time.
-    let retries = ring.pass_when(coin_toss());
+    let retries = ring.skid().pass_when(coin_toss());
     let turns = round_robin([jobs, retries]);
     let sized = turns.map(|job| (job, job.remaining.le(CHUNK_BYTES))).stage();
     let (asking, remembered) = sized.fork();

@@ -58,12 +58,15 @@ fn the_link_delay_is_paid_four_times() {
 }
 
 #[test]
-fn the_plot_is_well_formed_and_labelled() {
+fn the_plot_is_well_formed_labelled_and_under_the_line_rate() {
     let folder = Folder::new();
-    folder.dpu("bench aes --size 64KiB --requests 8 --plot plot.svg").succeeds();
+    let words = "bench aes --size 64KiB --requests 32 --clients 2 --plot plot.svg";
+    folder.dpu(&format!("{words} {ALL_FAULTS}")).succeeds();
     let script = "import xml.etree.ElementTree as tree
 print(tree.parse('plot.svg').find('{*}polyline').get('points'))";
     let points = folder.command("/usr/bin/python3", "-c").arg(script).text();
     assert!(points.split_whitespace().count() > 20, "{points}");
-    assert!(folder.text("plot.svg").contains("Simulated goodput"));
+    let svg = folder.text("plot.svg");
+    assert!(svg.contains("Simulated goodput"));
+    assert!(svg.contains("M64 48.0H768"), "the line of 100 Gb/s is not at the top");
 }

@@ -50,12 +50,10 @@ impl<P: FnMut(u64)> Meter<P> {
             if has_written {
                 (self.progress)(after.bytes);
             }
-            // Bytes are counted a frame at a time. A sample taken between two frames would move
-            // part of one into the next interval, which then seems to beat the line rate.
-            if has_written && before.time >= self.due {
-                self.keep(after);
-            } else if after.time >= self.due + FRAME_TIME {
-                self.keep(Sample { time: self.due, ..after });
+            // A frame's bytes are counted at its first bit. Only then, or in a pause, is it known
+            // what has left; a sample at another time could seem to beat the line rate.
+            if (has_written && before.time >= self.due) || after.time >= self.due + FRAME_TIME {
+                self.keep(Sample { time: after.time, bytes: before.bytes });
             }
             if ack.is_some() {
                 return Ok(ack);

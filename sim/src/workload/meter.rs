@@ -46,12 +46,14 @@ impl<P: FnMut(u64)> Meter<P> {
             let before = self.sample(world);
             let ack = world.next_ack(self.patience(before.time))?;
             let after = self.sample(world);
-            (self.progress)(after.bytes);
-            // Bytes are counted a frame at a time. A sample taken between two frames would move
-            // part of one into the next interval, which then seems to beat the line rate.
-            let is_at_frame = before.time >= self.due && after.bytes > before.bytes;
-            if is_at_frame || after.time >= self.due + FRAME_TIME {
-                self.keep(after);
+            let has_written = after.bytes > before.bytes;
+            if has_written {
+                (self.progress)(after.bytes);
+            }
+            // A frame's bytes are counted at its first bit. Only then, or in a pause, is it known
+            // what has left; a sample at another time could seem to beat the line rate.
+            if (has_written && before.time >= self.due) || after.time >= self.due + FRAME_TIME {
+                self.keep(Sample { time: after.time, bytes: before.bytes });
             }
             if ack.is_some() {
                 return Ok(ack);

@@ -26,7 +26,7 @@ const MIB: u64 = 1 << 20;
 /// ```
 /// let config = dpu_hw::Config::from_toml(r#"
 ///     version = 1
-///     builtin = ["aes"]
+///     builtin = ["aes", "echo"]
 ///
 ///     [sizes]
 ///     queue_pairs = 1024        # one for each connection: 16 to 65536
@@ -34,6 +34,8 @@ const MIB: u64 = 1 << 20;
 ///     replay_bytes = "512 KiB"  # output that awaits its acknowledgement: 64 KiB to 8 MiB
 ///     inbox_bytes = "256 KiB"   # input that awaits each accelerator: 64 KiB to 8 MiB
 ///     receive_bytes = "32 KiB"  # frames that await their ICRC: 16 KiB to 1 MiB
+///     sram_bytes = "1 MiB"      # memory that peers and accelerators share: 64 KiB to 16 MiB
+///     regions = 16              # parts of that memory that peers can reach: 2 to 64
 /// "#)?;
 /// assert_eq!(config, dpu_hw::Config::default());
 /// # Ok::<(), dpu_hw::ConfigError>(())
@@ -148,7 +150,7 @@ struct SizeKey {
     field: fn(&mut Sizes) -> &mut u32,
 }
 
-const SIZE_KEYS: [SizeKey; 5] = [
+const SIZE_KEYS: [SizeKey; 7] = [
     SizeKey::count("queue_pairs", |sizes| &mut sizes.queue_pairs),
     SizeKey::count("slots", |sizes| &mut sizes.slots),
     SizeKey::pages("replay_bytes", |sizes| &mut sizes.replay_pages),
@@ -160,6 +162,14 @@ const SIZE_KEYS: [SizeKey; 5] = [
         unit_bytes: Some(BEAT_BYTES),
         field: |sizes| &mut sizes.receive_beats,
     },
+    SizeKey {
+        name: "sram_bytes",
+        least: 64 * KIB,
+        most: 16 * MIB,
+        unit_bytes: Some(1),
+        field: |sizes| &mut sizes.sram_bytes,
+    },
+    SizeKey { least: 2, most: 64, ..SizeKey::count("regions", |sizes| &mut sizes.regions) },
 ];
 
 impl SizeKey {

@@ -1,5 +1,6 @@
 //! The register map, as a manual and as a C header.
 
+use dpu_abi::congestion;
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES, MAGIC, MAP_VERSION};
 use hdl_gen::prelude::*;
@@ -26,12 +27,11 @@ pub struct Section {
 }
 
 impl Section {
-    /// The sections of a node itself.
-    pub fn of_node(accelerators: usize) -> Vec<Self> {
-        let names = (0..accelerators as u32).map(|index| {
-            let doc = format!("The name of accelerator {index}, padded with zeros.");
-            registers::accelerator_name(index).describe(&format!("ACCELERATOR_NAME_{index}"), &doc)
-        });
+    /// The sections of a node itself, whose accelerators each want so many bytes of SRAM.
+    pub fn of_node(wanted: &[u32]) -> Vec<Self> {
+        let mut own = registers::descriptions();
+        own.extend((0..).zip(wanted).flat_map(|(index, &bytes)| about_accelerator(index, bytes)));
+        own.sort_by_key(|register| register.offset);
         let counters = Counter::ALL.iter().map(|counter| {
             counter.register().describe(&counter.snake_name().to_uppercase(), counter.doc())
         });
@@ -42,7 +42,8 @@ impl Section {
             registers,
         };
         vec![
-            section("Node", "DPU", registers::descriptions().into_iter().chain(names).collect()),
+            section("Node", "DPU", own),
+            section("Congestion control", "DPU", congestion::descriptions()),
             section("Counters", "DPU_COUNTER", counters.collect()),
         ]
     }
@@ -60,6 +61,26 @@ impl Section {
     fn base(&self) -> u32 {
         self.accelerator.map_or(0, registers::accelerator_window)
     }
+}
+
+/// The node's own registers for accelerator `index`.
+fn about_accelerator(index: u32, sram_bytes: u32) -> Vec<Description> {
+    let name = registers::accelerator_name(index).describe(
+        &format!("ACCELERATOR_NAME_{index}"),
+        &format!("The name of accelerator {index}, padded with zeros."),
+    );
+    let wanted = registers::sram_wanted(index).describe(
+        &format!("SRAM_WANTED_{index}"),
+        &format!("How many bytes of the shared SRAM accelerator {index} wants."),
+    );
+    let window = registers::sram_window(index).describe(
+        &format!("SRAM_WINDOW_{index}"),
+        &format!(
+            "The bytes of the shared SRAM that accelerator {index} reaches: none, unless they all \
+             lie inside it. Set it while it is not in use."
+        ),
+    );
+    [name, wanted].into_iter().chain((sram_bytes > 0).then_some(window)).collect()
 }
 
 /// The offset after the last word of `register`.

@@ -13,7 +13,8 @@ use crate::{Accelerator, Config, builtin, top};
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
 /// The top module, and its own blocks.
-const RESERVED_NAMES: [&str; 7] = ["node", "port", "control", "rmt", "roce", "gate", "noc"];
+const RESERVED_NAMES: [&str; 8] =
+    ["node", "port", "control", "rmt", "roce", "gate", "noc", "shared_sram"];
 
 /// Why a node could not be built.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -22,7 +23,7 @@ pub enum BuildError {
     /// There are no accelerators, or too many.
     #[error("a node has 1 to {MAX_ACCELERATORS} accelerators, but this one has {0}")]
     AcceleratorCount(usize),
-    /// An accelerator's name or registers cannot be used.
+    /// An accelerator's name or registers cannot be used, or its window of SRAM does not fit.
     #[error("the accelerator {name:?} cannot join the node: {reason}")]
     #[non_exhaustive]
     Accelerator {
@@ -70,19 +71,22 @@ impl NodeBuilder {
         if !(1..=MAX_ACCELERATORS).contains(&accelerators.len()) {
             return Err(BuildError::AcceleratorCount(accelerators.len()));
         }
-        let (mut names, mut sections) = (Vec::new(), Section::of_node(accelerators.len()));
+        let wanted: Vec<_> = accelerators.iter().map(|it| it.sram_bytes(&sizes)).collect();
+        let (mut names, mut sections) = (Vec::new(), Section::of_node(&wanted));
         for (index, accelerator) in accelerators.iter().enumerate() {
             let name = accelerator.name().to_owned();
             let section = Section::of_accelerator(index, &name, accelerator.registers());
-            if let Some(reason) = name_fault(&name, &names).or_else(|| section_fault(&section)) {
+            let fault = name_fault(&name, &names).or_else(|| section_fault(&section));
+            if let Some(reason) = fault.or_else(|| sram_fault(&wanted[..=index], &sizes)) {
                 return Err(BuildError::Accelerator { name, reason });
             }
             names.push(name);
             sections.push(section);
         }
         let hash = hash(&sizes, &names);
-        let design =
-            Design::with_prefix("dpu_", "node", || top::node(&sizes, &accelerators, hash))?;
+        let design = Design::with_prefix("dpu_", "node", || {
+            top::node(&sizes, &accelerators, &wanted, hash)
+        })?;
         Ok(Node { design, sizes, names, hash, sections })
     }
 }
@@ -112,6 +116,14 @@ fn section_fault(section: &Section) -> Option<String> {
         } else {
             None
         }
+    })
+}
+
+fn sram_fault(wanted_so_far: &[u32], sizes: &Sizes) -> Option<String> {
+    let (total, size) =
+        (wanted_so_far.iter().copied().map(u64::from).sum::<u64>(), sizes.sram_bytes);
+    (total > size.into()).then(|| {
+        format!("with it, the accelerators want {total} bytes of SRAM, but `sram_bytes` is {size}")
     })
 }
 

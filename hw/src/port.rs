@@ -1,4 +1,4 @@
-//! The 100G port: AXI-Stream outside, packets inside.
+//! The 100G port and the host's: AXI-Stream outside, packets inside.
 
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
 use hdl_gen::prelude::*;
@@ -26,27 +26,46 @@ pub fn axis_output(name: &str, stream: Stream<TransferSig>) {
 }
 
 /// Converts frames both ways, and keeps every path from the outside short: no output depends on an
-/// input within a cycle. Latency 2 inward and 1 outward, full rate.
+/// input within a cycle. Latency 1 each way, full rate.
 ///
 /// `tkeep` counts only on a last beat, up to its first zero. Bytes beyond it leave as zero.
 #[module]
 pub fn port(from_wire: Stream<TransferSig>, tx: Packets<()>) -> (Packets<()>, Stream<TransferSig>) {
-    let arrived = from_wire.cut();
-    let rx = arrived.map(to_beat).stage();
+    // Counting bytes is split around the register, which saves it a cycle of its own.
+    let arrived = from_wire.map(|it| (it.tdata, Run::of_quarters(it.tkeep), it.tlast)).cut();
+    let rx = arrived.map(|(data, quarters, last)| {
+        let kept = Run::join(quarters);
+        let bytes = (!last | kept.is_unbroken).select(BEAT_BYTES, kept.length.widen(7));
+        BeatSig { head: (), data, bytes, last }
+    });
     let to_wire = tx.skid().map(to_transfer).stage();
     (rx, to_wire)
 }
 
-#[named]
-fn to_beat(transfer: TransferSig) -> BeatSig<()> {
-    let TransferSig { tdata, tkeep, tlast } = transfer;
-    let first_gap = !tkeep & (tkeep + 1);
-    let gap_index = concat((0..index_width(BEAT_BYTES)).map(|bit| {
-        let indices_with_bit: u64 = (0..64).map(|index: u64| (index >> bit & 1) << index).sum();
-        (first_gap & indices_with_bit).any().pack()
-    }));
-    let bytes = (!tlast | tkeep.all()).select(BEAT_BYTES, gap_index.widen(7));
-    BeatSig { head: (), data: tdata, bytes, last: tlast }
+/// The run of ones that starts some bits, which are a power of four in number.
+#[derive(Clone, Copy, Signal)]
+struct Run {
+    is_unbroken: Bool,
+    /// Meaningless if it is unbroken.
+    length: UInt,
+}
+
+impl Run {
+    fn of_quarters(bits: UInt) -> [Self; 4] {
+        let quarters = bits.chunks(bits.width() / 4);
+        std::array::from_fn(|index| match quarters[index] {
+            bit if bit.width() == 1 => Self { is_unbroken: bit.any(), length: uint(0, 0) },
+            bits => Self::join(Self::of_quarters(bits)),
+        })
+    }
+
+    fn join(quarters: [Self; 4]) -> Self {
+        let ending_in = |index: usize| concat([quarters[index].length, uint(2, index as u128)]);
+        let length = (0..3).rev().fold(ending_in(3), |later, index| {
+            quarters[index].is_unbroken.select(later, ending_in(index))
+        });
+        Self { is_unbroken: all(quarters.map(|quarter| quarter.is_unbroken)), length }
+    }
 }
 
 fn to_transfer(beat: BeatSig<()>) -> TransferSig {

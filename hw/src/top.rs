@@ -1,35 +1,34 @@
 //! The top module.
 //!
 //! ```text
-//!                     ┌─ datagrams ─► gate ─ requests ─┐
-//! s_axis_rx ─►        │                ⇅               ▼
-//!              port ⇄ roce ◄──────────► noc ◄───► accelerators
-//! m_axis_tx ◄─
+//! s_axis_rx ───►               ┌─ datagrams ─► gate ─ requests ─┐
+//! m_axis_tx ◄─── port ⇄┐       │                ⇅               ▼
+//!                      ├─⇄ roce ◄────────────► noc ◄───► accelerators
+//! s_axis_host ─► port ⇄┘       └─⇄ shared SRAM ⇄┘
+//! m_axis_host ◄─
 //! s_axil ⇄ control ⇄ every block's registers
 //! ```
 
-use dpu_abi::engine::Work;
-use dpu_abi::hverb::{HverbIn, HverbOut};
+use dpu_abi::engine::{Receive, Work};
 use dpu_abi::sizes::Sizes;
-use dpu_noc::{NocPort, noc, posts_feedback};
-use dpu_roce::roce;
+use dpu_noc::sram::{shared_sram, sram_feedback};
+use dpu_noc::{NocIn, noc, posts_feedback};
+use dpu_roce::{RoceIn, roce};
 use hdl_gen::axi_lite::Master;
-use hdl_gen::internal::instantiate;
-use hdl_gen::packet::Beat;
+use hdl_gen::packet::{Beat, BeatSig, Packets};
 use hdl_gen::prelude::*;
-use hdl_gen::regmap::CsrBusSig;
 
 use crate::Accelerator;
+use crate::accelerator::instance;
 use crate::control::{Identity, control};
 use crate::gate::gate;
 use crate::port::{axis_input, axis_output, port};
 
-/// Describes the body of `dpu_node`.
+/// Describes the body of `dpu_node`. `wanted` is the bytes of SRAM that each accelerator asks for.
 #[named]
-pub fn node(sizes: &Sizes, accelerators: &[Box<dyn Accelerator>], hash: u64) {
-    let (tx, tx_inlet) = Stream::feedback::<Beat<()>>();
-    let (rx, to_wire) = port(axis_input("s_axis_rx"), tx);
-    axis_output("m_axis_tx", to_wire);
+pub fn node(sizes: &Sizes, accelerators: &[Box<dyn Accelerator>], wanted: &[u32], hash: u64) {
+    let (rx, tx) = frame_port("s_axis_rx", "m_axis_tx");
+    let (from_host, to_host) = frame_port("s_axis_host", "m_axis_host");
 
     let identity =
         Identity { sizes, names: accelerators.iter().map(|it| it.name()).collect(), hash };
@@ -40,26 +39,46 @@ pub fn node(sizes: &Sizes, accelerators: &[Box<dyn Accelerator>], hash: u64) {
     let control = control(&identity, axi, blocks_ready, block_data.to_vec(), window_data.clone());
     output("s_axil", control.axi);
 
+    // The engine is the SRAM's first user, and each accelerator with a window is another.
+    let users = 1 + wanted.iter().filter(|&&bytes| bytes > 0).count();
+    let (sram_requests, sram_inlets): (Vec<_>, Vec<_>) =
+        (0..users).map(|_| sram_feedback()).unzip();
+    let (mut sram, sram_ready) = shared_sram(sizes, sram_requests);
+
     let (work, work_inlet) = Stream::feedback::<Beat<Work>>();
-    let roce = roce(sizes, rx, work, control.now, control.csr);
-    tx_inlet.connect(roce.tx);
+    let (receives, receives_inlet) = Stream::feedback::<Receive>();
+    let heard = RoceIn { rx, from_host, work, receives, sram: sram.remove(0), now: control.now };
+    let roce = roce(sizes, heard, control.csr);
+    tx.connect(roce.tx);
+    to_host.connect(roce.to_host);
 
     let released = Flow::feedback::<u16>();
     let gate = gate(sizes, accelerators.len(), roce.datagrams, released, control.csr);
 
     let (posts, connectors): (Vec<_>, Vec<_>) =
         accelerators.iter().map(|_| posts_feedback()).unzip();
-    let noc =
-        noc(sizes, gate.admitted, gate.refused, posts, roce.read_data, roce.retired, control.csr);
+    let heard = NocIn {
+        admitted: gate.admitted,
+        refused: gate.refused,
+        requests: gate.requests,
+        posts,
+        read_data: roce.read_data,
+        retired: roce.retired,
+        received: roce.received,
+        sram,
+    };
+    let noc = noc(sizes, wanted, heard, control.csr);
     work_inlet.connect(noc.work);
+    receives_inlet.connect(noc.receives);
     released.set(noc.released);
+    for (connect, requests) in sram_inlets.into_iter().zip([roce.sram].into_iter().chain(noc.sram))
+    {
+        connect(requests);
+    }
     block_data.set([roce.csr_data, gate.read_data, noc.read_data]);
-    blocks_ready.set(gate.ready & noc.ready);
+    blocks_ready.set(sram_ready & gate.ready & noc.ready);
 
-    let ports = gate.requests.into_iter().zip(noc.ports).zip(connectors);
-    for (index, ((requests, port), connect)) in ports.enumerate() {
-        let NocPort { verdicts, segments, written } = port;
-        let hverb = HverbIn { requests, verdicts, segments, written };
+    for (index, (hverb, connect)) in noc.ports.into_iter().zip(connectors).enumerate() {
         let (verbs, read_data) =
             instance(&*accelerators[index], sizes, hverb, control.windows[index]);
         connect(verbs);
@@ -67,14 +86,10 @@ pub fn node(sizes: &Sizes, accelerators: &[Box<dyn Accelerator>], hash: u64) {
     }
 }
 
-/// What `#[module]` makes of a function, for a module whose name is known only now.
-fn instance(
-    accelerator: &dyn Accelerator,
-    sizes: &Sizes,
-    hverb: HverbIn,
-    csr: CsrBusSig,
-) -> (HverbOut, UInt) {
-    instantiate(accelerator.name(), &["hverb", "read_data"], |module| {
-        accelerator.build(sizes, module.argument("hverb", hverb), module.argument("csr", csr))
-    })
+/// Declares a pair of AXI-Streams. Gives the frames that arrive, and the way out.
+fn frame_port(inward: &str, outward: &str) -> (Packets<()>, Inlet<BeatSig<()>>) {
+    let (leaving, way_out) = Stream::feedback::<Beat<()>>();
+    let (arriving, transfers) = port(axis_input(inward), leaving);
+    axis_output(outward, transfers);
+    (arriving, way_out)
 }

@@ -6,7 +6,8 @@ use dpu_abi::sizes::Sizes;
 use dpu_hw::Config;
 
 const SMALL: &str = "version = 1\n[sizes]\nqueue_pairs = 64\nslots = 0x100\n\
-                     replay_bytes = \"1 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n";
+                     replay_bytes = \"1 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n\
+                     sram_bytes = \"128 KiB\"\nregions = 4\n";
 
 #[test]
 fn sizes_are_converted_to_the_hardware_s_units() {
@@ -16,6 +17,8 @@ fn sizes_are_converted_to_the_hardware_s_units() {
         replay_pages: 4096,
         inbox_pages: 256,
         receive_beats: 256,
+        sram_bytes: 131_072,
+        regions: 4,
     };
     assert_eq!(Config::from_toml(SMALL).unwrap().sizes(), &expected);
     assert_eq!(Config::from_toml("").unwrap(), Config::default());
@@ -23,7 +26,7 @@ fn sizes_are_converted_to_the_hardware_s_units() {
 
 #[test]
 fn a_bom_crlf_and_other_letter_case_change_nothing() {
-    let text = format!("builtin = [\"aes\"]\n{SMALL}");
+    let text = format!("builtin = [\"aes\", \"echo\"]\n{SMALL}");
     let shouted = text.to_uppercase().replace("0X", "0x");
     for variant in [format!("\u{feff}{text}"), text.replace('\n', "\r\n"), shouted] {
         assert_eq!(Config::from_toml(&variant), Config::from_toml(SMALL), "{variant}");
@@ -34,7 +37,7 @@ fn a_bom_crlf_and_other_letter_case_change_nothing() {
 fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
     let slots = "line 2: `slots` must be a power of two from 16 to 65536, not";
     let inbox = "line 2: `inbox_bytes` must be a power of two from \"64 KiB\" to \"8 MiB\", not";
-    let builtin = "`builtin` must be a list of names from [\"aes\"], not";
+    let builtin = "`builtin` must be a list of names from [\"aes\", \"echo\"], not";
     let mut cases = Vec::new();
     for value in
         ["1000", "8", "131072", "-16", "16.0", "\"16\"", "true", "[16]", "18446744073709551616"]
@@ -51,6 +54,11 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
             "[sizes]\nqps = 1",
             "line 2: unknown key `qps`: the keys here are `queue_pairs`, `slots`,",
         ),
+        (
+            "[sizes]\nregions = 128",
+            "line 2: `regions` must be a power of two from 2 to 64, not 128",
+        ),
+        ("[sizes]\nsram_bytes = 1", "line 2: `sram_bytes` must be a power of two from \"64 KiB\""),
         ("slots = 16", "line 1: `slots` belongs under `[sizes]`"),
         ("[sizes]\nbuiltin = []", "line 2: `builtin` belongs above `[sizes]`"),
         ("sizes = 4", "line 1: `sizes` must be a table"),

@@ -12,13 +12,13 @@ use hdl_gen::regmap::{CsrBusSig, Description, RegMap, Rw};
 use tempfile::TempDir;
 
 /// An outside core that returns its input, and has one register.
-struct Echo(String, Rw<u32>);
+struct Mirror(String, Rw<u32>);
 
-fn echo(name: &str) -> Echo {
-    Echo(name.to_owned(), Rw::at(0x10, 7))
+fn mirror(name: &str) -> Mirror {
+    Mirror(name.to_owned(), Rw::at(0x10, 7))
 }
 
-impl Accelerator for Echo {
+impl Accelerator for Mirror {
     fn name(&self) -> &str {
         &self.0
     }
@@ -41,10 +41,13 @@ fn builtin(config: &str) -> NodeBuilder {
     NodeBuilder::with_builtin(Config::from_toml(config).unwrap())
 }
 
-fn sized(count: u32, pages: &str, receive: &str) -> NodeBuilder {
-    let counts = format!("queue_pairs = {count}\nslots = {count}");
+fn sized(count: u32, pages: &str, receive: &str, sram: &str) -> NodeBuilder {
+    let regions = if count > 16 { 64 } else { 2 };
+    let counts = format!("queue_pairs = {count}\nslots = {count}\nregions = {regions}");
     let buffers = format!("replay_bytes = '{pages}'\ninbox_bytes = '{pages}'");
-    builtin(&format!("[sizes]\n{counts}\n{buffers}\nreceive_bytes = '{receive}'"))
+    builtin(&format!(
+        "[sizes]\n{counts}\n{buffers}\nreceive_bytes = '{receive}'\nsram_bytes = '{sram}'"
+    ))
 }
 
 fn written(node: &Node) -> TempDir {
@@ -71,8 +74,9 @@ fn the_default_node_lints_clean() {
 
 #[test]
 fn the_smallest_and_the_largest_node_lint_clean() {
-    for node in [sized(16, "64 KiB", "16 KiB"), sized(65536, "8 MiB", "1 MiB")] {
-        hdl_testbench::lint(node.accelerator(echo("echo")).build().unwrap().design()).unwrap();
+    for node in [sized(16, "64 KiB", "16 KiB", "64 KiB"), sized(65536, "8 MiB", "1 MiB", "16 MiB")]
+    {
+        hdl_testbench::lint(node.accelerator(mirror("mirror")).build().unwrap().design()).unwrap();
     }
 }
 
@@ -92,14 +96,16 @@ fn yosys_accepts_it() {
 
 #[test]
 fn the_header_compiles_as_c_and_cpp_and_agrees_with_the_abi() {
-    let folder = written(&builtin("").accelerator(echo("echo")).build().unwrap());
+    let folder = written(&builtin("").accelerator(mirror("mirror")).build().unwrap());
     let facts = [
         "DPU_ID_ADDR == 0 && DPU_MAGIC == 0x44505544",
         "DPU_NETWORK_ADDR == 0x1000 && DPU_NETWORK_WORDS == 3",
         "DPU_NETWORK_MAC_LSB == 32 && DPU_NETWORK_MAC_WIDTH == 48",
         "DPU_COUNTER_RETRANSMITS_ADDR == 0x4100 && DPU_ACCELERATOR_NAME_1_ADDR == 0x8020",
         "DPU_ACCEL_AES_LOAD_KEY_ARGS_ADDR == 0x80004 && DPU_ACCEL_AES_LOAD_KEY_ARGS_KEY_LSB == 32",
-        "DPU_ACCEL_ECHO_INDEX == 1 && DPU_ACCEL_ECHO_SCRATCH_ADDR == 0x84010",
+        "DPU_ACCEL_MIRROR_INDEX == 2 && DPU_ACCEL_MIRROR_SCRATCH_ADDR == 0x88010",
+        "DPU_SRAM_WINDOW_1_ADDR == 0x3208 && DPU_SRAM_WANTED_2_ADDR == 0x3308",
+        "DPU_TRAFFIC_CLASS_TAGGED_LSB == 15 && DPU_CNP_INTERVAL_ADDR == 0x1400",
     ];
     let checks = facts.map(|fact| format!("static_assert({fact}, \"\");\n")).concat();
     let source = format!("#include <assert.h>\n#include \"registers.h\"\n{checks}");
@@ -111,12 +117,12 @@ fn the_header_compiles_as_c_and_cpp_and_agrees_with_the_abi() {
 
 #[test]
 fn the_manual_has_one_row_for_each_register() {
-    let folder = written(&builtin("").accelerator(echo("echo")).build().unwrap());
+    let folder = written(&builtin("").accelerator(mirror("mirror")).build().unwrap());
     let manual = fs::read_to_string(folder.path().join("registers.md")).unwrap();
     for row in [
         "| 0x00010 | `READY` | ro | 0 `value` | Whether the tables",
         "| 0x80000 | `LOAD_KEY` | command | Arguments, from 0x80004:<br>15:0 `connection`<br>",
-        "| 0x84010 | `SCRATCH` | rw | 31:0 `value` | Text that stays text: */ a \\| b \\<c>",
+        "| 0x88010 | `SCRATCH` | rw | 31:0 `value` | Text that stays text: */ a \\| b \\<c>",
     ] {
         assert!(manual.lines().any(|line| line.starts_with(row)), "no {row:?} in {manual}");
     }
@@ -129,7 +135,8 @@ fn the_top_module_has_exactly_its_documented_ports() {
     let stream = "tvalid tdata tkeep tlast tready";
     let registers = "awvalid awaddr awready wvalid wdata wready bvalid bresp bready \
                      arvalid araddr arready rvalid rdata rresp rready";
-    for (port, signals) in [("s_axis_rx", stream), ("m_axis_tx", stream), ("s_axil", registers)] {
+    let streams = ["s_axis_rx", "m_axis_tx", "s_axis_host", "m_axis_host"].map(|it| (it, stream));
+    for (port, signals) in streams.into_iter().chain([("s_axil", registers)]) {
         expected.extend(signals.split(' ').map(|signal| format!("{port}_{signal}")));
     }
     let mut found: Vec<_> = node.design().ports().iter().map(|port| port.name.clone()).collect();
@@ -143,7 +150,7 @@ fn the_top_module_has_exactly_its_documented_ports() {
 fn one_configuration_gives_the_same_bytes_and_another_a_new_hash() {
     let [first, again] = ["", "[sizes]\nslots = 4096"].map(|text| builtin(text).build().unwrap());
     assert!(first.files() == again.files());
-    for other in [builtin("[sizes]\nslots = 2048"), builtin("").accelerator(echo("echo"))] {
+    for other in [builtin("[sizes]\nslots = 2048"), builtin("").accelerator(mirror("mirror"))] {
         assert_ne!(other.build().unwrap().hash(), first.hash());
     }
 }
@@ -151,7 +158,8 @@ fn one_configuration_gives_the_same_bytes_and_another_a_new_hash() {
 #[test]
 fn as_many_accelerators_as_the_limit_can_join() {
     let with = |count| {
-        (0..count).fold(builtin("builtin = []"), |node, i| node.accelerator(echo(&format!("e{i}"))))
+        (0..count)
+            .fold(builtin("builtin = []"), |node, i| node.accelerator(mirror(&format!("e{i}"))))
     };
     assert_eq!(with(31).build().unwrap().accelerator_names().len(), 31);
     for count in [0, 32] {
@@ -164,12 +172,33 @@ fn as_many_accelerators_as_the_limit_can_join() {
 fn an_accelerator_that_cannot_join_is_told_why() {
     let long_name = "a".repeat(32);
     let bad_names = ["", "Upper", "9lives", "a b", "../up", &long_name];
-    let mut cases = Vec::from(bad_names.map(|name| (echo(name), "a name is 1 to 31 lower-case")));
-    cases.extend(["aes", "roce"].map(|name| (echo(name), "another block has that name")));
-    cases.push((Echo("far".to_owned(), Rw::at(0x4000, 0)), "SCRATCH ends beyond its window"));
+    let mut cases = Vec::from(bad_names.map(|name| (mirror(name), "a name is 1 to 31 lower-case")));
+    cases.extend(["aes", "roce"].map(|name| (mirror(name), "another block has that name")));
+    cases.push((Mirror("far".to_owned(), Rw::at(0x4000, 0)), "SCRATCH ends beyond its window"));
     for (accelerator, reason) in cases {
         let message = format!("the accelerator {:?} cannot join the node: {reason}", accelerator.0);
         let found = builtin("").accelerator(accelerator).build().unwrap_err().to_string();
         assert!(found.starts_with(&message), "{found}");
     }
+}
+
+#[test]
+fn windows_that_do_not_fit_the_sram_are_refused() {
+    struct Greedy;
+    impl Accelerator for Greedy {
+        fn name(&self) -> &str {
+            "greedy"
+        }
+
+        fn sram_bytes(&self, sizes: &Sizes) -> u32 {
+            sizes.sram_bytes
+        }
+
+        fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
+            mirror("greedy").build(sizes, hverb, csr)
+        }
+    }
+    builtin("builtin = ['aes']").accelerator(Greedy).build().unwrap();
+    let found = builtin("").accelerator(Greedy).build().unwrap_err().to_string();
+    assert!(found.ends_with("bytes of SRAM, but `sram_bytes` is 1048576"), "{found}");
 }

@@ -67,7 +67,8 @@ impl Mtu {
     /// The packets that a message of `length` bytes takes: an empty one takes a packet too.
     pub fn packets_of(mtu: Enum<Self>, length: UInt) -> UInt {
         let last_byte = length.decrement_if(length.any());
-        let options = Self::ALL.iter().map(|&size| (mtu.eq(size), last_byte >> index_width(size.bytes())));
+        let options =
+            Self::ALL.iter().map(|&size| (mtu.eq(size), last_byte >> index_width(size.bytes())));
         one_hot_select(options) + 1
     }
 

@@ -3,7 +3,8 @@
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{
     DATAGRAM_QP, DatagramQpSig, Deadline, DeadlineSig, NETWORK, NEXT_DEADLINE, NetworkSig,
-    QUEUE_PAIR, QpCommandSig, QpStatus, QpStatusSig, REGION, RegionCommandSig, TRAFFIC_CLASS, TrafficClassSig,
+    QUEUE_PAIR, QpCommandSig, QpStatus, QpStatusSig, REGION, RegionCommandSig, TRAFFIC_CLASS,
+    TrafficClassSig,
 };
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap};

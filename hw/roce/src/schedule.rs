@@ -32,8 +32,14 @@ pub fn most_urgent<C: Variants, T: Signal>(
 
 impl PaceSig {
     /// What an event tells congestion control. Every frame is charged as if it had a RETH.
-    pub(crate) fn after(index: UInt, has_sent: Bool, payload_bytes: UInt, wants_turn: Bool) -> Self {
-        let frame_bytes = payload_bytes.resize(16) + (RoceHeaders::BYTES + Reth::BYTES + ICRC_BYTES);
+    pub(crate) fn after(
+        index: UInt,
+        has_sent: Bool,
+        payload_bytes: UInt,
+        wants_turn: Bool,
+    ) -> Self {
+        let frame_bytes =
+            payload_bytes.resize(16) + (RoceHeaders::BYTES + Reth::BYTES + ICRC_BYTES);
         Self { qp: index.widen(16), frame_bytes: has_sent.select(frame_bytes, 0), wants_turn }
     }
 }

@@ -93,9 +93,12 @@ pub fn classifier(
     }
     let (bth, source_ip, is_marked, extension) = pipe.get(headers);
     let header_size = header_size_index(bth.opcode);
-    let verdict = VerdictSig { kind: is_dropped.select(FrameKind::Dropped, kind), header_size, end };
-    let frames = pipe.flow((verdict, TransportSig { bth, source_ip, is_marked, payload_length, extension }));
-    let tally = pipe.flow(fate).filter(is_dropped | kind.is_any(&[FrameKind::Datagram, FrameKind::Cnp]));
+    let verdict =
+        VerdictSig { kind: is_dropped.select(FrameKind::Dropped, kind), header_size, end };
+    let frames =
+        pipe.flow((verdict, TransportSig { bth, source_ip, is_marked, payload_length, extension }));
+    let tally =
+        pipe.flow(fate).filter(is_dropped | kind.is_any(&[FrameKind::Datagram, FrameKind::Cnp]));
     (frames, tally)
 }
 
@@ -149,7 +152,10 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
     .else_when(is_udp, || {
         trailer_bytes.set(concat([bth.pad, uint(15, 1)]));
         let is_spoken = bth.version.eq(0) & (bth.partition | 0x8000).eq(DEFAULT_PARTITION);
-        header_bytes.set(Opcode::look_up(bth.opcode, 7, |known| RoceHeaders::BYTES + known.extension_bytes()).widen(17));
+        header_bytes.set(
+            Opcode::look_up(bth.opcode, 7, |known| RoceHeaders::BYTES + known.extension_bytes())
+                .widen(17),
+        );
         when(is_spoken, || {
             for &its_kind in FrameKind::ALL.iter().filter(|&&kind| kind != FrameKind::Dropped) {
                 kind.set_when(Opcode::is(bth.opcode, |known| kind_of(known) == its_kind), its_kind);
@@ -180,7 +186,9 @@ fn kind_of(opcode: Opcode) -> FrameKind {
     use Opcode::*;
     match opcode {
         Acknowledge => FrameKind::Acknowledge,
-        ReadResponseFirst | ReadResponseMiddle | ReadResponseLast | ReadResponseOnly => FrameKind::ReadResponse,
+        ReadResponseFirst | ReadResponseMiddle | ReadResponseLast | ReadResponseOnly => {
+            FrameKind::ReadResponse
+        }
         ReadRequest | CompareSwap | FetchAdd => FrameKind::Request,
         CongestionNotification => FrameKind::Cnp,
         // The requester makes no atomics.

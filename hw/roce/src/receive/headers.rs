@@ -82,16 +82,19 @@ pub fn header_sorter(frames: Flow<(Enum<FrameKind>, TransportSig)>) -> (Headers,
     use FrameKind::*;
     let kind = frames.payload.0;
     let of = |kinds: &[FrameKind]| frames.filter(kind.is_any(kinds)).map(|(_, packet)| packet);
-    let (datagrams, datagram_room) = of(&[Datagram]).map(datagram_of).queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
+    let (datagrams, datagram_room) =
+        of(&[Datagram]).map(datagram_of).queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
     let (responses, response_room) =
         of(&[Acknowledge, ReadResponse]).map(response_of).queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
     let (requests, request_room) =
         of(&[RequestWithData, Request]).map(request_of).queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
 
     // Congestion is reported again and again, so a notice that finds no room is no loss.
-    let (packets, notice_room) = (of(&[ReadResponse, RequestWithData, Request, Cnp]), wire_like(bool::zeros()));
+    let (packets, notice_room) =
+        (of(&[ReadResponse, RequestWithData, Request, Cnp]), wire_like(bool::zeros()));
     let is_news = packets.payload.is_marked | kind.eq(Cnp);
-    let (notices, room) = packets.filter(is_news).map(notice_of).stage().filter(notice_room).queue_with_slack(8, 2);
+    let (notices, room) =
+        packets.filter(is_news).map(notice_of).stage().filter(notice_room).queue_with_slack(8, 2);
     notice_room.set(room);
 
     let has_room = datagram_room & response_room & request_room;
@@ -155,7 +158,8 @@ fn request_of(packet: TransportSig) -> RequestSig {
     immediate.set_when(is(&[WriteOnlyWithImmediate]), header_at::<u32>(extension, Reth::BYTES));
 
     let (reth, atomic) = (header_at::<Reth>(extension, 0), header_at::<AtomicEth>(extension, 0));
-    let operation = Opcode::look_up(bth.opcode, Operation::WIDTH, |known| operation_of(known) as usize);
+    let operation =
+        Opcode::look_up(bth.opcode, Operation::WIDTH, |known| operation_of(known) as usize);
     RequestSig {
         operation: Enum::from_code(operation),
         starts_message: !is_middle & !is_last,

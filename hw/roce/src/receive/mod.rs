@@ -44,8 +44,10 @@ pub fn receiver(
     let (admitted, overflowed) = admit(rx, has_room, Counter::RxOverflows);
     let checked = check_icrc(clip(admitted).stage()).into_flow();
     let (frames, classified) = classify::classifier(checked, network, datagram_qp);
-    let (beats, beat_room) = checked.map(|beat| beat.with_head(())).queue_with_slack(depth, FRAME_SLACK);
-    let (headers, header_room) = headers::header_sorter(frames.map(|(verdict, packet)| (verdict.kind, packet)));
+    let (beats, beat_room) =
+        checked.map(|beat| beat.with_head(())).queue_with_slack(depth, FRAME_SLACK);
+    let (headers, header_room) =
+        headers::header_sorter(frames.map(|(verdict, packet)| (verdict.kind, packet)));
     has_room.set(beat_room & header_room);
 
     // A frame has at least one beat, so there are never more verdicts than the buffer has beats.

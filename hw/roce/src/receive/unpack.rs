@@ -20,7 +20,8 @@ pub struct Payloads {
 #[module]
 pub fn unpacker(frames: Packets<VerdictSig>) -> Payloads {
     use FrameKind::*;
-    let has_payload = frames.payload.head.kind.is_any(&[Arp, Ping, Datagram, ReadResponse, RequestWithData]);
+    let has_payload =
+        frames.payload.head.kind.is_any(&[Arp, Ping, Datagram, ReadResponse, RequestWithData]);
     let frames = frames.filter(has_payload).cut();
     let end = frames.payload.head.end;
     let frames = frames.truncate(end).skid();
@@ -31,7 +32,8 @@ pub fn unpacker(frames: Packets<VerdictSig>) -> Payloads {
     let short_sizes = HEADER_SIZES.iter().filter(|&&size| size < BEAT_BYTES).count();
     let is_all_header = packets.is_first() & packets.payload.head.header_size.ge(short_sizes);
     let rests = HEADER_SIZES.map(|size| size % BEAT_BYTES);
-    let payloads = packets.filter(!is_all_header).drop_front(&rests, |verdict| verdict.header_size).skid();
+    let payloads =
+        packets.filter(!is_all_header).drop_front(&rests, |verdict| verdict.header_size).skid();
 
     let kind = payloads.payload.head.kind;
     let (datagrams, others) = payloads.map_head(|_| ()).split(kind.eq(Datagram));

@@ -64,6 +64,7 @@ pub fn requester_events(
         (Cause::Post, posts.with(post.qp)),
         (Cause::Retire, retire_turns.pass_when(room.retirements & room.deliveries)),
     ];
-    let (chosen, (response, post)) = most_urgent(candidates, (response, post), queue_pairs, is_open);
+    let (chosen, (response, post)) =
+        most_urgent(candidates, (response, post), queue_pairs, is_open);
     chosen.map(|(cause, index)| Event { cause, index, response, post })
 }

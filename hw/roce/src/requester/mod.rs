@@ -30,7 +30,6 @@ use crate::Tally;
 use crate::congestion::PaceSig;
 use crate::packetize::OutgoingSig;
 use crate::receive::ResponseSig;
-use crate::schedule::IN_FLIGHT;
 
 /// The number of a page of the replay store.
 type Page = U<15>;
@@ -131,8 +130,13 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
 
     let store = replay::replay_store(sizes, work, tracked.sends, tracked.retirements);
     posts_inlet.connect(store.posts);
-    let (read_data, can_deliver) = deliver::deliverer(sizes, store.reads, tracked.deliveries, payloads);
-    room.set(RoomSig { sends: store.can_send, retirements: store.can_retire, deliveries: can_deliver });
+    let (read_data, can_deliver) =
+        deliver::deliverer(sizes, store.reads, tracked.deliveries, payloads);
+    room.set(RoomSig {
+        sends: store.can_send,
+        retirements: store.can_retire,
+        deliveries: can_deliver,
+    });
 
     Requester {
         packets: store.packets.map_head(|(send, request)| heads::outgoing(send, request)).cut(),

@@ -115,9 +115,21 @@ fn store(
     let (beat, in_page) = stored.payload;
     ram.data.write(stored.valid, ram.data.wrap(concat([in_page, page])), beat.data);
 
-    let WorkSig { qp, verb, address, rkey, length, immediate, starts_send, ends_send, wants_ack, tag } = beat.head;
+    let WorkSig {
+        qp,
+        verb,
+        address,
+        rkey,
+        length,
+        immediate,
+        starts_send,
+        ends_send,
+        wants_ack,
+        tag,
+    } = beat.head;
     let (is_whole, is_read) = (stored.valid & beat.last, verb.eq(Verb::Read));
-    let request = RequestSig { verb, address, rkey, length, immediate, starts_send, ends_send, wants_ack };
+    let request =
+        RequestSig { verb, address, rkey, length, immediate, starts_send, ends_send, wants_ack };
     ram.requests.write(is_whole, ram.requests.wrap(entry), request);
     let owner = RetiredSig { qp, is_read, length, failed: false.constant(), tag };
     ram.owners.write(is_whole, ram.owners.wrap(entry), owner);

@@ -83,7 +83,8 @@ pub fn tracker(
     wants_retire.set(turn.filter(asks_to_retire).stage());
 
     let sends = Flow::new(happens(Cause::Send) & step.sends(), step.send());
-    let pace = PaceSig::after(step.event.index, sends.valid, near.cursor.payload_bytes, asks_to_send);
+    let pace =
+        PaceSig::after(step.event.index, sends.valid, near.cursor.payload_bytes, asks_to_send);
     let tallies = step.tallies(outcome).map(|tally| tally.filter(pipe.valid()));
     let has_data = happens(Cause::Response) & step.event.response.kind.eq(ResponseKind::ReadData);
     let status =
@@ -228,7 +229,8 @@ impl Step {
         let (Update { old, new }, cause) = (self.qp, self.event.cause);
         let wants_send =
             old.state.eq(QpState::Ready) & new.work.any_to_send & !new.recovery.is_waiting;
-        let completes_work = (cause.eq(Cause::Response) & outcome.completes_work) | (cause.eq(Cause::Send) & old.is_datagram);
+        let completes_work = (cause.eq(Cause::Response) & outcome.completes_work)
+            | (cause.eq(Cause::Send) & old.is_datagram);
         let may_retire = self.facts.head_is_done | completes_work | new.state.ne(QpState::Ready);
         let wants_retire = new.work.any & may_retire;
         let awaits_send = old.awaits_send & cause.ne(Cause::Send);

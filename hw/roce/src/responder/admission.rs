@@ -45,14 +45,19 @@ pub struct Comparison {
 pub fn compare(qp: QueuePairSig, request: RequestSig) -> Comparison {
     let is = |operation: Operation| request.operation.eq(operation);
     let (length, mtu) = (request.payload_length, Mtu::bytes_of(qp.mtu));
-    let carries_data = request.operation.is_any(&[Operation::Send, Operation::Write, Operation::Datagram]);
+    let carries_data =
+        request.operation.is_any(&[Operation::Send, Operation::Write, Operation::Datagram]);
     let fits_mtu = request.ends_message.select(length.le(mtu), length.eq(mtu));
     let continues = qp.message.is_open & qp.message.is_write.eq(is(Operation::Write));
     let extent = request.extent.resize(Length::WIDTH);
     let at_start = is(Operation::Write).select(extent, qp.receives.front.capacity);
     Comparison {
-        is_for_qp: qp.is_ready & qp.number.eq(request.qp_number) & qp.is_datagram.eq(is(Operation::Datagram)),
-        has_credential: qp.credential.eq(is(Operation::Datagram).select(request.key, request.source_ip)),
+        is_for_qp: qp.is_ready
+            & qp.number.eq(request.qp_number)
+            & qp.is_datagram.eq(is(Operation::Datagram)),
+        has_credential: qp
+            .credential
+            .eq(is(Operation::Datagram).select(request.key, request.source_ip)),
         is_expected: request.psn.eq(qp.expected_psn),
         is_old: precedes(request.psn, qp.expected_psn),
         follows: request.starts_message.select(!qp.message.is_open, continues),
@@ -80,10 +85,16 @@ pub struct Admission {
 }
 
 #[named]
-pub fn admit(qp: QueuePairSig, request: RequestSig, compared: Comparison, reach: Reach) -> Admission {
+pub fn admit(
+    qp: QueuePairSig,
+    request: RequestSig,
+    compared: Comparison,
+    reach: Reach,
+) -> Admission {
     let is = |operation: Operation| request.operation.eq(operation);
     let is_atomic = request.operation.is_any(&[Operation::CompareSwap, Operation::FetchAdd]);
-    let (is_send, wants_answer) = (is(Operation::Send) | is(Operation::Datagram), is_atomic | is(Operation::Read));
+    let (is_send, wants_answer) =
+        (is(Operation::Send) | is(Operation::Datagram), is_atomic | is(Operation::Read));
     let (length, remaining) = (request.payload_length.widen(Length::WIDTH), compared.remaining);
 
     let agrees_with_reth = request.ends_message.select(
@@ -111,7 +122,10 @@ pub fn admit(qp: QueuePairSig, request: RequestSig, compared: Comparison, reach:
     ruling.set_when(!is_well_formed, Ruling::Invalid);
     let untimely = compared.is_old.select(Ruling::Duplicate, Ruling::OutOfSequence);
     ruling.set_when(!compared.is_expected & !qp.is_datagram, untimely);
-    ruling.set_when(!compared.has_credential, qp.is_datagram.select(Ruling::WrongQkey, Ruling::Stranger));
+    ruling.set_when(
+        !compared.has_credential,
+        qp.is_datagram.select(Ruling::WrongQkey, Ruling::Stranger),
+    );
     ruling.set_when(!compared.is_for_qp, Ruling::Stranger);
 
     let at_start = is_send.select(qp.receives.front.address, reach.address);
@@ -131,6 +145,9 @@ pub fn admit(qp: QueuePairSig, request: RequestSig, compared: Comparison, reach:
         end_psn: request.psn + compared.psns,
         wants_answer,
         restarts_answers: may_repeat & goes_back,
-        follows_answers: may_repeat & !goes_back & can_answer & !precedes(request.psn, qp.answers_until),
+        follows_answers: may_repeat
+            & !goes_back
+            & can_answer
+            & !precedes(request.psn, qp.answers_until),
     }
 }

@@ -55,7 +55,10 @@ pub fn executor(
     let is_atomic = action.kind.is_any(&[ActionKind::CompareSwap, ActionKind::FetchAdd]);
 
     let phase = reg(Atomic::Wait);
-    let reads = Stream::new(phase.eq(Atomic::Read), SramReadSig { address: action.address, length: uint(16, 8) });
+    let reads = Stream::new(
+        phase.eq(Atomic::Read),
+        SramReadSig { address: action.address, length: uint(16, 8) },
+    );
     let (is_fetched, fetched) = old_values.accept_when(true.constant());
     let old_value = fetched.data.bits(..64).sample(is_fetched);
     let swapped = old_value.eq(action.compare).select(action.operand, old_value);

@@ -123,13 +123,27 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
     let (old_values, to_executor) = Stream::feedback::<Beat<()>>();
     let (read_data, to_replier) = Stream::feedback::<Beat<()>>();
     let executor = executor::executor(decided.actions, payloads, old_values, sram.written);
-    let replier = replier::replier(sizes, decided.replies, executor.progress, executor.results, read_data, decided.closes);
-    room.set(RoomSig { actions: executor.has_room, acks: replier.can_ack, data: replier.can_send_data });
+    let replier = replier::replier(
+        sizes,
+        decided.replies,
+        executor.progress,
+        executor.results,
+        read_data,
+        decided.closes,
+    );
+    room.set(RoomSig {
+        actions: executor.has_room,
+        acks: replier.can_ack,
+        data: replier.can_send_data,
+    });
     is_draining.set(replier.is_draining);
 
     // The two share the SRAM's read port, which answers in order.
     let asks = [(executor.reads, true), (replier.reads, false)];
-    let (reads, askers) = priority(asks.map(|(reads, is_atomic)| reads.map(|read| (read, is_atomic.constant())))).skid().fork();
+    let (reads, askers) =
+        priority(asks.map(|(reads, is_atomic)| reads.map(|read| (read, is_atomic.constant()))))
+            .skid()
+            .fork();
     let answers = sram.data.skid().with_heads(askers.map(|(_, is_atomic)| is_atomic).queue(8));
     let is_atomic = answers.payload.head;
     let (old_values, read_data) = answers.map_head(|_| ()).split(is_atomic);

@@ -17,7 +17,11 @@ pub struct Reach {
 
 /// Latency 3, one request a cycle.
 #[module]
-pub fn region_check(count: usize, commands: Flow<RegionCommandSig>, requests: Flow<RequestSig>) -> Reach {
+pub fn region_check(
+    count: usize,
+    commands: Flow<RegionCommandSig>,
+    requests: Flow<RequestSig>,
+) -> Reach {
     let commands = commands.filter(commands.payload.index.lt(count)).stage();
     let RegionCommandSig { index, rkey, region } = commands.payload;
     let regions = Ram::<Region>::distributed(count);
@@ -29,8 +33,10 @@ pub fn region_check(count: usize, commands: Flow<RegionCommandSig>, requests: Fl
     }
 
     let (mut pipe, request) = Pipeline::from_flow(requests);
-    let matches: Vec<_> = keys.iter().map(|&(is_in_use, key)| is_in_use & key.eq(request.key)).collect();
-    let place_of = |(place, &found): (usize, &Bool)| found.select(uint(index_width(count), place as u128), 0);
+    let matches: Vec<_> =
+        keys.iter().map(|&(is_in_use, key)| is_in_use & key.eq(request.key)).collect();
+    let place_of =
+        |(place, &found): (usize, &Bool)| found.select(uint(index_width(count), place as u128), 0);
     let place = matches.iter().enumerate().map(place_of).reduce(|a, b| a | b);
     let region = regions.read(pipe.fire(), place.expect("there is at least one region"));
 
@@ -41,9 +47,11 @@ pub fn region_check(count: usize, commands: Flow<RegionCommandSig>, requests: Fl
     // One more bit, so that an address below the region is a large offset and never wraps into it.
     let offset = request.address.widen(65) - region.address.widen(65);
 
-    let (region, offset, extent, may) = pipe.step((region, offset, request.extent, is_known & has_right));
+    let (region, offset, extent, may) =
+        pipe.step((region, offset, request.extent, is_known & has_right));
     let is_near = !offset.bits(Length::WIDTH..).any();
-    let is_inside = (offset.resize(Length::WIDTH).widen(33) + extent.widen(33)).le(region.length.widen(33));
+    let is_inside =
+        (offset.resize(Length::WIDTH).widen(33) + extent.widen(33)).le(region.length.widen(33));
     let address = region.sram_offset.resize(Address::WIDTH) + offset.resize(Address::WIDTH);
     pipe.step(Reach { is_allowed: may & is_near & is_inside, domain: region.domain, address })
 }

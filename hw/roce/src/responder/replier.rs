@@ -50,14 +50,18 @@ pub fn replier(
     is_settled.set(waiting.valid & !waiting.ready & (is_settled | has_caught_up));
     let search = SearchSig { latest: reply.latest, saved: reply.saved, psn: reply.psn };
     let search = Flow::new(is_settled & is_atomic, search);
-    let (is_over, is_found, old_value) = atomic_history(sizes.queue_pairs as usize, results, search, waiting.fire());
+    let (is_over, is_found, old_value) =
+        atomic_history(sizes.queue_pairs as usize, results, search, waiting.fire());
 
     // An atomic too old to be remembered gets no answer.
     let due = waiting.pass_when(is_ack | is_atomic.select(is_over, is_settled));
     let is_forgotten = due.fire() & is_atomic & !is_found;
     let (heads, reads) = due.filter(!is_atomic | is_found).fork();
     let has_data = reply.length.any();
-    let reads = reads.filter(has_data).with(SramReadSig { address: reply.address, length: reply.length }).cut();
+    let reads = reads
+        .filter(has_data)
+        .with(SramReadSig { address: reply.address, length: reply.length })
+        .cut();
     // Two spare places let the next reads start while a packet leaves.
     let heads = heads.with((outgoing(reply, old_value), has_data)).skid().skid();
 
@@ -77,7 +81,8 @@ pub fn replier(
     backlog.set((backlog + added).decrement_if((packets.fire() & beat.bytes.top_bit()).delayed()));
 
     let (unsent, before_close) = (reg(0_u8), reg(0_u8));
-    let gone = [packets.fire() & beat.last, is_forgotten].map(|gone| gone.delayed().pack().widen(8));
+    let gone =
+        [packets.fire() & beat.last, is_forgotten].map(|gone| gone.delayed().pack().widen(8));
     let gone = gone[0] + gone[1];
     unsent.set(unsent.increment_if(replies.valid) - gone);
     before_close.set(closes.select(unsent, before_close).max(gone) - gone);

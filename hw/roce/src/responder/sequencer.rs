@@ -57,7 +57,8 @@ pub fn sequencer(
 ) -> Decided {
     let queue_pairs = sizes.queue_pairs as usize;
     let table = Table::new(QueuePair::zeros(), queue_pairs);
-    let (answers, buffers) = (Rings::new(Answer::zeros(), queue_pairs), Rings::new(Buffer::zeros(), queue_pairs));
+    let (answers, buffers) =
+        (Rings::new(Answer::zeros(), queue_pairs), Rings::new(Buffer::zeros(), queue_pairs));
 
     let command = sources.commands.payload;
     let wants_flush = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
@@ -82,7 +83,17 @@ pub fn sequencer(
 
     let event = pipe.get(held);
     let holds_work = old.has_replies() | old.receives.any | is_draining;
-    let step = Step { event, old, admission, packet, following_answer, following_buffer, command, holds_work, can_ack: room.acks };
+    let step = Step {
+        event,
+        old,
+        admission,
+        packet,
+        following_answer,
+        following_buffer,
+        command,
+        holds_work,
+        can_ack: room.acks,
+    };
     let effects = step.apply();
     answers.push(pipe.valid() & effects.appends_answer, event.index, old.answers, step.answer());
     buffers.push(pipe.valid() & effects.appends_buffer, event.index, old.receives, step.buffer());
@@ -90,7 +101,8 @@ pub fn sequencer(
     wants_flush.set(pipe.flow(event.index).filter(effects.asks_to_flush).stage());
 
     let is_paced = effects.reply.valid & event.cause.eq(Cause::Turn);
-    let pace = PaceSig::after(event.index, is_paced, effects.reply.payload.length, effects.asks_for_turn);
+    let pace =
+        PaceSig::after(event.index, is_paced, effects.reply.payload.length, effects.asks_for_turn);
     let failures = pipe.flow(event.index).filter(effects.fails).stage();
     Decided {
         actions: effects.action.filter(pipe.valid()).stage(),
@@ -126,6 +138,7 @@ fn responder_events(
         (Cause::Flush, wants_flush.queue(queue_pairs).skid().pass_when(room.actions)),
         (Cause::Request, requests.with(request.qp_number).pass_when(room.actions)),
     ];
-    let (chosen, (request, receive)) = most_urgent(candidates, (request, receive), queue_pairs, is_open);
+    let (chosen, (request, receive)) =
+        most_urgent(candidates, (request, receive), queue_pairs, is_open);
     chosen.map(|(cause, index)| Event { cause, index, request, receive })
 }

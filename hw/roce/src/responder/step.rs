@@ -212,7 +212,8 @@ impl Step {
             action.valid.set(true);
             action.payload.kind.set(adds.select(ActionKind::FetchAdd, ActionKind::CompareSwap));
             new.latest_atomic.set(old.latest_atomic + 1);
-            new.saved_atomics.set(old.saved_atomics.increment_if(old.saved_atomics.lt(RESPONDER_RESOURCES)));
+            new.saved_atomics
+                .set(old.saved_atomics.increment_if(old.saved_atomics.lt(RESPONDER_RESOURCES)));
         });
     }
 
@@ -249,8 +250,14 @@ impl Step {
         let executes = self.admission.ruling.eq(Ruling::Execute);
 
         let mut reply = self.acknowledgement();
-        reply.aeth = AethSig { kind: owed.kind, code: owed.code, message_number: effects.new.message_number, ..reply.aeth };
-        let if_refused = owed.kind.eq(AckKind::Ack).select(self.old.expected_psn - 1, self.old.expected_psn);
+        reply.aeth = AethSig {
+            kind: owed.kind,
+            code: owed.code,
+            message_number: effects.new.message_number,
+            ..reply.aeth
+        };
+        let if_refused =
+            owed.kind.eq(AckKind::Ack).select(self.old.expected_psn - 1, self.old.expected_psn);
         reply.psn = executes.select(self.event.request.psn, if_refused);
         effects.reply = is_request.select(Flow::new(goes_now, reply), effects.reply);
         effects.new.owed.is_due = owed.is_due & !goes_now;
@@ -339,8 +346,10 @@ impl Step {
     /// The counter of the request's frame.
     #[named]
     pub fn fate(self) -> Enum<Counter> {
-        let (fate, is_datagram) = (wire_like(Counter::zeros()), self.event.request.operation.eq(Operation::Datagram));
-        let by_service = |of_datagram: Counter, other: Counter| fate.set(is_datagram.select(of_datagram, other));
+        let (fate, is_datagram) =
+            (wire_like(Counter::zeros()), self.event.request.operation.eq(Operation::Datagram));
+        let by_service =
+            |of_datagram: Counter, other: Counter| fate.set(is_datagram.select(of_datagram, other));
         switch(self.admission.ruling, |ruling| match ruling {
             Ruling::Execute => fate.set(Counter::RxRequests),
             Ruling::Duplicate => fate.set(Counter::RxDuplicates),
@@ -360,6 +369,10 @@ fn fail_receive(effects: Effects, buffer: BufferSig) {
     action.valid.set(true);
     action.payload.kind.set(ActionKind::Report);
     action.payload.reports.set(true);
-    let failed = ReceivedSig { tag: buffer.tag, failed: true.constant(), ..action.payload.received.zeroed() };
+    let failed = ReceivedSig {
+        tag: buffer.tag,
+        failed: true.constant(),
+        ..action.payload.received.zeroed()
+    };
     action.payload.received.set(failed);
 }

@@ -119,3 +119,21 @@ impl Request {
 pub fn pattern(length: usize, seed: usize) -> Vec<u8> {
     (0..length).map(|i| ((i + length + 31 * seed) % 251) as u8).collect()
 }
+
+/// Any RoCEv2 frame of the node's: its opcode, its PSN, and all between its BTH and its pad.
+pub fn parse(frame: &[u8]) -> (u8, u32, Vec<u8>) {
+    let packet = &frame[..14 + usize::from(u16::from_be_bytes([frame[16], frame[17]]))];
+    let mut mended = packet.to_vec();
+    mend_checksum(&mut mended);
+    mend_icrc(&mut mended);
+    assert_eq!((packet, frame.len()), (&mended[..], packet.len().max(60)));
+    let end = packet.len() - 4 - usize::from(frame[43] >> 4 & 3);
+    (frame[42], u32::from_be_bytes([0, frame[51], frame[52], frame[53]]), frame[54..end].to_vec())
+}
+
+/// Sets AckReq.
+pub fn asking(mut frame: Vec<u8>) -> Vec<u8> {
+    frame[50] = 0x80;
+    mend_icrc(&mut frame);
+    frame
+}

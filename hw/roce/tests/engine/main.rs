@@ -5,4 +5,6 @@ mod icrc;
 mod receive;
 mod recovery;
 mod requester;
+mod responder;
 mod rig;
+mod sends;

@@ -116,17 +116,17 @@ fn each_fault_has_its_counter_and_spares_the_next_frame() {
         frame
     };
     let mut faults = vec![
-        (changed(5, 9), Counter::RxNotOurs),
-        (resealed(33, 9), Counter::RxNotOurs),
-        (resealed(20, 0x20), Counter::RxNotOurs),
-        (resealed(37, 0), Counter::RxNotOurs),
+        (changed(5, 9), Counter::RxForwarded),
+        (resealed(33, 9), Counter::RxForwarded),
+        (resealed(20, 0x20), Counter::RxForwarded),
+        (resealed(37, 0), Counter::RxForwarded),
         (changed(22, 1), Counter::RxChecksumErrors),
         (changed(100, 0xff), Counter::RxIcrcErrors),
         (resealed(39, 0), Counter::RxLengthErrors),
         (roce(0x64, 0x11, 0, &[0x11; 4], &[]), Counter::RxLengthErrors),
         (datagram(&[0; 4200]), Counter::RxLengthErrors),
         (datagram(&[0; 60_000]), Counter::RxLengthErrors),
-        (resealed(42, 0x04), Counter::RxUnsupported),
+        (resealed(42, 0x24), Counter::RxUnsupported),
         (resealed(43, 0x01), Counter::RxUnsupported),
         (resealed(45, 0x01), Counter::RxUnsupported),
         (resealed(49, 0x12), Counter::RxDatagramQpErrors),

@@ -1,17 +1,19 @@
 //! A small engine on a bench.
 
 use dpu_abi::counters::Counter;
-use dpu_abi::engine::{Datagram, ReadData, Retired, Tag, Verb, Work};
+use dpu_abi::engine::{Datagram, ReadData, Receive, Received, Retired, Tag, Verb, Work};
 use dpu_abi::hverb::Handle;
 use dpu_abi::registers::*;
 use dpu_abi::sizes::{Mtu, Sizes};
+use dpu_roce::RoceIn;
 use hdl_gen::packet::Beat;
 use hdl_gen::prelude::*;
 use hdl_testbench::{AxiLite, Bench, Input, Packet, Sink, Source};
 
 use crate::frames::{Request, acknowledge};
 
-const SIZES: Sizes = Sizes { queue_pairs: 16, replay_pages: 256, ..Sizes::DEFAULT };
+const SIZES: Sizes =
+    Sizes { queue_pairs: 16, replay_pages: 256, sram_bytes: 1 << 14, ..Sizes::DEFAULT };
 pub const TIMEOUT: u32 = 50;
 pub const POLICY: QpPolicy = QpPolicy {
     timeout: U::new(TIMEOUT as u128),
@@ -30,6 +32,8 @@ pub struct Rig {
     pub datagrams: Sink<Beat<Datagram>>,
     pub read_data: Sink<Beat<ReadData>>,
     pub retired: Sink<Retired>,
+    pub receives: Source<Receive>,
+    pub received: Sink<Received>,
     pub csr: AxiLite,
     now: Input<u32>,
     time: u32,
@@ -37,19 +41,44 @@ pub struct Rig {
 
 impl Rig {
     pub fn new() -> Self {
-        let (bench, (rx, work, now, csr, tx, datagrams, read_data, retired)) = Bench::new(|io| {
+        let (bench, (sources, sinks)) = Bench::new(|io| {
             let ((rx, frames), (work, posted)) = (io.source("rx"), io.source("work"));
             let ((now, time), (csr, bus, csr_data)) = (io.input("now"), io.csr_bus("csr"));
-            let out = dpu_roce::roce(&SIZES, frames, posted, time, bus);
+            let ((receives, buffers), (_, from_host)) =
+                (io.source("receives"), io.source::<Beat<()>>("from_host"));
+            let (sram_user, connect_sram) = dpu_noc::sram::sram_feedback();
+            let sram = dpu_noc::sram::shared_sram(&SIZES, vec![sram_user]).0.remove(0);
+            let node =
+                RoceIn { rx: frames, from_host, work: posted, receives: buffers, sram, now: time };
+            let out = dpu_roce::roce(&SIZES, node, bus);
+            connect_sram(out.sram);
             csr_data.set(out.csr_data);
+            io.sink::<Beat<()>>("to_host", out.to_host);
             let (tx, datagrams) = (io.sink("tx", out.tx), io.sink("datagrams", out.datagrams));
-            let read_data = io.sink("read_data", out.read_data);
-            (rx, work, now, csr, tx, datagrams, read_data, io.sink("retired", out.retired))
+            let (read_data, retired) =
+                (io.sink("read_data", out.read_data), io.sink("retired", out.retired));
+            let received = io.flow_sink("received", out.received);
+            ((rx, work, receives, now, csr), (tx, datagrams, read_data, retired, received))
         })
         .unwrap();
+        let ((rx, work, receives, now, csr), (tx, datagrams, read_data, retired, received)) =
+            (sources, sinks);
         // The time base wraps in every test that waits.
         let time = u32::MAX - TIMEOUT / 2;
-        let mut rig = Self { bench, rx, tx, work, datagrams, read_data, retired, csr, now, time };
+        let mut rig = Self {
+            bench,
+            rx,
+            tx,
+            work,
+            datagrams,
+            read_data,
+            retired,
+            receives,
+            received,
+            csr,
+            now,
+            time,
+        };
         rig.wait(0);
         let mac = U::new(0x0200_0000_0001);
         let network = Network { ip: 0xc000_0201, mac, enable: true, ..Network::DISABLED };
@@ -65,13 +94,10 @@ impl Rig {
     }
 
     pub fn command(&mut self, action: QpAction, qp: u32, psn: u32, policy: QpPolicy) -> QpStatus {
-        let path = QpPath {
-            number: U::new(qp.into()),
-            peer_ip: 0xc000_0202,
-            peer_mac: U::new(0x0200_0000_0002),
-            peer_qp: U::new((qp + 0x1000).into()),
-        };
-        let command = QpCommand { action, path, send_psn: U::new(psn.into()), policy };
+        self.order(QpCommand { action, policy, ..opening(qp, psn) })
+    }
+
+    pub fn order(&mut self, command: QpCommand) -> QpStatus {
         self.bench.command(self.csr, QUEUE_PAIR, command, 1000).unwrap()
     }
 
@@ -161,6 +187,28 @@ impl Rig {
     }
 }
 
+/// Opens `qp` with `psn` as its first in both directions.
+pub fn opening(qp: u32, psn: u32) -> QpCommand {
+    let path = QpPath {
+        number: U::new(qp.into()),
+        peer_ip: 0xc000_0202,
+        peer_mac: U::new(0x0200_0000_0002),
+        peer_qp: U::new((qp + 0x1000).into()),
+        is_datagram: false,
+        qkey: 0x1111_1111,
+    };
+    let responder = ResponderPolicy { domain: 0, rnr_timer: U::new(12), has_receives: false };
+    let psn = U::new(psn.into());
+    QpCommand {
+        action: QpAction::Open,
+        path,
+        send_psn: psn,
+        policy: POLICY,
+        responder,
+        recv_psn: psn,
+    }
+}
+
 /// Work whose every field follows from `id`.
 pub fn work(qp: u32, verb: Verb, id: u32, length: usize) -> Work {
     let handle = Handle { slot: id as u16, mtu: Mtu::B256 };
@@ -171,6 +219,8 @@ pub fn work(qp: u32, verb: Verb, id: u32, length: usize) -> Work {
         rkey: 0xabc0_0000 + id,
         length: length as u16,
         immediate: !id,
+        starts_send: true,
+        ends_send: true,
         wants_ack: id.is_multiple_of(2),
         tag: Tag { port: U::wrapping(id.into()), handle, offset: id, notify: false },
     }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use dpu_abi::hverb::{Claim, Handle, HverbIn, Request, Segment, Verdict, Write, Written};
+use dpu_abi::hverb::{
+    Claim, Handle, HverbIn, Request, RequestKind, Segment, Verdict, Write, Written,
+};
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::{Mtu, PAGE_BYTES, Sizes};
 use hdl_gen::packet::{Beat, BeatSig};
@@ -78,12 +80,7 @@ impl Noc {
                 io.source::<Beat<Segment>>("segments"),
             );
             let written = io.source::<Written>("written").1;
-            let hverb = HverbIn {
-                requests: requests.1,
-                verdicts: verdicts.1,
-                segments: segments.1,
-                written,
-            };
+            let hverb = HverbIn::new(requests.1, verdicts.1, segments.1, written);
             let verbs = dpu_noc::interleaved::<Arguments>(&SIZES, hverb, |pieces| {
                 let piece = pieces.payload.head;
                 let mask =
@@ -123,7 +120,8 @@ impl Noc {
 
     fn post_body(&mut self, slot: u16, connection: u16, mtu: Mtu, length: usize, body: Vec<u8>) {
         let (handle, input_length) = (Handle { slot, mtu }, length as u32);
-        let request = Request { handle, connection, input_length, output_capacity: input_length };
+        let (output_capacity, kind) = (input_length, RequestKind::Call);
+        let request = Request { handle, connection, input_length, output_capacity, kind };
         self.bench.send_packet(self.requests, request, &body);
         let call = Call {
             request,
@@ -325,6 +323,21 @@ fn a_failed_request_finishes_without_fetching_the_rest() {
     assert_eq!(statuses, [Status::NoKey, failed, failed, Status::Ok]);
     noc.assert_correct([3]);
     assert!(noc.bench.cycle() < 6000, "{} cycles", noc.bench.cycle());
+}
+
+#[test]
+fn a_standing_handle_is_ended_at_once() {
+    let mut noc = Noc::new(0);
+    for (slot, kind) in [(3, RequestKind::BoundRc), (4, RequestKind::BoundUd)] {
+        let handle = Handle { slot, mtu: Mtu::B512 };
+        let request = Request { handle, connection: 1, input_length: 9, output_capacity: 9, kind };
+        noc.bench.send_packet(noc.requests, request, &[]);
+        let write = noc.bench.receive_packet(noc.writes, 10).unwrap();
+        assert_eq!((write.head.handle, write.head.finish, write.bytes.len()), (handle, true, 0));
+    }
+    noc.post(3, 0, Mtu::B4096, 100);
+    noc.finish([3]);
+    noc.assert_correct([3]);
 }
 
 #[test]

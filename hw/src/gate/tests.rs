@@ -2,9 +2,11 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::engine::Datagram;
-use dpu_abi::hverb::{Handle, Request};
+use dpu_abi::hverb::{Handle, Request, RequestKind};
 use dpu_abi::raap::{MAX_BODY_BYTES, RemoteBuffer, RequestHeader, Status, VERSION};
-use dpu_abi::registers::{BUSY_SLOTS, RESET_SLOT, WHITELIST, WhitelistCommand, WhitelistEntry};
+use dpu_abi::registers::{
+    BIND, BUSY_SLOTS, BindCommand, RESET_SLOT, WHITELIST, WhitelistCommand, WhitelistEntry,
+};
 use dpu_abi::sizes::{Mtu, Sizes};
 use dpu_noc::{Admitted, Refusal};
 use hdl_gen::packet::Beat;
@@ -92,6 +94,11 @@ impl Rig {
         self.bench.flush(self.ends.released, PATIENCE)
     }
 
+    /// Whether the binding is carried out.
+    fn bind(&mut self, command: BindCommand) -> Result<bool> {
+        Ok(!self.bench.command(self.ends.cpu, BIND, command, PATIENCE)?)
+    }
+
     fn fates(&mut self) -> Result<Vec<u64>> {
         FATES.iter().map(|fate| self.bench.read(self.ends.cpu, fate.register())).collect()
     }
@@ -130,6 +137,18 @@ fn handle(credit: u16) -> Handle {
     Handle { slot: CLIENT.first_slot + credit, mtu: CLIENT.mtu }
 }
 
+fn binding(slot: u16) -> BindCommand {
+    let rkey = 0x5000 + u32::from(slot);
+    BindCommand {
+        slot,
+        connection: slot % 5,
+        peer_buffer: RemoteBuffer { address: u64::MAX / u64::from(rkey), rkey, length: 3 * rkey },
+        accelerator: 2,
+        mtu: Mtu::ALL[usize::from(slot % 4)],
+        is_datagram: slot.is_multiple_of(3),
+    }
+}
+
 fn body(length: u16) -> Vec<u8> {
     (0..length).map(|index| (index * 7 + length) as u8 | 1).collect()
 }
@@ -155,7 +174,8 @@ fn a_body_of_every_length_arrives_once_however_often_it_is_sent() -> Result {
             let request = rig.bench.receive_packet(rig.ends.requests[port], PATIENCE)?;
             let (handle, connection) = (handle(credit), CONNECTION);
             let (input_length, output_capacity) = (sent.input.length, sent.output.length);
-            let head = Request { handle, connection, input_length, output_capacity };
+            let kind = RequestKind::Call;
+            let head = Request { handle, connection, input_length, output_capacity, kind };
             assert_eq!(
                 (request.head, request.last_head, request.bytes),
                 (head, head, body(credit))
@@ -170,6 +190,7 @@ fn a_body_of_every_length_arrives_once_however_often_it_is_sent() -> Result {
                 receipt_address: CLIENT.receipts_address + 8 * u64::from(credit),
                 receipt_rkey: CLIENT.receipts_rkey,
                 turn: sequence % 2 == 0,
+                kind,
             };
             assert_eq!(rig.bench.receive_one(rig.ends.admitted, 0)?, admitted);
             rig.release(credit)?;
@@ -308,5 +329,63 @@ fn a_request_of_two_beats_and_a_release_take_three_cycles() -> Result {
         rig.bench.send(rig.ends.released, request.head.handle.slot);
     }
     assert!(rig.bench.cycle() - start <= 3 * 200 + 25);
+    Ok(())
+}
+
+#[test]
+fn bindings_slip_between_datagrams_and_releases() -> Result {
+    for chance in [0.0, 0.3] {
+        let mut rig = Rig::new(chance)?;
+        (0..200).for_each(|credit| rig.send(header(credit, 0), &body(credit)));
+        for slot in 0..10 {
+            let done = rig.bench.take(rig.ends.admitted);
+            let calls = done.iter().filter(|it| it.kind == RequestKind::Call);
+            rig.bench.send_all(rig.ends.released, calls.map(|it| it.handle.slot));
+            assert!(slot > 2 || rig.bench.unsent(rig.ends.datagrams) > 0);
+
+            let BindCommand { connection, peer_buffer, mtu, is_datagram, .. } = binding(slot);
+            assert!(rig.bind(binding(slot))?);
+            let kind = if is_datagram { RequestKind::BoundUd } else { RequestKind::BoundRc };
+            let (handle, length) = (Handle { slot, mtu }, peer_buffer.length);
+            let request = rig.bench.receive_packet(rig.ends.requests[2], PATIENCE)?;
+            let head =
+                Request { handle, connection, input_length: length, output_capacity: length, kind };
+            assert_eq!((request.head, request.bytes), (head, vec![]));
+        }
+        for credit in 0..200 {
+            let request = rig.bench.receive_packet(rig.ends.requests[0], PATIENCE)?;
+            assert_eq!((request.head.handle, request.bytes), (handle(credit), body(credit)));
+        }
+        assert_eq!(rig.fates()?, [200, 0, 0, 0, 0, 0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_binding_needs_a_free_slot_and_what_the_node_has() -> Result {
+    let mut rig = Rig::new(0.2)?;
+    let good = binding(handle(2).slot);
+    for command in [
+        BindCommand { slot: good.slot + SIZES.slots as u16, ..good },
+        BindCommand { connection: SIZES.queue_pairs as u16, ..good },
+        BindCommand { accelerator: ACCELERATORS as u8, ..good },
+        BindCommand { accelerator: 32, ..good },
+    ] {
+        assert!(!rig.bind(command)?, "{command:?}");
+    }
+    for turn in [true, false] {
+        assert!(rig.bind(good)?);
+        assert!(!rig.bind(good)?);
+        assert_eq!(rig.fate_of(header(2, 0))?, Counter::BusySlotDrops);
+        assert_eq!(rig.bench.read(rig.ends.cpu, BUSY_SLOTS)?, 1);
+        let [admitted] = rig.bench.take(rig.ends.admitted)[..] else { panic!("not bound once") };
+        assert_eq!((admitted.input, admitted.output), (good.peer_buffer, good.peer_buffer));
+        assert_eq!((admitted.port.get(), admitted.connection), (2, good.connection));
+        assert_eq!((admitted.kind, admitted.turn), (RequestKind::BoundRc, turn));
+        rig.release(2)?;
+    }
+    assert_eq!(rig.bench.take(rig.ends.requests[2]).len(), 2);
+    assert_eq!(rig.fate_of(header(2, 0))?, Counter::Requests);
+    assert!(!rig.bind(good)?);
     Ok(())
 }

@@ -2,5 +2,9 @@
 
 mod claims;
 mod load;
+mod mixed;
+mod receives;
 mod rig;
+mod standing;
+mod window;
 mod writes;

@@ -1,20 +1,33 @@
 //! One NoC of four ports, which every test shares.
 
 use dpu_abi::counters::Counter;
-use dpu_abi::engine::{ReadData, Retired, Verb, Work};
-use dpu_abi::hverb::{Claim, Handle, HverbOut, Segment, Verdict, Write, Written};
+use dpu_abi::engine::{ReadData, Receive, Received, Retired, Verb, Work};
+use dpu_abi::hverb::{
+    Buffer, Claim, Handle, HverbOut, Message, Request, RequestKind, Segment, Verdict, Write,
+    Written,
+};
 use dpu_abi::raap::{Completion, RemoteBuffer, Status};
-use dpu_abi::registers::{CONNECTION, ConnectionCommand, FREE_PAGES};
+use dpu_abi::registers::{CONNECTION, ConnectionCommand, FREE_PAGES, SramWindow, sram_window};
 use dpu_abi::sizes::{Mtu, Sizes};
-use dpu_noc::{Admitted, Refusal, noc};
+use dpu_abi::sram::{SramRead, SramReplies};
+use dpu_noc::sram::{shared_sram, sram_feedback};
+use dpu_noc::{Admitted, NocIn, Refusal, noc};
 use hdl_gen::packet::Beat;
 use hdl_gen::prelude::*;
 use hdl_testbench::{AxiLite, Bench, Io, Options, Output, Packet, Result, Sink, Source};
 
-pub const SIZES: Sizes =
-    Sizes { queue_pairs: 8, slots: 64, replay_pages: 256, inbox_pages: 128, ..Sizes::DEFAULT };
+pub const SIZES: Sizes = Sizes {
+    queue_pairs: 8,
+    slots: 64,
+    replay_pages: 256,
+    inbox_pages: 128,
+    sram_bytes: 1 << 16,
+    ..Sizes::DEFAULT
+};
 /// With the NoC's own port, more than one arbiter takes.
 pub const PORTS: usize = 4;
+/// The window that each port wants.
+pub const WANTED: [u32; PORTS] = [10_000, 0, 20_000, 15_000];
 pub const MAX_READS: u8 = 4;
 pub const BUFFER_BYTES: u32 = 100_000;
 /// The cycles that any one answer is given.
@@ -27,6 +40,12 @@ pub struct Port {
     pub verdicts: Sink<Verdict>,
     pub segments: Sink<Beat<Segment>>,
     pub written: Sink<Written>,
+    pub buffers: Source<Buffer>,
+    pub messages: Sink<Message>,
+    pub sram_reads: Source<SramRead>,
+    pub sram_writes: Source<Beat<U<24>>>,
+    pub sram_data: Sink<Beat<()>>,
+    pub sram_written: Sink<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,10 +55,12 @@ pub struct Ends {
     pub read_data: Source<Beat<ReadData>>,
     pub retired: Source<Retired>,
     pub work: Sink<Beat<Work>>,
+    pub receives: Sink<Receive>,
+    pub received: Source<Received>,
     pub released: Sink<u16>,
     pub ports: [Port; PORTS],
     ready: Output<bool>,
-    cpu: AxiLite,
+    pub cpu: AxiLite,
 }
 
 fn describe(io: &mut Io) -> Ends {
@@ -47,27 +68,72 @@ fn describe(io: &mut Io) -> Ends {
     let (refused, refusals) = io.source::<Refusal>("refused");
     let (read_data, responses) = io.source::<Beat<ReadData>>("read_data");
     let (retired, retirements) = io.source::<Retired>("retired");
+    let (received, completions) = io.flow_source::<Received>("received");
     let (cpu, bus, bus_data) = io.csr_bus("cpu");
-    let (sources, posts): (Vec<_>, _) = (0..PORTS)
-        .map(|port| {
-            let (claim_source, claims) = io.source::<Claim>(&format!("claims_{port}"));
-            let (write_source, writes) = io.source::<Beat<Write>>(&format!("writes_{port}"));
-            ((claim_source, write_source), HverbOut { claims, writes })
-        })
-        .unzip();
-    let out = noc(&SIZES, admissions, refusals, posts, responses, retirements, bus);
+    let (mut sources, mut posts, mut requests) = (Vec::new(), Vec::new(), Vec::new());
+    for port in 0..PORTS {
+        let claims = io.source::<Claim>(&format!("claims_{port}"));
+        let writes = io.source::<Beat<Write>>(&format!("writes_{port}"));
+        let buffers = io.source::<Buffer>(&format!("buffers_{port}"));
+        let reads = io.source::<SramRead>(&format!("sram_reads_{port}"));
+        let stores = io.source::<Beat<U<24>>>(&format!("sram_writes_{port}"));
+        sources.push((claims.0, writes.0, buffers.0, reads.0, stores.0));
+        let posted = HverbOut::new(claims.1, writes.1).with_buffers(buffers.1);
+        posts.push(posted.with_sram_reads(reads.1).with_sram_writes(stores.1));
+        requests.push(Stream::new(false.constant(), Beat::<Request>::zeros()));
+    }
+    let users = WANTED.iter().filter(|&&bytes| bytes > 0).map(|_| sram_feedback());
+    let (users, connectors): (Vec<_>, Vec<_>) = users.unzip();
+    let (sram, is_zeroed) = shared_sram(&SIZES, users);
+    let heard = NocIn {
+        admitted: admissions,
+        refused: refusals,
+        requests,
+        posts,
+        read_data: responses,
+        retired: retirements,
+        received: completions,
+        sram,
+    };
+    let out = noc(&SIZES, &WANTED, heard, bus);
+    connectors.into_iter().zip(out.sram).for_each(|(connect, asked)| connect(asked));
     bus_data.set(out.read_data);
     let mut given = out.ports.into_iter();
     let ports = std::array::from_fn(|port| {
-        let ((claims, writes), given) = (sources[port], given.next().unwrap());
-        let verdicts = io.sink(&format!("verdicts_{port}"), given.verdicts);
-        let segments = io.sink(&format!("segments_{port}"), given.segments);
-        let written = io.sink(&format!("written_{port}"), given.written);
-        Port { claims, writes, verdicts, segments, written }
+        let (claims, writes, buffers, sram_reads, sram_writes) = sources[port];
+        let given = given.next().unwrap().ignorable();
+        let SramReplies { data, written } = given.sram;
+        Port {
+            claims,
+            writes,
+            verdicts: io.sink(&format!("verdicts_{port}"), given.verdicts),
+            segments: io.sink(&format!("segments_{port}"), given.segments),
+            written: io.sink(&format!("written_{port}"), given.written),
+            buffers,
+            messages: io.sink(&format!("messages_{port}"), given.messages),
+            sram_reads,
+            sram_writes,
+            sram_data: io.sink(&format!("sram_data_{port}"), data),
+            sram_written: io
+                .flow_sink(&format!("sram_written_{port}"), Flow::new(written, written)),
+        }
     });
     let (work, released) = (io.sink("work", out.work), io.flow_sink("released", out.released));
-    let ready = io.output("ready", out.ready);
-    Ends { admitted, refused, read_data, retired, work, released, ports, ready, cpu }
+    let receives = io.sink("receives", out.receives);
+    let ready = io.output("ready", out.ready & is_zeroed);
+    Ends {
+        admitted,
+        refused,
+        read_data,
+        retired,
+        work,
+        receives,
+        received,
+        released,
+        ports,
+        ready,
+        cpu,
+    }
 }
 
 pub struct Rig {
@@ -86,17 +152,44 @@ impl Rig {
         for connection in 0..SIZES.queue_pairs as u16 {
             assert!(rig.configure(connection)?);
         }
+        for port in 0..PORTS {
+            rig.set_window(port, window(port))?;
+        }
         Ok(rig)
     }
 
     /// Whether the `CONNECTION` command is carried out.
     pub fn configure(&mut self, connection: u16) -> Result<bool> {
-        let command = ConnectionCommand { connection, max_reads: MAX_READS };
+        self.allow_reads(connection, MAX_READS)
+    }
+
+    pub fn allow_reads(&mut self, connection: u16, max_reads: u8) -> Result<bool> {
+        let command = ConnectionCommand { connection, max_reads };
         Ok(!self.bench.command(self.ends.cpu, CONNECTION, command, PATIENCE)?)
     }
 
-    /// Admits a request whose every field differs from other slots'.
+    pub fn set_window(&mut self, port: usize, window: SramWindow) -> Result {
+        self.bench.write(self.ends.cpu, sram_window(port as u32), window)
+    }
+
+    /// Admits a call.
     pub fn admit(&mut self, port: usize, slot: u16, connection: u16, mtu: Mtu) -> Result<Admitted> {
+        self.admit_as(RequestKind::Call, port, Handle { slot, mtu }, connection)
+    }
+
+    /// Gives `port` a standing handle for an RC QP.
+    pub fn bind(&mut self, port: usize, slot: u16, connection: u16, mtu: Mtu) -> Result<Admitted> {
+        self.admit_as(RequestKind::BoundRc, port, Handle { slot, mtu }, connection)
+    }
+
+    /// Admits a request whose every field differs from other slots'.
+    pub fn admit_as(
+        &mut self,
+        kind: RequestKind,
+        port: usize,
+        Handle { slot, mtu }: Handle,
+        connection: u16,
+    ) -> Result<Admitted> {
         let turn = &mut self.turns[usize::from(slot)];
         *turn = !*turn;
         // Each buffer straddles a multiple of 2^32, so that addresses must carry.
@@ -114,6 +207,7 @@ impl Rig {
             receipt_address: buffer(3).address,
             receipt_rkey: buffer(3).rkey,
             turn: *turn,
+            kind,
         };
         self.bench.send(self.ends.admitted, request);
         self.bench.flush(self.ends.admitted, PATIENCE)?;
@@ -196,6 +290,11 @@ impl Rig {
     }
 }
 
+/// The ports' windows lie side by side, from an odd address on.
+pub fn window(port: usize) -> SramWindow {
+    SramWindow { base: 77 + WANTED[..port].iter().sum::<u32>(), length: WANTED[port] }
+}
+
 /// What a client's memory holds at `address`.
 pub fn pattern(address: u64, length: usize) -> Vec<u8> {
     let byte = |address: u64| (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
@@ -211,7 +310,22 @@ pub fn read(handle: Handle, read_offset: u32, read_length: u16) -> Claim {
 }
 
 pub fn plain(handle: Handle, offset: u32) -> Write {
-    Write { handle, offset, status: Status::Ok, finish: false, more: false, notify: false }
+    Write {
+        handle,
+        offset,
+        status: Status::Ok,
+        finish: false,
+        more: false,
+        notify: false,
+        is_send: false,
+        has_immediate: false,
+        immediate: 0,
+    }
+}
+
+/// A SEND that asks to be told its fate.
+pub fn send(handle: Handle) -> Write {
+    Write { is_send: true, notify: true, ..plain(handle, 0) }
 }
 
 pub fn last(handle: Handle, offset: u32) -> Write {

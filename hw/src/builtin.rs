@@ -3,13 +3,14 @@
 use dpu_abi::aes;
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::sizes::Sizes;
+use dpu_accel::echo;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, Description};
 
 use crate::Accelerator;
 
 pub fn all() -> Vec<Box<dyn Accelerator>> {
-    vec![Box::new(Aes)]
+    vec![Box::new(Aes), Box::new(Echo)]
 }
 
 pub fn names() -> Vec<String> {
@@ -34,5 +35,22 @@ impl Accelerator for Aes {
             dpu_accel::aes::aes_ctr(sizes, pieces, key_loads)
         });
         (verbs, read_data)
+    }
+}
+
+/// Sends back what arrives on a bound QP.
+struct Echo;
+
+impl Accelerator for Echo {
+    fn name(&self) -> &str {
+        echo::NAME
+    }
+
+    fn sram_bytes(&self, sizes: &Sizes) -> u32 {
+        echo::window_bytes(sizes)
+    }
+
+    fn build(&self, sizes: &Sizes, hverb: HverbIn, _: CsrBusSig) -> (HverbOut, UInt) {
+        (echo::echo_core(sizes, hverb), uint(32, 0))
     }
 }

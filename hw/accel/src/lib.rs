@@ -1,3 +1,4 @@
 //! The cores of the built-in accelerators. This crate is internal.
 
 pub mod aes;
+pub mod echo;

@@ -148,7 +148,7 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
     let is_atomic = answers.payload.head;
     let (old_values, read_data) = answers.map_head(|_| ()).split(is_atomic);
     to_executor.connect(old_values);
-    to_replier.connect(read_data.stage());
+    to_replier.connect(read_data.cut());
 
     Responder {
         packets: replier.packets,

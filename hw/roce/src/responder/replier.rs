@@ -39,10 +39,16 @@ pub fn replier(
 ) -> Replier {
     let kinds = replies.map(|reply| {
         let is = |opcode: Opcode| reply.opcode.eq(opcode);
-        (reply, progress.ordered, is(Opcode::Acknowledge), is(Opcode::AtomicAcknowledge))
+        (
+            reply,
+            progress.ordered,
+            is(Opcode::Acknowledge),
+            is(Opcode::AtomicAcknowledge),
+            reply.length.any(),
+        )
     });
     let (waiting, can_ack) = kinds.queue_with_slack(32, IN_FLIGHT);
-    let (reply, ordered, is_ack, is_atomic) = waiting.payload;
+    let (reply, ordered, is_ack, is_atomic, has_data) = waiting.payload;
 
     // An old stamp can look like a future one after the counts wrap. That only delays its reply.
     let is_settled = reg(false);
@@ -57,7 +63,6 @@ pub fn replier(
     let due = waiting.pass_when(is_ack | is_atomic.select(is_over, is_settled));
     let is_forgotten = due.fire() & is_atomic & !is_found;
     let (heads, reads) = due.filter(!is_atomic | is_found).fork();
-    let has_data = reply.length.any();
     let reads = reads
         .filter(has_data)
         .with(SramReadSig { address: reply.address, length: reply.length })

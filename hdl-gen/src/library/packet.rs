@@ -135,16 +135,19 @@ impl<H: Signal> Packets<H> {
     #[named]
     pub fn push_front(self, fronts: &[UInt], which: UInt, room: usize) -> Self {
         let (beat, is_first, is_spilling) = (self.payload, self.is_first(), reg(false));
-        let (mut shifted, mut growth) = (Vec::new(), Vec::new());
+        let (mut shifted, mut growth, mut fits) = (Vec::new(), Vec::new(), Vec::new());
         let previous = reg_like(beat.data);
         for &front in fronts {
             let kept = 8 * BEAT_BYTES - front.width();
             let carried = (is_first & !is_spilling).select(front, previous.bits(kept..));
             shifted.push(concat([carried, beat.data.bits(..kept)]));
-            growth.push(uint(7, (front.width() / 8 + room) as u128));
+            let added = front.width() / 8 + room;
+            growth.push(uint(7, added as u128));
+            // Compared before the choice, which keeps the sum off the path to `ready`.
+            fits.push(beat.bytes.le(BEAT_BYTES.saturating_sub(added)));
         }
         let total = beat.bytes + which.choose(&growth);
-        let last = is_spilling | (beat.last & total.le(BEAT_BYTES));
+        let last = is_spilling | (beat.last & which.choose(&fits));
         let bytes = last.select(is_spilling.select(total.bits(..6).widen(7), total), BEAT_BYTES);
         let grown = BeatSig { head: beat.head, data: which.choose(&shifted), bytes, last };
         let grown = Stream::new(self.valid, grown);

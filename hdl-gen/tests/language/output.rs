@@ -144,3 +144,21 @@ fn long_chains_and_many_instances_are_no_trouble() {
     assert_eq!(names(&design), ["increment.sv", "top.sv"]);
     assert!(design.files()[1].text.lines().all(|line| line.len() <= 100));
 }
+
+#[test]
+fn verilator_shares_the_code_of_a_large_rom_with_many_instances() {
+    #[module]
+    fn look_up(address: UInt) -> UInt {
+        Rom::new((0..1 << address.width()).map(|word: u32| !word as u8)).at(address)
+    }
+    let is_shared = |address_width, instances| {
+        let design = Design::new("top", || {
+            let addresses = input::<u32>("addresses").chunks(8).into_iter().take(instances);
+            output("words", concat(addresses.map(|it| look_up(it.resize(address_width)))));
+        });
+        design.unwrap().files()[0].text.contains("/* verilator no_inline_module */")
+    };
+    assert!(is_shared(8, 4));
+    assert!(!is_shared(8, 3));
+    assert!(!is_shared(4, 4));
+}

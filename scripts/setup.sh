@@ -35,6 +35,7 @@ provided() {
         liblz4-dev) has_header lz4.h ;;
         python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;
         verilator) has "${VERILATOR:-verilator}" ;;
+        xz-utils) has xzcat ;;
         zlib1g-dev) has_header zlib.h ;;
         *) has "$1" ;;
     esac

@@ -1,0 +1,125 @@
+# shellcheck shell=bash
+# Builds the Soft-RoCE guest. Debian's packages are unpacked into the cache and never installed, so
+# this needs no root and cannot clash with a QEMU or a kernel that the machine has.
+
+# shellcheck source=scripts/setup.sh
+source "$(dirname -- "${BASH_SOURCE[0]}")/setup.sh"
+
+packages=(
+    busybox iproute2 ibverbs-providers ibverbs-utils libibverbs1 libibverbs-dev
+    qemu-system-common qemu-system-data qemu-system-x86 seabios
+)
+# rdma_rxe uses crc32_generic without declaring it.
+modules=(virtio_pci virtio_net crc32_generic rdma_rxe)
+triplet=x86_64-linux-gnu
+sources=$root/tests/softroce/guest
+
+digest() { sha256sum | cut -c -16; }
+
+cache=$tools/softroce/$(echo "${packages[*]} ${modules[*]}" | digest)
+unpacked=$cache/unpacked
+libraries=$unpacked/usr/lib/$triplet:$unpacked/lib/$triplet
+initramfs=$cache/initramfs-$(cat -- "${BASH_SOURCE[0]}" "$sources"/* | digest)
+
+unpacked_program() { PATH=$unpacked/usr/bin:$unpacked/bin:$unpacked/usr/sbin type -P -- "$1"; }
+run_unpacked() { LD_LIBRARY_PATH=$libraries "$(unpacked_program "$1")" "${@:2}"; }
+
+# QEMU also uses the machine's libraries, so it may stop working when they change.
+has_packages() { run_unpacked qemu-system-x86_64 --version >/dev/null 2>&1; }
+
+# Keeps a kernel module, after those that it depends on. One that has no file is built in.
+keep_module() {
+    local file dependency kept=$scratch/unpacked/modules
+    file=$(find "$scratch/kernel" -name "${1//[-_]/[-_]}.ko*" -print -quit)
+    [[ -n $file && ! -e $kept/$1.ko ]] || return 0
+    if [[ $file == *.xz ]]; then xzcat -- "$file"; else cat -- "$file"; fi >"$kept/$1.ko"
+    for dependency in $(tr '\0' '\n' <"$kept/$1.ko" | sed -n 's/^depends=//p' | tr , ' '); do
+        keep_module "$dependency"
+    done
+    echo "$1" >>"$kept/order"
+}
+
+# Fills $unpacked with the kernel, the packages, and whatever they need that the machine lacks.
+unpack_packages() {
+    if ! has apt-get || [[ $(dpkg --print-architecture) != amd64 ]]; then
+        die "the guest is built from Debian's packages, and needs Debian 12 or later on x86-64"
+    fi
+    mkdir -p -- "$scratch"/{lists/partial,debs,unpacked/modules}
+    local apt=(-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch")
+    apt+=(-o "APT::Sandbox::User=$(id -un)")
+    apt-get "${apt[@]}" -qq update || say "apt-get update failed; trying the lists at hand"
+
+    local kernel plan wanted package module
+    # The cloud kernels lack Soft-RoCE.
+    kernel=$(apt-cache "${apt[@]}" depends linux-image-amd64 | grep -om1 'linux-image-[0-9].*') ||
+        die "apt does not offer Debian's linux-image-amd64"
+    plan=$(apt-get "${apt[@]}" --simulate --reinstall --no-install-recommends install "${packages[@]}") ||
+        die "apt cannot provide: ${packages[*]}"
+    mapfile -t wanted < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
+    wanted+=("${packages[@]}" "$kernel")
+
+    say "downloading into $cache, without installing: $kernel ${packages[*]} and their libraries"
+    (cd -- "$scratch/debs" && apt-get "${apt[@]}" -qq download "${wanted[@]}") ||
+        die "apt-get could not download the guest's packages"
+    for package in "$scratch"/debs/*.deb; do
+        case ${package##*/} in
+            linux-image-*) dpkg-deb --extract "$package" "$scratch/kernel" ;;
+            *) dpkg-deb --extract "$package" "$scratch/unpacked" ;;
+        esac
+    done
+    mv -- "$scratch"/kernel/boot/vmlinuz-* "$scratch/unpacked/vmlinuz"
+    for module in "${modules[@]}"; do keep_module "$module"; done
+    rm -rf -- "$unpacked" "$cache"/initramfs-*
+    mv -- "$scratch/unpacked" "$unpacked"
+    has_packages || die "the QEMU in $unpacked does not run"
+}
+
+# Usage: add_binary FILE FOLDER. Adds the libraries that it links to as well.
+add_binary() {
+    local library
+    cp -- "$1" "$image/$2/"
+    LD_LIBRARY_PATH=$libraries ldd -- "$1" | sed -n 's/.* => \(.*\) (0x.*/\1/p' |
+        while read -r library; do cp -- "$library" "$image/lib/"; done
+}
+
+# Usage: add_c_program NAME ARGUMENT...
+add_c_program() {
+    LD_LIBRARY_PATH=$libraries gcc -std=gnu11 -O1 -Wall -Wextra -isystem "$unpacked/usr/include" \
+        -L "$unpacked/usr/lib/$triplet" -o "$scratch/$1" "${@:2}"
+    add_binary "$scratch/$1" bin
+}
+
+build_initramfs() {
+    say "building the guest's file system"
+    local image=$scratch/image name
+    mkdir -p -- "$image"/{bin,dev,etc/libibverbs.d,lib,lib64,proc,sys,tmp}
+    cp -r -- "$unpacked/modules" "$image/"
+    for name in busybox rdma ibv_devinfo ibv_rc_pingpong ibv_ud_pingpong; do
+        add_binary "$(unpacked_program "$name")" bin
+    done
+    add_c_program handshake "$sources/handshake.c"
+    add_c_program verbs "$sources"/{verbs,checks,connection}.c -libverbs
+    # libibverbs loads its provider at run time.
+    add_binary "$unpacked/usr/lib/$triplet"/libibverbs/librxe-rdmav*.so lib
+    cp -- "$unpacked/etc/libibverbs.d/rxe.driver" "$image/etc/libibverbs.d/"
+    cp -- /lib64/ld-linux-x86-64.so.2 "$image/lib64/"
+    install -- "$sources/init" "$image/init"
+    (cd -- "$image" && find . | run_unpacked busybox cpio -o -H newc -R 0:0) >"$scratch/initramfs"
+    mv -- "$scratch/initramfs" "$initramfs"
+}
+
+# Makes $unpacked and $initramfs, unless they are cached.
+need_guest() {
+    has_packages && [[ -e $initramfs ]] && return
+    need g++ xz-utils
+    mkdir -p -- "$cache"
+    (
+        flock 9
+        scratch=$cache/scratch
+        trap 'rm -rf -- "$scratch"' EXIT
+        rm -rf -- "$scratch"
+        mkdir -- "$scratch"
+        if ! has_packages; then unpack_packages; fi
+        if [[ ! -e $initramfs ]]; then build_initramfs; fi
+    ) 9>"$cache/lock" >&2 </dev/null
+}

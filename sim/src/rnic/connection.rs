@@ -1,10 +1,12 @@
-//! The queues and memory behind one transport.
+//! The queues and memory behind one transport, or one plain queue pair.
 
 use std::collections::VecDeque;
 
 use dpu_host_driver::transport::{Completion, UdPeer};
 
 use super::memory::Memory;
+use super::rate::RateControl;
+use super::requester::Requester;
 use super::responder::Responder;
 use crate::time::Picos;
 use crate::wire::Psn;
@@ -49,36 +51,59 @@ pub(super) struct Datagram {
     pub ready_at: Picos,
     pub peer: UdPeer,
     pub payload: Vec<u8>,
+    pub immediate: Option<u32>,
+}
+
+/// Whom a connection serves. A plain queue pair uses one of its two numbers.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Role {
+    #[default]
+    Transport,
+    Rc,
+    Ud {
+        qkey: u32,
+    },
 }
 
 #[derive(Default)]
 pub(super) struct Connection {
+    pub role: Role,
     pub memory: Memory,
     pub datagrams: VecDeque<Datagram>,
     pub datagram_psn: Psn,
     /// Present from `connect` on. It outlasts a fault, in order to send the NAK.
     pub responder: Option<Responder>,
+    /// Present in a plain RC queue pair, from `connect` on.
+    pub requester: Option<Requester>,
+    pub rate: RateControl,
+    /// Its entry among the device's alarms.
+    pub alarm: Option<Picos>,
     /// Whether the RC queue pair is in its error state.
     pub failed: bool,
-    pub posted_receives: usize,
-    /// Each with the time from which software can see it.
+    /// The capacity of each posted receive, oldest first.
+    pub receives: VecDeque<usize>,
+    /// A transport's completions, each with the time from which software can see it.
     pub completions: VecDeque<(Picos, Completion)>,
     /// For each [`Service`], whether its queue pair stands in line for the wire.
     pub in_line: [bool; 2],
 }
 
 impl Connection {
-    /// Enters the error state, or flushes what was posted since.
-    pub fn fail(&mut self, visible_at: Picos) {
-        self.failed = true;
-        let unused = std::mem::take(&mut self.posted_receives);
-        self.completions.extend(std::iter::repeat_n((visible_at, Completion::Flushed), unused));
-    }
-
     pub fn is_ready(&self, service: Service, now: Picos) -> bool {
         match service {
             Service::Ud => self.datagrams.front().is_some_and(|next| next.ready_at <= now),
-            Service::Rc => self.responder.as_ref().is_some_and(|rc| rc.is_ready(now)),
+            Service::Rc => self.rate.next_send() <= now && self.has_rc_packet(now),
         }
+    }
+
+    fn has_rc_packet(&self, now: Picos) -> bool {
+        self.responder.as_ref().is_some_and(|responder| responder.is_ready(now))
+            || self.requester.as_ref().is_some_and(|requester| requester.is_ready(now))
+    }
+
+    /// When the RC queue pair must be looked at again, for its timer or its rate.
+    pub fn deadline(&self, now: Picos) -> Option<Picos> {
+        let paced = Some(self.rate.next_send()).filter(|&at| at > now && self.has_rc_packet(now));
+        self.requester.as_ref().and_then(Requester::deadline).into_iter().chain(paced).min()
     }
 }

@@ -19,13 +19,25 @@ pub enum Violation {
     UnknownQp,
     /// The sender is not the queue pair's peer.
     WrongSource,
-    /// A response arrived, though nothing was requested.
+    /// A response arrived at a queue pair that makes no requests.
     UnexpectedResponse,
-    /// The request is neither a READ nor a WRITE (NAK 0x61).
+    /// A response names a PSN that was never sent.
+    UnsentPsn,
+    /// A response is of the wrong kind for its request, or for its place in a READ.
+    ResponseOpcode,
+    /// A response's payload is not as long as its PSN calls for.
+    ResponseLength,
+    /// A response's syndrome is reserved, or does not fit its opcode or its request.
+    Syndrome,
+    /// A response counts fewer messages than it completes, or more than were sent.
+    Msn,
+    /// A datagram has the wrong Q_Key.
+    Qkey,
+    /// The request is not a READ, a WRITE, or a SEND to a plain queue pair (NAK 0x61).
     Opcode,
-    /// A message began inside a WRITE, or a WRITE went on without having begun (NAK 0x61).
+    /// A message began inside another, or went on without having begun (NAK 0x61).
     OpcodeSequence,
-    /// The payload disagrees with the MTU or the RETH, or the message exceeds 2 GiB (NAK 0x61).
+    /// The payload disagrees with the MTU, the RETH or the receive, or exceeds 2 GiB (NAK 0x61).
     Length,
     /// More READs were outstanding than the RNIC allows (NAK 0x61).
     TooManyReads,
@@ -47,7 +59,7 @@ pub enum Discard {
     Unparsable(ParseError),
     /// It is for another MAC or IP address.
     NotAddressedHere,
-    /// It is a ping, other UDP, a CNP or a datagram, and nothing here listens for those.
+    /// It is a ping, other UDP, or a datagram for a queue pair that only sends.
     NoListener,
     /// An ARP message names another sender than its Ethernet header does.
     InconsistentArp,
@@ -55,10 +67,16 @@ pub enum Discard {
     QpNotReady,
     /// Its PSN lies beyond a gap.
     OutOfSequence,
-    /// It repeats a WRITE packet.
+    /// It repeats a packet of a WRITE or a SEND.
     DuplicateWrite,
-    /// It ends a WRITE with immediate, and no receive is posted.
+    /// It needs a receive, and none is posted.
     ReceiverNotReady,
+    /// It is a datagram longer than the oldest receive.
+    DatagramTooLong,
+    /// It answers a request that is complete, or repeats an RNR NAK.
+    StaleResponse,
+    /// It is a response, and an earlier one is missing.
+    ResponseBeyondGap,
     /// It retries a READ that is no longer remembered.
     ForgottenRead,
     /// It retries more of a READ than an earlier retry did.
@@ -81,6 +99,16 @@ pub struct Counters {
     pub sequence_naks: u64,
     /// READ retries that were accepted.
     pub read_retries: u64,
+    /// Request packets sent again.
+    pub retransmits: u64,
+    /// Times that a requester waited in vain for a response.
+    pub timeouts: u64,
+    /// RNR NAKs received, repeats aside.
+    pub rnr_waits: u64,
+    /// RC packets that arrived with a congestion mark.
+    pub ecn_marks: u64,
+    /// CNPs received.
+    pub rx_cnps: u64,
     /// Each kind of violation that occurred, and how often.
     pub violations: BTreeMap<Violation, u64>,
     /// Each kind of discard that occurred, and how often.
@@ -105,6 +133,11 @@ impl std::iter::Sum for Counters {
             total.tx_frames += counters.tx_frames;
             total.sequence_naks += counters.sequence_naks;
             total.read_retries += counters.read_retries;
+            total.retransmits += counters.retransmits;
+            total.timeouts += counters.timeouts;
+            total.rnr_waits += counters.rnr_waits;
+            total.ecn_marks += counters.ecn_marks;
+            total.rx_cnps += counters.rx_cnps;
             for (kind, count) in counters.violations {
                 *total.violations.entry(kind).or_default() += count;
             }

@@ -1,17 +1,18 @@
 //! The RNIC's port: it sorts arriving frames, and shares the wire among the queue pairs.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 
 use dpu_host_driver::transport::Completion;
 
-use super::connection::{Connection, Qp, Service};
+use super::connection::{Connection, Qp, Role, Service};
 use super::memory::RegionNames;
 use super::neighbours::Neighbours;
+use super::requester::Failure;
 use super::responder::Context;
-use super::{Counters, Discard, RnicConfig, Violation};
+use super::{Arrival, Counters, Discard, Event, RnicConfig, Violation};
 use crate::time::{Picos, SimClock};
-use crate::wire::{Arp, BROADCAST, Body, Deth, Frame, Host, Opcode, Packet, ParseError};
+use crate::wire::{Arp, BROADCAST, Body, Deth, Frame, Host, Ipv4, Opcode, Packet, ParseError};
 
 pub(super) struct Device {
     pub host: Host,
@@ -21,12 +22,16 @@ pub(super) struct Device {
     pub connections: Vec<Connection>,
     pub neighbours: Neighbours,
     pub region_names: RegionNames,
+    /// The events of all plain queue pairs, each with the time from which software can see it.
+    pub events: VecDeque<(Picos, u32, Event)>,
     /// Whether a completion has become visible since this was last cleared.
     pub interrupt: bool,
     /// Tells the network that software has given the RNIC work.
     pub doorbell: Box<dyn Fn()>,
     /// Accesses to host memory under way. All take equally long, so they end in order.
     accesses: VecDeque<(Picos, Wake)>,
+    /// The connections that wait for a time.
+    alarms: BTreeSet<(Picos, usize)>,
     /// The queue pairs that wait for the wire, in the order of their turns.
     line: VecDeque<Qp>,
 }
@@ -48,9 +53,11 @@ impl Device {
             connections: Vec::new(),
             neighbours: Neighbours::new(host),
             region_names: RegionNames::new(host.ip),
+            events: VecDeque::new(),
             interrupt: false,
             doorbell: Box::new(|| ()),
             accesses: VecDeque::new(),
+            alarms: BTreeSet::new(),
             line: VecDeque::new(),
         }
     }
@@ -78,7 +85,7 @@ impl Device {
                 self.receive_arp(&frame, &arp);
             }
             Body::Roce(ip, packet) if is_for_us && ip.destination == self.host.ip => {
-                if let Err(violation) = self.receive_roce(ip.source, &packet) {
+                if let Err(violation) = self.receive_roce(&ip, &packet) {
                     self.counters.violation(violation);
                 }
             }
@@ -98,7 +105,7 @@ impl Device {
         }
     }
 
-    fn receive_roce(&mut self, source: Ipv4Addr, packet: &Packet) -> Result<(), Violation> {
+    fn receive_roce(&mut self, ip: &Ipv4, packet: &Packet) -> Result<(), Violation> {
         let bth = packet.bth;
         if bth.version != 0 {
             return Err(Violation::Version);
@@ -109,34 +116,74 @@ impl Device {
         let qp = Qp::from_number(bth.qpn)
             .filter(|qp| qp.connection < self.connections.len())
             .ok_or(Violation::UnknownQp)?;
-        match qp.service {
-            Service::Rc if bth.opcode.is_rc() => return self.receive_rc(qp, source, packet),
-            Service::Rc if bth.opcode == Opcode::CNP => {}
-            Service::Ud if bth.opcode.has_deth() => {}
-            _ => return Err(Violation::UnknownQp),
+        match (qp.service, packet.deth) {
+            (Service::Rc, _) if bth.opcode.is_rc() || bth.opcode == Opcode::CNP => {
+                self.receive_rc(qp, ip, packet)?;
+                self.attend(qp);
+                Ok(())
+            }
+            (Service::Ud, Some(deth)) => self.receive_datagram(qp, ip.source, deth, packet),
+            _ => Err(Violation::UnknownQp),
         }
-        self.counters.discard(Discard::NoListener);
+    }
+
+    fn receive_datagram(
+        &mut self,
+        qp: Qp,
+        source: Ipv4Addr,
+        deth: Deth,
+        packet: &Packet,
+    ) -> Result<(), Violation> {
+        let connection = &mut self.connections[qp.connection];
+        let discard = match (connection.role, connection.receives.front()) {
+            (Role::Transport | Role::Rc, _) => Discard::NoListener,
+            (Role::Ud { qkey }, _) if qkey != deth.qkey => return Err(Violation::Qkey),
+            (_, None) => Discard::ReceiverNotReady,
+            (_, Some(&capacity)) if capacity < packet.payload.len() => Discard::DatagramTooLong,
+            _ => {
+                connection.receives.pop_front();
+                let (data, immediate) = (packet.payload.to_vec(), packet.immediate);
+                let arrival =
+                    Arrival::Datagram { source, source_qpn: deth.source_qpn, data, immediate };
+                self.complete(qp.connection, Event::Received(arrival));
+                return Ok(());
+            }
+        };
+        self.counters.discard(discard);
         Ok(())
     }
 
-    fn receive_rc(&mut self, qp: Qp, source: Ipv4Addr, packet: &Packet) -> Result<(), Violation> {
-        let connection = &mut self.connections[qp.connection];
+    fn receive_rc(&mut self, qp: Qp, ip: &Ipv4, packet: &Packet) -> Result<(), Violation> {
+        let (now, connection) = (self.clock.get(), &mut self.connections[qp.connection]);
         let (Some(responder), false) = (&mut connection.responder, connection.failed) else {
             self.counters.discard(Discard::QpNotReady);
             return Ok(());
         };
-        if source != responder.peer.ip {
+        if ip.source != responder.peer.ip {
             return Err(Violation::WrongSource);
         }
+        if packet.bth.opcode == Opcode::CNP {
+            connection.rate.notified(now, &mut self.counters);
+            return Ok(());
+        }
+        if ip.is_marked() {
+            connection.rate.marked(now, &mut self.counters);
+        }
         if packet.bth.opcode.is_response() {
-            return Err(Violation::UnexpectedResponse);
+            let requester = connection.requester.as_mut().ok_or(Violation::UnexpectedResponse)?;
+            match requester.receive(packet, now, &mut self.counters) {
+                Ok(()) => self.report_finished(qp.connection),
+                Err(failure) => self.fail(qp.connection, Some(failure)),
+            }
+            return Ok(());
         }
         let mut context = Context {
             config: &self.config,
             counters: &mut self.counters,
             memory: &mut connection.memory,
-            posted_receives: &mut connection.posted_receives,
-            ready_at: self.clock.get() + self.config.memory_latency,
+            receives: &mut connection.receives,
+            accepts_sends: connection.role == Role::Rc,
+            ready_at: now + self.config.memory_latency,
         };
         let completion = responder.receive(packet, &mut context);
         if responder.responds_at(context.ready_at) {
@@ -148,13 +195,39 @@ impl Device {
         Ok(())
     }
 
-    fn complete(&mut self, connection: usize, completion: Completion) {
+    /// Tells software, through the queue of its transport or the one that plain queue pairs share.
+    fn complete(&mut self, index: usize, event: Event) {
         let visible_at = self.access_memory(Wake::Software);
-        let connection = &mut self.connections[connection];
-        connection.completions.push_back((visible_at, completion));
-        if let Completion::Failed(_) = completion {
-            connection.fail(visible_at);
+        let is_fatal = matches!(event, Event::Refused(_));
+        let connection = &mut self.connections[index];
+        match connection.role {
+            Role::Rc => self.events.push_back((visible_at, Qp::rc(index).number(), event)),
+            Role::Ud { .. } => self.events.push_back((visible_at, Qp::ud(index).number(), event)),
+            Role::Transport => connection.completions.push_back((visible_at, for_transport(event))),
         }
+        if is_fatal {
+            self.fail(index, None);
+        }
+    }
+
+    fn report_finished(&mut self, index: usize) {
+        let Some(requester) = &mut self.connections[index].requester else { return };
+        for event in std::mem::take(&mut requester.finished) {
+            self.complete(index, event);
+        }
+    }
+
+    /// Puts an RC queue pair in its error state, or flushes what was posted since.
+    pub fn fail(&mut self, index: usize, failure: Option<Failure>) {
+        let connection = &mut self.connections[index];
+        connection.failed = true;
+        if let Some(requester) = &mut connection.requester {
+            requester.flush(failure);
+        }
+        let unused = connection.receives.drain(..).count();
+        self.report_finished(index);
+        (0..unused).for_each(|_| self.complete(index, Event::ReceiveFlushed));
+        self.attend(Qp::rc(index));
     }
 
     /// Does all that has fallen due, short of sending.
@@ -162,8 +235,15 @@ impl Device {
         let now = self.clock.get();
         while let Some((_, wake)) = self.accesses.pop_front_if(|(end, _)| *end <= now) {
             match wake {
-                Wake::Sender(qp) => self.join_line(qp),
+                Wake::Sender(qp) => self.attend(qp),
                 Wake::Software => self.interrupt = true,
+            }
+        }
+        while let Some(&(_, index)) = self.alarms.first().filter(|alarm| alarm.0 <= now) {
+            let requester = self.connections[index].requester.as_mut();
+            match requester.map_or(Ok(()), |it| it.meet_deadline(now, &mut self.counters)) {
+                Ok(()) => self.attend(Qp::rc(index)),
+                Err(failure) => self.fail(index, Some(failure)),
             }
         }
         for ip in self.neighbours.retry(now) {
@@ -172,31 +252,42 @@ impl Device {
     }
 
     fn give_up_on(&mut self, ip: Ipv4Addr) {
-        let mut lost = 0;
-        for connection in &mut self.connections {
+        let (mut lost, mut stranded) = (0, Vec::new());
+        for (index, connection) in self.connections.iter_mut().enumerate() {
             lost += connection.datagrams.iter().filter(|datagram| datagram.peer.ip == ip).count();
             connection.datagrams.retain(|datagram| datagram.peer.ip != ip);
             if let Some(responder) = connection.responder.as_mut().filter(|rc| rc.peer.ip == ip) {
                 lost += responder.abandon();
+                let requester = connection.requester.as_ref().filter(|it| it.unfinished() > 0);
+                stranded.extend(requester.map(|requester| (index, requester.exhausted())));
             }
         }
         (0..lost).for_each(|_| self.counters.discard(Discard::Unreachable));
+        stranded.into_iter().for_each(|(index, failure)| self.fail(index, Some(failure)));
         self.wake_all();
     }
 
     fn wake_all(&mut self) {
         for connection in 0..self.connections.len() {
-            self.join_line(Qp::ud(connection));
-            self.join_line(Qp::rc(connection));
+            self.attend(Qp::ud(connection));
+            self.attend(Qp::rc(connection));
         }
     }
 
-    fn join_line(&mut self, qp: Qp) {
-        let connection = &mut self.connections[qp.connection];
-        if connection.is_ready(qp.service, self.clock.get())
+    /// Puts a queue pair in line if it has something to send, and sets its alarm.
+    pub fn attend(&mut self, qp: Qp) {
+        let (now, connection) = (self.clock.get(), &mut self.connections[qp.connection]);
+        if connection.is_ready(qp.service, now)
             && !std::mem::replace(&mut connection.in_line[qp.service as usize], true)
         {
             self.line.push_back(qp);
+        }
+        let alarm = connection.deadline(now);
+        if alarm != connection.alarm {
+            if let Some(old) = std::mem::replace(&mut connection.alarm, alarm) {
+                self.alarms.remove(&(old, qp.connection));
+            }
+            self.alarms.extend(alarm.map(|new| (new, qp.connection)));
         }
     }
 
@@ -206,7 +297,8 @@ impl Device {
 
     pub fn next_deadline(&self) -> Option<Picos> {
         let access = self.accesses.front().map(|&(end, _)| end);
-        access.into_iter().chain(self.neighbours.next_deadline()).min()
+        let alarm = self.alarms.first().map(|&(time, _)| time);
+        access.into_iter().chain(alarm).chain(self.neighbours.next_deadline()).min()
     }
 
     pub fn transmit(&mut self) -> Option<Vec<u8>> {
@@ -219,11 +311,11 @@ impl Device {
             self.connections[qp.connection].in_line[qp.service as usize] = false;
             let frame = match qp.service {
                 Service::Ud => self.next_datagram(qp),
-                Service::Rc => self.next_response(qp),
+                Service::Rc => self.next_rc_frame(qp),
             };
             // Without a frame it waits for ARP or for memory, either of which wakes it again.
             if let Some(frame) = frame {
-                self.join_line(qp);
+                self.attend(qp);
                 break frame;
             }
         };
@@ -236,27 +328,48 @@ impl Device {
         let peer = connection.datagrams.front()?.peer;
         let to = self.neighbours.resolve(peer.ip, now)?;
         let datagram = connection.datagrams.pop_front_if(|next| next.ready_at <= now)?;
+        let opcode = datagram.immediate.map_or(Opcode::UD_SEND, |_| Opcode::UD_SEND_IMM);
         let packet = Packet {
             deth: Some(Deth { qkey: peer.qkey, source_qpn: qp.number() }),
+            immediate: datagram.immediate,
             payload: &datagram.payload,
-            ..Packet::new(Opcode::UD_SEND, peer.qpn, connection.datagram_psn)
+            ..Packet::new(opcode, peer.qpn, connection.datagram_psn)
         };
         connection.datagram_psn = connection.datagram_psn + 1;
         Some(Frame::roce(self.host, to, packet).to_bytes())
     }
 
-    fn next_response(&mut self, qp: Qp) -> Option<Vec<u8>> {
+    /// Responses go before requests.
+    fn next_rc_frame(&mut self, qp: Qp) -> Option<Vec<u8>> {
         let (now, connection) = (self.clock.get(), &mut self.connections[qp.connection]);
         let responder = connection.responder.as_mut()?;
         let to = self.neighbours.resolve(responder.peer.ip, now)?;
-        match responder.next_packet(now, &connection.memory, &self.config, &mut self.counters) {
-            Ok(packet) => Some(Frame::roce(self.host, to, packet?).to_bytes()),
+        let counters = &mut self.counters;
+        let packet = match responder.next_packet(now, &connection.memory, &self.config, counters) {
+            Ok(Some(response)) => response,
+            Ok(None) => connection.requester.as_mut()?.next_packet(now, counters)?,
             Err(fault) => {
                 if !connection.failed {
-                    self.complete(qp.connection, Completion::Failed(fault));
+                    self.complete(qp.connection, Event::Refused(fault));
                 }
-                self.next_response(qp)
+                return self.next_rc_frame(qp);
             }
+        };
+        let frame = Frame::roce(self.host, to, packet).to_bytes();
+        connection.rate.sent(now, &frame);
+        Some(frame)
+    }
+}
+
+fn for_transport(event: Event) -> Completion {
+    match event {
+        Event::Received(Arrival::Write { length, immediate }) => {
+            Completion::Received { immediate, length }
+        }
+        Event::ReceiveFlushed => Completion::Flushed,
+        Event::Refused(fault) => Completion::Failed(fault),
+        Event::Received(_) | Event::Finished { .. } => {
+            unreachable!("a transport makes no RC requests, and accepts no SENDs")
         }
     }
 }

@@ -48,7 +48,7 @@ struct Registration {
     buffer: Buffer,
     range: Range<usize>,
     address: u64,
-    access: Access,
+    rights: Vec<Access>,
 }
 
 impl Memory {
@@ -57,17 +57,17 @@ impl Memory {
         names: &mut RegionNames,
         mut buffer: Buffer,
         range: Range<usize>,
-        access: Access,
+        rights: &[Access],
     ) -> Result<Region, RegisterError> {
         if buffer.get(range.clone()).is_none() {
             return Err(RegisterError::new(TransportError::BadRange(range, buffer.len()), buffer));
         }
-        if access == Access::RemoteWrite && buffer.bytes_mut().is_none() {
+        if rights.contains(&Access::RemoteWrite) && buffer.bytes_mut().is_none() {
             return Err(RegisterError::new(TransportError::ReadOnly, buffer));
         }
         let region = names.next(&range);
-        let address = region.address();
-        self.by_rkey.insert(region.rkey(), Registration { buffer, range, address, access });
+        let (address, rights) = (region.address(), rights.to_vec());
+        self.by_rkey.insert(region.rkey(), Registration { buffer, range, address, rights });
         Ok(region)
     }
 
@@ -108,7 +108,7 @@ impl Memory {
 
 impl Registration {
     fn locate(&self, reth: Reth, access: Access) -> Result<Range<usize>, Violation> {
-        if access != self.access {
+        if !self.rights.contains(&access) {
             return Err(Violation::Rights);
         }
         let offset = reth.address.checked_sub(self.address).ok_or(Violation::Bounds)?;

@@ -1,4 +1,4 @@
-//! A strict RoCEv2 NIC: UD sends, and the responder of RC queue pairs.
+//! A strict RoCEv2 NIC: the driver's transport, and plain RC and UD queue pairs.
 //!
 //! It checks everything that a peer could get wrong, and [counts](Counters) what it finds. Where
 //! the protocol leaves a choice it takes the one that is harder on the requester: it acknowledges
@@ -9,24 +9,33 @@ mod connection;
 mod counters;
 mod device;
 mod memory;
+mod message;
 mod neighbours;
+mod queue_pair;
+mod rate;
+mod requester;
 mod responder;
 mod responses;
 mod transport;
+mod work;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use counters::{Counters, Discard, Violation};
+pub use queue_pair::{RcQueuePair, UdQueuePair};
+pub use requester::RequesterConfig;
 pub use transport::SimTransport;
+pub use work::{Arrival, Event, Outcome, Remote, Work, WorkError};
 
 use crate::time::{Picos, SimClock};
 use crate::wire::Host;
-use connection::Connection;
+use connection::{Connection, Role};
 use device::Device;
 
-/// How many READs a queue pair may have outstanding, and how many it remembers for retries.
+/// How many READs and atomics may be outstanding on a queue pair, in each direction.
 pub const MAX_READS: u8 = 16;
+const MAX_MESSAGE: u32 = 1 << 31;
 
 /// How the answer to a READ begins, when the READ is retried from its middle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +57,7 @@ pub struct RnicConfig {
     pub read_resume: ReadResume,
     /// The five-bit timer code of RNR NAKs; by default 1, which is 10 µs.
     pub rnr_timer: u8,
-    /// How many datagrams, and how many receives, a connection may have posted; 4,096 by default.
+    /// How many messages, and how many receives, a queue pair may have posted; 4,096 by default.
     pub queue_depth: usize,
     /// Whether a READ's retry draws NAK 0x62 once its region is deregistered. By default it is
     /// discarded, because the link alone can delay a copy of a READ past the end of its request.
@@ -92,9 +101,36 @@ impl Rnic {
 
     /// Creates the two queue pairs and the protection domain of a new connection.
     pub fn open(&self) -> SimTransport {
+        self.open_as(Role::Transport)
+    }
+
+    /// Creates a plain RC queue pair. It costs no time while it is idle.
+    pub fn create_rc(&self) -> RcQueuePair {
+        RcQueuePair(self.open_as(Role::Rc))
+    }
+
+    /// Creates a plain UD queue pair, which receives from anyone who has `qkey`.
+    pub fn create_ud(&self, qkey: u32) -> UdQueuePair {
+        UdQueuePair(self.open_as(Role::Ud { qkey }))
+    }
+
+    fn open_as(&self, role: Role) -> SimTransport {
         let connections = &mut self.0.borrow_mut().connections;
-        connections.push(Connection::default());
+        connections.push(Connection { role, ..Connection::default() });
         SimTransport { device: Rc::clone(&self.0), index: connections.len() - 1 }
+    }
+
+    /// Whether [`poll`](Self::poll) has something to give.
+    #[inline]
+    pub fn has_event(&self) -> bool {
+        let device = self.0.borrow();
+        device.events.front().is_some_and(|&(visible_at, ..)| visible_at <= device.clock.get())
+    }
+
+    /// Takes the oldest event of any plain queue pair, with the number of that queue pair.
+    pub fn poll(&self) -> Option<(u32, Event)> {
+        let oldest = self.has_event().then(|| self.0.borrow_mut().events.pop_front())?;
+        oldest.map(|(_, number, event)| (number, event))
     }
 
     /// Handles a frame that has just arrived.

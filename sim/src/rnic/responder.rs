@@ -3,22 +3,24 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use dpu_host_driver::transport::{Completion, QpFault, RcPeer};
+use dpu_host_driver::transport::{QpFault, RcPeer};
 
 use super::memory::Memory;
 use super::responses::{ReadCursor, Response, rewind, skip};
-use super::{Counters, Discard, MAX_READS, ReadResume, RnicConfig, Violation};
+use super::{
+    Arrival, Counters, Discard, Event, MAX_MESSAGE, MAX_READS, ReadResume, RnicConfig, Violation,
+};
 use crate::time::Picos;
 use crate::wire::{Aeth, Opcode, Packet, Psn, Reth};
-
-const MAX_MESSAGE: u32 = 1 << 31;
 
 /// What a responder borrows from its connection and its RNIC while it handles a request.
 pub(super) struct Context<'a> {
     pub config: &'a RnicConfig,
     pub counters: &'a mut Counters,
     pub memory: &'a mut Memory,
-    pub posted_receives: &'a mut usize,
+    /// The capacity of each posted receive, oldest first.
+    pub receives: &'a mut VecDeque<usize>,
+    pub accepts_sends: bool,
     /// When host memory will have answered, and a response may leave.
     pub ready_at: Picos,
 }
@@ -29,6 +31,8 @@ pub(super) struct Responder {
     msn: u32,
     gap_reported: bool,
     write: Option<OpenWrite>,
+    /// What has come of a SEND whose last packet has not.
+    send: Option<Vec<u8>>,
     /// The last [`MAX_READS`] READs, oldest first.
     reads: VecDeque<ReadRecord>,
     responses: VecDeque<Response>,
@@ -59,13 +63,14 @@ impl Responder {
             msn: 0,
             gap_reported: false,
             write: None,
+            send: None,
             reads: VecDeque::new(),
             responses: VecDeque::new(),
         }
     }
 
-    /// Handles one request packet. After [`Completion::Failed`] it must be given no more.
-    pub fn receive(&mut self, packet: &Packet, cx: &mut Context) -> Option<Completion> {
+    /// Handles one request packet. After [`Event::Refused`] it must be given no more.
+    pub fn receive(&mut self, packet: &Packet, cx: &mut Context) -> Option<Event> {
         let psn = packet.bth.psn;
         let order = if psn.is_before(self.expected) {
             Ordering::Less
@@ -83,21 +88,20 @@ impl Responder {
                 Ok(None)
             }
         };
-        outcome.unwrap_or_else(|violation| {
-            Some(Completion::Failed(self.refuse(psn, violation, cx.ready_at, cx.counters)))
-        })
+        match outcome {
+            Ok(arrival) => arrival.map(Event::Received),
+            Err(why) => Some(Event::Refused(self.refuse(psn, why, cx.ready_at, cx.counters))),
+        }
     }
 
-    fn execute(
-        &mut self,
-        packet: &Packet,
-        cx: &mut Context,
-    ) -> Result<Option<Completion>, Violation> {
+    fn execute(&mut self, packet: &Packet, cx: &mut Context) -> Result<Option<Arrival>, Violation> {
         self.gap_reported = false;
         if packet.reth.is_some_and(|reth| reth.length > MAX_MESSAGE) {
             return Err(Violation::Length);
         }
         match (packet.bth.opcode, packet.reth, self.write) {
+            (opcode, _, None) if opcode.is_send() && cx.accepts_sends => self.send(packet, cx),
+            _ if self.send.is_some() => Err(Violation::OpcodeSequence),
             (Opcode::READ_REQUEST, Some(reth), None) => self.read(packet, reth, cx).map(|()| None),
             (_, Some(reth), None) => {
                 self.write(packet, OpenWrite { unwritten: reth, length: reth.length }, cx)
@@ -113,7 +117,7 @@ impl Responder {
         packet: &Packet,
         write: OpenWrite,
         cx: &mut Context,
-    ) -> Result<Option<Completion>, Violation> {
+    ) -> Result<Option<Arrival>, Violation> {
         let (mtu, left) = (self.peer.mtu.bytes(), write.unwritten.length);
         let is_last = !matches!(packet.bth.opcode, Opcode::WRITE_FIRST | Opcode::WRITE_MIDDLE);
         let carried = left.min(mtu);
@@ -122,27 +126,57 @@ impl Responder {
         }
         // All that is left is checked, so a WRITE that would leave its region changes nothing.
         let target = cx.memory.writable(write.unwritten)?;
-        if packet.immediate.is_some() {
-            if *cx.posted_receives == 0 {
-                cx.counters.discard(Discard::ReceiverNotReady);
-                let syndrome = Aeth::RNR_NAK | (cx.config.rnr_timer & 0x1f);
-                self.acknowledge(self.expected, syndrome, cx.ready_at);
-                return Ok(None);
-            }
-            *cx.posted_receives -= 1;
+        if packet.immediate.is_some() && cx.receives.pop_front().is_none() {
+            self.not_ready(cx);
+            return Ok(None);
         }
         target[..packet.payload.len()].copy_from_slice(packet.payload);
 
         let unwritten = skip(write.unwritten, carried);
         self.write = (!is_last).then_some(OpenWrite { unwritten, ..write });
+        self.accept(packet, is_last, cx.ready_at);
+        Ok(packet.immediate.map(|immediate| Arrival::Write { immediate, length: write.length }))
+    }
+
+    fn send(&mut self, packet: &Packet, cx: &mut Context) -> Result<Option<Arrival>, Violation> {
+        let (opcode, mtu) = (packet.bth.opcode, self.peer.mtu.bytes() as usize);
+        let is_first =
+            matches!(opcode, Opcode::SEND_FIRST | Opcode::SEND_ONLY | Opcode::SEND_ONLY_IMM);
+        let is_last = !matches!(opcode, Opcode::SEND_FIRST | Opcode::SEND_MIDDLE);
+        if is_first != self.send.is_none() {
+            return Err(Violation::OpcodeSequence);
+        }
+        let least = if is_last { usize::from(!is_first) } else { mtu };
+        if !(least..=mtu).contains(&packet.payload.len()) {
+            return Err(Violation::Length);
+        }
+        let Some(&capacity) = cx.receives.front() else {
+            self.not_ready(cx);
+            return Ok(None);
+        };
+        let data = self.send.get_or_insert_default();
+        data.extend_from_slice(packet.payload);
+        if data.len() > capacity {
+            return Err(Violation::Length);
+        }
+        self.accept(packet, is_last, cx.ready_at);
+        let Some(data) = self.send.take_if(|_| is_last) else { return Ok(None) };
+        cx.receives.pop_front();
+        Ok(Some(Arrival::Send { data, immediate: packet.immediate }))
+    }
+
+    /// Moves past a packet of a SEND or a WRITE.
+    fn accept(&mut self, packet: &Packet, is_last: bool, ready_at: Picos) {
         self.msn = self.msn.wrapping_add(is_last.into());
         if packet.bth.ack_req {
-            self.acknowledge(self.expected, Aeth::ACK, cx.ready_at);
+            self.acknowledge(self.expected, Aeth::ACK, ready_at);
         }
         self.expected = self.expected + 1;
-        Ok(packet
-            .immediate
-            .map(|immediate| Completion::Received { immediate, length: write.length }))
+    }
+
+    fn not_ready(&mut self, cx: &mut Context) {
+        cx.counters.discard(Discard::ReceiverNotReady);
+        self.acknowledge(self.expected, Aeth::RNR_NAK | (cx.config.rnr_timer & 0x1f), cx.ready_at);
     }
 
     fn read(&mut self, packet: &Packet, request: Reth, cx: &mut Context) -> Result<(), Violation> {
@@ -171,7 +205,9 @@ impl Responder {
     fn repeat(&mut self, packet: &Packet, cx: &mut Context) -> Result<(), Violation> {
         match (packet.bth.opcode, packet.reth) {
             (Opcode::READ_REQUEST, Some(reth)) => return self.retry_read(packet.bth.psn, reth, cx),
-            (opcode, _) if opcode.is_write() => cx.counters.discard(Discard::DuplicateWrite),
+            (opcode, _) if opcode.is_write() || (opcode.is_send() && cx.accepts_sends) => {
+                cx.counters.discard(Discard::DuplicateWrite)
+            }
             _ => return Err(Violation::Opcode),
         }
         if packet.bth.ack_req {

@@ -22,16 +22,51 @@ pub struct SimTransport {
 }
 
 impl SimTransport {
-    fn connection(&self) -> RefMut<'_, Connection> {
+    pub(super) fn connection(&self) -> RefMut<'_, Connection> {
         RefMut::map(self.device.borrow_mut(), |device| &mut device.connections[self.index])
     }
 
-    /// Enters the error state, and flushes the posted receives.
-    fn flush(&self) {
+    /// Enters the error state, in which it answers nothing.
+    pub(super) fn disconnect(&self) {
         let mut device = self.device.borrow_mut();
-        let visible_at = device.access_memory(Wake::Software);
-        device.connections[self.index].fail(visible_at);
+        device.connections[self.index].responder = None;
+        device.fail(self.index, None);
         (device.doorbell)();
+    }
+
+    pub(super) fn offer(&self, capacity: usize) -> Result<(), TransportError> {
+        let device = &mut *self.device.borrow_mut();
+        let connection = &mut device.connections[self.index];
+        if connection.receives.len() >= device.config.queue_depth {
+            return Err(TransportError::QueueFull);
+        }
+        connection.receives.push_back(capacity);
+        if connection.failed {
+            device.fail(self.index, None);
+            (device.doorbell)();
+        }
+        Ok(())
+    }
+
+    pub(super) fn send_datagram(
+        &self,
+        peer: UdPeer,
+        payload: &[u8],
+        immediate: Option<u32>,
+    ) -> Result<(), TransportError> {
+        check_24_bits(peer.qpn)?;
+        if payload.len() > Mtu::MAX.bytes() as usize {
+            return Err(TransportError::DatagramTooLong(payload.len()));
+        }
+        let mut device = self.device.borrow_mut();
+        if device.connections[self.index].datagrams.len() >= device.config.queue_depth {
+            return Err(TransportError::QueueFull);
+        }
+        let ready_at = device.access_memory(Wake::Sender(Qp::ud(self.index)));
+        let datagram = Datagram { ready_at, peer, payload: payload.to_vec(), immediate };
+        device.connections[self.index].datagrams.push_back(datagram);
+        (device.doorbell)();
+        Ok(())
     }
 }
 
@@ -69,7 +104,7 @@ impl Transport for SimTransport {
         access: Access,
     ) -> Result<Region, RegisterError> {
         let Device { connections, region_names, .. } = &mut *self.device.borrow_mut();
-        connections[self.index].memory.register(region_names, buffer, range, access)
+        connections[self.index].memory.register(region_names, buffer, range, &[access])
     }
 
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
@@ -86,31 +121,11 @@ impl Transport for SimTransport {
     }
 
     fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {
-        check_24_bits(peer.qpn)?;
-        if payload.len() > Mtu::MAX.bytes() as usize {
-            return Err(TransportError::DatagramTooLong(payload.len()));
-        }
-        let mut device = self.device.borrow_mut();
-        if device.connections[self.index].datagrams.len() >= device.config.queue_depth {
-            return Err(TransportError::QueueFull);
-        }
-        let ready_at = device.access_memory(Wake::Sender(Qp::ud(self.index)));
-        let datagram = Datagram { ready_at, peer, payload: payload.to_vec() };
-        device.connections[self.index].datagrams.push_back(datagram);
-        (device.doorbell)();
-        Ok(())
+        self.send_datagram(peer, payload, None)
     }
 
     fn post_receive(&mut self) -> Result<(), TransportError> {
-        let depth = self.device.borrow().config.queue_depth;
-        if self.connection().posted_receives >= depth {
-            return Err(TransportError::QueueFull);
-        }
-        self.connection().posted_receives += 1;
-        if self.connection().failed {
-            self.flush();
-        }
-        Ok(())
+        self.offer(0)
     }
 
     fn poll(&mut self) -> Result<Option<Completion>, TransportError> {
@@ -120,19 +135,22 @@ impl Transport for SimTransport {
     }
 
     fn abort(&mut self) -> Result<(), TransportError> {
-        self.connection().responder = None;
-        self.flush();
+        self.disconnect();
         Ok(())
     }
 }
 
 impl Drop for SimTransport {
     fn drop(&mut self) {
-        let mut connection = self.connection();
-        connection.responder = None;
+        let device = &mut *self.device.borrow_mut();
+        let connection = &mut device.connections[self.index];
+        (connection.responder, connection.requester) = (None, None);
         connection.memory = Memory::default();
         connection.datagrams.clear();
+        connection.receives.clear();
         connection.completions.clear();
+        device.attend(Qp::rc(self.index));
+        (device.doorbell)();
     }
 }
 

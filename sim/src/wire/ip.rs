@@ -91,6 +91,11 @@ impl Ipv4 {
         Self { source, destination, tos: 0, id: 0, dont_fragment: true, ttl: 64 }
     }
 
+    /// Whether a switch has marked it as having met congestion.
+    pub fn is_marked(&self) -> bool {
+        self.tos & 3 == 3
+    }
+
     fn emit(&self, protocol: u8, payload_len: usize, out: &mut Vec<u8>) {
         let start = out.len();
         out.extend([VERSION_4_NO_OPTIONS, self.tos]);

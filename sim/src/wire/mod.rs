@@ -11,7 +11,7 @@ use std::net::Ipv4Addr;
 
 pub use arp::{Arp, ArpOperation};
 pub use ip::{Echo, Ipv4, Udp};
-pub use roce::{Aeth, Bth, Deth, Opcode, Packet, Psn, ROCE_PORT, Reth, icrc};
+pub use roce::{Aeth, AtomicEth, Bth, Deth, Opcode, Packet, Psn, ROCE_PORT, Reth, icrc};
 
 /// An Ethernet address.
 pub type Mac = [u8; 6];

@@ -78,6 +78,8 @@ impl Opcode {
     pub const READ_ONLY: Self = Self(0x10);
     pub const ACK: Self = Self(0x11);
     pub const ATOMIC_ACK: Self = Self(0x12);
+    pub const COMPARE_SWAP: Self = Self(0x13);
+    pub const FETCH_ADD: Self = Self(0x14);
     pub const UD_SEND: Self = Self(0x64);
     pub const UD_SEND_IMM: Self = Self(0x65);
     pub const CNP: Self = Self(0x81);
@@ -90,6 +92,16 @@ impl Opcode {
     /// Whether an RC responder sends it.
     pub fn is_response(self) -> bool {
         (Self::READ_FIRST.0..=Self::ATOMIC_ACK.0).contains(&self.0)
+    }
+
+    /// Whether it is any packet of an RC SEND.
+    pub fn is_send(self) -> bool {
+        self.0 <= Self::SEND_ONLY_IMM.0
+    }
+
+    /// Whether it asks for an atomic.
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::COMPARE_SWAP | Self::FETCH_ADD)
     }
 
     /// Whether it is any packet of a WRITE.
@@ -171,6 +183,19 @@ pub struct Reth {
     pub length: u32,
 }
 
+/// The atomic extended header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AtomicEth {
+    /// The remote address of the eight bytes.
+    pub address: u64,
+    /// The key of the region.
+    pub rkey: u32,
+    /// What to add, or to swap in.
+    pub operand: u64,
+    /// What a swap must find.
+    pub compare: u64,
+}
+
 /// The ACK extended header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Aeth {
@@ -191,12 +216,14 @@ impl Aeth {
     pub const NAK_INVALID_REQUEST: u8 = 0x61;
     /// The syndrome of a NAK for a wrong rkey, bounds or rights.
     pub const NAK_ACCESS: u8 = 0x62;
+    /// The syndrome of a NAK for a fault of the responder's own.
+    pub const NAK_OPERATION: u8 = 0x63;
 }
 
 /// A RoCEv2 packet.
 ///
-/// A parsed packet has the headers that its opcode calls for; those of atomics stay in the
-/// payload. An emitted packet has the headers that are set here, whatever its opcode.
+/// A parsed packet has the headers that its opcode calls for. An emitted packet has the headers
+/// that are set here, whatever its opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Packet<'a> {
     /// The UDP source port, which only spreads flows over paths.
@@ -207,8 +234,12 @@ pub struct Packet<'a> {
     pub deth: Option<Deth>,
     /// The header that starts a READ or WRITE.
     pub reth: Option<Reth>,
+    /// The header of an atomic.
+    pub atomic: Option<AtomicEth>,
     /// The header of a response.
     pub aeth: Option<Aeth>,
+    /// The value that an atomic found.
+    pub original: Option<u64>,
     /// The immediate, most significant byte first on the wire.
     pub immediate: Option<u32>,
     /// The payload, without its padding.
@@ -230,7 +261,17 @@ impl<'a> Packet<'a> {
             psn,
         };
         let source_port = 0xc000 | qpn as u16;
-        Self { source_port, bth, deth: None, reth: None, aeth: None, immediate: None, payload: &[] }
+        Self {
+            source_port,
+            bth,
+            deth: None,
+            reth: None,
+            atomic: None,
+            aeth: None,
+            original: None,
+            immediate: None,
+            payload: &[],
+        }
     }
 
     pub(super) fn parse(source_port: u16, ip_packet: &'a [u8]) -> Result<Self, ParseError> {
@@ -266,8 +307,16 @@ impl<'a> Packet<'a> {
             let (address, rkey, length) = (reader.u64()?, reader.u32()?, reader.u32()?);
             packet.reth = Some(Reth { address, rkey, length });
         }
+        if opcode.is_atomic() {
+            let (address, rkey) = (reader.u64()?, reader.u32()?);
+            let (operand, compare) = (reader.u64()?, reader.u64()?);
+            packet.atomic = Some(AtomicEth { address, rkey, operand, compare });
+        }
         if opcode.has_aeth() {
             packet.aeth = Some(Aeth { syndrome: reader.u8()?, msn: reader.u24()? });
+        }
+        if opcode == Opcode::ATOMIC_ACK {
+            packet.original = Some(reader.u64()?);
         }
         if opcode.has_immediate() {
             packet.immediate = Some(reader.u32()?);
@@ -278,12 +327,15 @@ impl<'a> Packet<'a> {
     }
 
     pub(super) fn emit(&self, ip: &Ipv4, out: &mut Vec<u8>) {
-        let Self { source_port, bth, deth, reth, aeth, immediate, payload } = *self;
+        let Self { source_port, bth, deth, reth, atomic, aeth, original, immediate, payload } =
+            *self;
         let pad = payload.len().wrapping_neg() % 4;
         let headers = BTH_LEN
             + deth.map_or(0, |_| 8)
             + reth.map_or(0, |_| 16)
+            + atomic.map_or(0, |_| 28)
             + aeth.map_or(0, |_| 4)
+            + original.map_or(0, |_| 8)
             + immediate.map_or(0, |_| 4);
         let start = out.len();
         ip.emit_udp([source_port, ROCE_PORT], headers + payload.len() + pad + ICRC_LEN, out);
@@ -305,8 +357,17 @@ impl<'a> Packet<'a> {
             out.extend(reth.rkey.to_be_bytes());
             out.extend(reth.length.to_be_bytes());
         }
+        if let Some(atomic) = atomic {
+            out.extend(atomic.address.to_be_bytes());
+            out.extend(atomic.rkey.to_be_bytes());
+            out.extend(atomic.operand.to_be_bytes());
+            out.extend(atomic.compare.to_be_bytes());
+        }
         if let Some(aeth) = aeth {
             out.extend(byte_and_u24(aeth.syndrome, aeth.msn));
+        }
+        if let Some(original) = original {
+            out.extend(original.to_be_bytes());
         }
         if let Some(immediate) = immediate {
             out.extend(immediate.to_be_bytes());

@@ -17,5 +17,5 @@ pub mod workload;
 mod world;
 
 pub use world::{
-    Bench, ClientId, ConnectOptions, Latency, Report, World, WorldError, WorldOptions,
+    Bench, ClientId, ConnectOptions, Departure, Latency, Report, World, WorldError, WorldOptions,
 };

@@ -2,6 +2,7 @@
 
 use dpu_abi::raap::MAX_CREDITS;
 use dpu_abi::registers::{MAGIC, MAP_VERSION};
+use dpu_abi::sizes::Sizes;
 
 use crate::BusError;
 
@@ -38,4 +39,33 @@ pub enum AgentError {
     StillBusy(u16),
     #[error("an AES key has 16 or 32 bytes, not {0}")]
     KeyLength(usize),
+    #[error("queue pair {0:#x} exists already")]
+    NumberInUse(u32),
+    #[error(
+        "queue pairs {number:#x} and {other:#x} would share one place in the node: numbers must \
+         differ modulo {queue_pairs}"
+    )]
+    SameIndex { number: u32, other: u32, queue_pairs: u32 },
+    #[error("a client's connection has the place in the node that queue pair {0:#x} needs")]
+    IndexGranted(u32),
+    #[error("clients are sending their requests to queue pair {0:#x}")]
+    GateInUse(u32),
+    #[error("there is no queue pair {0:#x}")]
+    UnknownQueuePair(u32),
+    #[error("the accelerator `{0}` cannot serve this queue pair: it has too many, or takes none")]
+    Declined(String),
+    #[error("another region has the rkey {0:#x}")]
+    RkeyInUse(u32),
+    #[error("no region has the rkey {0:#x}")]
+    UnknownRegion(u32),
+    #[error("the node has only {0} regions")]
+    OutOfRegions(u32),
+    #[error("the shared SRAM has no room for {wanted} bytes, only for {longest}")]
+    OutOfSram { wanted: u32, longest: u32 },
+}
+
+impl AgentError {
+    pub(super) fn same_index(number: u32, other: u32, sizes: &Sizes) -> Self {
+        Self::SameIndex { number, other, queue_pairs: sizes.queue_pairs }
+    }
 }

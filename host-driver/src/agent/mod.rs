@@ -3,7 +3,11 @@
 mod error;
 mod policy;
 mod pool;
+mod queue_pairs;
+mod regions;
 mod registers;
+mod setup;
+mod sram;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -13,7 +17,7 @@ use dpu_abi::counters::Counter;
 use dpu_abi::raap::MAX_CREDITS;
 use dpu_abi::registers::{
     self as map, ConnectionCommand, DatagramQp, Network, QpAction, QpCommand, QpPath, QpPolicy,
-    QpStatus, WhitelistCommand, WhitelistEntry,
+    QpStatus, ResponderPolicy, TrafficClass, WhitelistCommand, WhitelistEntry,
 };
 use dpu_abi::sizes::{MAX_ACCELERATORS, Mtu, Sizes};
 use hdl_gen::regmap::Command;
@@ -23,14 +27,26 @@ use zeroize::Zeroize;
 
 pub use error::AgentError;
 pub use policy::Policy;
+pub use queue_pairs::{Binding, QueuePair};
+pub use regions::Region;
 pub use registers::Registers;
+pub use setup::{Entry, Setup, SetupError};
 
 use crate::RegisterBus;
 use crate::handshake::{Application, Grant, Token};
-use crate::transport::{RcPeer, UdPeer};
+use crate::transport::{self, RcPeer, UdPeer};
 use pool::{Lease, Pool};
+use queue_pairs::Opened;
+use regions::Placed;
+use sram::Sram;
 
 type Result<T, E = AgentError> = std::result::Result<T, E>;
+
+/// The protection domain of clients' connections, which no region may have.
+const RAAP_DOMAIN: u16 = u16::MAX;
+/// A client's queue pair reaches no region, and has no use for SENDs.
+const RAAP_RESPONDER: ResponderPolicy =
+    ResponderPolicy { domain: RAAP_DOMAIN, rnr_timer: U::ZERO, has_receives: false };
 
 /// The control plane of one node. It keeps no token and no key.
 pub struct Agent<B> {
@@ -43,6 +59,13 @@ pub struct Agent<B> {
     live: BTreeMap<u16, Lease>,
     /// Revoked connections of which the node may still hold work.
     draining: Vec<Lease>,
+    /// The queue pairs of fixed numbers, by index.
+    opened: BTreeMap<u16, Opened>,
+    sram: Sram,
+    /// By rkey.
+    regions: BTreeMap<u32, Placed>,
+    /// Where each accelerator's part of the SRAM starts, if it has one.
+    windows: BTreeMap<u8, u32>,
 }
 
 impl<B: RegisterBus> Agent<B> {
@@ -57,13 +80,28 @@ impl<B: RegisterBus> Agent<B> {
         let (sizes, accelerators) = identify(&mut bus)?;
         let DatagramQp { qkey, number } = DatagramQp::DEFAULT;
         bus.set(map::DATAGRAM_QP, DatagramQp::DEFAULT)?;
-        // The enable bit is in the last word, so the addresses are whole by then.
-        let network = Network { ip: ip.to_bits(), mac: mac_number(mac), ..Network::DISABLED };
-        bus.set(map::NETWORK, Network { enable: true, ..network })?;
         let gate = UdPeer { ip, qpn: number.get() as u32, qkey };
-        let (random, pool) = (Box::new(random), Pool::new(&sizes, gate.qpn));
-        let (live, draining) = Default::default();
-        Ok(Self { bus, random, gate, sizes, accelerators, pool, live, draining })
+        let mut agent = Self {
+            bus,
+            random: Box::new(random),
+            gate,
+            sizes,
+            accelerators,
+            pool: Pool::new(&sizes, gate.qpn),
+            live: BTreeMap::new(),
+            draining: Vec::new(),
+            opened: BTreeMap::new(),
+            sram: Sram::new(sizes.sram_bytes),
+            regions: BTreeMap::new(),
+            windows: BTreeMap::new(),
+        };
+        agent.set_addresses(mac, ip)?;
+        Ok(agent)
+    }
+
+    /// Sets how the node's frames are marked, and its VLAN.
+    pub fn set_traffic_class(&mut self, class: TrafficClass) -> Result<()> {
+        self.bus.set(map::TRAFFIC_CLASS, class)
     }
 
     /// The sizes that the node was built with.
@@ -95,7 +133,7 @@ impl<B: RegisterBus> Agent<B> {
             return Err(AgentError::OutOfRange("a client's outstanding READs", "at least 1"));
         }
         let (source_qp, peer_qp) = (qp_number(endpoint.ud_qpn)?, qp_number(endpoint.rc_qpn)?);
-        let mtu = Mtu::from_size(application.mtu.bytes() as usize).expect("both list RoCE's MTUs");
+        let mtu = abi_mtu(application.mtu);
         let accelerators = policy.allowed(&self.accelerators)?;
         let policy = policy.for_queue_pair(mtu)?;
 
@@ -107,8 +145,9 @@ impl<B: RegisterBus> Agent<B> {
             peer_ip: endpoint.ip.to_bits(),
             peer_mac: mac_number(endpoint.mac),
             peer_qp,
+            ..BLANK.path
         };
-        let queue_pair = QpCommand { action: QpAction::Open, path, send_psn: psn, policy };
+        let queue_pair = QpCommand { action: QpAction::Open, path, send_psn: psn, policy, ..BLANK };
         let entry = WhitelistEntry {
             token,
             source_ip: endpoint.ip.to_bits(),
@@ -121,14 +160,18 @@ impl<B: RegisterBus> Agent<B> {
             mtu,
         };
         let (connection, qpn) = (lease.connection, lease.qp_number);
-        let opened = self.open(&lease, endpoint.max_reads, queue_pair, entry);
+        // The whitelist comes last, so that no request is admitted to half a connection.
+        let whitelist = WhitelistCommand { connection: connection.into(), entry };
+        let opened = self
+            .open(&lease, endpoint.max_reads, queue_pair)
+            .and_then(|()| self.bus.secret_command(map::WHITELIST, whitelist));
         self.live.insert(connection, lease);
         if let Err(error) = opened {
             // If the node cannot even revoke it, the lease stays taken, which is the safe side.
             let _ = self.revoke(connection);
             return Err(error);
         }
-        // The node only makes requests, so it expects no PSN.
+        // A client makes no RC requests, so its first PSN does not matter.
         let (receive_psn, send_psn) = (psn.get() as u32, 0);
         let peer = RcPeer { ip: self.gate.ip, qpn, receive_psn, send_psn, mtu: application.mtu };
         Ok(Grant { connection, token: Token(token), gate: self.gate, peer, accelerators })
@@ -156,8 +199,7 @@ impl<B: RegisterBus> Agent<B> {
     pub fn reclaim(&mut self) -> Result<usize> {
         let mut index = 0;
         while let Some(lease) = self.draining.get(index).cloned() {
-            let holds_work = self.act_on_queue_pair(&lease, QpAction::Query)?.holds_work;
-            if !holds_work && self.clear(&lease, 0)? {
+            if self.has_drained(&lease)? {
                 self.pool.give_back(self.draining.remove(index));
             } else {
                 index += 1;
@@ -201,21 +243,31 @@ impl<B: RegisterBus> Agent<B> {
         self.live.get(&connection).ok_or(AgentError::UnknownConnection(connection))
     }
 
-    /// The whitelist comes last, so that no request is admitted to half a connection.
-    fn open(
-        &mut self,
-        lease: &Lease,
-        max_reads: u8,
-        queue_pair: QpCommand,
-        entry: WhitelistEntry,
-    ) -> Result<()> {
+    fn index_of(&self, accelerator: &str) -> Result<u8> {
+        let index = self.accelerators.iter().position(|name| name == accelerator);
+        index.map(|it| it as u8).ok_or_else(|| AgentError::UnknownAccelerator(accelerator.into()))
+    }
+
+    fn set_addresses(&mut self, mac: [u8; 6], ip: Ipv4Addr) -> Result<()> {
+        self.gate.ip = ip;
+        // The enable bit is in the last word, so the addresses are whole by then.
+        let network = Network { ip: ip.to_bits(), mac: mac_number(mac), ..Network::DISABLED };
+        self.bus.set(map::NETWORK, Network { enable: true, ..network })
+    }
+
+    fn open(&mut self, lease: &Lease, max_reads: u8, queue_pair: QpCommand) -> Result<()> {
         if !self.clear(lease, max_reads)?
             || self.bus.command(map::QUEUE_PAIR, queue_pair)?.holds_work
         {
             return Err(AgentError::StillBusy(lease.connection));
         }
-        let connection = lease.connection.into();
-        self.bus.secret_command(map::WHITELIST, WhitelistCommand { connection, entry })
+        Ok(())
+    }
+
+    /// Whether the node holds nothing more of a closed queue pair.
+    fn has_drained(&mut self, lease: &Lease) -> Result<bool> {
+        // Its slots come first: until they are free, an accelerator may give it more work.
+        Ok(self.clear(lease, 0)? && !self.act_on_queue_pair(lease, QpAction::Query)?.holds_work)
     }
 
     /// Resets a connection's slots and its READ credits; `false` if the node still holds work of it.
@@ -231,18 +283,14 @@ impl<B: RegisterBus> Agent<B> {
 
     /// Gives a command that needs nothing but the queue pair's number.
     fn act_on_queue_pair(&mut self, lease: &Lease, action: QpAction) -> Result<QpStatus> {
-        let number = U::new(lease.qp_number.into());
-        let path = QpPath { number, peer_ip: 0, peer_mac: U::ZERO, peer_qp: U::ZERO };
-        let (timeout, retry_limit, rnr_retry_limit) = Default::default();
-        let policy = QpPolicy { timeout, mtu: Mtu::B256, retry_limit, rnr_retry_limit };
-        self.bus.command(map::QUEUE_PAIR, QpCommand { action, path, send_psn: U::ZERO, policy })
+        let path = QpPath { number: U::new(lease.qp_number.into()), ..BLANK.path };
+        self.bus.command(map::QUEUE_PAIR, QpCommand { action, path, ..BLANK })
     }
 
     fn write_aes_key(&mut self, connection: u16, kind: KeyKind, key: &[u8]) -> Result<()> {
         self.lease(connection)?;
-        let index = self.accelerators.iter().position(|name| name == aes::NAME);
-        let index = index.ok_or_else(|| AgentError::UnknownAccelerator(aes::NAME.into()))?;
-        let command = Command::at(map::accelerator_window(index as u32) + aes::LOAD_KEY.offset);
+        let window = map::accelerator_window(self.index_of(aes::NAME)?.into());
+        let command = Command::at(window + aes::LOAD_KEY.offset);
         let mut load = LoadKey { connection, kind, key: [0; 32] };
         load.key[..key.len()].copy_from_slice(key);
         let outcome = self.bus.secret_command(command, load);
@@ -250,6 +298,28 @@ impl<B: RegisterBus> Agent<B> {
         outcome
     }
 }
+
+/// A command with no settings.
+const BLANK: QpCommand = QpCommand {
+    action: QpAction::Query,
+    path: QpPath {
+        number: U::ZERO,
+        peer_ip: 0,
+        peer_mac: U::ZERO,
+        peer_qp: U::ZERO,
+        is_datagram: false,
+        qkey: 0,
+    },
+    send_psn: U::ZERO,
+    policy: QpPolicy {
+        timeout: U::ZERO,
+        mtu: Mtu::B256,
+        retry_limit: U::ZERO,
+        rnr_retry_limit: U::ZERO,
+    },
+    responder: RAAP_RESPONDER,
+    recv_psn: U::ZERO,
+};
 
 /// The whitelist entry that admits nothing.
 const NOBODY: WhitelistEntry = WhitelistEntry {
@@ -289,6 +359,10 @@ fn identify(bus: &mut impl RegisterBus) -> Result<(Sizes, Vec<String>)> {
         Ok(String::from_utf8_lossy(&padded).trim_end_matches('\0').to_owned())
     });
     Ok((sizes, names.collect::<Result<_>>()?))
+}
+
+fn abi_mtu(mtu: transport::Mtu) -> Mtu {
+    Mtu::from_size(mtu.bytes() as usize).expect("both list RoCE's MTUs")
 }
 
 fn mac_number(mac: [u8; 6]) -> U<48> {

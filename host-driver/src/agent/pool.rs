@@ -8,7 +8,7 @@ use dpu_abi::sizes::Sizes;
 use super::AgentError;
 
 const QP_NUMBERS: u32 = 1 << 24;
-const MULTICAST_QP: u32 = QP_NUMBERS - 1;
+pub(super) const MULTICAST_QP: u32 = QP_NUMBERS - 1;
 
 /// What one connection holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,28 +42,56 @@ impl Pool {
     pub fn take(&mut self, credits: u32) -> Result<Lease, AgentError> {
         let &former =
             self.free_numbers.front().ok_or(AgentError::OutOfQueuePairs(self.queue_pairs))?;
-        let runs = || self.free_slots.iter().map(|(&start, &end)| start..end);
-        let wanted = credits as usize;
-        let run = runs().find(|run| run.len() >= wanted).ok_or_else(|| {
-            let longest = runs().map(|run| run.len()).max().unwrap_or(0);
-            AgentError::OutOfSlots { wanted, longest }
-        })?;
-        let slots = run.start..run.start + credits;
+        let slots = self.take_slots(credits)?;
         self.free_numbers.pop_front();
-        self.free_slots.remove(&run.start);
-        if slots.end < run.end {
-            self.free_slots.insert(slots.end, run.end);
-        }
-        let connection = (former % self.queue_pairs) as u16;
-        Ok(Lease { connection, qp_number: self.next_number(former), slots })
+        Ok(Lease { connection: self.index_of(former), qp_number: self.next_number(former), slots })
+    }
+
+    /// Takes the queue pair that can have this number, and some slots or none.
+    pub fn take_number(&mut self, qp_number: u32, slots: u32) -> Result<Lease, AgentError> {
+        let connection = self.index_of(qp_number);
+        let place = self.free_numbers.iter().position(|&it| self.index_of(it) == connection);
+        let place = place.ok_or(AgentError::IndexGranted(qp_number))?;
+        let slots = if slots == 0 { 0..0 } else { self.take_slots(slots)? };
+        self.free_numbers.remove(place);
+        Ok(Lease { connection, qp_number, slots })
+    }
+
+    pub fn index_of(&self, qp_number: u32) -> u16 {
+        (qp_number % self.queue_pairs) as u16
+    }
+
+    /// Renumbers the gate's queue pair, whose number has just been taken. It keeps its low bits, so
+    /// no other queue pair can have the new number.
+    pub fn move_datagram_qp(&mut self) -> u32 {
+        self.datagram_qp = self.next_number(self.datagram_qp);
+        self.datagram_qp
     }
 
     pub fn give_back(&mut self, lease: Lease) {
         self.free_numbers.push_back(lease.qp_number);
+        if lease.slots.is_empty() {
+            return;
+        }
         let Range { start, end } = lease.slots;
         let end = self.free_slots.remove(&end).unwrap_or(end);
         let before = self.free_slots.range(..start).next_back().filter(|run| *run.1 == start);
         self.free_slots.insert(before.map_or(start, |run| *run.0), end);
+    }
+
+    fn take_slots(&mut self, count: u32) -> Result<Range<u32>, AgentError> {
+        let runs = || self.free_slots.iter().map(|(&start, &end)| start..end);
+        let wanted = count as usize;
+        let run = runs().find(|run| run.len() >= wanted).ok_or_else(|| {
+            let longest = runs().map(|run| run.len()).max().unwrap_or(0);
+            AgentError::OutOfSlots { wanted, longest }
+        })?;
+        let slots = run.start..run.start + count;
+        self.free_slots.remove(&run.start);
+        if slots.end < run.end {
+            self.free_slots.insert(slots.end, run.end);
+        }
+        Ok(slots)
     }
 
     /// The next generation, in the bits above the index, that has no special meaning.

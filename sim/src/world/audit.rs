@@ -15,6 +15,10 @@ impl World {
             let bus = agent.bus_mut();
             Ok((bus.get(BUSY_SLOTS)?, bus.get(FREE_PAGES)?, bus.get(NEXT_DEADLINE)?))
         })?;
+        let standing_handles = self.with_agent(|agent| {
+            let bound: Vec<_> = agent.bound_queue_pairs().collect();
+            bound.into_iter().map(|it| agent.has_standing_handle(it).map(u64::from)).sum()
+        })?;
         let pages = self.agent.sizes().replay_pages;
         let bench = self.bench();
         bench.clients.close_all();
@@ -24,7 +28,7 @@ impl World {
         let fates: u64 = Counter::ALL.iter().filter(is_fate).map(|&fate| count(fate)).sum();
         let (frames_in, frames_out) = (count(Counter::RxFrames), count(Counter::TxFrames));
         let expectations = [
-            ("busy slots", busy_slots.into(), 0),
+            ("busy slots", busy_slots.into(), standing_handles),
             ("free pages", free_pages.into(), pages.into()),
             ("running timers", deadline.armed.into(), 0),
             ("frames counted in", frames_in, bench.node.frames_in),

@@ -1,12 +1,14 @@
 //! The cycle loop.
 
+use std::collections::VecDeque;
+
 use super::axi::Failure;
 use super::clients::Clients;
 use super::idle::Sleep;
 use super::node::Node;
 use super::timeline::Timeline;
 use super::watchdog::Watchdog;
-use super::{Result, WorldError, WorldOptions};
+use super::{Departure, Result, WorldError, WorldOptions};
 use crate::network::Network;
 use crate::time::Picos;
 
@@ -18,6 +20,10 @@ pub struct Bench {
     pub(super) sleep: Sleep,
     pub(super) watchdog: Watchdog,
     pub(super) failure: Failure,
+    /// How many slots may stay busy for ever, because they are those of bound queue pairs.
+    pub(super) standing_handles: u32,
+    /// What has reached the link's far end, if that is outside the simulation.
+    pub(super) outside: Option<VecDeque<Departure>>,
 }
 
 impl Bench {
@@ -28,6 +34,7 @@ impl Bench {
         options: &WorldOptions,
     ) -> Result<Self> {
         node.reset()?;
+        node.host.keeps_frames = options.is_open;
         network.advance(node.time);
         Ok(Self {
             node,
@@ -36,6 +43,8 @@ impl Bench {
             sleep: Sleep::new(options.skip_idle_time),
             watchdog: Watchdog::new(options.watchdog_cycles),
             failure: Failure::default(),
+            standing_handles: 0,
+            outside: options.is_open.then(VecDeque::new),
         })
     }
 
@@ -97,6 +106,11 @@ impl Bench {
     /// Moves everything but the node on to `time`.
     #[inline]
     pub(super) fn advance(&mut self, time: Picos) {
+        if let Some(outside) = &mut self.outside {
+            while let Some((time, frame)) = self.network.intercept(time) {
+                outside.push_back(Departure { time, frame });
+            }
+        }
         self.network.advance(time);
         while let Some(index) = self.network.take_interrupt() {
             self.clients.interrupt(index);

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use dpu_host_driver::agent::AgentError;
+use dpu_host_driver::agent::{AgentError, SetupError};
 use dpu_host_driver::handshake::HandshakeError;
 use hdl_testbench::verilator;
 
@@ -25,6 +25,9 @@ pub enum WorldError {
     /// The agent or the node refused something.
     #[error(transparent)]
     Agent(#[from] AgentError),
+    /// A part of a set-up was refused.
+    #[error(transparent)]
+    Setup(#[from] SetupError),
     /// A client could not connect.
     #[error(transparent)]
     Handshake(#[from] HandshakeError),

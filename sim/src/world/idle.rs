@@ -1,10 +1,11 @@
 //! Skipping the time in which the node only waits.
 //!
 //! A node whose port has long been quiet is put to sleep, unless it holds a request that no timer
-//! explains. The rest of the world then jumps from event to event. A frame, a register access or
+//! explains or is pacing a queue pair. The rest of the world then jumps from event to event. A frame, a register access or
 //! the node's own deadline wakes it, and it catches up before anything else moves: most of the way
 //! with `ADVANCE_TIME`, and the rest cycle by cycle. So its time base is always exact.
 
+use dpu_abi::congestion::LIMITED_QPS;
 use dpu_abi::registers::{ADVANCE_TIME, BUSY_SLOTS, NEXT_DEADLINE, TIME};
 use dpu_abi::sizes::TICK_CYCLES;
 use dpu_host_driver::agent::{AgentError, Registers};
@@ -60,19 +61,29 @@ impl Bench {
 
     /// When the node will next act by itself; `None` if it may be at work now.
     fn read_alarm(&mut self) -> Result<Option<Picos>, AgentError> {
+        if self.get(LIMITED_QPS)? > 0 {
+            // On a quiet port every rate recovers, but that can outlast the watchdog's patience.
+            self.watchdog.feed();
+            return Ok(None);
+        }
         let (busy_slots, deadline) = (self.get(BUSY_SLOTS)?, self.get(NEXT_DEADLINE)?);
         if !deadline.armed {
-            return Ok((busy_slots == 0).then_some(Picos::NEVER));
+            return Ok((busy_slots <= self.standing_handles).then_some(Picos::NEVER));
         }
         // The present tick is partly over, so it does not count.
         let ticks = deadline.time.wrapping_sub(self.get(TIME)?).cast_signed().saturating_sub(1);
         Ok((ticks > 0).then(|| self.now() + TICK * ticks as u64))
     }
 
+    /// When anything next happens while the node sleeps.
+    pub(super) fn next_event(&self, alarm: Picos) -> Picos {
+        let network = self.network.next_event().unwrap_or(Picos::NEVER);
+        network.min(self.clients.next_timer()).min(alarm)
+    }
+
     /// Jumps to the next event while the node sleeps.
     pub(super) fn doze(&mut self, alarm: Picos, limit: Picos) -> Result<()> {
-        let network = self.network.next_event().unwrap_or(Picos::NEVER);
-        let next = match network.min(self.clients.next_timer()).min(alarm).min(limit) {
+        let next = match self.next_event(alarm).min(limit) {
             Picos::NEVER => return Err(WorldError::Idle),
             _ if !self.sleep.may_skip => return self.wake(),
             next => next.max(self.now() + Picos::CYCLE),

@@ -5,11 +5,15 @@ mod axi;
 mod bench;
 mod clients;
 mod error;
+mod host;
 mod idle;
 mod monitor;
 mod node;
 mod options;
+mod outside;
 mod report;
+mod setup;
+mod stopwatch;
 mod timeline;
 mod watchdog;
 
@@ -30,10 +34,13 @@ pub use bench::Bench;
 pub use clients::ClientId;
 pub use error::WorldError;
 pub use options::{ConnectOptions, WorldOptions};
+pub use outside::Departure;
 pub use report::{Latency, Report};
+pub(crate) use stopwatch::Stopwatch;
 
-use crate::network::{NODE, Network};
+use crate::network::Network;
 use crate::time::Picos;
+use crate::wire::Host;
 use node::Node;
 use timeline::Timeline;
 
@@ -61,12 +68,13 @@ type Result<T, E = WorldError> = std::result::Result<T, E>;
 pub struct World {
     /// The agent owns its bus, which is all the rest.
     agent: Agent<Bench>,
+    address: Host,
     link_delay: Duration,
     pcap: Option<PathBuf>,
 }
 
 impl World {
-    /// Resets a model of `node`, and lets the agent start it at the address [`NODE`].
+    /// Resets a model of `node`, and lets the agent start it.
     pub fn new(node: &Library, options: &WorldOptions) -> Result<Self> {
         let mut network = Network::new(options.link)?;
         let node = Node::new(node, options.link.seed, options.wave.as_deref())?;
@@ -76,18 +84,26 @@ impl World {
         let timeline = options.timeline.as_deref().map(Timeline::create).transpose()?;
         let bench = Bench::new(node, network, timeline, options)?;
         let random = ChaCha20Rng::seed_from_u64(options.link.seed);
-        let failure = bench.failure.clone();
-        let mut agent =
-            Agent::start(bench, NODE.mac, NODE.ip, random).map_err(|it| failure.explain(it))?;
+        let (failure, address) = (bench.failure.clone(), options.node);
+        let mut agent = Agent::start(bench, address.mac, address.ip, random)
+            .map_err(|it| failure.explain(it))?;
         let queue_pairs = agent.sizes().queue_pairs;
         agent.bus_mut().allow_for_timer_passes(queue_pairs);
-        Ok(Self { agent, link_delay: options.link.delay.into(), pcap: options.pcap.clone() })
+        Ok(Self {
+            agent,
+            address,
+            link_delay: options.link.delay.into(),
+            pcap: options.pcap.clone(),
+        })
     }
 
     /// Adds a client on an RNIC of its own, with a connection from the agent.
     pub fn connect(&mut self, options: &ConnectOptions) -> Result<ClientId> {
         let options = options.stretched(self.link_delay);
-        let rnic = self.network().add_client(options.rnic);
+        let mut rnic = self.network().add_client(options.rnic);
+        while rnic.host().ip == self.address.ip || rnic.host().mac == self.address.mac {
+            rnic = self.network().add_client(options.rnic);
+        }
         let applicant = Applicant::new(rnic.open(), options.credits, options.mtu)?;
         let grant =
             self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;
@@ -232,7 +248,9 @@ impl World {
         &mut self,
         act: impl FnOnce(&mut Agent<Bench>) -> Result<R, AgentError>,
     ) -> Result<R> {
-        act(&mut self.agent).map_err(|error| self.bench().failure.explain(error))
+        let outcome = act(&mut self.agent);
+        self.bench().standing_handles = self.agent.bound_queue_pairs().count() as u32;
+        outcome.map_err(|error| self.bench().failure.explain(error))
     }
 
     fn bench(&mut self) -> &mut Bench {

@@ -5,6 +5,7 @@ use std::path::Path;
 use hdl_testbench::verilator::{Library, Model, PortId};
 
 use super::axi::AxiPorts;
+use super::host::HostPort;
 use super::{Result, WorldError};
 use crate::network::{BEAT_BYTES, Network};
 use crate::time::Picos;
@@ -13,6 +14,7 @@ use crate::time::Picos;
 pub(super) struct Node {
     pub model: Model,
     pub axi: AxiPorts,
+    pub host: HostPort,
     clock: PortId,
     reset: PortId,
     rx: StreamPorts,
@@ -25,12 +27,12 @@ pub(super) struct Node {
     pub frames_out: u64,
 }
 
-struct StreamPorts {
-    valid: PortId,
-    ready: PortId,
-    data: PortId,
-    keep: PortId,
-    last: PortId,
+pub(super) struct StreamPorts {
+    pub valid: PortId,
+    pub ready: PortId,
+    pub data: PortId,
+    pub keep: PortId,
+    pub last: PortId,
 }
 
 /// Finds ports, and checks their direction and width.
@@ -45,7 +47,7 @@ impl PortFinder<'_> {
         self.1.port(name).filter(|_| fits).ok_or_else(missing)
     }
 
-    fn stream(&self, prefix: &str, is_input: bool) -> Result<StreamPorts> {
+    pub fn stream(&self, prefix: &str, is_input: bool) -> Result<StreamPorts> {
         let find = |name, is_input, width| self.find(&format!("{prefix}_{name}"), is_input, width);
         Ok(StreamPorts {
             valid: find("tvalid", is_input, 1)?,
@@ -63,13 +65,14 @@ impl Node {
         let ports = PortFinder(library, &model);
         let (clock, reset) = (ports.find("clk", true, 1)?, ports.find("rst", true, 1)?);
         let (rx, tx) = (ports.stream("s_axis_rx", true)?, ports.stream("m_axis_tx", false)?);
-        let axi = AxiPorts::find(&ports)?;
+        let (axi, host) = (AxiPorts::find(&ports)?, HostPort::find(&ports)?);
         if let Some(path) = wave {
             model.open_wave(path)?;
         }
         Ok(Self {
             model,
             axi,
+            host,
             clock,
             reset,
             rx,
@@ -90,7 +93,7 @@ impl Node {
         Ok(())
     }
 
-    /// Runs a cycle in which a beat may move each way, and tells whether either side offered one.
+    /// Runs a cycle in which a beat may move on each stream, and tells whether one was offered.
     #[inline]
     pub fn cycle(&mut self, network: &mut Network) -> Result<bool> {
         let Self { model, rx, tx, .. } = self;
@@ -115,14 +118,16 @@ impl Node {
                 network.take_rx_beat();
             }
         }
+        let host_is_busy = self.host.cycle(model, self.time);
         self.tick()?;
-        Ok(has_input || has_output)
+        Ok(has_input || has_output || host_is_busy)
     }
 
     /// Runs a cycle in which no beat moves.
     pub fn cycle_alone(&mut self) -> Result<()> {
         self.model.set_u64(self.rx.valid, 0);
         self.model.set_u64(self.tx.ready, 0);
+        self.host.pause(&mut self.model);
         self.tick()
     }
 

@@ -7,8 +7,9 @@ use dpu_host_driver::Timing;
 use dpu_host_driver::agent::Policy;
 use dpu_host_driver::transport::Mtu;
 
-use crate::network::LinkConfig;
+use crate::network::{LinkConfig, NODE};
 use crate::rnic::RnicConfig;
+use crate::wire::Host;
 
 /// The choices of a [`World`](super::World).
 #[derive(Clone, Debug)]
@@ -28,6 +29,11 @@ pub struct WorldOptions {
     pub watchdog_cycles: u64,
     /// Whether idle time is skipped, as it is by default.
     pub skip_idle_time: bool,
+    /// The node's addresses; [`NODE`] by default.
+    pub node: Host,
+    /// Makes the caller the link's far end, in place of any clients, and the host: frames for
+    /// either wait until they are taken. Otherwise the host discards all that it gets.
+    pub is_open: bool,
 }
 
 impl Default for WorldOptions {
@@ -39,6 +45,8 @@ impl Default for WorldOptions {
             timeline: None,
             watchdog_cycles: 500_000,
             skip_idle_time: true,
+            node: NODE,
+            is_open: false,
         }
     }
 }

@@ -76,6 +76,10 @@ fn node() {
 
     let rx = input::<Transfer>("s_axis_rx");
     output("s_axis_rx_tready", true.constant());
+    input::<Transfer>("s_axis_host");
+    output("s_axis_host_tready", true.constant());
+    input::<bool>("m_axis_host_tready");
+    output("m_axis_host", Transfer::zeros());
     let arrived = rx.tvalid & rx.tlast;
     registers.count(Counter::RxFrames.register(), arrived);
     registers.count(Counter::RxNotOurs.register(), arrived & !registers.rw(FORGETFUL));

@@ -1,0 +1,86 @@
+//! The agent's books on the shared SRAM. Regions fill it from the bottom, and windows from the top.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::AgentError;
+
+/// What a region's address and its offset have in common, the best first. Equal within a beat, a
+/// transfer touches the fewest words; equal within eight bytes, atomics work.
+pub(super) const ALIGNMENTS: [u32; 2] = [64, 8];
+
+pub(super) struct Sram {
+    bytes: u32,
+    /// The end of each part that is in use, by its start.
+    used: BTreeMap<u32, u32>,
+}
+
+impl Sram {
+    pub fn new(bytes: u32) -> Self {
+        Self { bytes, used: BTreeMap::new() }
+    }
+
+    /// Takes the lowest place that equals `address` modulo the first of `alignments` that fits.
+    pub fn take_low(
+        &mut self,
+        address: u64,
+        length: u32,
+        alignments: &[u32],
+    ) -> Result<u32, AgentError> {
+        let parts = |alignment: u32| {
+            let padding = move |start: u32| (address as u32).wrapping_sub(start) % alignment;
+            self.gaps().map(move |gap| gap.start + padding(gap.start)..gap.end)
+        };
+        let usable: Vec<_> = alignments.iter().copied().flat_map(parts).collect();
+        let start = usable.iter().find(|part| part.len() >= length as usize).map(|it| it.start);
+        self.take(start, length, &usable)
+    }
+
+    /// Takes the highest place that starts with a beat.
+    pub fn take_high(&mut self, length: u32) -> Result<u32, AgentError> {
+        let beat = ALIGNMENTS[0];
+        let usable: Vec<_> =
+            self.gaps().map(|it| it.start.next_multiple_of(beat)..it.end).collect();
+        let part = usable.iter().rfind(|part| part.len() >= length as usize);
+        self.take(part.map(|part| (part.end - length) / beat * beat), length, &usable)
+    }
+
+    pub fn give_back(&mut self, start: u32) {
+        self.used.remove(&start);
+    }
+
+    fn take(
+        &mut self,
+        start: Option<u32>,
+        length: u32,
+        usable: &[Range<u32>],
+    ) -> Result<u32, AgentError> {
+        let longest = usable.iter().map(|part| part.len() as u32).max().unwrap_or(0);
+        let start = start.ok_or(AgentError::OutOfSram { wanted: length, longest })?;
+        self.used.insert(start, start + length);
+        Ok(start)
+    }
+
+    fn gaps(&self) -> impl Iterator<Item = Range<u32>> {
+        let starts = [0].into_iter().chain(self.used.values().copied());
+        let ends = self.used.keys().copied().chain([self.bytes]);
+        starts.zip(ends).map(|(start, end)| start..end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn regions_keep_their_alignment_while_there_is_room() {
+        let mut sram = Sram::new(1024);
+        assert_eq!(sram.take_high(100), Ok(896));
+        assert_eq!(sram.take_low(0x1013, 100, &ALIGNMENTS), Ok(0x13));
+        let error = AgentError::OutOfSram { wanted: 776, longest: 775 };
+        assert_eq!(sram.take_low(0x2031, 776, &ALIGNMENTS), Err(error));
+        assert_eq!(sram.take_low(0x2031, 775, &ALIGNMENTS), Ok(0x79));
+        [896, 0x13, 0x79].into_iter().for_each(|start| sram.give_back(start));
+        assert_eq!(sram.take_low(0x3008, 1024, &ALIGNMENTS), Ok(0));
+    }
+}

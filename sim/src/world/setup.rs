@@ -1,0 +1,44 @@
+//! Loading a set-up into the simulated node.
+
+use dpu_abi::registers::QpState;
+use dpu_host_driver::agent::{AgentError, Entry, Setup};
+
+use super::{Result, World, WorldError};
+use crate::time::Picos;
+use crate::wire::Host;
+
+/// Long enough for an accelerator to post its receives, or to end a handle that it does not want.
+const BINDING_TIME: Picos = Picos::from_nanos(4000);
+
+impl World {
+    /// Has the agent load `setup`, in place of any earlier one, and waits until it is in force.
+    pub fn set_up(&mut self, setup: &Setup) -> Result<()> {
+        if let Err(error) = self.with_agent(|agent| Ok(agent.load(setup)))? {
+            return Err(match self.bench().failure.explain(error.cause.clone()) {
+                WorldError::Agent(_) => error.into(),
+                root_cause => root_cause,
+            });
+        }
+        self.address = Host { mac: setup.mac, ip: setup.ip };
+        if self.bench().standing_handles > 0 {
+            self.run_for(BINDING_TIME)?;
+        }
+        for (place, settings) in setup.queue_pairs.iter().enumerate() {
+            if let Some(binding) = &settings.binding
+                && self.was_declined(settings.number)?
+            {
+                let cause = AgentError::Declined(binding.accelerator.clone());
+                return Err(Entry::QueuePair(place).blame(cause).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a bound queue pair has lost its handle without having failed.
+    fn was_declined(&mut self, number: u32) -> Result<bool> {
+        self.with_agent(|agent| {
+            Ok(!agent.has_standing_handle(number)?
+                && agent.queue_pair_status(number)?.state == QpState::Ready)
+        })
+    }
+}

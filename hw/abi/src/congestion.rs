@@ -38,9 +38,9 @@ impl Decrease {
     pub const DEFAULT: Self = Self {
         min_rate: 51,
         initial_alpha: u16::MAX,
-        cut_period: 4,
+        cut_period: 24,
         alpha_period: 8,
-        gain_shift: U::new(4),
+        gain_shift: U::new(8),
         enable: true,
     };
 }
@@ -65,10 +65,10 @@ pub struct Increase {
 impl Increase {
     pub const DEFAULT: Self = Self {
         additive: 51,
-        hyper: 512,
+        hyper: 256,
         period: U::new(16),
-        fast_steps: U::new(3),
-        kibibytes: 256,
-        hyper_after: 20,
+        fast_steps: U::new(1),
+        kibibytes: 1024,
+        hyper_after: 40,
     };
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::NODE;
@@ -82,28 +83,33 @@ impl Clients {
         !self.line.is_empty()
     }
 
-    /// Gives the next client its turn. It may have nothing to send after all.
-    pub fn transmit(&mut self) -> Option<Vec<u8>> {
-        let index = self.line.pop()?;
+    /// Takes the client whose turn on the wire is next. Only a visit puts it back in line.
+    pub fn next_in_line(&mut self) -> Option<usize> {
+        self.line.pop()
+    }
+
+    /// Gives a client its turn. It may have nothing to send after all.
+    pub fn transmit(&mut self, index: usize) -> Option<Vec<u8>> {
         let frame = self.all[index].rnic.transmit();
         self.visit(index);
         frame
     }
 
-    /// Hands a frame to whom it addresses, and tells whether there is anyone.
-    pub fn deliver(&mut self, frame: &[u8]) -> bool {
-        let receivers = match frame.first_chunk() {
+    /// The clients that a frame addresses.
+    pub fn receivers(&self, frame: &[u8]) -> Range<usize> {
+        match frame.first_chunk() {
             Some(&BROADCAST) => 0..self.all.len(),
             mac => mac.and_then(|mac| self.by_mac.get(mac)).map_or(0..0, |&only| only..only + 1),
-        };
-        for index in receivers.clone() {
-            self.all[index].rnic.receive(frame);
-            self.visit(index);
         }
-        !receivers.is_empty()
     }
 
-    fn visit(&mut self, index: usize) {
+    pub fn deliver(&mut self, index: usize, frame: &[u8]) {
+        self.all[index].rnic.receive(frame);
+        self.visit(index);
+    }
+
+    /// Lets a client do what has fallen due, and notes what it waits for.
+    pub fn visit(&mut self, index: usize) {
         let client = &mut self.all[index];
         let status = client.rnic.catch_up();
         if status.wants_wire {

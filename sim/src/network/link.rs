@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::SwitchConfig;
 use crate::time::Picos;
 
 /// The time of one byte at 100 Gb/s.
@@ -19,7 +20,12 @@ const MAX_DELAY: Picos = Picos::from_nanos(1_000_000_000);
 
 /// How long a frame of `length` bytes occupies the wire.
 pub fn wire_time(length: usize) -> Picos {
-    BYTE_TIME * (length.max(MIN_FRAME) + FRAME_OVERHEAD) as u64
+    BYTE_TIME * wire_bytes(length)
+}
+
+/// What a frame of `length` bytes takes of a port's rate.
+pub fn wire_bytes(length: usize) -> u64 {
+    (length.max(MIN_FRAME) + FRAME_OVERHEAD) as u64
 }
 
 /// The link's delay and faults. Each chance is per frame, and holds in both directions.
@@ -38,12 +44,14 @@ pub struct LinkConfig {
     pub duplicate: f64,
     /// The chance that one bit flips. The frame still arrives, as if damaged inside a switch.
     pub corrupt: f64,
+    /// A switch between the clients and the link. Without one, they share the link losslessly.
+    pub switch: Option<SwitchConfig>,
 }
 
 impl Default for LinkConfig {
     fn default() -> Self {
         let delay = Picos::from_nanos(1000);
-        Self { delay, seed: 0, loss: 0.0, reorder: 0.0, duplicate: 0.0, corrupt: 0.0 }
+        Self { delay, seed: 0, loss: 0.0, reorder: 0.0, duplicate: 0.0, corrupt: 0.0, switch: None }
     }
 }
 
@@ -57,6 +65,9 @@ pub enum LinkError {
     /// The delay is beyond the limit.
     #[error("the link delay must be at most {} ns", MAX_DELAY.as_nanos())]
     Delay,
+    /// The switch's settings break the named rule.
+    #[error("the switch's {0}")]
+    Switch(&'static str),
 }
 
 impl LinkConfig {
@@ -69,6 +80,7 @@ impl LinkConfig {
                 return Err(LinkError::Chance(name, chance));
             }
         }
+        self.switch.as_ref().map_or(Ok(()), SwitchConfig::check)?;
         if delay > MAX_DELAY { Err(LinkError::Delay) } else { Ok(()) }
     }
 }

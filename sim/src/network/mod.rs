@@ -3,7 +3,10 @@
 mod capture;
 mod clients;
 mod link;
+mod outside;
 mod port;
+mod switch;
+mod taps;
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -11,8 +14,9 @@ use std::net::Ipv4Addr;
 
 pub use clients::client_host;
 pub(crate) use clients::client_index;
-pub use link::{Direction, Fate, LinkConfig, LinkCounters, LinkError, wire_time};
+pub use link::{Direction, Fate, LinkConfig, LinkCounters, LinkError, wire_bytes, wire_time};
 pub use port::{BEAT_BYTES, RxBeat};
+pub use switch::{QueueCounters, SwitchConfig, SwitchCounters};
 
 use crate::rnic::{Counters, Rnic, RnicConfig};
 use crate::time::{Picos, SimClock};
@@ -21,6 +25,7 @@ use capture::Capture;
 use clients::Clients;
 use link::Link;
 use port::{RxBuffer, TxBuffer};
+use switch::Switch;
 
 /// The addresses of the simulated node.
 pub const NODE: Host = Host { mac: [2, 0, 0, 0, 0, 1], ip: Ipv4Addr::new(192, 0, 2, 1) };
@@ -28,7 +33,7 @@ pub const NODE: Host = Host { mac: [2, 0, 0, 0, 0, 1], ip: Ipv4Addr::new(192, 0,
 type Hook = Box<dyn FnMut(Direction, u64, &mut Vec<u8>) -> Fate>;
 type Tap = Box<dyn FnMut(Direction, Picos, &[u8])>;
 
-/// The clients, the link, and the buffers of the node's port.
+/// The clients, the switch if there is one, the link, and the buffers of the node's port.
 ///
 /// In each cycle, [`advance`](Self::advance) to its time and then move at most one beat each way:
 ///
@@ -54,6 +59,7 @@ pub struct Network {
     /// Nothing happens before this time, unless a doorbell rings.
     quiet_until: Picos,
     clients: Clients,
+    switch: Option<Switch>,
     injected: VecDeque<Vec<u8>>,
     to_node: Link,
     from_node: Link,
@@ -80,6 +86,8 @@ pub struct NetworkCounters {
     pub tx_malformed: u64,
     /// Frames of the node for an Ethernet address that no client has.
     pub unclaimed: u64,
+    /// The switch; all zero without one.
+    pub switch: SwitchCounters,
     /// The sum over all clients.
     pub rnics: Counters,
 }
@@ -90,6 +98,7 @@ enum Event {
     ArrivalAtNode,
     ArrivalAtClient,
     ClientDeadline,
+    Switch,
     StartToNode,
     StartFromNode,
 }
@@ -102,6 +111,7 @@ impl Network {
             clock: SimClock::default(),
             quiet_until: Picos::NEVER,
             clients: Clients::default(),
+            switch: config.switch.map(|switch| Switch::new(switch, config.seed)),
             injected: VecDeque::new(),
             to_node: Link::new(config, Direction::ToNode),
             from_node: Link::new(config, Direction::FromNode),
@@ -220,16 +230,22 @@ impl Network {
             rx_overflows: self.rx_overflows,
             tx_malformed: self.tx.malformed,
             unclaimed: self.unclaimed,
+            switch: self.switch.as_ref().map(|switch| switch.counters).unwrap_or_default(),
             rnics: self.clients.rnics().map(Rnic::counters).sum(),
         }
     }
 
     /// The next event. A time in the past means at once: the wire was free before it was wanted.
     fn earliest(&self) -> (Picos, Event) {
-        let clients_wait = self.clients.want_wire() || !self.injected.is_empty();
+        let (clients_wait, switch_acts) = match &self.switch {
+            Some(switch) => (switch.has_frame_for_node(), switch.next_event(&self.clients)),
+            None => (self.clients.want_wire(), Picos::NEVER),
+        };
+        let clients_wait = clients_wait || !self.injected.is_empty();
         (self.to_node.next_arrival(), Event::ArrivalAtNode)
             .min((self.from_node.next_arrival(), Event::ArrivalAtClient))
             .min((self.clients.next_deadline(), Event::ClientDeadline))
+            .min((switch_acts, Event::Switch))
             .min((self.to_node.next_start(clients_wait), Event::StartToNode))
             .min((self.from_node.next_start(self.tx.has_frame()), Event::StartFromNode))
     }
@@ -251,19 +267,42 @@ impl Network {
                 }
                 Event::ArrivalAtClient => {
                     if let Some(frame) = self.from_node.take_arrival() {
-                        self.unclaimed += u64::from(!self.clients.deliver(&frame));
+                        self.hand_to_clients(&frame);
                     }
                 }
                 Event::ClientDeadline => self.clients.meet_deadline(),
+                Event::Switch => {
+                    if let Some(switch) = &mut self.switch {
+                        switch.act(self.clock.get(), &mut self.clients);
+                    }
+                }
                 Event::StartToNode => self.start_to_node(self.clock.get()),
                 Event::StartFromNode => self.start_from_node(self.clock.get()),
             }
         }
     }
 
+    fn hand_to_clients(&mut self, frame: &[u8]) {
+        let receivers = self.clients.receivers(frame);
+        self.unclaimed += u64::from(receivers.is_empty());
+        for client in receivers {
+            match &mut self.switch {
+                Some(switch) => switch.forward_to(client, self.clock.get(), frame.to_vec()),
+                None => self.clients.deliver(client, frame),
+            }
+        }
+    }
+
+    fn take_from_clients(&mut self) -> Option<Vec<u8>> {
+        match &mut self.switch {
+            Some(switch) => switch.take_frame_for_node(),
+            None => self.clients.next_in_line().and_then(|client| self.clients.transmit(client)),
+        }
+    }
+
     fn start_to_node(&mut self, now: Picos) {
         let frame = self.to_node.release(now).or_else(|| {
-            let frame = self.injected.pop_front().or_else(|| self.clients.transmit())?;
+            let frame = self.injected.pop_front().or_else(|| self.take_from_clients())?;
             self.admit(Direction::ToNode, frame)
         });
         let Some(frame) = frame else { return };

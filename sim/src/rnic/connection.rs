@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use dpu_host_driver::transport::{Completion, UdPeer};
 
+use super::dcqcn::Dcqcn;
 use super::memory::Memory;
-use super::rate::RateControl;
 use super::requester::Requester;
 use super::responder::Responder;
 use crate::time::Picos;
@@ -75,7 +75,7 @@ pub(super) struct Connection {
     pub responder: Option<Responder>,
     /// Present in a plain RC queue pair, from `connect` on.
     pub requester: Option<Requester>,
-    pub rate: RateControl,
+    pub rate: Dcqcn,
     /// Its entry among the device's alarms.
     pub alarm: Option<Picos>,
     /// Whether the RC queue pair is in its error state.

@@ -10,7 +10,7 @@ use super::memory::RegionNames;
 use super::neighbours::Neighbours;
 use super::requester::Failure;
 use super::responder::Context;
-use super::{Arrival, Counters, Discard, Event, RnicConfig, Violation};
+use super::{Arrival, Counters, Discard, Event, RnicConfig, Violation, dcqcn};
 use crate::time::{Picos, SimClock};
 use crate::wire::{Arp, BROADCAST, Body, Deth, Frame, Host, Ipv4, Opcode, Packet, ParseError};
 
@@ -34,6 +34,8 @@ pub(super) struct Device {
     alarms: BTreeSet<(Picos, usize)>,
     /// The queue pairs that wait for the wire, in the order of their turns.
     line: VecDeque<Qp>,
+    /// CNPs, which pass that line and which no rate holds back.
+    cnps: VecDeque<Vec<u8>>,
 }
 
 /// Who waits for an access to host memory.
@@ -59,6 +61,7 @@ impl Device {
             accesses: VecDeque::new(),
             alarms: BTreeSet::new(),
             line: VecDeque::new(),
+            cnps: VecDeque::new(),
         }
     }
 
@@ -163,11 +166,17 @@ impl Device {
             return Err(Violation::WrongSource);
         }
         if packet.bth.opcode == Opcode::CNP {
-            connection.rate.notified(now, &mut self.counters);
+            self.counters.rx_cnps += 1;
+            connection.rate.receive_cnp(now);
             return Ok(());
         }
         if ip.is_marked() {
-            connection.rate.marked(now, &mut self.counters);
+            self.counters.ecn_marks += 1;
+            if connection.rate.answers_mark(now)
+                && let Some(to) = self.neighbours.resolve(ip.source, now)
+            {
+                self.cnps.push_back(dcqcn::cnp(self.host, to, responder.peer.qpn));
+            }
         }
         if packet.bth.opcode.is_response() {
             let requester = connection.requester.as_mut().ok_or(Violation::UnexpectedResponse)?;
@@ -292,7 +301,7 @@ impl Device {
     }
 
     pub fn wants_wire(&self) -> bool {
-        !self.line.is_empty() || self.neighbours.has_frame()
+        !self.line.is_empty() || !self.cnps.is_empty() || self.neighbours.has_frame()
     }
 
     pub fn next_deadline(&self) -> Option<Picos> {
@@ -304,7 +313,7 @@ impl Device {
     pub fn transmit(&mut self) -> Option<Vec<u8>> {
         let frame = loop {
             self.catch_up();
-            if let Some(frame) = self.neighbours.next_frame() {
+            if let Some(frame) = self.neighbours.next_frame().or_else(|| self.cnps.pop_front()) {
                 break frame;
             }
             let qp = self.line.pop_front()?;
@@ -355,8 +364,8 @@ impl Device {
                 return self.next_rc_frame(qp);
             }
         };
-        let frame = Frame::roce(self.host, to, packet).to_bytes();
-        connection.rate.sent(now, &frame);
+        let frame = dcqcn::markable(self.host, to, packet);
+        connection.rate.send(now, frame.len());
         Some(frame)
     }
 }

@@ -7,12 +7,12 @@
 
 mod connection;
 mod counters;
+mod dcqcn;
 mod device;
 mod memory;
 mod message;
 mod neighbours;
 mod queue_pair;
-mod rate;
 mod requester;
 mod responder;
 mod responses;

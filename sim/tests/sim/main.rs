@@ -6,6 +6,7 @@ mod port;
 mod requester;
 mod responder;
 mod stand_in;
+mod switch;
 mod transport;
 mod wire;
 mod world;

@@ -66,6 +66,33 @@ fn memories_behave_like_arrays() -> Result {
     check_portable(bench.design())
 }
 
+#[test]
+fn a_masked_write_changes_only_its_bytes() -> Result {
+    let (mut bench, (data, enables, word)) = Bench::new(|io| {
+        let (data, mask) = (io.input::<[u8; 4]>("data"), io.input::<U<4>>("mask"));
+        let (ram, always, address) = (Ram::<[u8; 4]>::block(4), true.constant(), uint(2, 1));
+        ram.write_bytes(always, address, data.1, mask.1);
+        (data.0, mask.0, io.output::<[u8; 4]>("word", ram.read(always, address)))
+    })?;
+    let mut expected = [0; 4];
+    for mask in (0..16_u8).rev() {
+        let bytes = [0, 1, 2, 3].map(|index| 4 * mask + index);
+        (0..4).filter(|at| mask >> at & 1 == 1).for_each(|at| expected[at] = bytes[at]);
+        bench.set(data, bytes);
+        bench.set(enables, U::new(mask.into()));
+        bench.run(2)?;
+        assert_eq!(bench.get(word), expected);
+    }
+    check_portable(bench.design())
+}
+
+#[module]
+fn masked(go: Bool, address: UInt, word: UInt, mask: UInt) -> UInt {
+    let words = Ram::<u64>::ultra(4096);
+    words.write_bytes(go, address, word, mask);
+    words.read(word.bit(0), !address)
+}
+
 #[module]
 fn two_ports(go: Bool, address: UInt, word: UInt) -> (UInt, UInt) {
     let words = Ram::<U<36>>::block(1024);
@@ -95,11 +122,13 @@ fn memories_map_to_the_cells_that_they_ask_for() {
         output("x", two_ports(go, address.bits(..10), word.bits(..36)));
         output("y", deep(go, address.bits(..13), word.bits(..72)));
         output("z", shallow(go, address.bits(..5), word.bits(..8)));
+        output("m", masked(go, address.bits(..12), word.bits(..64), word.bits(64..72)));
     });
     let report = yosys(&design.unwrap());
-    let cells = ["u_two_ports", "u_deep", "u_shallow"].map(|name| {
+    let cells = ["u_two_ports", "u_deep", "u_shallow", "u_masked"].map(|name| {
         let area = &report.blocks[name].area;
         (area.bram36, area.uram, area.lutram > 0)
     });
-    assert_eq!(cells, [(2.0, 0, false), (0.0, 2, false), (0.0, 0, true)], "{report:#?}");
+    let expected = [(2.0, 0, false), (0.0, 2, false), (0.0, 0, true), (0.0, 1, false)];
+    assert_eq!(cells, expected, "{report:#?}");
 }

@@ -46,12 +46,15 @@ struct Ports {
     raw: (Input<Master>, Output<Slave>),
 }
 
+const BYTES: Ro<u64> = Ro::at(0x200);
+
 fn bench() -> Result<(Bench, Ports)> {
     Bench::new(|io| {
         let ((cpu, bus, read_data), (dropped, event)) = (io.csr_bus("cpu"), io.input("dropped"));
         let (map, (answers, answered)) = (RegMap::new(bus), io.flow_source::<u8>("answers"));
         map.rw(MAC);
         map.count(EVENTS, event);
+        map.count_by(BYTES, event.select(uint(7, 100), 0));
         let (asked, answer) = map.command(ASK);
         answer.set(answered);
         read_data.set(map.finish() | port_regs(bus, event));
@@ -77,6 +80,7 @@ fn registers_reset_store_and_count() -> Result {
         bench.set(dropped, false);
     }
     assert_eq!((bench.read(cpu, DROPS)?, bench.read(cpu, EVENTS)?), (U::new(5), 10));
+    assert_eq!(bench.read(cpu, BYTES)?, 1000);
 
     bench.write(cpu, MAC, U::new(0xfedc_ba98_7654))?;
     for address in [DROPS.offset, 0x100, 0x8_0008] {

@@ -15,12 +15,16 @@ use super::error::usage;
 use super::files::{Output, refuse_clashes};
 use super::simulation::Simulation;
 use super::summary::{Style, Summary};
-use super::{Common, plot, require_accelerator, values};
+use super::{Common, bench_rdma, congestion, plot, require_accelerator, values};
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
     /// AES-CTR requests of one size, with every result checked in software
     Aes(AesArguments),
+    /// Plain WRITEs or READs of the shared SRAM, with the data checked
+    Rdma(bench_rdma::Arguments),
+    /// Flows that share one bottleneck of a switch, under DCQCN
+    Congestion(congestion::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -55,7 +59,15 @@ enum KeyBits {
     Long = 256,
 }
 
-pub fn run(Benchmark::Aes(arguments): &Benchmark, common: &Common, node: &Node) -> Result<()> {
+pub fn run(benchmark: &Benchmark, common: &Common, node: &Node) -> Result<()> {
+    match benchmark {
+        Benchmark::Aes(arguments) => run_aes(arguments, common, node),
+        Benchmark::Rdma(arguments) => bench_rdma::run(arguments, common, node),
+        Benchmark::Congestion(arguments) => congestion::run(arguments, common, node),
+    }
+}
+
+fn run_aes(arguments: &AesArguments, common: &Common, node: &Node) -> Result<()> {
     let &AesArguments { size, requests, clients, depth, key_bits, .. } = arguments;
     let AesArguments { plot, simulation, .. } = arguments;
     let key_bytes = key_bits as usize / 8;

@@ -2,6 +2,8 @@
 
 mod aes;
 mod bench;
+mod bench_rdma;
+mod congestion;
 mod console;
 mod error;
 mod files;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use dpu_host_driver::transport::Mtu;
 use dpu_hw::Node;
+use dpu_sim::network::SwitchConfig;
 use dpu_sim::time::Picos;
 use dpu_sim::workload::WorkloadError;
 use dpu_sim::{Report, World, WorldError, WorldOptions};
@@ -17,7 +18,7 @@ use super::{console, model, values};
 
 const MAX_LINK_DELAY_NS: u64 = 1_000_000_000;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Simulation")]
 pub struct Simulation {
@@ -52,6 +53,8 @@ pub struct Simulation {
     /// Record each request's stages as a Chrome trace, for Perfetto
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
+    #[arg(skip)]
+    switch: Option<SwitchConfig>,
 }
 
 /// A simulation that ended cleanly.
@@ -62,6 +65,11 @@ pub struct Finished {
 }
 
 impl Simulation {
+    /// The same, with a switch between the clients and the link.
+    pub fn through(&self, switch: SwitchConfig) -> Self {
+        Self { switch: Some(switch), ..self.clone() }
+    }
+
     /// The files that it writes.
     pub fn traces(&self) -> [Named<'_>; 3] {
         [
@@ -114,6 +122,7 @@ impl Simulation {
         (link.delay, link.seed) = (Picos::from_nanos(self.link_delay), self.seed);
         (link.loss, link.reorder) = (self.loss, self.reorder);
         (link.duplicate, link.corrupt) = (self.duplicate, self.corrupt);
+        link.switch = self.switch;
         options
     }
 }

@@ -34,7 +34,7 @@ pub struct ReceiveChannel {
 /// Checks the `buffers` of `port`, and takes each only with room for its message. `received` is
 /// that of all ports.
 ///
-/// A buffer takes 6 cycles and the ledger's, and a message 5. Full rate.
+/// A buffer takes 5 cycles and the ledger's, and a message 5. Full rate.
 #[module]
 pub fn receive_channel(
     port: usize,

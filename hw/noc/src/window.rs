@@ -49,7 +49,7 @@ pub struct Guarded {
 /// Turns an accelerator's offsets into addresses, and makes a bad access a harmless one, so that
 /// every access still gets its answer in its turn.
 ///
-/// It adds 4 cycles to a read. A write goes on 5 cycles after its last beat. Full rate.
+/// It adds 4 cycles to a read. A write goes on 6 cycles after its last beat. Full rate.
 #[module]
 pub fn guard(window: WindowSig, asked: SramRequests, answered: SramReplies) -> Guarded {
     let located = asked.reads.cut().map(|read| locate_read(window, read)).stage();

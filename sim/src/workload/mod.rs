@@ -2,7 +2,10 @@
 
 mod aes_bench;
 mod aes_stream;
+mod congestion;
 mod meter;
+mod rdma_bench;
+mod rdma_clients;
 
 use std::io;
 
@@ -10,7 +13,10 @@ use dpu_host_driver::{Ack, Buffer, RequestError};
 
 pub use aes_bench::{AesBench, BenchOutcome, CtrReference, LimitError};
 pub use aes_stream::AesStream;
+pub use congestion::{Bottleneck, CongestionBench, CongestionOutcome};
 pub use meter::Sample;
+pub use rdma_bench::{RdmaBench, RdmaLimitError, RdmaOp, RdmaOutcome};
+pub use rdma_clients::RdmaError;
 
 use crate::network::LinkCounters;
 use crate::world::{World, WorldError};

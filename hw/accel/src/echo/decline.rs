@@ -18,7 +18,7 @@ pub fn echo_decline(
     verdicts: Stream<Enum<Verdict>>,
 ) -> (Stream<ClaimSig>, Stream<ReplySig>) {
     let (again, retries) = Stream::feedback::<Handle>();
-    let (asking, asked) = round_robin([handles, again]).queue(sizes.slots as usize).fork();
+    let (asking, asked) = round_robin([handles.cut(), again]).queue(sizes.slots as usize).fork();
     let finish = true.constant();
     let claims = asking.map(|handle| ClaimSig { handle, finish, ..Claim::zeros() }).skid();
 

@@ -41,7 +41,7 @@ pub fn window_bytes(sizes: &Sizes) -> u32 {
 /// Echoes messages of up to 8 KiB. A QP beyond its [`lanes`] is ended at once, and a call is told
 /// `BadArguments`.
 ///
-/// A QP's reply starts about 45 cycles after its message, or after the reply before it. All QPs
+/// A QP has one reply under way at a time, which waits for a verdict and a read of the SRAM. All QPs
 /// together get a beat a cycle.
 #[module]
 pub fn echo_core(sizes: &Sizes, hverb: HverbIn) -> HverbOut {
@@ -80,14 +80,25 @@ pub fn echo_core(sizes: &Sizes, hverb: HverbIn) -> HverbOut {
     replies.push(declined.1);
 
     let signed = |(claims, index): (Stream<ClaimSig>, _)| claims.map(|it| (it, uint(8, index)));
-    let (claims, askers) = round_robin(claims.into_iter().zip(0..).map(signed)).skid().fork();
+    let (claims, askers) = share(claims.into_iter().zip(0..).map(signed)).fork();
     askers_inlet.connect(askers.map(|(_, index)| index));
 
-    let (sram_reads, sends) = echo_replies(round_robin(replies).skid(), sram.data);
+    let (sram_reads, sends) = echo_replies(share(replies), sram.data);
     let writes = packet::merge([sends, echo_copies(segments, copies)]);
     let BeatSig { head, last, .. } = writes.payload;
     posted.set(Flow::new(writes.fire() & last & !head.finish, head).stage());
     HverbOut::new(claims.map(|(claim, _)| claim), writes)
-        .with_buffers(round_robin(buffers).skid())
+        .with_buffers(share(buffers))
         .with_sram_reads(sram_reads)
+}
+
+/// Merges up to nine `inputs`, which take turns. One arbiter for all would be too deep. Latency 2.
+#[named]
+fn share<T: Signal>(inputs: impl IntoIterator<Item = Stream<T>>) -> Stream<T> {
+    let mut inputs = inputs.into_iter().peekable();
+    let mut groups = Vec::new();
+    while inputs.peek().is_some() {
+        groups.push(round_robin(inputs.by_ref().take(3)).skid());
+    }
+    round_robin(groups).skid()
 }

@@ -86,6 +86,12 @@ from_conda_forge() {
 need_cargo() {
     has cargo || PATH=$PATH:${CARGO_HOME:-${HOME:-}/.cargo}/bin
     has cargo || die "cargo is not on the path; install Rust, for example with rustup"
+    local oldest version
+    oldest=$(awk -F '"' '/^rust-version = / { print $2 }' "$manifest")
+    version=$(version_of cargo --version)
+    [[ $version != 0 ]] || die "cargo does not run; with rustup, try: rustup default stable"
+    at_least "$version" "$oldest" ||
+        die "Rust $oldest or newer is needed, and this is $version; with rustup, run: rustup update"
 }
 
 # What building and simulating need. The two libraries are for FST waveforms.

@@ -1,15 +1,16 @@
 //! `dpu synth`: area and logic depth, as Yosys estimates them.
 
-use std::mem;
 use std::path::{Path, PathBuf};
+use std::{env, mem};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use dpu_hw::Node;
 use hdl_synth::{Area, Endpoint, Options, Progress, Report, ReportOptions};
 use serde_json::json;
 
 use super::error::usage;
-use super::files::{Output, refuse_clashes};
+use super::files::{Output, cannot_write, refuse_clashes};
+use super::scratch::Scratch;
 use super::{Common, console};
 
 /// The most logic between two registers that 250 MHz is taken to allow.
@@ -52,7 +53,10 @@ fn estimate(node: &Node, netlist: Option<&Path>, paths: usize) -> Result<Report>
     let design = node.design();
     let files: Vec<_> =
         design.files().iter().map(|it| (it.name.clone(), it.text.clone())).collect();
+    let temporary = env::temp_dir();
+    let scratch = Scratch::new_in(&temporary).with_context(|| cannot_write(&temporary))?;
     let mut options = Options::default();
+    options.scratch_dir = Some(scratch.path().into());
     options.netlist = netlist.map(PathBuf::from);
     console::note(format!("Synthesising {} with Yosys; mapped modules are cached", design.top()));
     let progress =

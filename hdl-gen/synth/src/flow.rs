@@ -40,6 +40,9 @@ pub struct Options {
     pub yosys: Option<PathBuf>,
     /// The cache folder, in place of `$HDL_CACHE_DIR` or the user's.
     pub cache_dir: Option<PathBuf>,
+    /// Where working files go, in place of the system's temporary folder. They are removed on
+    /// return, so a caller needs this only to clean up after a signal.
+    pub scratch_dir: Option<PathBuf>,
 }
 
 /// Says that Yosys is starting on a module that was not in the cache.
@@ -63,7 +66,8 @@ pub fn synthesize(
     progress: impl Fn(Progress) + Sync,
 ) -> Result<Netlist> {
     let yosys = Yosys::find(options.yosys.as_deref())?;
-    let scratch = tempfile::tempdir().map_err(Error::file(env::temp_dir()))?;
+    let parent = options.scratch_dir.clone().unwrap_or_else(env::temp_dir);
+    let scratch = tempfile::tempdir_in(&parent).map_err(Error::file(&parent))?;
     let path = options.netlist.clone().unwrap_or_else(|| scratch.path().join("netlist.json"));
     // Made now, so that a bad path does not cost the whole run.
     let mut output = draft_of(&path).map_err(Error::file(&path))?;

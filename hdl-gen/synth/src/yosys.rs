@@ -55,6 +55,8 @@ impl Yosys {
     pub fn run(&self, folder: &Path, module: &str, arguments: &[&str]) -> Result<()> {
         let mut command = Command::new(&self.program);
         command.current_dir(folder).arg("-q").args(arguments).stdin(Stdio::null());
+        // ABC's working files then go when the folder does, however Yosys ends.
+        command.env("TMPDIR", folder);
         let result = command.output().map_err(|cause| missing(&self.program, cause))?;
         let output = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
         let module = module.to_owned();

@@ -218,7 +218,7 @@ impl<T: Transport> Client<T> {
             Status::Overflow => Err(RequestError::Overflow { needed: length as usize }),
             Status::AcceleratorFault => Err(RequestError::AcceleratorFault),
         };
-        let call = self.window.release(credit).ok_or_else(bad)?;
+        let call = self.window.complete(credit, now).ok_or_else(bad)?;
         self.finish(call, Some(credit), result, now)?;
         Ok(self.transport.post_receive()?)
     }

@@ -9,7 +9,8 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Timing {
-    /// The wait before a request is first resent; 50 µs by default. Each later wait is doubled.
+    /// The shortest wait before a request is first resent; 50 µs by default. The wait is twice the
+    /// connection's recent latency if that is longer, and each later one is doubled.
     pub first_resend: Duration,
     /// The longest wait between resends; 3.2 ms by default.
     pub longest_resend: Duration,
@@ -36,11 +37,12 @@ impl Timing {
     /// Keeps a wait of zero from resending without end at one instant.
     const SHORTEST_RESEND: Duration = Duration::from_micros(1);
 
-    /// The wait after a request has been sent `sends` times.
-    pub(super) fn resend_after(&self, sends: u32) -> Duration {
-        let first = self.first_resend.max(Self::SHORTEST_RESEND);
+    /// The wait after a request has been sent `sends` times, where requests usually take `latency`.
+    pub(super) fn resend_after(&self, sends: u32, latency: Duration) -> Duration {
+        let shortest = self.first_resend.max(Self::SHORTEST_RESEND);
+        let first = shortest.max(latency.saturating_mul(2));
         let doubled = first.saturating_mul(2_u32.saturating_pow(sends - 1));
-        doubled.min(self.longest_resend.max(first))
+        doubled.min(self.longest_resend.max(shortest))
     }
 
     pub(super) fn timeout_for(&self, bytes: u64) -> Duration {

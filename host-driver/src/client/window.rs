@@ -17,6 +17,8 @@ pub(super) struct Window {
     /// The most of `bytes` since the window was empty. A small request may have waited behind a
     /// large one, so the time-out must not shrink when that ends.
     peak_bytes: u64,
+    /// A moving average of the time from a request's first send to its completion.
+    latency: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -49,6 +51,7 @@ impl Window {
             starts: BTreeMap::new(),
             bytes: 0,
             peak_bytes: 0,
+            latency: None,
         }
     }
 
@@ -78,7 +81,8 @@ impl Window {
         let Credit { sequence, flight } = &mut self.credits[usize::from(credit)];
         let flight = flight.as_mut()?;
         flight.sends = flight.sends.saturating_add(1);
-        flight.resend_at = now.saturating_add(self.timing.resend_after(flight.sends));
+        let wait = self.timing.resend_after(flight.sends, self.latency.unwrap_or_default());
+        flight.resend_at = now.saturating_add(wait);
         self.resends.insert((flight.resend_at, credit));
         Some(Due { credit, sequence: *sequence, call: &flight.call })
     }
@@ -88,8 +92,17 @@ impl Window {
         Some(&self.credits.get(usize::from(credit))?.flight.as_ref()?.call)
     }
 
+    /// Frees the `credit` of a request that the node has answered, and notes how long that took.
+    pub fn complete(&mut self, credit: u16, now: Duration) -> Option<Call> {
+        let start = *self.starts.get(&self.call(credit)?.id)?;
+        // One long pause of the caller's must not slow the resends of many later requests.
+        let sample = now.saturating_sub(start).min(self.timing.longest_resend);
+        self.latency = Some(self.latency.map_or(sample, |mean| mean - mean / 8 + sample / 8));
+        self.release(credit)
+    }
+
     /// Frees `credit` for its next sequence number.
-    pub fn release(&mut self, credit: u16) -> Option<Call> {
+    fn release(&mut self, credit: u16) -> Option<Call> {
         let Credit { sequence, flight } = self.credits.get_mut(usize::from(credit))?;
         let Flight { call, resend_at, .. } = flight.take()?;
         *sequence = sequence.wrapping_add(1);

@@ -136,6 +136,23 @@ fn resends_are_copies_and_back_off_to_a_cap() {
 }
 
 #[test]
+fn the_first_resend_follows_the_latency() {
+    let (mut client, transport) = connect(1);
+    let mut now = START;
+    let mut first_wait = |latency| {
+        client.async_post_req(request(1), now);
+        let wait = client.next_deadline().unwrap() - now;
+        now += micros(latency);
+        transport.complete(0, Status::Ok, 1);
+        client.async_ack_req(now).unwrap();
+        wait.as_micros()
+    };
+    assert_eq!([80, 160, 10].map(&mut first_wait), [50, 160, 180]);
+    assert_eq!([10; 20].map(&mut first_wait)[19], 50);
+    assert_eq!([900_000; 20].map(&mut first_wait)[19], 3200);
+}
+
+#[test]
 fn a_full_send_queue_is_like_a_loss() {
     let (mut client, transport) = connect(1);
     transport.0.borrow_mut().send_error = Some(TransportError::QueueFull);

@@ -7,12 +7,17 @@
 //! | `default-node` | The `dpu` program. A release build carries the default node's model |
 //!
 //! Both features are on by default.
+//!
+//! Use [`Transport`] only as a bound: its methods are internal, and may change at any time.
+
+#![warn(missing_docs)]
 
 #[cfg(feature = "sim")]
 mod cli;
 
 pub use dpu_host_driver::{
-    Ack, Buffer, Client, Clock, ConnectionError, Request, RequestError, RequestId, Transport,
+    Ack, Buffer, Client, Clock, ConnectionError, QpFault, Request, RequestError, RequestId,
+    Transport, TransportError,
 };
 #[cfg(feature = "sim")]
 pub use {

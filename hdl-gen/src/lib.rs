@@ -28,6 +28,8 @@
 //! A mistake in a description unwinds to [`Design::new`], which returns it as an [`Error`] that
 //! names the line at fault.
 
+#![warn(missing_docs)]
+
 extern crate self as hdl_gen;
 
 mod design;

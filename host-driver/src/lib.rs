@@ -2,9 +2,14 @@
 //!
 //! A [`Client`] takes [`Request`]s, and answers each with one [`Ack`] that gives its buffers back.
 //!
-//! The driver meets the world through three traits: a [`RegisterBus`], a [`Transport`] and a
+//! The driver meets the world through three traits: a register bus, a [`Transport`] and a
 //! [`Clock`]. Only the clock ever waits, so the same code runs against a card and inside a
 //! single-threaded simulation.
+//!
+//! The agent, the register bus and the methods of [`Transport`] are internal, and may change at any
+//! time. Use `Transport` only as a bound.
+
+#![warn(missing_docs)]
 
 #[doc(hidden)]
 pub mod agent;
@@ -14,10 +19,13 @@ mod client;
 mod clock;
 #[doc(hidden)]
 pub mod handshake;
+#[doc(hidden)]
 pub mod transport;
 
 pub use buffer::Buffer;
+#[doc(hidden)]
 pub use bus::{BusError, RegisterBus};
 pub use client::{Ack, Client, ConnectionError, Request, RequestError, RequestId, Timing};
 pub use clock::{Clock, SystemClock};
-pub use transport::Transport;
+#[doc(inline)]
+pub use transport::{QpFault, Transport, TransportError};

@@ -1,5 +1,6 @@
 //! The graph that a description builds, and the checks on it.
 
+#[allow(missing_docs, reason = "exported only through `internal`")]
 pub mod bits;
 pub mod check;
 pub mod context;

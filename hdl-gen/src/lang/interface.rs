@@ -4,6 +4,7 @@ use super::uint::UInt;
 
 /// Whether a leaf is driven by an interface's producer, or back by its consumer.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "exported only through `internal`")]
 pub enum Direction {
     Forward,
     Backward,

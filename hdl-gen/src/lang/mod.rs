@@ -8,6 +8,7 @@ pub mod enums;
 pub mod interface;
 pub mod memory;
 pub mod module;
+#[allow(missing_docs, reason = "exported only through `internal`")]
 pub mod naming;
 pub mod signal;
 pub mod state;

@@ -6,29 +6,43 @@ use crate::regmap::CsrBusSig;
 /// The signals that an AXI4-Lite master drives, under their standard names. There are no byte
 /// strobes: every write is of a whole word.
 #[derive(Bundle, Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Master {
+    /// A write's address is offered.
     pub awvalid: bool,
+    /// The byte address to write.
     pub awaddr: u32,
+    /// A write's data is offered.
     pub wvalid: bool,
+    /// The word to write.
     pub wdata: u32,
+    /// A write's response can be taken.
     pub bready: bool,
+    /// A read's address is offered.
     pub arvalid: bool,
+    /// The byte address to read.
     pub araddr: u32,
+    /// A read's response can be taken.
     pub rready: bool,
 }
 
 /// The signals that an AXI4-Lite slave drives, under their standard names.
 #[derive(Bundle, Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Slave {
+    /// A write's address can be taken.
     pub awready: bool,
+    /// A write's data can be taken.
     pub wready: bool,
+    /// A write's response is offered.
     pub bvalid: bool,
+    /// A write's status; 0 is OKAY.
     pub bresp: U<2>,
+    /// A read's address can be taken.
     pub arready: bool,
+    /// A read's response is offered.
     pub rvalid: bool,
+    /// The word that was read.
     pub rdata: u32,
+    /// A read's status; 0 is OKAY.
     pub rresp: U<2>,
 }
 

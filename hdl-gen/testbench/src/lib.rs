@@ -45,6 +45,8 @@
 //! | `VERILATOR_NEXT` | A second Verilator, which [`lint`] runs too |
 //! | `HDL_CACHE_DIR` | Where builds are kept; by default `hdl-gen` in the user's cache folder |
 
+#![warn(missing_docs)]
+
 mod bench;
 mod clock;
 mod error;

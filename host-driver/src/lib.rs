@@ -18,6 +18,8 @@ mod bus;
 mod client;
 mod clock;
 #[doc(hidden)]
+pub mod control;
+#[doc(hidden)]
 pub mod handshake;
 #[doc(hidden)]
 pub mod transport;

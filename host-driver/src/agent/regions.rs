@@ -1,5 +1,6 @@
 //! Windows of the shared SRAM that peers can reach.
 
+use dpu_abi::raap::{PROBE, RemoteBuffer};
 use dpu_abi::registers::{self as map, RegionCommand};
 
 use super::sram::ALIGNMENTS;
@@ -53,6 +54,18 @@ impl<B: RegisterBus> Agent<B> {
     /// that place last held, which is zeros after a reset.
     pub fn add_region(&mut self, region: &Region) -> Result<u32> {
         self.add_region_aligned(region, &ALIGNMENTS)
+    }
+
+    /// Lets clients READ [`PROBE`]. Call it first: it then takes the top of the SRAM and the last
+    /// region, every time, so that nothing is ever written there.
+    pub fn offer_probe(&mut self) -> Result<()> {
+        let RemoteBuffer { address, rkey, length } = PROBE;
+        let (domain, write, atomic) = (RAAP_DOMAIN, false, false);
+        let region = Region { domain, write, atomic, ..Region::new(rkey, address, length) };
+        let index = self.sizes.regions.checked_sub(1).ok_or(AgentError::OutOfRegions(0))?;
+        let placed = Placed { region, index, sram_offset: self.sram.take_high(length)? };
+        self.regions.insert(rkey, placed);
+        self.write_region(placed)
     }
 
     /// Makes the node refuse an rkey, and frees its place. A message that has begun goes on, so

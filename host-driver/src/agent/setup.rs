@@ -7,7 +7,7 @@ use dpu_abi::registers::{self as map, TrafficClass};
 use dpu_abi::sizes::Sizes;
 
 use super::sram::{ALIGNMENTS, Sram};
-use super::{Agent, AgentError, QueuePair, Region, Registers};
+use super::{Agent, AgentError, QueuePair, RAAP_DOMAIN, Region, Registers};
 use crate::RegisterBus;
 
 /// A node's addresses, regions and fixed queue pairs.
@@ -147,7 +147,7 @@ impl<B: RegisterBus> Agent<B> {
             self.provide_window(accelerator).map_err(|cause| entry.blame(cause))?;
         }
         for (entry, region) in (0..).map(Entry::Region).zip(&setup.regions) {
-            if !self.regions.contains_key(&region.rkey) {
+            if self.regions.get(&region.rkey).is_none_or(|placed| placed.region != *region) {
                 self.add_region_aligned(region, alignments).map_err(|cause| entry.blame(cause))?;
             }
         }
@@ -168,6 +168,7 @@ impl<B: RegisterBus> Agent<B> {
         numbers.into_iter().try_for_each(|number| self.close_queue_pair(number))?;
 
         let regions = self.regions.values().map(|placed| placed.region);
+        let regions = regions.filter(|region| region.domain != RAAP_DOMAIN);
         let stale: Vec<_> = regions.filter(|region| !setup.regions.contains(region)).collect();
         stale.into_iter().try_for_each(|region| self.remove_region(region.rkey))
     }

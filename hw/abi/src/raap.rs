@@ -10,6 +10,9 @@ pub const MAX_BODY_BYTES: usize = SLOT_BYTES - RequestHeader::BYTES;
 /// The most credits that one connection can have.
 pub const MAX_CREDITS: usize = 1 << 12;
 
+/// Zeros that every client may READ on its RC queue pair, to try a full-size frame from the node.
+pub const PROBE: RemoteBuffer = RemoteBuffer { address: 0, rkey: 0x5052_4f42, length: 4096 };
+
 /// The start of the UD SEND that makes a request. Every version keeps the fields up to `token`.
 #[derive(Bundle, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RequestHeader {

@@ -32,6 +32,7 @@ provided() {
     case $1 in
         g++) ${CXX:-c++} --version >/dev/null 2>&1 ;;
         libclang-dev) has_libclang ;;
+        libibverbs-dev) has_header infiniband/verbs.h ;;
         liblz4-dev) has_header lz4.h ;;
         python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;
         verilator) has "${VERILATOR:-verilator}" ;;

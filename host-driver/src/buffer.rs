@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 
 /// Owned memory that can be lent to a node: a `Vec<u8>`, a mapped file, or anything else that
 /// holds bytes.
@@ -29,7 +30,11 @@ use std::ops::Deref;
 ///     buffer[0]
 /// }
 /// ```
-pub struct Buffer(Memory);
+pub struct Buffer {
+    /// Standing registrations, which must end before the memory does.
+    attached: Vec<Arc<dyn Send + Sync>>,
+    memory: Memory,
+}
 
 enum Memory {
     ReadOnly(Box<dyn Readable>),
@@ -45,37 +50,45 @@ impl<T: Readable + AsMut<[u8]>> Writable for T {}
 impl Buffer {
     /// Wraps memory that can serve as an input or an output.
     pub fn new(memory: impl AsRef<[u8]> + AsMut<[u8]> + Send + 'static) -> Self {
-        Self(Memory::Writable(Box::new(memory)))
+        Self { attached: Vec::new(), memory: Memory::Writable(Box::new(memory)) }
     }
 
     /// Wraps memory that can serve only as an input, such as an `Arc<[u8]>` that many requests
     /// share.
     pub fn read_only(memory: impl AsRef<[u8]> + Send + 'static) -> Self {
-        Self(Memory::ReadOnly(Box::new(memory)))
+        Self { attached: Vec::new(), memory: Memory::ReadOnly(Box::new(memory)) }
     }
 
     /// The bytes for writing, unless the buffer is read-only.
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        match &mut self.0 {
+        match &mut self.memory {
             Memory::ReadOnly(_) => None,
             Memory::Writable(memory) => Some((**memory).as_mut()),
         }
     }
 
-    /// Unwraps the memory, or gives the buffer back if it does not hold a `T`.
+    /// Unwraps the memory, or gives the buffer back if it does not hold a `T`. Unwrapping ends
+    /// the buffer's standing registrations.
     pub fn into_inner<T: Any>(self) -> Result<T, Self> {
         if !(self.memory() as &dyn Any).is::<T>() {
             return Err(self);
         }
-        let memory: Box<dyn Any> = match self.0 {
+        let memory: Box<dyn Any> = match self.memory {
             Memory::ReadOnly(memory) => memory,
             Memory::Writable(memory) => memory,
         };
         Ok(*memory.downcast().expect("the type was checked above"))
     }
 
+    /// Keeps `registration` until the buffer is dropped or unwrapped.
+    pub(crate) fn attach(&mut self, registration: Arc<dyn Send + Sync>) {
+        if !self.attached.iter().any(|other| Arc::ptr_eq(other, &registration)) {
+            self.attached.push(registration);
+        }
+    }
+
     fn memory(&self) -> &dyn Readable {
-        match &self.0 {
+        match &self.memory {
             Memory::ReadOnly(memory) => &**memory,
             Memory::Writable(memory) => &**memory,
         }
@@ -106,7 +119,6 @@ impl fmt::Debug for Buffer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::sync::Arc;
 
     #[test]
     fn memory_comes_back_at_the_same_address() {

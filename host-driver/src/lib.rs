@@ -1,6 +1,7 @@
 //! The RAAP client and the agent of a DPU-Direct node.
 //!
-//! A [`Client`] takes [`Request`]s, and answers each with one [`Ack`] that gives its buffers back.
+//! A [`Connection`] takes [`Request`]s, and answers each with one [`Ack`] that gives its buffers
+//! back. Inside it is a [`Client`], a state machine that the simulator runs too.
 //!
 //! The driver meets the world through three traits: a register bus, a [`Transport`] and a
 //! [`Clock`]. Only the clock ever waits, so the same code runs against a card and inside a
@@ -18,11 +19,16 @@ mod bus;
 mod client;
 mod clock;
 #[doc(hidden)]
+pub mod connection;
+#[doc(hidden)]
 pub mod control;
 #[doc(hidden)]
 pub mod handshake;
 #[doc(hidden)]
 pub mod transport;
+mod verbs;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
 #[doc(hidden)]
@@ -30,4 +36,13 @@ pub use bus::{BusError, RegisterBus};
 pub use client::{Ack, Client, ConnectionError, Request, RequestError, RequestId, Timing};
 pub use clock::{Clock, SystemClock};
 #[doc(inline)]
+pub use connection::{ConnectError, ConnectOptions, Connection};
+#[doc(inline)]
+pub use control::{ControlError, FileError, Reason, Refusal};
+#[doc(inline)]
 pub use transport::{QpFault, Transport, TransportError};
+
+/// One thread's panic must not keep the others' requests from ending.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

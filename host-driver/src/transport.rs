@@ -49,6 +49,49 @@ pub trait Transport {
     fn abort(&mut self) -> Result<(), TransportError>;
 }
 
+impl<T: Transport + ?Sized> Transport for Box<T> {
+    fn endpoint(&self) -> Endpoint {
+        T::endpoint(self)
+    }
+
+    fn connect(&mut self, peer: RcPeer) -> Result<(), TransportError> {
+        T::connect(self, peer)
+    }
+
+    fn register(
+        &mut self,
+        buffer: Buffer,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<Region, RegisterError> {
+        T::register(self, buffer, range, access)
+    }
+
+    fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
+        T::deregister(self, region)
+    }
+
+    fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError> {
+        T::peek(self, region, offset, bytes)
+    }
+
+    fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {
+        T::post_send(self, peer, payload)
+    }
+
+    fn post_receive(&mut self) -> Result<(), TransportError> {
+        T::post_receive(self)
+    }
+
+    fn poll(&mut self) -> Result<Option<Completion>, TransportError> {
+        T::poll(self)
+    }
+
+    fn abort(&mut self) -> Result<(), TransportError> {
+        T::abort(self)
+    }
+}
+
 /// The addresses and limits of a [`Transport`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Endpoint {
@@ -128,12 +171,22 @@ pub enum Access {
 pub struct Region {
     address: u64,
     rkey: u32,
+    /// Tells regions apart that have the same address and key.
+    number: u64,
 }
 
 impl Region {
     /// Makes a receipt; for implementations of [`Transport`].
     pub fn new(address: u64, rkey: u32) -> Self {
-        Self { address, rkey }
+        Self { address, rkey, number: 0 }
+    }
+
+    pub(crate) fn numbered(self, number: u64) -> Self {
+        Self { number, ..self }
+    }
+
+    pub(crate) fn number(&self) -> u64 {
+        self.number
     }
 
     /// The remote address of the first registered byte.
@@ -207,6 +260,19 @@ pub enum TransportError {
     /// The region belongs to another transport.
     #[error("the region was not registered with this transport")]
     UnknownRegion,
+    /// The process may not lock enough memory.
+    #[error(
+        "pinning {bytes} more bytes would exceed the memlock limit of {} KiB; raise it with \
+         `ulimit -l`, or systemd's LimitMEMLOCK",
+        limit >> 10
+    )]
+    #[non_exhaustive]
+    MemoryLock {
+        /// About how many bytes were to be pinned, beside those that are already.
+        bytes: usize,
+        /// `RLIMIT_MEMLOCK`, in bytes.
+        limit: u64,
+    },
     /// The device or its library failed.
     #[error("the RDMA device failed: {0}")]
     Device(std::io::Error),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dpu_abi::raap::MAX_BODY_BYTES;
 
+use crate::control::ControlError;
 use crate::transport::{QpFault, TransportError};
 
 /// Why a request has no result.
@@ -72,7 +73,10 @@ pub enum ConnectionError {
     /// The transport refused a call.
     #[error("{0}")]
     Transport(Arc<TransportError>),
-    /// [`Client::close`](crate::Client::close) was called.
+    /// The session with the agent ended: the tenant was revoked, say, or the agent stopped.
+    #[error("{0}")]
+    Control(ControlError),
+    /// `close` was called.
     #[error("the connection was closed")]
     Closed,
 }

@@ -160,6 +160,16 @@ impl<T: Transport> Client<T> {
         self.end(ConnectionError::Closed, now);
     }
 
+    /// Why the connection has ended, if it has.
+    pub(crate) fn error(&self) -> Option<&ConnectionError> {
+        self.receipts.as_ref().err()
+    }
+
+    /// The accelerators that it may call.
+    pub(crate) fn accelerators(&self) -> impl Iterator<Item = &str> {
+        self.grant.accelerators.iter().map(|(name, _)| name.as_str())
+    }
+
     /// Checks a request, and registers its buffers.
     fn prepare(&mut self, call: &mut Call, accelerator: &str) -> Result<(), RequestError> {
         if let Err(error) = &self.receipts {
@@ -254,7 +264,7 @@ impl<T: Transport> Client<T> {
     }
 
     /// Ends the connection, and with it every request. Later errors add nothing to the first.
-    fn end(&mut self, error: ConnectionError, now: Duration) {
+    pub(crate) fn end(&mut self, error: ConnectionError, now: Duration) {
         if self.receipts.is_err() {
             return;
         }

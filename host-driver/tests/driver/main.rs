@@ -2,5 +2,7 @@
 
 mod agent;
 mod client;
+mod connection;
 mod mock_node;
 mod mock_transport;
+mod stand_in;

@@ -1,0 +1,175 @@
+//! Registrations: for one request, or standing for as long as a buffer lives.
+
+use std::collections::BTreeMap;
+use std::ffi::c_uint;
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, Weak};
+
+use super::abi::{
+    IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, IBV_ACCESS_REMOTE_WRITE, ibv_sge,
+};
+use super::objects::{Domain, MemoryRegion};
+use crate::transport::{Access, TransportError};
+use crate::{Buffer, lock};
+
+/// A standing registration's rights, and where it starts and ends.
+type Place = (c_uint, usize, usize);
+
+/// The registrations of one protection domain.
+pub struct Memory {
+    domain: Arc<Domain>,
+    /// Each lasts until the last buffer that was registered so is dropped.
+    standing: Mutex<BTreeMap<Place, Weak<Standing>>>,
+}
+
+struct Standing {
+    region: Arc<MemoryRegion>,
+}
+
+/// A buffer that the node can reach. Its fields are dropped in this order.
+pub struct Loan {
+    pub region: Arc<MemoryRegion>,
+    pub addresses: Range<usize>,
+    pub buffer: Buffer,
+}
+
+impl Memory {
+    pub fn new(domain: Arc<Domain>) -> Self {
+        Self { domain, standing: Mutex::default() }
+    }
+
+    /// Lets the node reach `range` of `buffer`, through a standing registration if one covers it.
+    pub fn lend(
+        &self,
+        mut buffer: Buffer,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<Loan, (TransportError, Buffer)> {
+        let found = addresses(&mut buffer, range, access).and_then(|addresses| {
+            let region = match self.covering(&addresses, access) {
+                Some(standing) => standing.region.clone(),
+                // SAFETY: the loan owns the buffer, and drops the region first.
+                None => unsafe { self.register(addresses.clone(), access)? },
+            };
+            Ok((region, addresses))
+        });
+        match found {
+            Ok((region, addresses)) => Ok(Loan { region, addresses, buffer }),
+            Err(cause) => Err((cause, buffer)),
+        }
+    }
+
+    /// Registers all of `buffer` until it is dropped or unwrapped.
+    pub fn keep(&self, buffer: &mut Buffer, access: Access) -> Result<(), TransportError> {
+        let whole = 0..buffer.len();
+        let addresses = addresses(buffer, whole, access)?;
+        if addresses.is_empty() {
+            return Ok(());
+        }
+        let place = (rights(access), addresses.start, addresses.end);
+        let same = lock(&self.standing).get(&place).and_then(Weak::upgrade);
+        let standing = match same {
+            Some(standing) => standing,
+            // SAFETY: the buffer drops the region before its memory. A loan may hold the region
+            // for longer, but it holds a part of the same memory too.
+            None => Arc::new(Standing { region: unsafe { self.register(addresses, access)? } }),
+        };
+        let mut all = lock(&self.standing);
+        if all.len().is_power_of_two() {
+            all.retain(|_, standing| standing.strong_count() > 0);
+        }
+        all.insert(place, Arc::downgrade(&standing));
+        buffer.attach(standing);
+        Ok(())
+    }
+
+    /// The nearest registration below is the one, unless registrations overlap.
+    fn covering(&self, wanted: &Range<usize>, access: Access) -> Option<Arc<Standing>> {
+        let (all, rights) = (lock(&self.standing), rights(access));
+        let below = all.range((rights, 0, 0)..=(rights, wanted.start, usize::MAX)).rev();
+        below.filter(|((.., end), _)| wanted.end <= *end).find_map(|(_, it)| it.upgrade())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`MemoryRegion::new`].
+    unsafe fn register(
+        &self,
+        addresses: Range<usize>,
+        access: Access,
+    ) -> Result<Arc<MemoryRegion>, TransportError> {
+        let bytes = addresses.len();
+        // SAFETY: the caller's.
+        let region = unsafe { MemoryRegion::new(&self.domain, addresses, rights(access)) };
+        region.map(Arc::new).map_err(|cause| pinning(bytes, cause))
+    }
+}
+
+/// Verbs allow remote writing only together with local writing.
+fn rights(access: Access) -> c_uint {
+    match access {
+        Access::RemoteRead => IBV_ACCESS_REMOTE_READ,
+        Access::RemoteWrite => IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE,
+    }
+}
+
+fn addresses(
+    buffer: &mut Buffer,
+    range: Range<usize>,
+    access: Access,
+) -> Result<Range<usize>, TransportError> {
+    let (start, length) = match access {
+        Access::RemoteRead => {
+            let bytes: &[u8] = buffer;
+            (bytes.as_ptr().expose_provenance(), bytes.len())
+        }
+        Access::RemoteWrite => {
+            let bytes = buffer.bytes_mut().ok_or(TransportError::ReadOnly)?;
+            (bytes.as_mut_ptr().expose_provenance(), bytes.len())
+        }
+    };
+    if range.start > range.end || range.end > length {
+        return Err(TransportError::BadRange(range, length));
+    }
+    Ok(start + range.start..start + range.end)
+}
+
+/// Zeroed memory of the transport's own, which no peer can reach.
+pub struct Scratch {
+    region: MemoryRegion,
+    pub bytes: Vec<u8>,
+}
+
+impl Scratch {
+    pub fn new(
+        domain: &Arc<Domain>,
+        length: usize,
+        rights: c_uint,
+    ) -> Result<Self, TransportError> {
+        let mut bytes = vec![0; length];
+        let start = bytes.as_mut_ptr().expose_provenance();
+        // SAFETY: the region is dropped before the bytes.
+        let region = unsafe { MemoryRegion::new(domain, start..start + length, rights) };
+        Ok(Self { region: region.map_err(|cause| pinning(length, cause))?, bytes })
+    }
+
+    pub fn entry(&self, offset: usize, length: usize) -> ibv_sge {
+        let addr = (self.region.addresses.start + offset) as u64;
+        ibv_sge { addr, length: length as u32, lkey: self.region.lkey }
+    }
+}
+
+/// Explains the failure of a call that pins about this many bytes.
+pub fn pinning(bytes: usize, cause: io::Error) -> TransportError {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is the place for the result.
+    unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) };
+    match (cause.raw_os_error(), limit.rlim_cur) {
+        (_, libc::RLIM_INFINITY) => TransportError::Device(cause),
+        (Some(libc::ENOMEM), limit) | (Some(libc::EPERM), limit @ 0) => {
+            TransportError::MemoryLock { bytes, limit }
+        }
+        _ => TransportError::Device(cause),
+    }
+}

@@ -1,0 +1,208 @@
+// A node, its agent and a NIC in software, for the library's tests and examples. It has `aes`, and
+// `upper`, which turns text to upper case. The Soft-RoCE suite runs the library on the real RTL.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::Ipv4Addr;
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use dpu_abi::raap::{self, RemoteBuffer, RequestHeader, Status};
+use dpu_host_driver::connection::{Device, Lease};
+use dpu_host_driver::handshake::{Applicant, Grant, Token};
+use dpu_host_driver::transport::*;
+use dpu_host_driver::{Buffer, Connection, ControlError, Timing};
+use hdl_gen::{Bundle, U};
+
+const IP: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+
+#[derive(Clone, Default)]
+pub struct StandIn(Arc<(Mutex<Node>, Condvar)>);
+
+#[derive(Default)]
+pub struct Node {
+    /// Requests wait in `arrived` until this is cleared.
+    pub is_stalled: bool,
+    pub arrived: VecDeque<Vec<u8>>,
+    /// How many datagrams will be lost.
+    pub loses: usize,
+    pub polls: usize,
+    pub is_armed: bool,
+    pub session_end: Option<ControlError>,
+    key: Option<[u8; 16]>,
+    regions: BTreeMap<u32, Buffer>,
+    sequences: BTreeMap<u16, u32>,
+    completions: VecDeque<Completion>,
+    is_signalled: bool,
+}
+
+pub fn connect(credits: usize) -> (Connection, StandIn) {
+    connect_with(credits, Duration::from_secs(600))
+}
+
+pub fn connect_with(credits: usize, timeout: Duration) -> (Connection, StandIn) {
+    let (node, mut timing) = (StandIn::default(), Timing::default());
+    (timing.timeout, timing.longest_resend) = (timeout, Duration::from_secs(600));
+    let grant = Grant {
+        connection: 0,
+        token: Token(1),
+        gate: UdPeer { ip: IP, qpn: 1, qkey: 1 },
+        peer: RcPeer { ip: IP, qpn: 2, receive_psn: 0, send_psn: 0, mtu: Mtu::MAX },
+        accelerators: vec![("aes".into(), 0), ("upper".into(), 1)],
+    };
+    let transport: Box<dyn Transport + Send> = Box::new(node.clone());
+    let client = Applicant::new(transport, credits, Mtu::MAX).unwrap().accept(grant, timing);
+    let (device, lease) = (Arc::new(node.clone()), Arc::new(node.clone()));
+    (Connection::over(client.unwrap(), device, lease).unwrap(), node)
+}
+
+impl StandIn {
+    /// Changes the node, and lets it work.
+    pub fn with<T>(&self, change: impl FnOnce(&mut Node) -> T) -> T {
+        let mut node = self.0.0.lock().unwrap();
+        let value = change(&mut node);
+        while !node.is_stalled && !node.arrived.is_empty() {
+            node.answer_next();
+        }
+        self.0.1.notify_all();
+        value
+    }
+
+    pub fn until(&self, holds: impl Fn(&Node) -> bool) -> MutexGuard<'_, Node> {
+        self.0.1.wait_while(self.0.0.lock().unwrap(), |node| !holds(node)).unwrap()
+    }
+}
+
+impl Node {
+    pub fn answer_next(&mut self) {
+        let request = &self.arrived.pop_front().unwrap();
+        let RequestHeader { accelerator, credit, input, output, .. } =
+            RequestHeader::from_bytes(request).unwrap();
+        let mut bytes = self.regions.get(&input.rkey).map_or(vec![], |it| it[span(input)].into());
+        let status = match (accelerator, self.key) {
+            _ if input.length > output.length => Status::Overflow,
+            (0, None) => Status::NoKey,
+            (0, Some(key)) => {
+                let iv = &request[request.len() - 16..];
+                ctr::Ctr128BE::<aes::Aes128>::new(&key.into(), iv.into())
+                    .apply_keystream(&mut bytes);
+                Status::Ok
+            }
+            _ => {
+                bytes.make_ascii_uppercase();
+                Status::Ok
+            }
+        };
+        if let (Status::Ok, Some(buffer)) = (status, self.regions.get_mut(&output.rkey)) {
+            buffer.bytes_mut().unwrap()[span(output)][..bytes.len()].copy_from_slice(&bytes);
+        }
+        let (credit, length) = (U::new(credit.into()), U::new(input.length.into()));
+        let word = raap::Completion { credit, status, reserved: false, length }.to_bytes();
+        let immediate = u32::from_le_bytes(word.try_into().unwrap());
+        self.completions.push_back(Completion::Received { immediate, length: 0 });
+        self.is_signalled |= std::mem::take(&mut self.is_armed);
+    }
+}
+
+fn span(RemoteBuffer { address, length, .. }: RemoteBuffer) -> Range<usize> {
+    address as usize..address as usize + length as usize
+}
+
+impl Transport for StandIn {
+    fn endpoint(&self) -> Endpoint {
+        Endpoint { mac: [2; 6], ip: IP, ud_qpn: 3, rc_qpn: 4, max_reads: 16 }
+    }
+
+    fn connect(&mut self, _: RcPeer) -> Result<(), TransportError> {
+        Ok(())
+    }
+
+    fn register(
+        &mut self,
+        it: Buffer,
+        part: Range<usize>,
+        _: Access,
+    ) -> Result<Region, RegisterError> {
+        self.with(|node| {
+            let rkey = node.regions.last_key_value().map_or(1, |(last, _)| last + 1);
+            node.regions.insert(rkey, it);
+            Ok(Region::new(part.start as u64, rkey))
+        })
+    }
+
+    fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
+        self.with(|node| node.regions.remove(&region.rkey())).ok_or(TransportError::UnknownRegion)
+    }
+
+    fn peek(&self, _: &Region, _: usize, _: &mut [u8]) -> Result<(), TransportError> {
+        unreachable!("its results are too short to need a receipt")
+    }
+
+    fn post_send(&mut self, _: UdPeer, request: &[u8]) -> Result<(), TransportError> {
+        let RequestHeader { credit, sequence, .. } = RequestHeader::from_bytes(request).unwrap();
+        self.with(|node| {
+            let expected = node.sequences.entry(credit).or_default();
+            if node.loses > 0 {
+                node.loses -= 1;
+            } else if sequence == *expected {
+                *expected += 1;
+                node.arrived.push_back(request.into());
+            }
+        });
+        Ok(())
+    }
+
+    fn post_receive(&mut self) -> Result<(), TransportError> {
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<Option<Completion>, TransportError> {
+        self.with(|node| {
+            node.polls += 1;
+            Ok(node.completions.pop_front())
+        })
+    }
+
+    fn abort(&mut self) -> Result<(), TransportError> {
+        self.with(|node| node.arrived.clear());
+        Ok(())
+    }
+}
+
+impl Device for StandIn {
+    fn keep_registered(&self, _: &mut Buffer, _: Access) -> Result<(), TransportError> {
+        Ok(())
+    }
+
+    fn arm(&self) -> Result<(), TransportError> {
+        self.with(|node| node.is_armed = true);
+        Ok(())
+    }
+
+    fn wait(&self, timeout: Option<Duration>) -> Result<(), TransportError> {
+        let (node, timeout) = (self.0.0.lock().unwrap(), timeout.unwrap_or(Duration::MAX));
+        let waited = self.0.1.wait_timeout_while(node, timeout, |node| !node.is_signalled);
+        waited.unwrap().0.is_signalled = false;
+        Ok(())
+    }
+
+    fn wake(&self) {
+        self.with(|node| node.is_signalled = true);
+    }
+}
+
+impl Lease for StandIn {
+    fn load_aes_key(&self, key: &[u8]) -> Result<(), ControlError> {
+        self.with(|node| node.key = key.try_into().ok());
+        Ok(())
+    }
+
+    fn hold(&self) -> ControlError {
+        self.until(|node| node.session_end.is_some()).session_end.clone().unwrap()
+    }
+
+    fn release(&self) {
+        self.with(|node| node.session_end = Some(ControlError::Lost("released".into())));
+    }
+}

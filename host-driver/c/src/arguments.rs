@@ -1,0 +1,166 @@
+//! Checks what C hands over, as far as that can be done, and turns it into the library's types.
+//!
+//! Each unsafe function here needs its pointers to be null, or valid as the header describes.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{self, NonNull};
+use std::slice;
+use std::time::Duration;
+
+use dpu_abi::raap::MAX_BODY_BYTES;
+use dpu_host_driver::{Buffer, ConnectOptions, Request, RequestError};
+
+use crate::status::{Failure, Status};
+
+/// A larger size is taken for a structure that was never initialised.
+const MAX_STRUCTURE_BYTES: usize = 4096;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct dpu_options {
+    pub size: usize,
+    pub device: *const c_char,
+    pub port: u32,
+    pub gid_index: u32,
+    pub has_gid_index: u32,
+    pub mtu: u32,
+    pub dscp: u32,
+    pub credits: u32,
+    pub timeout_ms: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct dpu_request {
+    pub size: usize,
+    pub accelerator: *const c_char,
+    pub body: *const c_void,
+    pub body_length: usize,
+    pub input: *const c_void,
+    pub input_length: usize,
+    pub output: *mut c_void,
+    pub output_capacity: usize,
+    pub context: *mut c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct dpu_ack {
+    pub size: usize,
+    pub context: *mut c_void,
+    pub length: usize,
+    pub latency_ns: u64,
+    pub status: Status,
+    pub reserved: u32,
+}
+
+pub fn not_null<T>(pointer: *const T, name: &str) -> Result<NonNull<T>, Failure> {
+    NonNull::new(pointer.cast_mut()).ok_or_else(|| Failure::argument(format!("{name} is null")))
+}
+
+pub unsafe fn string<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr, Failure> {
+    // SAFETY: it is not null, so it is a string.
+    Ok(unsafe { CStr::from_ptr(not_null(pointer, name)?.as_ptr()) })
+}
+
+pub unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str, Failure> {
+    // SAFETY: the caller's.
+    let text = unsafe { string(pointer, name)? }.to_str();
+    text.map_err(|_| Failure::argument(format!("{name} is not UTF-8")))
+}
+
+/// The size with which a structure starts. It is larger than `T`'s if the caller's header is newer.
+pub unsafe fn size_of_given<T>(structure: *const T, name: &str) -> Result<usize, Failure> {
+    // SAFETY: it is not null, so it starts with its size.
+    let size = unsafe { not_null(structure, name)?.cast::<usize>().read() };
+    if (size_of::<T>()..=MAX_STRUCTURE_BYTES).contains(&size) {
+        return Ok(size);
+    }
+    Err(Failure::argument(format!("the size of {name} is {size}; start from its _INIT macro")))
+}
+
+/// Reads a structure, whose fields of later versions must be at their defaults.
+pub unsafe fn read<T: Copy>(structure: *const T, name: &str) -> Result<T, Failure> {
+    // SAFETY: it has as many bytes as it says, which are at least those of a `T`.
+    unsafe {
+        let unknown = size_of_given(structure, name)? - size_of::<T>();
+        if slice::from_raw_parts(structure.add(1).cast::<u8>(), unknown).iter().any(|&it| it != 0) {
+            return Err(Failure::argument(format!("{name} needs a newer library")));
+        }
+        Ok(structure.read())
+    }
+}
+
+impl dpu_options {
+    pub unsafe fn convert(self) -> Result<ConnectOptions, Failure> {
+        let byte = |value: u32, name: &str| {
+            u8::try_from(value).map_err(|_| Failure::argument(format!("{name} cannot be {value}")))
+        };
+        let given = |value: u32| Some(value).filter(|&value| value != 0);
+        let mut options = ConnectOptions::default();
+        if !self.device.is_null() {
+            // SAFETY: the caller's.
+            options.device = Some(unsafe { text(self.device, "the device")? }.into());
+        }
+        options.port = given(self.port).map(|port| byte(port, "the port")).transpose()?;
+        let gid_index = given(self.has_gid_index).map(|_| byte(self.gid_index, "the GID index"));
+        options.gid_index = gid_index.transpose()?;
+        options.mtu = given(self.mtu);
+        options.dscp = byte(self.dscp, "the DSCP")?;
+        options.credits = given(self.credits).map(|credits| credits as usize);
+        if self.timeout_ms != 0 {
+            options.timeout = Duration::from_millis(self.timeout_ms);
+        }
+        Ok(options)
+    }
+}
+
+impl dpu_request {
+    pub unsafe fn convert(self) -> Result<Request, Failure> {
+        if self.body_length > MAX_BODY_BYTES {
+            return Err(RequestError::BodyTooLong(self.body_length).into());
+        }
+        // SAFETY: the caller's; C leaves the input and the output alone until the ack.
+        unsafe {
+            Ok(Request::new(text(self.accelerator, "the accelerator")?.to_owned())
+                .body(Foreign::new(self.body, self.body_length, "the body")?.as_ref())
+                .input(Buffer::read_only(Foreign::new(self.input, self.input_length, "the input")?))
+                .output(Buffer::new(Foreign::new(
+                    self.output,
+                    self.output_capacity,
+                    "the output",
+                )?)))
+        }
+    }
+}
+
+/// Memory that C owns.
+pub struct Foreign(*mut [u8]);
+
+// SAFETY: C's memory belongs to no thread.
+unsafe impl Send for Foreign {}
+
+impl Foreign {
+    /// The memory must outlast the result, and be writable if `as_mut` will be called.
+    pub unsafe fn new(start: *const c_void, length: usize, name: &str) -> Result<Self, Failure> {
+        if isize::try_from(length).is_err() || start.addr().checked_add(length).is_none() {
+            return Err(Failure::argument(format!("{name} cannot have {length} bytes")));
+        }
+        let start = if length == 0 { NonNull::dangling() } else { not_null(start, name)?.cast() };
+        Ok(Self(ptr::slice_from_raw_parts_mut(start.as_ptr(), length)))
+    }
+}
+
+impl AsRef<[u8]> for Foreign {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: as promised to `new`.
+        unsafe { &*self.0 }
+    }
+}
+
+impl AsMut<[u8]> for Foreign {
+    fn as_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as promised to `new`.
+        unsafe { &mut *self.0 }
+    }
+}

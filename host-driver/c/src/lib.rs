@@ -1,0 +1,241 @@
+//! The client of a DPU-Direct node, as a C library. `include/dpu_client.h` is its manual.
+
+#![allow(unsafe_code, reason = "all of it is a C interface")]
+#![allow(non_camel_case_types, reason = "the names are those of the header")]
+#![allow(clippy::missing_safety_doc, reason = "pointers are null, or as the header describes")]
+
+mod arguments;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use dpu_abi::aes;
+use dpu_host_driver::{Ack, Buffer, ConnectOptions, Connection, RequestError, RequestId};
+use hdl_gen::{Bundle, U};
+
+use arguments::*;
+use status::*;
+
+const DPU_INPUT: u32 = 1;
+const DPU_OUTPUT: u32 = 2;
+
+pub struct dpu_connection {
+    connection: Connection,
+    /// The context of each posted request, as an address.
+    contexts: Mutex<HashMap<RequestId, usize>>,
+}
+
+pub struct dpu_registration(Buffer);
+
+impl dpu_connection {
+    fn into_raw(connection: Connection) -> *mut Self {
+        Box::into_raw(Box::new(Self { connection, contexts: Mutex::default() }))
+    }
+
+    unsafe fn get<'a>(pointer: *const Self) -> Result<&'a Self, Failure> {
+        // SAFETY: it is not null, so it came from `into_raw` and has not been freed.
+        Ok(unsafe { not_null(pointer, "the connection")?.as_ref() })
+    }
+
+    fn contexts(&self) -> MutexGuard<'_, HashMap<RequestId, usize>> {
+        self.contexts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A request's status and length. An error becomes the thread's latest.
+fn outcome(Ack { result, .. }: Ack) -> (Status, usize) {
+    match result {
+        Ok(length) => (DPU_OK, length),
+        Err(error @ RequestError::Overflow { needed, .. }) => {
+            (Failure::from(error).report(), needed)
+        }
+        Err(error) => (Failure::from(error).report(), 0),
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_connect(
+    address: *const c_char,
+    credentials: *const c_char,
+    options: *const dpu_options,
+    connection: *mut *mut dpu_connection,
+) -> Status {
+    // SAFETY: the caller's.
+    guard(|| unsafe {
+        let place = not_null(connection, "the place for the connection")?;
+        place.write(ptr::null_mut());
+        let address = text(address, "the address")?;
+        let credentials =
+            OsStr::from_bytes(string(credentials, "the credentials' path")?.to_bytes());
+        let options = match options.is_null() {
+            true => ConnectOptions::default(),
+            false => read(options, "the options")?.convert()?,
+        };
+        let connection = Connection::connect_with(address, credentials, &options)?;
+        place.write(dpu_connection::into_raw(connection));
+        Ok(DPU_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_close(connection: *mut dpu_connection) -> Status {
+    guard(|| {
+        // SAFETY: the caller's.
+        unsafe { dpu_connection::get(connection)? }.connection.close();
+        Ok(DPU_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_disconnect(connection: *mut dpu_connection) {
+    // SAFETY: the caller's.
+    unsafe { free(connection) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_load_aes_key(
+    connection: *mut dpu_connection,
+    key: *const c_void,
+    length: usize,
+) -> Status {
+    // SAFETY: the caller's.
+    guard(|| unsafe {
+        let handle = dpu_connection::get(connection)?;
+        if ![16, 32].contains(&length) {
+            return Err(Failure::argument(format!("a key has 16 or 32 bytes, not {length}")));
+        }
+        handle.connection.load_aes_key(Foreign::new(key, length, "the key")?.as_ref())?;
+        Ok(DPU_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_register(
+    connection: *mut dpu_connection,
+    memory: *mut c_void,
+    length: usize,
+    roles: u32,
+    registration: *mut *mut dpu_registration,
+) -> Status {
+    // SAFETY: the caller's; the memory is written only if it is an output.
+    guard(|| unsafe {
+        let place = not_null(registration, "the place for the registration")?;
+        place.write(ptr::null_mut());
+        let connection = &dpu_connection::get(connection)?.connection;
+        if !(DPU_INPUT..=DPU_INPUT | DPU_OUTPUT).contains(&roles) {
+            return Err(Failure::argument("the roles must be DPU_INPUT, DPU_OUTPUT or both"));
+        }
+        let mut made = dpu_registration(Buffer::new(Foreign::new(memory, length, "the memory")?));
+        if roles & DPU_INPUT != 0 {
+            connection.register_input(&mut made.0)?;
+        }
+        if roles & DPU_OUTPUT != 0 {
+            connection.register_output(&mut made.0)?;
+        }
+        place.write(Box::into_raw(Box::new(made)));
+        Ok(DPU_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_deregister(registration: *mut dpu_registration) {
+    // SAFETY: the caller's.
+    unsafe { free(registration) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_aes_ctr_body(
+    iv: *const [u8; 16],
+    body: *mut [u8; aes::Arguments::BYTES],
+) -> Status {
+    // SAFETY: the caller's.
+    guard(|| unsafe {
+        let counter = not_null(iv, "the IV")?.read();
+        let arguments = aes::Arguments { mode: aes::Arguments::CTR, reserved: U::ZERO, counter };
+        not_null(body, "the body")?.as_mut().copy_from_slice(&arguments.to_bytes());
+        Ok(DPU_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_call(
+    connection: *mut dpu_connection,
+    request: *const dpu_request,
+    length: *mut usize,
+) -> Status {
+    // SAFETY: the caller's.
+    guard(|| unsafe {
+        let handle = dpu_connection::get(connection)?;
+        let request = read(request, "the request")?.convert()?;
+        let (status, bytes) = outcome(handle.connection.call(request));
+        if !length.is_null() {
+            length.write(bytes);
+        }
+        Ok(status)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_async_post_req(
+    connection: *mut dpu_connection,
+    request: *const dpu_request,
+) -> Status {
+    // SAFETY: the caller's.
+    guard(|| unsafe {
+        let (handle, given) = (dpu_connection::get(connection)?, read(request, "the request")?);
+        let request = given.convert()?;
+        // Locked first, because another thread may take the ack before the post has returned.
+        let mut contexts = handle.contexts();
+        contexts
+            .insert(handle.connection.async_post_req(request), given.context.expose_provenance());
+        Ok(DPU_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_async_ack_req(
+    connection: *mut dpu_connection,
+    ack: *mut dpu_ack,
+) -> Status {
+    // SAFETY: the caller's.
+    unsafe { dpu_poll_ack_req(connection, ack, 0) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dpu_poll_ack_req(
+    connection: *mut dpu_connection,
+    ack: *mut dpu_ack,
+    timeout_ms: i32,
+) -> Status {
+    // SAFETY: the caller's; the ack has as many bytes as it says, which are at least ours.
+    guard(|| unsafe {
+        let (handle, size) = (dpu_connection::get(connection)?, size_of_given(ack, "the ack")?);
+        let taken = match u64::try_from(timeout_ms).map(Duration::from_millis) {
+            Ok(timeout) => handle.connection.poll_ack_req_timeout(timeout),
+            Err(_) => handle.connection.poll_ack_req(),
+        };
+        let Some(taken) = taken else { return Ok(DPU_NO_ACK) };
+        let context = handle.contexts().remove(&taken.id).unwrap_or_default();
+        let context = ptr::with_exposed_provenance_mut(context);
+        let latency_ns = taken.latency.as_nanos() as u64;
+        let (status, length) = outcome(taken);
+        ack.cast::<u8>().write_bytes(0, size);
+        ack.write(dpu_ack { size, context, length, latency_ns, status, reserved: 0 });
+        Ok(DPU_OK)
+    })
+}
+
+unsafe fn free<T>(object: *mut T) {
+    guard(|| {
+        // SAFETY: it is null, or came from `Box::into_raw` and is freed once.
+        drop((!object.is_null()).then(|| unsafe { Box::from_raw(object) }));
+        Ok(DPU_OK)
+    });
+}

@@ -1,0 +1,154 @@
+//! The exported functions, against a node in software, and their header.
+
+#[allow(dead_code)]
+#[path = "../../tests/driver/stand_in.rs"]
+mod stand_in;
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::mem::{offset_of, zeroed};
+use std::process::{Command, Stdio};
+use std::ptr::{null, null_mut};
+
+use super::*;
+
+fn shout(input: &[u8], output: &mut [u8], context: usize) -> dpu_request {
+    dpu_request {
+        size: size_of::<dpu_request>(),
+        accelerator: c"upper".as_ptr(),
+        body: null(),
+        body_length: 0,
+        input: input.as_ptr().cast(),
+        input_length: input.len(),
+        output: output.as_mut_ptr().cast(),
+        output_capacity: output.len(),
+        context: context as _,
+    }
+}
+
+#[track_caller]
+fn assert_refused(status: Status, cause: &str) {
+    // SAFETY: the text lasts until the next error.
+    let text = unsafe { CStr::from_ptr(dpu_last_error()) }.to_string_lossy();
+    assert!(status == DPU_ERROR_ARGUMENT && text.contains(cause), "{status}: {text}");
+}
+
+#[test]
+fn acks_carry_their_context_status_and_length() {
+    let (connection, node) = stand_in::connect(1);
+    let (connection, mut output, mut length) = (dpu_connection::into_raw(connection), [0; 4], 0);
+    // SAFETY: all pointers are valid, and the memory outlasts the requests.
+    unsafe {
+        assert_eq!(dpu_call(connection, &shout(b"abc", &mut output, 0), &mut length), DPU_OK);
+        assert_eq!(output[..length], *b"ABC");
+
+        let mut ack = dpu_ack { size: size_of::<dpu_ack>(), ..zeroed() };
+        assert_eq!(dpu_async_post_req(connection, &shout(b"longer", &mut output, 7)), DPU_OK);
+        assert_eq!(dpu_poll_ack_req(connection, &mut ack, -1), DPU_OK);
+        assert_eq!((ack.context.addr(), ack.status, ack.length), (7, DPU_ERROR_OVERFLOW, 6));
+        assert_eq!(dpu_poll_ack_req(connection, &mut ack, -1), DPU_NO_ACK);
+
+        node.with(|node| node.is_stalled = true);
+        assert_eq!(dpu_async_post_req(connection, &shout(b"", &mut [], 8)), DPU_OK);
+        assert_eq!(dpu_async_ack_req(connection, &mut ack), DPU_NO_ACK);
+        assert_eq!(dpu_close(connection), DPU_OK);
+        assert_eq!(dpu_poll_ack_req(connection, &mut ack, 1000), DPU_OK);
+        assert_eq!((ack.context.addr(), ack.status), (8, DPU_ERROR_OUTCOME_UNKNOWN));
+        dpu_disconnect(connection);
+    }
+}
+
+#[test]
+fn null_and_bad_arguments_are_named() {
+    let connection = dpu_connection::into_raw(stand_in::connect(1).0);
+    let (good, mut made, mut kept) = (shout(b"", &mut [], 0), connection, null_mut());
+    let (name, memory) = (c"name".as_ptr(), c"memory".as_ptr().cast_mut().cast());
+    // SAFETY: each pointer is valid, or is refused before it is used.
+    unsafe {
+        let options = dpu_options { size: size_of::<dpu_options>(), ..zeroed() };
+        assert_refused(dpu_connect(null(), name, null(), &mut made), "the address is null");
+        assert!(made.is_null());
+        assert_refused(dpu_connect(name, null(), null(), &mut made), "path is null");
+        assert_refused(dpu_connect(name, name, null(), null_mut()), "connection is null");
+        for (options, cause) in [
+            (dpu_options { size: 0, ..options }, "_INIT macro"),
+            (dpu_options { port: 256, ..options }, "the port cannot be 256"),
+            (dpu_options { mtu: 1500, ..options }, "not 1500"),
+            (dpu_options { credits: 5000, ..options }, "not 5000"),
+            (dpu_options { device: c"\xff".as_ptr(), ..options }, "not UTF-8"),
+        ] {
+            assert_refused(dpu_connect(name, name, &options, &mut made), cause);
+        }
+        for (request, cause) in [
+            (dpu_request { accelerator: null(), ..good }, "the accelerator is null"),
+            (dpu_request { body_length: 1, ..good }, "the body is null"),
+            (dpu_request { body_length: 1 << 40, ..good }, "at most 200 bytes"),
+            (dpu_request { input_length: usize::MAX, ..good }, "the input cannot have"),
+            (dpu_request { output: null_mut(), output_capacity: 1, ..good }, "the output is null"),
+        ] {
+            assert_refused(dpu_call(connection, &request, null_mut()), cause);
+            assert_refused(dpu_async_post_req(connection, &request), cause);
+        }
+        assert_refused(dpu_call(null_mut(), &good, null_mut()), "the connection is null");
+        assert_refused(dpu_call(connection, null(), null_mut()), "the request is null");
+        assert_refused(dpu_async_ack_req(connection, null_mut()), "the ack is null");
+        assert_refused(dpu_load_aes_key(connection, memory, 6), "not 6");
+        assert_refused(dpu_load_aes_key(connection, null(), 16), "the key is null");
+        assert_refused(dpu_register(connection, memory, 6, 4, &mut kept), "the roles");
+        assert_refused(dpu_aes_ctr_body(&[0; 16], null_mut()), "the body is null");
+        assert_refused(dpu_close(null_mut()), "the connection is null");
+        dpu_deregister(null_mut());
+        dpu_disconnect(null_mut());
+        dpu_disconnect(connection);
+    }
+    assert_eq!(guard(|| panic!("on purpose")), DPU_ERROR_OTHER);
+}
+
+#[test]
+fn a_newer_header_works_until_its_new_fields_are_used() {
+    #[repr(C)]
+    struct Newer(dpu_request, u64);
+    let connection = dpu_connection::into_raw(stand_in::connect(1).0);
+    let request = dpu_request { size: size_of::<Newer>(), ..shout(b"", &mut [], 0) };
+    // SAFETY: all pointers are valid.
+    unsafe {
+        let call = |newer: Newer| dpu_call(connection, (&raw const newer).cast(), null_mut());
+        assert_eq!(call(Newer(request, 0)), DPU_OK);
+        assert_refused(call(Newer(request, 1)), "needs a newer library");
+        dpu_disconnect(connection);
+    }
+}
+
+#[test]
+fn the_header_agrees_with_the_library() {
+    macro_rules! layout {
+        ($name:ident: $($field:ident)*) => {
+            [
+                (format!("sizeof({})", stringify!($name)), size_of::<$name>() as i64),
+                $((
+                    format!("offsetof({}, {})", stringify!($name), stringify!($field)),
+                    offset_of!($name, $field) as i64,
+                ),)*
+            ]
+        };
+    }
+    let mut facts = vec![
+        ("DPU_INPUT".into(), DPU_INPUT.into()),
+        ("DPU_OUTPUT".into(), DPU_OUTPUT.into()),
+        ("DPU_AES_CTR_BODY_BYTES".into(), aes::Arguments::BYTES as i64),
+    ];
+    facts.extend(STATUSES.iter().map(|&(name, value, _)| (name.into(), value.into())));
+    facts.extend(layout!(dpu_options: device port gid_index has_gid_index mtu dscp credits));
+    facts.extend(layout!(dpu_options: timeout_ms));
+    facts.extend(layout!(dpu_request: accelerator body body_length input input_length output));
+    facts.extend(layout!(dpu_request: output_capacity context));
+    facts.extend(layout!(dpu_ack: context length latency_ns status));
+
+    let mut source = String::from(include_str!("../include/dpu_client.h"));
+    source.extend(facts.iter().map(|(name, it)| format!("static_assert({name} == {it}, \"\");\n")));
+    let mut command = Command::new("c++");
+    command.args(["-fsyntax-only", "-x", "c++", "-"]).stdin(Stdio::piped());
+    let mut compiler = command.spawn().unwrap();
+    compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    assert!(compiler.wait().unwrap().success());
+}

@@ -25,6 +25,8 @@ pub mod control;
 #[doc(hidden)]
 pub mod handshake;
 #[doc(hidden)]
+pub mod service;
+#[doc(hidden)]
 pub mod transport;
 mod verbs;
 

@@ -18,6 +18,8 @@ pub enum AgentError {
     Version(u32),
     #[error("the node did not become ready after its reset")]
     NotReady,
+    #[error("the node does not finish the work of an earlier agent's clients, so it must be reset")]
+    NeedsReset,
     #[error("register {0:#x} of the node holds an impossible value")]
     BadValue(u32),
     #[error("the node did not finish the command at {0:#x}")]

@@ -8,6 +8,7 @@ mod regions;
 mod registers;
 mod setup;
 mod sram;
+mod sweep;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -27,6 +28,7 @@ use zeroize::Zeroize;
 
 pub use error::AgentError;
 pub use policy::Policy;
+pub use pool::Vacancy;
 pub use queue_pairs::{Binding, QueuePair};
 pub use regions::Region;
 pub use registers::Registers;
@@ -69,8 +71,8 @@ pub struct Agent<B> {
 }
 
 impl<B: RegisterBus> Agent<B> {
-    /// Takes over a node that has been reset, and gives it its addresses. Tokens and PSNs will
-    /// come from `random`.
+    /// Takes over a node, removes what an earlier agent left in it, and gives it its addresses.
+    /// Tokens and PSNs will come from `random`.
     pub fn start(
         mut bus: B,
         mac: [u8; 6],
@@ -95,6 +97,7 @@ impl<B: RegisterBus> Agent<B> {
             regions: BTreeMap::new(),
             windows: BTreeMap::new(),
         };
+        agent.sweep()?;
         agent.set_addresses(mac, ip)?;
         Ok(agent)
     }
@@ -107,6 +110,21 @@ impl<B: RegisterBus> Agent<B> {
     /// The sizes that the node was built with.
     pub fn sizes(&self) -> &Sizes {
         &self.sizes
+    }
+
+    /// Makes tokens and PSNs come from the operating system, as they must once clients are real.
+    pub fn use_system_random(&mut self) {
+        self.random = Box::new(rand_core::UnwrapErr(rand_core::OsRng));
+    }
+
+    /// The node's address.
+    pub fn ip(&self) -> Ipv4Addr {
+        self.gate.ip
+    }
+
+    /// What is free to be granted.
+    pub fn vacancy(&self) -> Vacancy {
+        Vacancy { draining: self.draining.len(), ..self.pool.vacancy() }
     }
 
     /// The names of the node's accelerators, by index.

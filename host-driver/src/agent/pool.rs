@@ -19,6 +19,15 @@ pub(super) struct Lease {
     pub slots: Range<u32>,
 }
 
+/// What no connection holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Vacancy {
+    pub queue_pairs: usize,
+    pub slots: usize,
+    /// Revoked connections whose queue pair and slots are not yet free.
+    pub draining: usize,
+}
+
 pub(super) struct Pool {
     queue_pairs: u32,
     datagram_qp: u32,
@@ -55,6 +64,17 @@ impl Pool {
         let slots = if slots == 0 { 0..0 } else { self.take_slots(slots)? };
         self.free_numbers.remove(place);
         Ok(Lease { connection, qp_number, slots })
+    }
+
+    pub fn vacancy(&self) -> Vacancy {
+        let slots = self.free_slots.iter().map(|(&start, &end)| (start..end).len()).sum();
+        Vacancy { queue_pairs: self.free_numbers.len(), slots, draining: 0 }
+    }
+
+    /// Moves every free number on by some generations.
+    pub fn skip_generations(&mut self, count: u32) {
+        let step = count.wrapping_mul(self.queue_pairs) % QP_NUMBERS;
+        self.free_numbers.iter_mut().for_each(|number| *number = (*number + step) % QP_NUMBERS);
     }
 
     pub fn index_of(&self, qp_number: u32) -> u16 {

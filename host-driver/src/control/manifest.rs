@@ -100,8 +100,9 @@ impl Signer {
         key.map(Self).ok_or_else(|| FileError::invalid(path, "it holds no Ed25519 public key"))
     }
 
-    pub fn to_pem(self) -> Vec<u8> {
-        pem("dpu-signer", [("PUBLIC KEY", &[PUBLIC_KEY_PREFIX, &self.0].concat()[..])]).to_vec()
+    pub fn to_pem(self) -> String {
+        let der = [PUBLIC_KEY_PREFIX, &self.0].concat();
+        String::from_utf8_lossy(&pem("dpu-signer", [("PUBLIC KEY", &der[..])])).into()
     }
 }
 

@@ -9,7 +9,6 @@ pub mod manifest;
 pub mod message;
 mod refusal;
 mod session;
-#[allow(dead_code)]
 pub(crate) mod tls;
 
 pub use credentials::Credentials;

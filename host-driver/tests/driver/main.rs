@@ -6,3 +6,4 @@ mod connection;
 mod mock_node;
 mod mock_transport;
 mod stand_in;
+mod service;

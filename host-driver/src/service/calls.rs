@@ -1,0 +1,225 @@
+//! What the service does for each call.
+
+use std::time::Duration;
+
+use dpu_abi::aes;
+use dpu_abi::raap::MAX_CREDITS;
+
+use super::{Holding, Hop, Phase, Seat, Service, SessionId, Stage, Tenant};
+use crate::RegisterBus;
+use crate::agent::{Agent, AgentError};
+use crate::control::manifest::Attestation;
+use crate::control::message::{Answer, Call, KeyUsage, VERSION};
+use crate::control::{Fingerprint, Reason, Refusal, Welcome};
+use crate::handshake::{Application, Grant};
+
+/// Linux asks for a neighbour three times, a second apart.
+const ROUTING_TIMEOUT: Duration = Duration::from_secs(3);
+
+impl Service {
+    /// Answers the calls that have arrived, up to one that must wait for its next hop.
+    pub(super) fn answer_calls(
+        &mut self,
+        id: SessionId,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) {
+        loop {
+            match self.answer_next(id, agent, now) {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(refusal) => return self.end(id, refusal, agent, now),
+            }
+        }
+    }
+
+    /// `false` if there is no call to answer now. An error ends the session.
+    fn answer_next(
+        &mut self,
+        id: SessionId,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) -> Result<bool, Refusal> {
+        let session = self.session(id);
+        let is_greeting = matches!(session.phase, Phase::Greeting);
+        let client = match &session.phase {
+            Phase::Greeting => session.peer.client(),
+            Phase::Serving(seat) if !session.is_routing() => Some(seat.tenant),
+            _ => None,
+        };
+        let Some(client) = client else { return Ok(false) };
+        // No byte of a stranger's reaches the parser.
+        self.authenticate(client)?;
+        let call = self.session(id).peer.next_call().map_err(|it| Reason::Malformed.because(it))?;
+        let Some(call) = call else { return Ok(false) };
+        self.session(id).deadline = now + self.options.lease;
+        match (call, is_greeting) {
+            (Call::Hello { version, library }, true) => {
+                let welcome = self.welcome(client, version, library.as_ref(), agent)?;
+                self.session(id).phase = Phase::Serving(Seat { tenant: client, holding: None });
+                self.reply(id, Ok(Answer::Welcome(welcome)), now);
+            }
+            (Call::Hello { .. }, false) | (_, true) => {
+                return Err(Reason::Malformed.because("`hello` must come first, and only once"));
+            }
+            (Call::Apply(application), _) => match self.admit(id, application, agent, now) {
+                Ok(()) => self.route(id, agent, now),
+                Err(refusal) => self.reply(id, Err(refusal), now),
+            },
+            (order, _) => {
+                let outcome = self.obey(id, order, agent, now);
+                self.reply(id, outcome.map(|()| Answer::Done), now);
+            }
+        }
+        Ok(true)
+    }
+
+    fn welcome(
+        &self,
+        client: Fingerprint,
+        version: u32,
+        library: Option<&Attestation>,
+        agent: &Agent<impl RegisterBus>,
+    ) -> Result<Welcome, Refusal> {
+        if version != VERSION {
+            let known = format!("the agent speaks version {VERSION} of the control protocol");
+            return Err(Reason::Unsupported.because(known));
+        }
+        self.check_library(library)?;
+        let tenant = &self.tenants[&client];
+        self.check_connections(tenant)?;
+        Ok(Welcome {
+            version: VERSION,
+            tenant: tenant.name.clone(),
+            node_ip: agent.ip(),
+            max_mtu: self.options.max_mtu,
+            accelerators: tenant.allowed(agent.accelerators()),
+            max_credits: self.slots_left(tenant).min(MAX_CREDITS),
+            lease_ms: self.options.lease.as_millis() as u64,
+        })
+    }
+
+    fn admit(
+        &mut self,
+        id: SessionId,
+        application: Application,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) -> Result<(), Refusal> {
+        if let Some(former) = self.check_application(id, &application, agent.ip())? {
+            let refusal = Reason::Superseded.because("a later session has its queue pair");
+            self.end(former, refusal, agent, now);
+        }
+        let stage = Stage::Routing(now + ROUTING_TIMEOUT);
+        self.seat_mut(id).holding = Some(Holding { application, stage });
+        Ok(())
+    }
+
+    /// Answers an admitted application, unless its next hop is still being asked for.
+    pub(super) fn route(
+        &mut self,
+        id: SessionId,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) {
+        let Phase::Serving(Seat { holding: Some(holding), .. }) = &self.session(id).phase else {
+            return;
+        };
+        let &Holding { mut application, stage: Stage::Routing(until) } = holding else { return };
+        let ip = application.endpoint.ip;
+        let no_route = |cause| Reason::NoRoute.because(format!("no next hop to {ip}: {cause}"));
+        let outcome = match self.next_hop(id, &application.endpoint) {
+            Hop::Found(mac) => {
+                application.endpoint.mac = mac;
+                self.grant(id, &application, agent, now)
+            }
+            Hop::Asking(_) if now < until => return,
+            Hop::Asking(neighbour) => Err(no_route(format!("{neighbour} does not answer ARP"))),
+            Hop::None(cause) => Err(no_route(cause)),
+        };
+        let stage = outcome.as_ref().ok().map(|grant| Stage::Connected(grant.connection));
+        self.seat_mut(id).holding = stage.map(|stage| Holding { application, stage });
+        self.session(id).deadline = now + self.options.lease;
+        self.reply(id, outcome.map(Answer::Grant), now);
+    }
+
+    fn grant(
+        &mut self,
+        id: SessionId,
+        application: &Application,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) -> Result<Grant, Refusal> {
+        let mut policy = self.options.policy.clone();
+        policy.accelerators = Some(self.tenant_of(id).allowed(agent.accelerators()));
+        // A grant that fails half-way leaves a connection to drain.
+        self.tidy_at.get_or_insert(now);
+        let grant = agent.grant(application, &policy)?;
+        let (ip, credits) = (application.endpoint.ip, application.credits);
+        self.journal.grants += 1;
+        self.log(id, now, format!("connection {} to {ip}, {credits} credits", grant.connection));
+        Ok(grant)
+    }
+
+    /// Does a call whose answer is `done`.
+    fn obey(
+        &mut self,
+        id: SessionId,
+        order: Call,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) -> Result<(), Refusal> {
+        match order {
+            Call::Renew => Ok(()),
+            Call::Release if self.release(id, agent, now) => Ok(()),
+            Call::Release => Err(Reason::NodeFailed.because("the node has yet to revoke it")),
+            Call::LoadKey { usage: KeyUsage::AesCtr, key } => {
+                Ok(agent.load_aes_key(self.aes_connection(id)?, &key.0)?)
+            }
+            Call::EraseKey => Ok(agent.erase_aes_key(self.aes_connection(id)?)?),
+            _ => Err(Reason::Unsupported.because("the agent does not know this call or usage")),
+        }
+    }
+
+    fn aes_connection(&self, id: SessionId) -> Result<u16, Refusal> {
+        if !self.tenant_of(id).may_call(aes::NAME) {
+            return Err(Reason::Forbidden.because("the tenant may not use the accelerator `aes`"));
+        }
+        let connection = self.seat(id).connection();
+        connection.ok_or_else(|| Reason::Invalid.because("the session has no connection"))
+    }
+
+    fn reply(&mut self, id: SessionId, outcome: Result<Answer, Refusal>, now: Duration) {
+        if let Err(refusal) = &outcome {
+            self.note_refusal(id, "refused", refusal, now);
+        }
+        self.session(id).peer.say(&outcome.unwrap_or_else(Answer::Refused));
+    }
+
+    pub(super) fn tenant_of(&self, id: SessionId) -> &Tenant {
+        &self.tenants[&self.seat(id).tenant]
+    }
+
+    pub(super) fn seat(&self, id: SessionId) -> &Seat {
+        self.sessions[&id].seat().expect("calls come only from sessions that are served")
+    }
+
+    fn seat_mut(&mut self, id: SessionId) -> &mut Seat {
+        match &mut self.session(id).phase {
+            Phase::Serving(seat) => seat,
+            _ => unreachable!("calls come only from sessions that are served"),
+        }
+    }
+}
+
+impl From<AgentError> for Refusal {
+    fn from(error: AgentError) -> Self {
+        use AgentError::*;
+        let reason = match error {
+            OutOfQueuePairs(_) | OutOfSlots { .. } | StillBusy(_) => Reason::Exhausted,
+            Credits(_) | OutOfRange(..) | KeyLength(_) | UnknownAccelerator(_) => Reason::Invalid,
+            _ => Reason::NodeFailed,
+        };
+        reason.because(error)
+    }
+}

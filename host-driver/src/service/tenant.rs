@@ -1,0 +1,68 @@
+//! A tenant, and what it is allowed.
+
+use serde::{Deserialize, Serialize};
+
+use super::Prefix;
+use crate::control::Fingerprint;
+use crate::control::message::bytes;
+
+const MAX_NAME_BYTES: usize = 64;
+
+/// The agent's record of a tenant. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// A restriction that this version does not know must not be dropped in silence.
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Tenant {
+    pub name: String,
+    /// That of the certificate in its credentials.
+    #[serde(with = "bytes")]
+    pub fingerprint: Fingerprint,
+    /// The accelerators that it may call; `None` allows all.
+    pub accelerators: Option<Vec<String>>,
+    pub max_connections: u32,
+    /// The most credits of all its connections together.
+    pub max_slots: u32,
+    /// The addresses that its clients may name, besides the one that a session comes from.
+    pub addresses: Vec<Prefix>,
+    pub revoked: bool,
+}
+
+impl Tenant {
+    pub const DEFAULT_CONNECTIONS: u32 = 64;
+    pub const DEFAULT_SLOTS: u32 = 1024;
+
+    /// A tenant with the default quotas, which has no credentials yet.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            fingerprint: [0; 32],
+            accelerators: None,
+            max_connections: Self::DEFAULT_CONNECTIONS,
+            max_slots: Self::DEFAULT_SLOTS,
+            addresses: Vec::new(),
+            revoked: false,
+        }
+    }
+
+    /// Names go into logs, labels and file names as they are, so they must be plain.
+    pub fn check_name(name: &str) -> Result<(), String> {
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+        match is_plain && name.len() <= MAX_NAME_BYTES {
+            true => Ok(()),
+            false => Err(format!(
+                "a tenant's name is up to {MAX_NAME_BYTES} ASCII letters, digits, `-`, `_` and \
+                 `.`, and begins with a letter or digit"
+            )),
+        }
+    }
+
+    pub(super) fn may_call(&self, accelerator: &str) -> bool {
+        self.accelerators.as_ref().is_none_or(|names| names.iter().any(|it| it == accelerator))
+    }
+
+    pub(super) fn allowed(&self, present: &[String]) -> Vec<String> {
+        present.iter().filter(|name| self.may_call(name)).cloned().collect()
+    }
+}

@@ -1,0 +1,267 @@
+//! Tenants' rights, quotas and leases.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use dpu_abi::registers as map;
+use dpu_host_driver::agent::{Agent, AgentError, Policy, QueuePair};
+use dpu_host_driver::control::Reason;
+use dpu_host_driver::control::message::{Answer, Call, encode};
+use dpu_host_driver::service::{Options, Tenant};
+use dpu_host_driver::transport::Mtu;
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::SeedableRng;
+
+use super::bench::Verdict::{Ended, Refused, Silence, Yes};
+use super::bench::{Bench, Caller, HELLO, OWN_IP, Verdict, verdict};
+use super::{ALL_FREE, application, held, new_agent, start};
+use crate::mock_node::Given;
+
+const KEY: &str = "00112233445566778899aabbccddeeff";
+const SECOND: Duration = Duration::from_secs(1);
+
+fn apply(bench: &mut Bench, caller: &mut Caller, rc_qpn: u32, credits: usize) -> Verdict {
+    bench.call(caller, &Call::Apply(application(rc_qpn, credits)))
+}
+
+fn load_key(bench: &mut Bench, caller: &mut Caller, key: &str) -> Verdict {
+    let call = format!("{{\"type\":\"load_key\",\"usage\":\"aes_ctr\",\"key\":\"{key}\"}}\n");
+    verdict(bench.say(caller, call))
+}
+
+/// A new tenant's session, with a connection and a key.
+fn connect(bench: &mut Bench, name: &str, rc_qpn: u32) -> Caller {
+    let credentials = bench.add(Tenant::new(name));
+    let mut caller = bench.join(&credentials);
+    assert_eq!(apply(bench, &mut caller, rc_qpn, 4), Yes);
+    assert_eq!(load_key(bench, &mut caller, KEY), Yes);
+    caller
+}
+
+#[test]
+fn the_manuals_calls_get_the_manuals_answers() {
+    let manual = std::fs::read_to_string("../docs/raap.md").unwrap();
+    let lines = |arrow| manual.lines().filter_map(move |line| line.strip_prefix(arrow));
+    let mut bench = Bench::new();
+    let credentials = bench.add(Tenant::new("alice"));
+    let mut caller = bench.dial(&credentials);
+    assert!(lines("→ ").count() >= 6);
+    for (call, documented) in lines("→ ").zip(lines("← ")) {
+        let [answer] = &bench.say(&mut caller, format!("{call}\n"))[..] else { panic!("{call}") };
+        assert_eq!(String::from_utf8_lossy(&encode(answer)).trim_end(), documented);
+    }
+}
+
+#[test]
+fn a_tenant_gets_only_its_accelerators() {
+    let mut bench = Bench::new();
+    let mut tenant = Tenant::new("alice");
+    tenant.accelerators = Some(vec!["upper".into(), "absent".into()]);
+    let credentials = bench.add(tenant);
+    let mut caller = bench.join(&credentials);
+    let answers = bench.say(&mut caller, encode(&Call::Apply(application(0x21, 1))));
+    let [Answer::Grant(grant)] = &answers[..] else { panic!("{answers:?}") };
+    assert_eq!(grant.accelerators, [("upper".into(), 0)]);
+    let Some(Given::Whitelist(it)) = bench.agent.bus().given.last() else { panic!() };
+    assert_eq!((it.entry.accelerators, it.entry.token), (0b01, grant.token.0));
+    assert_eq!(it.entry.receipts_address, 1 << 63 | 1);
+    assert_eq!(load_key(&mut bench, &mut caller, KEY), Refused(Reason::Forbidden));
+}
+
+#[test]
+fn quotas_bind_a_tenant_over_all_its_sessions() {
+    let mut bench = Bench::new();
+    let mut tenant = Tenant::new("alice");
+    (tenant.max_connections, tenant.max_slots) = (2, 10);
+    let alice = bench.add(tenant);
+    let (mut first, mut second) = (bench.join(&alice), bench.join(&alice));
+    let mut third = bench.dial(&alice);
+    assert_eq!(verdict(bench.say(&mut third, HELLO)), Ended(Reason::Quota));
+    assert_eq!(apply(&mut bench, &mut first, 0x21, 6), Yes);
+    assert_eq!(apply(&mut bench, &mut first, 0x22, 1), Refused(Reason::Invalid));
+    assert_eq!(apply(&mut bench, &mut second, 0x22, 5), Refused(Reason::Quota));
+    assert_eq!(apply(&mut bench, &mut second, 0x22, 4), Yes);
+    connect(&mut bench, "bob", 0x30);
+    assert_eq!(bench.metric("slots{tenant=\"alice\"}"), 10);
+    assert_eq!(bench.call(&mut first, &Call::Release), Yes);
+    assert_eq!(apply(&mut bench, &mut first, 0x21, 6), Yes);
+    assert_eq!(bench.metric("refusals_total{reason=\"quota\"}"), 2);
+}
+
+#[test]
+fn a_full_node_and_values_out_of_range_are_refused_and_take_nothing() {
+    let mut options = Options::default();
+    options.max_mtu = Mtu::new(2048).unwrap();
+    let mut bench = Bench::with(options, []);
+    let credentials = bench.add(super::big_tenant("alice"));
+    let mut caller = bench.join(&credentials);
+    let mut good = application(0x21, 4096);
+    good.mtu = Mtu::new(2048).unwrap();
+    let mut bad = [good; 6];
+    (bad[0].credits, bad[1].credits, bad[2].mtu) = (0, usize::MAX, Mtu::MAX);
+    (bad[3].endpoint.rc_qpn, bad[4].endpoint.ud_qpn, bad[5].endpoint.max_reads) = (1, 1 << 24, 0);
+    for application in bad {
+        assert_eq!(bench.call(&mut caller, &Call::Apply(application)), Refused(Reason::Invalid));
+    }
+    assert_eq!(load_key(&mut bench, &mut caller, KEY), Refused(Reason::Invalid));
+    assert_eq!(bench.agent.vacancy(), ALL_FREE);
+    assert_eq!(bench.call(&mut caller, &Call::Apply(good)), Yes);
+
+    let bob = bench.add(Tenant::new("bob"));
+    let mut late = bench.join(&bob);
+    (good.credits, good.endpoint.rc_qpn) = (1, 0x22);
+    assert_eq!(bench.call(&mut late, &Call::Apply(good)), Refused(Reason::Exhausted));
+}
+
+#[test]
+fn the_node_is_aimed_only_at_a_tenants_own_addresses() {
+    let mut bench = Bench::new();
+    let mut tenant = Tenant::new("alice");
+    tenant.addresses = vec!["198.51.100.0/24".parse().unwrap()];
+    let credentials = bench.add(tenant);
+    let own = OWN_IP.to_string();
+    for (origin, named, expected) in [
+        ("192.0.2.2", "192.0.2.2", Yes),
+        ("::ffff:192.0.2.2", "192.0.2.2", Yes),
+        ("192.0.2.2", "198.51.100.7", Yes),
+        ("127.0.0.1", &own, Yes),
+        ("192.0.2.2", "192.0.2.3", Refused(Reason::Forbidden)),
+        ("192.0.2.2", &own, Refused(Reason::Forbidden)),
+        ("127.0.0.1", "192.0.2.3", Refused(Reason::Forbidden)),
+        ("127.0.0.1", "127.0.0.1", Refused(Reason::Invalid)),
+        ("192.0.2.1", "192.0.2.1", Refused(Reason::Invalid)),
+        ("192.0.2.2", "224.0.0.1", Refused(Reason::Invalid)),
+        ("192.0.2.2", "255.255.255.255", Refused(Reason::Invalid)),
+    ] {
+        bench.origin.ip = origin.parse().unwrap();
+        let (mut caller, mut application) = (bench.join(&credentials), application(0x21, 1));
+        application.endpoint.ip = named.parse().unwrap();
+        let outcome = bench.call(&mut caller, &Call::Apply(application));
+        assert_eq!(outcome, expected, "{named} from {origin}");
+        assert_eq!(held(bench.agent.bus())[0], usize::from(expected == Yes));
+        assert_eq!(bench.call(&mut caller, &Call::Release), Yes);
+    }
+}
+
+#[test]
+fn a_queue_pair_is_taken_over_only_by_its_own_tenant() {
+    let mut bench = Bench::new();
+    let (alice, bob) = (bench.add(Tenant::new("alice")), bench.add(Tenant::new("bob")));
+    let (mut old, mut new, mut other) = (bench.join(&alice), bench.join(&alice), bench.join(&bob));
+    assert_eq!(apply(&mut bench, &mut old, 0x21, 1000), Yes);
+    assert_eq!(apply(&mut bench, &mut other, 0x21, 1), Refused(Reason::Forbidden));
+    assert_eq!(bench.notice(&mut old), Silence);
+    assert_eq!(apply(&mut bench, &mut new, 0x21, 1000), Yes);
+    assert_eq!(bench.notice(&mut old), Ended(Reason::Superseded));
+    assert_eq!(held(bench.agent.bus()), [1, 1, 0]);
+}
+
+#[test]
+fn a_lease_frees_all_that_a_silent_client_held() {
+    let mut bench = Bench::new();
+    let (mut silent, mut alive) = (connect(&mut bench, "a", 0x21), connect(&mut bench, "b", 0x22));
+    bench.pass(29 * SECOND);
+    assert_eq!(bench.call(&mut alive, &Call::Renew), Yes);
+    // Half a message is no call.
+    assert_eq!(verdict(bench.say(&mut silent, "{\"type\":")), Silence);
+    assert_eq!(held(bench.agent.bus()), [2; 3]);
+    bench.pass(SECOND);
+    assert_eq!(held(bench.agent.bus()), [1; 3]);
+    assert_eq!(bench.notice(&mut silent), Ended(Reason::Expired));
+    bench.pass(29 * SECOND);
+    assert_eq!((held(bench.agent.bus()), bench.agent.vacancy()), ([0; 3], ALL_FREE));
+    assert!(!bench.deliver(&mut silent));
+}
+
+#[test]
+fn revoking_a_tenant_ends_its_connections_and_no_others() {
+    let mut bench = Bench::new();
+    let mut callers =
+        [("a", 0x21), ("b", 0x22), ("c", 0x23)].map(|it| connect(&mut bench, it.0, it.1));
+    let credentials = bench.add(Tenant::new("d"));
+    let mut half_way = bench.dial(&credentials);
+    assert_eq!(bench.notice(&mut half_way), Silence);
+    (bench.tenants[0].revoked, bench.tenants[3].revoked) = (true, true);
+    bench.tenants.remove(1);
+    bench.publish();
+    assert_eq!(held(bench.agent.bus()), [1; 3]);
+    let notices = callers.each_mut().map(|caller| bench.notice(caller));
+    assert_eq!(notices, [Ended(Reason::Revoked), Ended(Reason::Revoked), Silence]);
+    assert_eq!(verdict(bench.say(&mut half_way, HELLO)), Ended(Reason::Revoked));
+}
+
+#[test]
+fn a_revocation_that_the_node_fails_is_repeated() {
+    let mut bench = Bench::new();
+    let mut caller = connect(&mut bench, "alice", 0x21);
+    bench.agent.bus_mut().stuck = Some(map::WHITELIST.offset);
+    assert_eq!(bench.call(&mut caller, &Call::Release), Refused(Reason::NodeFailed));
+    bench.pass(SECOND);
+    assert_eq!(bench.metric("draining_connections"), 1);
+    bench.agent.bus_mut().stuck = None;
+    bench.agent.bus_mut().words.remove(&map::WHITELIST.offset);
+    bench.pass(SECOND);
+    assert_eq!((held(bench.agent.bus()), bench.agent.vacancy()), ([0; 3], ALL_FREE));
+}
+
+#[test]
+fn after_a_reset_old_sessions_fail_and_cannot_touch_new_connections() {
+    let mut bench = Bench::new();
+    let mut old = connect(&mut bench, "alice", 0x21);
+    bench.service.node_was_reset(bench.now);
+    bench.agent = new_agent();
+    connect(&mut bench, "bob", 0x21);
+    assert_eq!(bench.call(&mut old, &Call::Release), Ended(Reason::NodeFailed));
+    old.stream.is_closed = true;
+    assert!(!bench.deliver(&mut old));
+    assert_eq!(held(bench.agent.bus()), [1; 3]);
+}
+
+#[test]
+fn a_restarted_agent_sweeps_the_node_or_refuses_it() {
+    let mut agent = new_agent();
+    let old = agent.grant(&application(0x21, 4), &Policy::default()).unwrap();
+    agent.load_aes_key(old.connection, &[7; 16]).unwrap();
+    let peer = Ipv4Addr::new(192, 0, 2, 2);
+    agent.open_queue_pair(&QueuePair::new(0x3ff, peer, [2; 6], 5)).unwrap();
+    assert_eq!(held(agent.bus()), [1, 2, 1]);
+
+    let mut agent = start(std::mem::take(agent.bus_mut()), 2);
+    assert_eq!(held(agent.bus()), [0; 3]);
+    let new = agent.grant(&application(0x21, 4), &Policy::default()).unwrap();
+    assert!(new.connection == old.connection && new.peer.qpn != old.peer.qpn);
+
+    let mut node = std::mem::take(agent.bus_mut());
+    node.show(map::BUSY_SLOTS, 1);
+    let refusal = Agent::start(&mut node, [2; 6], peer, ChaCha20Rng::seed_from_u64(3)).err();
+    assert_eq!((refusal, held(&node)), (Some(AgentError::NeedsReset), [0; 3]));
+}
+
+#[test]
+fn no_secret_reaches_the_log_or_the_metrics() {
+    let mut bench = Bench::new();
+    let credentials = bench.add(Tenant::new("alice"));
+    let mut caller = bench.join(&credentials);
+    let answers = bench.say(&mut caller, encode(&Call::Apply(application(0x21, 1))));
+    let [Answer::Grant(grant)] = &answers[..] else { panic!("{answers:?}") };
+    assert_eq!(load_key(&mut bench, &mut caller, KEY), Yes);
+    assert_eq!(load_key(&mut bench, &mut caller, &KEY[..30]), Refused(Reason::Invalid));
+    for misplaced in [
+        format!("{{\"type\":\"{KEY}\"}}\n"),
+        format!("{{\"type\":\"load_key\",\"usage\":\"{KEY}\",\"key\":\"{KEY}\"}}\n"),
+        format!("{{\"type\":\"load_key\",\"usage\":\"aes_ctr\",\"key\":\"{KEY}x\"}}\n"),
+        format!("{{\"type\":\"apply\",\"credits\":\"{KEY}\"}}\n"),
+        format!("\"{KEY}\"\n"),
+    ] {
+        let mut caller = bench.join(&credentials);
+        assert_ne!(verdict(bench.say(&mut caller, misplaced)), Yes);
+    }
+    let log = bench.service.take_log().join("\n");
+    assert_eq!(log.lines().count(), 7, "{log}");
+    let metrics = bench.service.metrics(&mut bench.agent);
+    let shown = format!("{log}\n{metrics}\n{answers:?}\n{credentials:?}").to_lowercase();
+    let token = grant.token.0;
+    for secret in [&KEY[..12], "17, 34, 51", &format!("{token:x}"), &token.to_string()] {
+        assert!(!shown.contains(secret), "{secret} is in:\n{shown}");
+    }
+}

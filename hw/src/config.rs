@@ -1,22 +1,17 @@
 //! What a node is built from: the TOML file of `--config`.
 
-use std::fs::File;
-use std::io::Read;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::{fmt, str};
+use std::path::Path;
 
 use dpu_abi::sizes::{PAGE_BYTES, Sizes};
 use hdl_gen::packet::BEAT_BYTES;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
 use crate::builtin;
+use crate::toml_file::{
+    ConfigError, DeValue, Entry, Fault, Format, KIB, MIB, TomlFile, Value, bytes_in, entries,
+    integer, quote, refuse,
+};
 
-const VERSION: u64 = 1;
-const MAX_FILE_BYTES: usize = 1 << 20;
-const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
+const FORMAT: Format = Format { noun: "configuration", version: 1, max_mib: 1 };
 
 /// The sizes of a node, and which of the built-in accelerators it has.
 ///
@@ -55,90 +50,19 @@ impl Default for Config {
 impl Config {
     /// Reads the file at `path`, of at most 1 MiB.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let path = path.as_ref();
-        Self::read(path).map_err(|error| ConfigError { path: Some(path.to_owned()), ..error })
+        TomlFile::read(FORMAT, path.as_ref())?.parse(parse)
     }
 
     /// Reads the text of a file.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
-        require_small(text.len())?;
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        parse(text).map_err(|fault| ConfigError::at(text.as_bytes(), fault.at, fault.message))
+        TomlFile::from_text(FORMAT, text)?.parse(parse)
     }
 
     /// The sizes that it chooses.
     pub fn sizes(&self) -> &Sizes {
         &self.sizes
     }
-
-    fn read(path: &Path) -> Result<Self, ConfigError> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| ConfigError::new(format!("cannot read the configuration: {error}")))?;
-        require_small(bytes.len())?;
-        let text = str::from_utf8(&bytes).map_err(|error| {
-            ConfigError::at(&bytes, error.valid_up_to(), "the file is not UTF-8 text".to_owned())
-        })?;
-        Self::from_toml(text)
-    }
 }
-
-/// Why a configuration was refused.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ConfigError {
-    /// The file, if it came from one.
-    pub path: Option<PathBuf>,
-    /// The line at fault, from 1.
-    pub line: Option<usize>,
-    /// What is wrong.
-    pub message: String,
-}
-
-impl ConfigError {
-    fn new(message: String) -> Self {
-        Self { path: None, line: None, message }
-    }
-
-    fn at(text: &[u8], offset: usize, message: String) -> Self {
-        let line = 1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count();
-        Self { line: Some(line), ..Self::new(message) }
-    }
-}
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.path, self.line) {
-            (Some(path), Some(line)) => write!(f, "{}:{line}: ", path.display())?,
-            (Some(path), None) => write!(f, "{}: ", path.display())?,
-            (None, Some(line)) => write!(f, "line {line}: ")?,
-            (None, None) => {}
-        }
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ConfigError {}
-
-fn require_small(bytes: usize) -> Result<(), ConfigError> {
-    match bytes {
-        ..=MAX_FILE_BYTES => Ok(()),
-        _ => Err(ConfigError::new("a configuration is at most 1 MiB long".to_owned())),
-    }
-}
-
-/// A mistake, and its offset in the text.
-struct Fault {
-    at: usize,
-    message: String,
-}
-
-fn refuse<T>(span: Range<usize>, message: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault { at: span.start, message: message.into() })
-}
-
-type Value<'a> = Spanned<DeValue<'a>>;
 
 /// A key of the table `[sizes]`.
 struct SizeKey {
@@ -206,22 +130,9 @@ impl SizeKey {
     }
 }
 
-fn parse(text: &str) -> Result<Config, Fault> {
-    let document = DeTable::parse(text).or_else(|error| {
-        refuse(error.span().unwrap_or_default(), format!("not valid TOML: {}", error.message()))
-    })?;
-    let entries = entries(document.get_ref())?;
-
-    // A later version's keys would only be reported as unknown, so the version comes first.
-    if let Some(Entry { value, .. }) = entries.iter().find(|entry| entry.key == "version")
-        && integer(value.get_ref()) != Some(VERSION)
-    {
-        let found = quote(text, value);
-        return refuse(value.span(), format!("`version` must be {VERSION}, not {found}"));
-    }
-
+fn parse(text: &str, entries: &[Entry<'_>]) -> Result<Config, Fault> {
     let mut config = Config::default();
-    for entry in &entries {
+    for entry in entries {
         match entry.key.as_str() {
             "version" => {}
             "builtin" => config.builtin = parse_builtin(text, entry.value)?,
@@ -279,66 +190,4 @@ fn parse_builtin(text: &str, value: &Value<'_>) -> Result<Vec<String>, Fault> {
         chosen.push(name);
     }
     Ok(chosen)
-}
-
-/// A key, in lower case, and its value.
-struct Entry<'a> {
-    key: String,
-    span: Range<usize>,
-    value: &'a Value<'a>,
-}
-
-impl Entry<'_> {
-    fn unknown<T>(&self, known: &[&str]) -> Result<T, Fault> {
-        let (key, known) = (excerpt(&self.key), known.join("`, `"));
-        refuse(self.span.clone(), format!("unknown key `{key}`: the keys here are `{known}`"))
-    }
-}
-
-/// The entries of `table`, in the order of the file.
-fn entries<'a>(table: &'a DeTable<'a>) -> Result<Vec<Entry<'a>>, Fault> {
-    let mut entries: Vec<_> = table
-        .iter()
-        .map(|(key, value)| Entry { key: key.get_ref().to_lowercase(), span: key.span(), value })
-        .collect();
-    entries.sort_by_key(|entry| entry.span.start);
-    let mut seen = std::collections::HashSet::new();
-    match entries.iter().find(|entry| !seen.insert(entry.key.clone())) {
-        Some(again) => {
-            refuse(again.span.clone(), format!("`{}` is set twice", excerpt(&again.key)))
-        }
-        None => Ok(entries),
-    }
-}
-
-fn integer(value: &DeValue<'_>) -> Option<u64> {
-    let integer = value.as_integer()?;
-    u64::from_str_radix(integer.as_str(), integer.radix()).ok()
-}
-
-/// The bytes in a size such as `512 KiB`.
-fn bytes_in(size: &str) -> Option<u64> {
-    let size = size.trim().to_ascii_lowercase();
-    let digits = size.trim_end_matches(char::is_alphabetic);
-    let unit = match &size[digits.len()..] {
-        "" | "b" => 1,
-        "kib" => KIB,
-        "mib" => MIB,
-        _ => return None,
-    };
-    digits.trim_end().parse::<u64>().ok()?.checked_mul(unit)
-}
-
-/// `value` as the user wrote it.
-fn quote(text: &str, value: &Value<'_>) -> String {
-    match value.get_ref() {
-        DeValue::Table(_) => "a table".to_owned(),
-        _ => excerpt(text.get(value.span()).unwrap_or_default()),
-    }
-}
-
-/// As much of `text` as suits a message of one line.
-fn excerpt(text: &str) -> String {
-    let start: String = text.chars().take_while(|letter| !letter.is_control()).take(40).collect();
-    if start.len() < text.len() { start + "…" } else { start }
 }

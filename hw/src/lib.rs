@@ -10,8 +10,11 @@ pub mod gate;
 mod manual;
 mod node;
 mod port;
+#[doc(hidden)]
+pub mod toml_file;
 mod top;
 
 pub use accelerator::Accelerator;
-pub use config::{Config, ConfigError};
+pub use config::Config;
 pub use node::{BuildError, Node, NodeBuilder};
+pub use toml_file::ConfigError;

@@ -73,8 +73,8 @@ fn mode(text: &str) -> Result<Mode, &'static str> {
 pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
     let Arguments { mode: Mode::Ctr, key, iv, decrypt, input, output, simulation } = arguments;
     require_accelerator(node, dpu_abi::aes::NAME)?;
-    let settings =
-        [("--key-file", key.key_file.as_deref()), ("--config", common.config.as_deref())];
+    let [config, setup] = simulation.settings(common);
+    let settings = [("--key-file", key.key_file.as_deref()), config, setup];
     let (source, result) = ([("the input", Some(&**input))], [("the output", Some(&**output))]);
     let outputs = [&result[..], &simulation.traces()].concat();
     refuse_clashes(&settings, &outputs)?;

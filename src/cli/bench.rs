@@ -75,7 +75,7 @@ fn run_aes(arguments: &AesArguments, common: &Common, node: &Node) -> Result<()>
     require_accelerator(node, dpu_abi::aes::NAME)?;
     bench.check(node.sizes()).map_err(usage)?;
     let outputs = [&[("--plot", plot.as_deref())][..], &simulation.traces()].concat();
-    refuse_clashes(&[("--config", common.config.as_deref())], &outputs)?;
+    refuse_clashes(&simulation.settings(common), &outputs)?;
     let style = Style::choose(common.json, &outputs)?;
     let chart = plot.as_deref().map(Output::create).transpose()?;
 

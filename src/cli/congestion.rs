@@ -50,7 +50,7 @@ enum Direction {
 pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
     let Arguments { direction, flows, client_gbps, settle, measure, simulation } = arguments;
     let outputs = simulation.traces();
-    refuse_clashes(&[("--config", common.config.as_deref())], &outputs)?;
+    refuse_clashes(&simulation.settings(common), &outputs)?;
     let style = Style::choose(common.json, &outputs)?;
 
     let mut switch = SwitchConfig::default();

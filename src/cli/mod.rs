@@ -12,6 +12,7 @@ mod generate;
 mod model;
 mod plot;
 mod scratch;
+mod setup;
 mod simulation;
 mod summary;
 mod synth;

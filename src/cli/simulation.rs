@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use dpu_host_driver::agent::Policy;
 use dpu_host_driver::transport::Mtu;
 use dpu_hw::Node;
-use dpu_sim::network::SwitchConfig;
+use dpu_sim::network::{NODE, SwitchConfig};
 use dpu_sim::time::Picos;
+use dpu_sim::wire::Host;
 use dpu_sim::workload::WorkloadError;
 use dpu_sim::{Report, World, WorldError, WorldOptions};
 use hdl_testbench::verilator::{self, WaveFormat};
 
 use super::error::usage;
-use super::files::{Named, Output};
-use super::{console, model, values};
+use super::files::{Named, Output, refuse_clashes};
+use super::setup::{Defaults, SetupFile};
+use super::{Common, console, model, values};
 
 const MAX_LINK_DELAY_NS: u64 = 1_000_000_000;
 
@@ -22,6 +25,9 @@ const MAX_LINK_DELAY_NS: u64 = 1_000_000_000;
 #[group(skip)]
 #[command(next_help_heading = "Simulation")]
 pub struct Simulation {
+    /// The addresses, fixed queue pairs and regions to load at the start (TOML)
+    #[arg(long, value_name = "FILE")]
+    setup: Option<PathBuf>,
     /// The path MTU: 256, 512, 1024, 2048 or 4096
     #[arg(long, value_name = "N", default_value = "4096", value_parser = mtu)]
     pub mtu: Mtu,
@@ -55,6 +61,10 @@ pub struct Simulation {
     timeline: Option<PathBuf>,
     #[arg(skip)]
     switch: Option<SwitchConfig>,
+    #[arg(skip)]
+    is_open: bool,
+    #[arg(skip = Policy::default().timeout)]
+    timeout: Duration,
 }
 
 /// A simulation that ended cleanly.
@@ -70,6 +80,31 @@ impl Simulation {
         Self { switch: Some(switch), ..self.clone() }
     }
 
+    /// The same, with the caller as the link's far end and as the host. `timeout` is for the
+    /// set-up's queue pairs that name none.
+    pub fn open(&self, timeout: Duration) -> Self {
+        Self { is_open: true, timeout, ..self.clone() }
+    }
+
+    /// The files that it reads.
+    pub fn settings<'a>(&'a self, common: &'a Common) -> [Named<'a>; 2] {
+        [("--config", common.config.as_deref()), ("--setup", self.setup.as_deref())]
+    }
+
+    /// Reads the set-up, if there is one, and checks all that needs no model of `node`.
+    pub fn read_setup(&self, node: &Node) -> Result<Option<SetupFile>> {
+        let Some(path) = &self.setup else { return Ok(None) };
+        let defaults = Defaults { node: NODE, mtu: self.mtu, timeout: self.timeout };
+        let file = SetupFile::read(path, defaults)?;
+        // Only the model knows how much SRAM an accelerator wants.
+        let wants: Vec<_> = node.accelerator_names().iter().map(|it| (it.clone(), 0)).collect();
+        file.setup().check(node.sizes(), &wants).map_err(|error| file.explain(error))?;
+        if !self.is_open {
+            file.refuse_vlan("the simulated clients send no VLAN tag")?;
+        }
+        Ok(Some(file))
+    }
+
     /// The files that it writes.
     pub fn traces(&self) -> [Named<'_>; 3] {
         [
@@ -79,13 +114,16 @@ impl Simulation {
         ]
     }
 
-    /// Lets `workload` use a fresh world around `node`, and then checks that everything is idle.
+    /// Lets `workload` use a fresh world around `node`, with the set-up loaded, and then
+    /// checks that everything is idle.
     pub fn run<T>(
         &self,
         node: &Node,
         workload: impl FnOnce(&mut World) -> Result<T>,
     ) -> Result<(T, Finished)> {
         let format = self.wave.as_deref().map(WaveFormat::from_path).transpose().map_err(usage)?;
+        refuse_clashes(&[("--setup", self.setup.as_deref())], &self.traces())?;
+        let setup = self.read_setup(node)?;
         let [pcap, wave, timeline] = self.traces().map(|(_, name)| name.map(Output::create));
         let traces = [pcap.transpose()?, wave.transpose()?, timeline.transpose()?];
         let library = model::load(node, format)?;
@@ -93,8 +131,14 @@ impl Simulation {
         let mut options = self.options();
         [options.pcap, options.wave, options.timeline] =
             traces.each_ref().map(|trace| trace.as_ref().map(Output::path).map(Path::to_owned));
+        if let Some(setup) = setup.as_ref().map(SetupFile::setup) {
+            options.node = Host { mac: setup.mac, ip: setup.ip };
+        }
         let start = Instant::now();
         let mut world = World::new(&library, &options)?;
+        if let Some(setup) = &setup {
+            setup.apply(&mut world)?;
+        }
         let keep_traces = || traces.into_iter().flatten().try_for_each(Output::commit);
         let (error, traces_are_whole) = match workload(&mut world) {
             Ok(value) => match world.finish() {
@@ -123,6 +167,7 @@ impl Simulation {
         (link.loss, link.reorder) = (self.loss, self.reorder);
         (link.duplicate, link.corrupt) = (self.duplicate, self.corrupt);
         link.switch = self.switch;
+        options.is_open = self.is_open;
         options
     }
 }

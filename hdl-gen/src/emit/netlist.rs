@@ -7,8 +7,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::graph::{
-    Assignment, DomainId, Graph, Instance, InstanceId, Lane, MAIN_DOMAIN, Memory, MemoryId, NodeId, Op,
-    Register, Write,
+    Assignment, DomainId, Graph, Instance, InstanceId, Lane, MAIN_DOMAIN, Memory, MemoryId, NodeId,
+    Op, Register, Write,
 };
 
 pub struct Netlist<'a> {

@@ -113,7 +113,8 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     refusals.set(responder.failures);
 
     let paces = [requester.paces, responder.paces];
-    let congestion = congestion::congestion(sizes, requester.opened, headers.notices, paces, now, csr);
+    let congestion =
+        congestion::congestion(sizes, requester.opened, headers.notices, paces, now, csr);
     let [requester_turns, responder_turns] = congestion.turns;
     requester_inlet.connect(requester_turns);
     responder_inlet.connect(responder_turns);
@@ -153,5 +154,8 @@ fn frames_of(frames: &Packets<()>, counter: Counter) -> Tally {
 /// A command's answer, once the requester and the responder have given theirs.
 fn both_halves(status: Flow<QpStatusSig>, holds_work: Flow<Bool>) -> Flow<QpStatusSig> {
     let both = status.queue(2).join(holds_work.queue(2)).into_flow();
-    both.map(|(status, holds_work)| QpStatusSig { holds_work: status.holds_work | holds_work, ..status })
+    both.map(|(status, holds_work)| QpStatusSig {
+        holds_work: status.holds_work | holds_work,
+        ..status
+    })
 }

@@ -1,0 +1,91 @@
+//! `--setup`: the addresses, regions and fixed queue pairs that a node is given at its start.
+
+mod keys;
+mod table;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Error, Result};
+use dpu_host_driver::agent::{AgentError, Entry, Setup, SetupError};
+use dpu_host_driver::transport::Mtu;
+use dpu_hw::toml_file::{Fault, Format, TomlFile};
+use dpu_sim::wire::Host;
+use dpu_sim::{World, WorldError};
+
+use table::Places;
+
+/// Large enough for as many queue pairs as a node can have.
+const FORMAT: Format = Format { noun: "set-up", version: 1, max_mib: 16 };
+
+/// What holds where the file says nothing.
+#[derive(Clone, Copy)]
+pub struct Defaults {
+    pub node: Host,
+    pub mtu: Mtu,
+    pub timeout: Duration,
+}
+
+/// A set-up, and where in its file each part stands.
+pub struct SetupFile {
+    file: TomlFile,
+    setup: Setup,
+    layout: Layout,
+}
+
+#[derive(Default)]
+struct Layout {
+    network: Places,
+    regions: Vec<Places>,
+    queue_pairs: Vec<Places>,
+}
+
+impl SetupFile {
+    pub fn read(path: &Path, defaults: Defaults) -> Result<Self> {
+        let file = TomlFile::read(FORMAT, path)?;
+        let (setup, layout) = file.parse(|text, entries| keys::parse(text, entries, defaults))?;
+        Ok(Self { file, setup, layout })
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// Loads it into a simulated node, in place of any earlier set-up.
+    pub fn apply(&self, world: &mut World) -> Result<()> {
+        world.set_up(&self.setup).map_err(|error| match error {
+            WorldError::Setup(error) => self.explain(error),
+            other => other.into(),
+        })
+    }
+
+    /// Gives the agent's objection to this set-up its line and its key.
+    pub fn explain(&self, error: SetupError) -> Error {
+        use AgentError::{Declined, OutOfRange, OutOfSram, UnknownAccelerator};
+        let (places, key) = match (error.entry, &error.cause) {
+            (None, _) => return error.into(),
+            (Some(Entry::Region(index)), cause) => {
+                let is_length = matches!(cause, OutOfSram { .. } | OutOfRange(..));
+                (&self.layout.regions[index], if is_length { "length" } else { "rkey" })
+            }
+            (Some(Entry::QueuePair(index)), cause) => {
+                let is_binding =
+                    matches!(cause, OutOfSram { .. } | UnknownAccelerator(_) | Declined(_));
+                (&self.layout.queue_pairs[index], if is_binding { "accelerator" } else { "number" })
+            }
+        };
+        self.blame(places, key, &error.to_string())
+    }
+
+    /// Fails, for this reason, if it puts the node in a VLAN.
+    pub fn refuse_vlan(&self, reason: &str) -> Result<()> {
+        match self.setup.class.tagged {
+            true => Err(self.blame(&self.layout.network, "vlan", reason)),
+            false => Ok(()),
+        }
+    }
+
+    fn blame(&self, places: &Places, key: &str, cause: &str) -> Error {
+        self.file.locate(Fault { at: places.of(key), message: format!("`{key}`: {cause}") }).into()
+    }
+}

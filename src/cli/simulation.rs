@@ -115,7 +115,7 @@ impl Simulation {
     }
 
     /// Lets `workload` use a fresh world around `node`, with the set-up loaded, and then
-    /// checks that everything is idle.
+    /// checks that everything is idle, unless the world is open.
     pub fn run<T>(
         &self,
         node: &Node,
@@ -141,7 +141,7 @@ impl Simulation {
         }
         let keep_traces = || traces.into_iter().flatten().try_for_each(Output::commit);
         let (error, traces_are_whole) = match workload(&mut world) {
-            Ok(value) => match world.finish() {
+            Ok(value) => match self.end(world) {
                 Ok(report) => {
                     let finished = Finished { report, wall: start.elapsed() };
                     return keep_traces().map(|()| (value, finished));
@@ -158,6 +158,15 @@ impl Simulation {
             console::note(format!("error: {error:#}"));
         }
         Err(error)
+    }
+
+    /// An open world's peers may stop at any moment, so its node need not be idle.
+    fn end(&self, mut world: World) -> Result<Report, WorldError> {
+        if !self.is_open {
+            return world.finish();
+        }
+        let report = world.report();
+        world.close_traces().and(report)
     }
 
     fn options(&self) -> WorldOptions {

@@ -136,7 +136,7 @@ impl Summary {
 }
 
 /// The counts that are not zero, four to a line.
-fn nonzero<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
+pub fn nonzero<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
     let counts = counts.into_iter().filter(|&(_, count)| count > 0);
     let items: Vec<_> = counts.map(|(name, count)| format!("{name} {count}")).collect();
     let lines: Vec<_> = items.chunks(4).map(|line| line.join(", ")).collect();

@@ -1,12 +1,12 @@
 //! Several flows into one bottleneck of the switch.
 
-use dpu_host_driver::agent::{QueuePair, Region, Setup};
+use dpu_host_driver::agent::{QueuePair, Region};
 use dpu_host_driver::transport::{Mtu, RcPeer};
 use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::RdmaError;
-use crate::network::{NODE, QueueCounters};
+use crate::network::QueueCounters;
 use crate::rnic::{
     Event, MAX_READS, Outcome, RcQueuePair, Remote, RequesterConfig, Rnic, RnicConfig, Work,
 };
@@ -106,28 +106,26 @@ impl CongestionBench {
 
     fn connect(&self, world: &mut World) -> Result<Traffic, RdmaError> {
         let clients = if self.bottleneck == Bottleneck::NodePort { self.flows } else { 1 };
-        let rnics: Vec<_> =
-            (0..clients).map(|_| world.network().add_client(RnicConfig::default())).collect();
-        let mut setup = Setup::new(NODE.mac, NODE.ip);
+        let rnics: Vec<_> = (0..clients).map(|_| world.add_rnic(RnicConfig::default())).collect();
         let length = self.flows.saturating_mul(MESSAGE_BYTES as u32);
-        setup.regions.push(Region::new(MEMORY.rkey, MEMORY.address, length));
+        let region = Region::new(MEMORY.rkey, MEMORY.address, length);
+        world.with_agent(|agent| agent.add_region(&region))?;
 
         let (mut flows, mut random) = (Vec::new(), ChaCha8Rng::seed_from_u64(self.seed));
         for (number, rnic) in (FIRST_QP..FIRST_QP + self.flows).zip(rnics.iter().cycle()) {
             let (mut queue_pair, host) = (rnic.create_rc(), rnic.host());
             let mut on_node = QueuePair::new(number, host.ip, host.mac, queue_pair.number());
             on_node.mtu = self.mtu;
-            setup.queue_pairs.push(on_node);
+            world.with_agent(|agent| agent.open_queue_pair(&on_node))?;
             let config = RequesterConfig { timeout: TIMEOUT, ..RequesterConfig::default() };
-            let node =
-                RcPeer { ip: NODE.ip, qpn: number, receive_psn: 0, send_psn: 0, mtu: self.mtu };
+            let ip = world.address().ip;
+            let node = RcPeer { ip, qpn: number, receive_psn: 0, send_psn: 0, mtu: self.mtu };
             queue_pair.connect(node, config)?;
             let mut data = vec![0; MESSAGE_BYTES];
             random.fill_bytes(&mut data);
             let place = MEMORY.at(flows.len() * MESSAGE_BYTES);
             flows.push(Flow { queue_pair, place, data, completed: 0 });
         }
-        world.set_up(&setup)?;
         Ok(Traffic { rnics, flows, unfinished: 0, mismatches: 0 })
     }
 

@@ -100,10 +100,7 @@ impl World {
     /// Adds a client on an RNIC of its own, with a connection from the agent.
     pub fn connect(&mut self, options: &ConnectOptions) -> Result<ClientId> {
         let options = options.stretched(self.link_delay);
-        let mut rnic = self.network().add_client(options.rnic);
-        while rnic.host().ip == self.address.ip || rnic.host().mac == self.address.mac {
-            rnic = self.network().add_client(options.rnic);
-        }
+        let rnic = self.add_rnic(options.rnic);
         let applicant = Applicant::new(rnic.open(), options.credits, options.mtu)?;
         let grant =
             self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;

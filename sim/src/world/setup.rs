@@ -4,6 +4,7 @@ use dpu_abi::registers::QpState;
 use dpu_host_driver::agent::{AgentError, Entry, Setup};
 
 use super::{Result, World, WorldError};
+use crate::rnic::{Rnic, RnicConfig};
 use crate::time::Picos;
 use crate::wire::Host;
 
@@ -32,6 +33,21 @@ impl World {
             }
         }
         Ok(())
+    }
+
+    /// The node's addresses, which a set-up may have changed.
+    pub fn address(&self) -> Host {
+        self.address
+    }
+
+    /// Attaches an RNIC at the next addresses that are not the node's.
+    pub fn add_rnic(&mut self, config: RnicConfig) -> Rnic {
+        loop {
+            let rnic = self.network().add_client(config);
+            if rnic.host().ip != self.address.ip && rnic.host().mac != self.address.mac {
+                return rnic;
+            }
+        }
     }
 
     /// Whether a bound queue pair has lost its handle without having failed.

@@ -1,4 +1,4 @@
-//! `dpu bench aes`.
+//! `dpu bench`.
 
 use super::*;
 
@@ -69,4 +69,34 @@ print(tree.parse('plot.svg').find('{*}polyline').get('points'))";
     let svg = folder.text("plot.svg");
     assert!(svg.contains("Simulated goodput"));
     assert!(svg.contains("M64 48.0H768"), "the line of 100 Gb/s is not at the top");
+}
+
+#[test]
+fn plain_verbs_are_measured_and_checked_under_faults() {
+    for op in ["write", "READ"] {
+        let words = format!("bench rdma --op {op} --size 5000 --messages 200 --qps 6 --clients 2");
+        let report = Folder::new().dpu(&format!("{words} {ALL_FAULTS}")).json();
+        let get = |pointer: &str| number(&report, pointer);
+        assert_eq!([get("/bytes"), get("/requests"), get("/mismatches")], [1e6, 200.0, 0.0]);
+        assert!((get("/goodput_gbps") - 8e6 / get("/sim_ns")).abs() < 1e-9);
+        assert!(get("/counters/client_retransmits") > 0.0);
+    }
+}
+
+#[test]
+fn plain_verbs_beyond_the_node_are_refused() {
+    let folder = Folder::new();
+    let bench = |words: &str| folder.dpu(&format!("bench rdma --op write --messages 1 {words}"));
+    folder.refuses(&mut bench("--size 2MiB"), 2, "shared SRAM of 1048576 bytes");
+    folder.refuses(&mut bench("--size 64 --qps 1025"), 2, "1 to 1024");
+    folder.refuses(&mut bench("--size 64 --qps 1 --clients 2"), 2, "a queue pair of its own");
+}
+
+#[test]
+fn a_bottleneck_reports_each_flow_and_its_marks() {
+    let words = "bench congestion --direction in --flows 3 --settle 0 --measure 100";
+    let report = Folder::new().dpu(words).json();
+    assert_eq!(report["flow_gbps"].as_array().unwrap().len(), 3);
+    assert!(number(&report, "/marks") > 0.0 && number(&report, "/counters/tx_cnps") > 0.0);
+    assert!((0.5..=1.0).contains(&number(&report, "/utilisation")));
 }

@@ -61,15 +61,19 @@ pub fn roce_registers(csr: CsrBusSig, report: Report) -> Settings {
     let (class, regions) = (map.rw(TRAFFIC_CLASS), regions.into_flow());
     region_is_set.set(regions.map(|_| ()));
 
-    let tallies = report.tallies.map(Flow::stage);
+    // A bit for each counter. Whole words simulate far faster than a comparison for each.
+    let (mut once, mut twice) = (u64::zeros(), u64::zeros());
+    for tally in report.tallies.map(Flow::stage) {
+        let raised = tally.valid.pack().widen(64) << tally.payload.pack();
+        (once, twice) = (once | raised, twice | (once & raised));
+    }
     let is_here = |counter: &Counter| *counter < Counter::Requests && !NOT_HERE.contains(counter);
     for counter in Counter::ALL.iter().copied().filter(is_here) {
-        let raised = tallies.map(|tally| tally.valid & tally.payload.eq(counter));
+        let (once, twice) = (once.bit(counter as usize), twice.bit(counter as usize));
         if SHARED.contains(&counter) {
-            let is_twice = any((1..TALLIES).map(|i| raised[i] & any(raised[..i].iter().copied())));
-            map.count_by(counter.register(), is_twice.select(2, any(raised).pack().widen(2)));
+            map.count_by(counter.register(), twice.select(2, once.pack().widen(2)));
         } else {
-            map.count(counter.register(), any(raised));
+            map.count(counter.register(), once);
         }
     }
     Settings { network, class, regions, datagram_qp, qp_commands, read_data: map.finish() }

@@ -220,6 +220,11 @@ impl World {
         self.agent.bus().now()
     }
 
+    /// The link's delay each way.
+    pub(crate) fn link_delay(&self) -> Picos {
+        self.link_delay.into()
+    }
+
     /// How many requests, of all clients, have been posted whose acks have not been taken.
     pub fn outstanding(&self) -> usize {
         self.agent.bus().clients.outstanding()

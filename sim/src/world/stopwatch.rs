@@ -3,18 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::net::Ipv4Addr;
 
-use super::World;
 use super::report::{Latency, Samples};
 use crate::network::Direction;
 use crate::time::Picos;
 use crate::wire::{Aeth, Body, Frame, Opcode, Packet, Psn};
-
-impl World {
-    /// The link's delay each way.
-    pub(crate) fn link_delay(&self) -> Picos {
-        self.link_delay.into()
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Stopwatch {

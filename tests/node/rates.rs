@@ -76,6 +76,6 @@ fn short_writes_fill_the_link_and_are_acknowledged_within_200_ns() {
         let millions = 5000.0 * 1000.0 / outcome.span.as_nanos() as f64;
         assert!(millions >= 70.0, "{millions} M/s on {queue_pairs} QPs");
         let latency = outcome.node_latency.unwrap();
-        assert!(latency.max.as_nanos() <= 200, "{latency:?} on {queue_pairs} QPs");
+        assert!(latency.max <= 200, "{latency:?} on {queue_pairs} QPs");
     }
 }

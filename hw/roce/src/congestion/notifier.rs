@@ -63,7 +63,7 @@ pub fn notifier(
     let (cnps, room) = answered.stage().queue_with_slack(WAITING_CNPS, 2);
     has_room.set(room);
     Notified {
-        cnps: cnps.map(|qp| qp.widen(16)),
+        cnps: cnps.skid().map(|qp| qp.widen(16)),
         slowed: pipe.flow(qp.widen(16)).filter(is_cnp),
         was_marked: marks.valid,
     }

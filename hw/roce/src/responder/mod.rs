@@ -111,7 +111,7 @@ pub struct Responder {
     pub tallies: [Tally; 2],
 }
 
-/// An ACK leaves 8 cycles after its request's headers. It takes a request every three cycles on one
+/// An ACK leaves 9 cycles after its request's headers. It takes a request every three cycles on one
 /// QP, and moves one beat a cycle in each direction.
 #[module]
 pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {

@@ -26,7 +26,7 @@ pub struct Replier {
     pub is_draining: Bool,
 }
 
-/// An ACK has a latency of 2. READ data and atomic results wait for the actions that were ordered
+/// An ACK has a latency of 3. READ data and atomic results wait for the actions that were ordered
 /// before them, and then move at one beat a cycle.
 #[module]
 pub fn replier(
@@ -68,7 +68,7 @@ pub fn replier(
         .with(SramReadSig { address: reply.address, length: reply.length })
         .cut();
     // Two spare places let the next reads start while a packet leaves.
-    let heads = heads.with((outgoing(reply, old_value), has_data)).skid().skid();
+    let heads = heads.with((outgoing(reply, old_value), has_data)).cut();
 
     let (head, has_data) = heads.payload;
     let beat = BeatSig {

@@ -101,13 +101,15 @@ pub fn sequencer(
     wants_flush.set(pipe.flow(event.index).filter(effects.asks_to_flush).stage());
 
     let is_paced = effects.reply.valid & event.cause.eq(Cause::Turn);
-    let pace =
-        PaceSig::after(event.index, is_paced, effects.reply.payload.length, effects.asks_for_turn);
+    let length = effects.reply.payload.length;
+    let paced = pipe.flow((event.index, is_paced, length, effects.asks_for_turn)).stage();
+    let (index, is_paced, length, asks_for_turn) = paced.payload;
+    let pace = PaceSig::after(index, is_paced, length, asks_for_turn);
     let failures = pipe.flow(event.index).filter(effects.fails).stage();
     Decided {
         actions: effects.action.filter(pipe.valid()).stage(),
         replies: effects.reply.filter(pipe.valid()).stage(),
-        paces: pipe.flow(pace).filter(is_paced | effects.asks_for_turn).stage(),
+        paces: Flow::new(paced.valid & (is_paced | asks_for_turn), pace),
         failures,
         closes: (pipe.valid() & step.closes()).delayed(),
         holds_work: pipe.flow(holds_work).filter(event.cause.eq(Cause::Command)),

@@ -68,16 +68,17 @@ pub fn classifier(
     let checksum = ipv4_checksum(&mut pipe, header_at::<Ipv4>(first_beat, Ethernet::BYTES));
 
     let (reading, frame_bytes, has_valid_icrc) = pipe.get(held);
-    let is_cut_short =
-        frame_bytes.lt(reading.packet_end) | reading.packet_end.lt(reading.least_end);
-    let has_wrong_length =
-        is_cut_short | frame_bytes.gt(MAX_FRAME_BYTES) | reading.lengths_disagree;
+    let is_not_whole =
+        frame_bytes.lt(reading.packet_end) | frame_bytes.gt(MAX_FRAME_BYTES) | reading.is_ragged;
+    let is_misshapen = reading.packet_end.lt(reading.least_end) | reading.lengths_disagree;
     let is_datagram = reading.kind.eq(FrameKind::Datagram);
+    // Damage on the way can look like any later fault, so the ICRC has its say as early as it can.
     let faults = [
         (!reading.is_ours, Counter::RxNotOurs),
-        (has_wrong_length, Counter::RxLengthErrors),
-        (reading.kind.ne(FrameKind::Arp) & checksum.ne(0), Counter::RxChecksumErrors),
+        (is_not_whole, Counter::RxLengthErrors),
         (reading.is_roce & !has_valid_icrc, Counter::RxIcrcErrors),
+        (is_misshapen, Counter::RxLengthErrors),
+        (reading.kind.ne(FrameKind::Arp) & checksum.ne(0), Counter::RxChecksumErrors),
         (reading.kind.eq(FrameKind::Dropped), Counter::RxUnsupported),
         (is_datagram & !reading.has_qkey, Counter::RxQkeyErrors),
     ];
@@ -112,6 +113,8 @@ struct Reading {
     packet_end: UInt,
     least_end: UInt,
     trailer_bytes: UInt,
+    /// Whether it is RoCEv2, but not of whole words.
+    is_ragged: Bool,
     lengths_disagree: Bool,
     has_qkey: Bool,
 }
@@ -176,8 +179,8 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
         packet_end,
         least_end: header_bytes + trailer_bytes,
         trailer_bytes,
-        lengths_disagree: is_roce
-            & ((udp.length + Ipv4::BYTES).ne(ip.length) | ip.length.bits(..2).any()),
+        is_ragged: is_roce & ip.length.bits(..2).any(),
+        lengths_disagree: is_roce & (udp.length + Ipv4::BYTES).ne(ip.length),
         has_qkey: header_at::<Deth>(data, RoceHeaders::BYTES).qkey.eq(datagram_qp.qkey),
     }
 }

@@ -75,8 +75,8 @@ impl TomlFile {
         let (text, version) = (self.text.as_str(), self.format.version);
         let outcome = || {
             let document = DeTable::parse(text).or_else(|error| {
-                let message = format!("not valid TOML: {}", error.message());
-                refuse(error.span().unwrap_or_default(), message)
+                let span = error.span().unwrap_or_default();
+                refuse(span.clone(), syntax_message(text, span.start, error.message()))
             })?;
             let entries = entries(document.get_ref())?;
             // A later version's keys would only be reported as unknown, so the version comes first.
@@ -134,6 +134,15 @@ impl fmt::Display for ConfigError {
 }
 
 impl std::error::Error for ConfigError {}
+
+/// The parser's complaint, and the line that it is about, which shows the key.
+fn syntax_message(text: &str, at: usize, complaint: &str) -> String {
+    let start = text.get(..at).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+    match text[start..].lines().next().unwrap_or_default().trim() {
+        "" => format!("not valid TOML: {complaint}"),
+        line => format!("not valid TOML: {complaint}, in `{}`", excerpt(&line.replace('\t', " "))),
+    }
+}
 
 /// A mistake, and its offset in the text.
 pub struct Fault {

@@ -8,8 +8,18 @@ mod bench;
 mod files;
 #[path = "cli/generate.rs"]
 mod generate;
+#[path = "cli/pcap.rs"]
+mod pcap;
 #[path = "cli/refusals.rs"]
 mod refusals;
+#[path = "cli/replay.rs"]
+mod replay;
+#[path = "cli/replay_icrc.rs"]
+mod replay_icrc;
+#[path = "cli/replay_linux.rs"]
+mod replay_linux;
+#[path = "cli/setup.rs"]
+mod setup;
 #[path = "cli/traces.rs"]
 mod traces;
 

@@ -10,6 +10,7 @@
 //! agent and clients. Nothing here reads the wall clock, so a run is determined by its seed.
 
 pub mod network;
+pub mod replay;
 pub mod rnic;
 pub mod time;
 pub mod wire;

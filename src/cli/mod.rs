@@ -11,6 +11,7 @@ mod fingerprint;
 mod generate;
 mod model;
 mod plot;
+mod replay;
 mod scratch;
 mod setup;
 mod simulation;
@@ -50,6 +51,8 @@ enum Command {
     /// Measure the simulated node
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Play captured frames into the simulated node, and record what leaves it
+    Replay(replay::Arguments),
 }
 
 // The flags of every command.
@@ -92,6 +95,7 @@ fn execute(arguments: &Arguments, builder: impl FnOnce(Config) -> NodeBuilder) -
         Command::Synth(arguments) => synth::run(arguments, common, &node),
         Command::Aes(arguments) => aes::run(arguments, common, &node),
         Command::Bench(benchmark) => bench::run(benchmark, common, &node),
+        Command::Replay(arguments) => replay::run(arguments, common, &node),
     }
 }
 

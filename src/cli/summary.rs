@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use dpu_sim::Latency;
-use dpu_sim::network::LinkCounters;
 use dpu_sim::workload::Totals;
 use serde_json::{Value, json};
 
@@ -123,15 +122,7 @@ impl Summary {
     }
 
     fn link_faults(&self) -> [(&'static str, u64); 4] {
-        let network = &self.finished.report.network;
-        let both_ways =
-            |count: fn(LinkCounters) -> u64| count(network.to_node) + count(network.from_node);
-        [
-            ("lost", both_ways(|link| link.lost)),
-            ("reordered", both_ways(|link| link.reordered)),
-            ("duplicated", both_ways(|link| link.duplicated)),
-            ("corrupted", both_ways(|link| link.corrupted)),
-        ]
+        self.finished.report.network.link_faults()
     }
 }
 

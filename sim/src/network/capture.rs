@@ -2,29 +2,23 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
+use std::time::Duration;
 
 use pcap_file::DataLink;
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapTsResolution, PcapWriteError, PcapWriter};
 
 use crate::time::Picos;
 
-/// Classic pcap with nanosecond stamps, in time order.
+/// Both directions, in time order.
 pub(super) struct Capture {
-    /// The first error ends the capture, and is kept for [`finish`](Self::finish).
-    writer: io::Result<PcapWriter<BufWriter<Box<dyn Write>>>>,
+    sink: PcapSink<Box<dyn Write>>,
     /// Frames on their way to the node, which frames leaving it may yet precede.
     inbound: VecDeque<(Picos, Vec<u8>)>,
 }
 
 impl Capture {
     pub fn new(sink: Box<dyn Write>) -> Self {
-        let header = PcapHeader {
-            datalink: DataLink::ETHERNET,
-            ts_resolution: PcapTsResolution::NanoSecond,
-            ..PcapHeader::default()
-        };
-        let writer = PcapWriter::with_header(BufWriter::new(sink), header);
-        Self { writer: writer.map_err(root_cause), inbound: VecDeque::new() }
+        Self { sink: PcapSink::new(sink), inbound: VecDeque::new() }
     }
 
     /// Records a frame whose first bit will reach the port at `arrival`.
@@ -36,28 +30,47 @@ impl Capture {
     /// Records a frame whose first bit leaves the port now.
     pub fn outbound(&mut self, now: Picos, frame: &[u8]) {
         self.catch_up(now);
-        self.write(now, frame);
+        self.sink.write(now.into(), frame);
     }
 
     pub fn finish(mut self, now: Picos) -> io::Result<()> {
         self.catch_up(now);
-        self.writer?.into_inner().flush()
+        self.sink.finish()
     }
 
     fn catch_up(&mut self, now: Picos) {
         while let Some((time, frame)) = self.inbound.pop_front_if(|(time, _)| *time <= now) {
-            self.write(time, &frame);
+            self.sink.write(time.into(), &frame);
         }
     }
+}
 
-    fn write(&mut self, time: Picos, frame: &[u8]) {
-        let Ok(writer) = &mut self.writer else { return };
-        let written = PcapPacket::new(time.into(), frame.len() as u32, frame)
+/// A classic pcap with nanosecond stamps. The first error ends it, and is kept for
+/// [`finish`](Self::finish).
+pub(crate) struct PcapSink<W: Write>(io::Result<PcapWriter<BufWriter<W>>>);
+
+impl<W: Write> PcapSink<W> {
+    pub fn new(sink: W) -> Self {
+        let header = PcapHeader {
+            datalink: DataLink::ETHERNET,
+            ts_resolution: PcapTsResolution::NanoSecond,
+            ..PcapHeader::default()
+        };
+        Self(PcapWriter::with_header(BufWriter::new(sink), header).map_err(root_cause))
+    }
+
+    pub fn write(&mut self, time: Duration, frame: &[u8]) {
+        let Ok(writer) = &mut self.0 else { return };
+        let written = PcapPacket::new(time, frame.len() as u32, frame)
             .map_err(io::Error::other)
             .and_then(|packet| writer.write_packet(&packet).map_err(root_cause));
         if let Err(error) = written {
-            self.writer = Err(error);
+            self.0 = Err(error);
         }
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.0?.into_inner().flush()
     }
 }
 

@@ -12,10 +12,11 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
 
+pub(crate) use capture::PcapSink;
 pub use clients::client_host;
 pub(crate) use clients::client_index;
 pub use link::{Direction, Fate, LinkConfig, LinkCounters, LinkError, wire_bytes, wire_time};
-pub use port::{BEAT_BYTES, RxBeat};
+pub use port::{BEAT_BYTES, MAX_FRAME_BYTES, RxBeat};
 pub use switch::{QueueCounters, SwitchConfig, SwitchCounters};
 
 use crate::rnic::{Counters, Rnic, RnicConfig};
@@ -90,6 +91,20 @@ pub struct NetworkCounters {
     pub switch: SwitchCounters,
     /// The sum over all clients.
     pub rnics: Counters,
+}
+
+impl NetworkCounters {
+    /// The frames that the link's faults struck, in both directions together.
+    pub fn link_faults(&self) -> [(&'static str, u64); 4] {
+        let both_ways =
+            |count: fn(LinkCounters) -> u64| count(self.to_node) + count(self.from_node);
+        [
+            ("lost", both_ways(|link| link.lost)),
+            ("reordered", both_ways(|link| link.reordered)),
+            ("duplicated", both_ways(|link| link.duplicated)),
+            ("corrupted", both_ways(|link| link.corrupted)),
+        ]
+    }
 }
 
 /// Events of the same picosecond happen in this order.

@@ -7,8 +7,10 @@ use crate::time::Picos;
 
 /// The bytes of one beat.
 pub const BEAT_BYTES: usize = 64;
+/// The longest frame that can pass.
+pub const MAX_FRAME_BYTES: usize = 8192;
 /// Each buffer holds 8 KiB, and a frame takes up whole beats.
-const BUFFER_BEATS: usize = 8192 / BEAT_BYTES;
+const BUFFER_BEATS: usize = MAX_FRAME_BYTES / BEAT_BYTES;
 
 /// One beat of a frame on its way into the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

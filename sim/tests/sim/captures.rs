@@ -28,7 +28,7 @@ fn every_frame_passes_its_icrc_and_is_emitted_as_linux_did() {
     let paths = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path());
     let frames: Vec<_> =
         paths.filter(|path| path.extension().unwrap() == "pcap").flat_map(load).collect();
-    assert_eq!(frames.len(), 194);
+    assert_eq!(frames.len(), 380);
     for bytes in frames {
         let ours = Frame::parse(&bytes).unwrap().to_bytes();
         // The pad may hold anything, and the ICRC covers it.

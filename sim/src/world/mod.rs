@@ -23,7 +23,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use dpu_host_driver::agent::{Agent, AgentError};
+use dpu_host_driver::agent::{Agent, AgentError, Setup};
 use dpu_host_driver::handshake::{Applicant, Grant};
 use dpu_host_driver::{Ack, Clock, Request, RequestId};
 use hdl_testbench::verilator::Library;
@@ -69,6 +69,8 @@ pub struct World {
     /// The agent owns its bus, which is all the rest.
     agent: Agent<Bench>,
     address: Host,
+    /// The latest that was loaded.
+    setup: Option<Setup>,
     link_delay: Duration,
     pcap: Option<PathBuf>,
 }
@@ -92,6 +94,7 @@ impl World {
         Ok(Self {
             agent,
             address,
+            setup: None,
             link_delay: options.link.delay.into(),
             pcap: options.pcap.clone(),
         })

@@ -13,7 +13,20 @@ const BINDING_TIME: Picos = Picos::from_nanos(4000);
 
 impl World {
     /// Has the agent load `setup`, in place of any earlier one, and waits until it is in force.
+    ///
+    /// After a refusal the earlier one is in force. If that came late, from an accelerator, the parts
+    /// of it that `setup` had replaced start afresh.
     pub fn set_up(&mut self, setup: &Setup) -> Result<()> {
+        let outcome = self.load(setup);
+        match (&outcome, self.setup.clone()) {
+            (Ok(()), _) => self.setup = Some(setup.clone()),
+            (Err(WorldError::Setup(_)), Some(earlier)) => self.load(&earlier)?,
+            _ => {}
+        }
+        outcome
+    }
+
+    fn load(&mut self, setup: &Setup) -> Result<()> {
         if let Err(error) = self.with_agent(|agent| Ok(agent.load(setup)))? {
             return Err(match self.bench().failure.explain(error.cause.clone()) {
                 WorldError::Agent(_) => error.into(),

@@ -31,6 +31,7 @@ has_header() { echo "#include <$1>" | ${CXX:-c++} -E -x c++ - >/dev/null 2>&1; }
 provided() {
     case $1 in
         g++) ${CXX:-c++} --version >/dev/null 2>&1 ;;
+        iproute2) has ip ;;
         libclang-dev) has_libclang ;;
         liblz4-dev) has_header lz4.h ;;
         python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;

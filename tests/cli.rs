@@ -18,6 +18,8 @@ mod replay;
 mod replay_icrc;
 #[path = "cli/replay_linux.rs"]
 mod replay_linux;
+#[path = "cli/serve.rs"]
+mod serve;
 #[path = "cli/setup.rs"]
 mod setup;
 #[path = "cli/traces.rs"]

@@ -7,11 +7,12 @@
 //! ```
 //!
 //! A [`network::Network`] holds all of that, and a [`World`] runs it together with a node's RTL, an
-//! agent and clients. Nothing here reads the wall clock, so a run is determined by its seed.
+//! agent and clients. Only [`serve`] reads the wall clock; any other run is determined by its seed.
 
 pub mod network;
 pub mod replay;
 pub mod rnic;
+pub mod serve;
 pub mod time;
 pub mod wire;
 pub mod workload;

@@ -13,6 +13,7 @@ mod model;
 mod plot;
 mod replay;
 mod scratch;
+mod serve;
 mod setup;
 mod simulation;
 mod summary;
@@ -53,6 +54,8 @@ enum Command {
     Bench(bench::Benchmark),
     /// Play captured frames into the simulated node, and record what leaves it
     Replay(replay::Arguments),
+    /// Run the simulated node for a peer outside, such as a virtual machine
+    Serve(serve::Arguments),
 }
 
 // The flags of every command.
@@ -96,6 +99,7 @@ fn execute(arguments: &Arguments, builder: impl FnOnce(Config) -> NodeBuilder) -
         Command::Aes(arguments) => aes::run(arguments, common, &node),
         Command::Bench(benchmark) => bench::run(benchmark, common, &node),
         Command::Replay(arguments) => replay::run(arguments, common, &node),
+        Command::Serve(arguments) => serve::run(arguments, common, &node),
     }
 }
 

@@ -3,14 +3,14 @@
 //! A node whose port has long been quiet is put to sleep, unless it holds a request that no timer
 //! explains or is pacing a queue pair. The rest of the world then jumps from event to event. A frame, a register access or
 //! the node's own deadline wakes it, and it catches up before anything else moves: most of the way
-//! with `ADVANCE_TIME`, and the rest cycle by cycle. So its time base is always exact.
+//! with `ADVANCE_TIME`, and the rest cycle by cycle. So sleep costs its time base nothing.
 
 use dpu_abi::congestion::LIMITED_QPS;
 use dpu_abi::registers::{ADVANCE_TIME, BUSY_SLOTS, NEXT_DEADLINE, TIME};
 use dpu_abi::sizes::TICK_CYCLES;
 use dpu_host_driver::agent::{AgentError, Registers};
 
-use super::{Bench, Result, WorldError};
+use super::{Bench, Result, World, WorldError};
 use crate::time::Picos;
 
 const TICK: Picos = Picos(Picos::CYCLE.0 * TICK_CYCLES as u64);
@@ -33,6 +33,14 @@ pub(super) struct Sleep {
 impl Sleep {
     pub fn new(may_skip: bool) -> Self {
         Self { may_skip, quiet: PIPELINE, awake_until: Picos::ZERO, alarm: None }
+    }
+}
+
+impl World {
+    /// Moves the node's time base on by `span`, though that time does not pass for anything else.
+    pub(crate) fn hasten_timers(&mut self, span: Picos) -> Result<()> {
+        let ticks = (span.0 / TICK.0).min(MAX_TICKS) as u32;
+        self.with_agent(|agent| agent.bus_mut().command(ADVANCE_TIME, ticks))
     }
 }
 

@@ -1,0 +1,202 @@
+//! `dpu serve`: the simulated node, for a peer outside the simulation.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use dpu_hw::Node;
+use dpu_sim::WorldError;
+use dpu_sim::serve::{Cable, PEER_TIMEOUT, Remote, ServeError, Server, Tally};
+use dpu_sim::time::Picos;
+use serde_json::{Value, json};
+use signal_hook::consts::SIGHUP;
+use signal_hook::iterator::Signals;
+
+use super::error::usage;
+use super::files::refuse_clashes;
+use super::simulation::{Finished, Simulation};
+use super::summary::{Style, nonzero};
+use super::{Common, console, scratch};
+
+/// A second signal after this long means that the clean stop is stuck. An earlier one may be a copy.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("cable").required(true))]
+#[command(mut_arg("timeline", |flag| flag.hide(true)))]
+pub struct Arguments {
+    /// Listen on this UNIX socket, with the framing of QEMU's `-netdev stream`
+    #[arg(long, value_name = "PATH", group = "cable")]
+    socket: Option<PathBuf>,
+    /// Attach to this TAP device, or make it
+    #[arg(long, value_name = "NAME", group = "cable")]
+    tap: Option<String>,
+    #[command(flatten)]
+    simulation: Simulation,
+}
+
+pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
+    let simulation = &arguments.simulation.open(PEER_TIMEOUT);
+    let socket = arguments.socket.as_deref();
+    let outputs = [&simulation.traces()[..], &[("--socket", socket)]].concat();
+    if outputs.iter().any(|&(flag, name)| flag == "--timeline" && name.is_some()) {
+        return Err(usage("--timeline shows the calls of simulated clients; use --pcap"));
+    }
+    refuse_clashes(&simulation.settings(common), &outputs)?;
+    let style = Style::choose(common.json, &simulation.traces())?;
+
+    let signals = scratch::take_signals().context("cannot handle signals")?;
+    let (cable, place) = match (socket, arguments.tap.as_deref().unwrap_or_default()) {
+        (Some(path), _) => (Cable::socket(path)?, path.display().to_string()),
+        (None, name) => (Cable::tap(name)?, name.into()),
+    };
+    let server = Server::new(cable);
+    let [_, (_, setup)] = simulation.settings(common);
+    let is_serving = AtomicBool::new(false);
+    let operator =
+        Operator { server: server.remote(), is_serving, socket, setup, simulation, node };
+
+    let ((tally, time), finished) = operator.attend(signals, || {
+        simulation.run(node, |world| {
+            operator.is_serving.store(true, Ordering::SeqCst);
+            console::note(format!("listening on {place} as {}", world.address().ip));
+            match server.run(world, console::note) {
+                Ok(tally) => Ok((tally, world.now())),
+                Err(ServeError::World(cause)) => Err(cause.into()),
+                Err(other) => Err(other.into()),
+            }
+        })
+    })?;
+    let summary = Summary { tally, time, finished };
+    match style {
+        Style::Json => console::print(summary.json())?,
+        Style::Text => console::print(summary.text())?,
+        Style::Aside => console::note(summary.text()),
+    }
+    Ok(())
+}
+
+/// Turns signals into orders for the server.
+struct Operator<'a> {
+    server: Remote,
+    is_serving: AtomicBool,
+    socket: Option<&'a Path>,
+    setup: Option<&'a Path>,
+    simulation: &'a Simulation,
+    node: &'a Node,
+}
+
+impl Operator<'_> {
+    /// Obeys `signals` in a thread of its own, for as long as `work` lasts.
+    fn attend<T>(&self, mut signals: Signals, work: impl FnOnce() -> T) -> T {
+        struct Dismissal(signal_hook::iterator::Handle);
+        impl Drop for Dismissal {
+            fn drop(&mut self) {
+                self.0.close();
+            }
+        }
+        thread::scope(|scope| {
+            let _dismissal = Dismissal(signals.handle());
+            scope.spawn(move || {
+                let mut stopped = None;
+                signals.forever().for_each(|signal| self.obey(signal, &mut stopped));
+            });
+            work()
+        })
+    }
+
+    fn obey(&self, signal: i32, stopped: &mut Option<Instant>) {
+        match *stopped {
+            _ if signal == SIGHUP => self.reload().unwrap_or_else(keep_the_old_setup),
+            None if self.is_serving.load(Ordering::SeqCst) => {
+                *stopped = Some(Instant::now());
+                self.server.stop();
+            }
+            Some(time) if time.elapsed() < STOP_PATIENCE => {}
+            _ => {
+                let _ = self.socket.map(fs::remove_file);
+                scratch::die_of(signal);
+            }
+        }
+    }
+
+    fn reload(&self) -> Result<()> {
+        // A pipe that has been read would now look like an empty set-up.
+        let is_spent = self.setup.is_some_and(|it| it.exists() && !it.is_file());
+        ensure!(!is_spent, "--setup is not a regular file, so it cannot be read again");
+        let file = self.simulation.read_setup(self.node)?.context("there is no --setup file")?;
+        self.server.post(move |world| {
+            match world.set_up(file.setup()) {
+                Ok(()) => console::note("set up"),
+                Err(WorldError::Setup(refusal)) => keep_the_old_setup(file.explain(refusal)),
+                Err(failure) => return Err(failure),
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+fn keep_the_old_setup(error: anyhow::Error) {
+    console::note(format!("error: {error:#}\nthe old set-up stays in force"));
+}
+
+struct Summary {
+    tally: Tally,
+    time: Picos,
+    finished: Finished,
+}
+
+impl Summary {
+    fn frames(&self) -> [(&'static str, u64); 4] {
+        let Tally { from_peer, to_peer, undelivered, to_host, .. } = self.tally;
+        [
+            ("from_wire", from_peer),
+            ("to_wire", to_peer),
+            ("undelivered", undelivered),
+            ("to_host", to_host),
+        ]
+    }
+
+    fn link(&self) -> [(&'static str, u64); 5] {
+        let network = &self.finished.report.network;
+        let (inbound, outbound) = (network.to_node, network.from_node);
+        [
+            ("lost", inbound.lost + outbound.lost),
+            ("reordered", inbound.reordered + outbound.reordered),
+            ("duplicated", inbound.duplicated + outbound.duplicated),
+            ("corrupted", inbound.corrupted + outbound.corrupted),
+            ("overflowed", network.rx_overflows),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        json!({
+            "simulated": true,
+            "frames": Value::from_iter(self.frames()),
+            "cycles": self.time.cycles(),
+            "evaluated_cycles": self.finished.report.evaluated_cycles,
+            "sim_ns": self.time.as_nanos(),
+            "wall_s": self.finished.wall.as_secs_f64(),
+            "counters": self.finished.report.counters,
+            "link": Value::from_iter(self.link()),
+        })
+    }
+
+    fn text(&self) -> String {
+        let Finished { report, wall } = &self.finished;
+        let counters = report.counters.iter().map(|(name, &count)| (name.as_str(), count));
+        let (seconds, cycles) = (wall.as_secs_f64(), report.evaluated_cycles);
+        let rows = [
+            ("Frames", nonzero(self.frames())),
+            ("Counters", nonzero(counters)),
+            ("Link faults", nonzero(self.link())),
+            ("Wall clock", format!("{seconds:.2} s, in which the node ran {cycles} cycles")),
+        ];
+        let rows = rows.iter().filter(|(_, text)| !text.is_empty());
+        rows.map(|(label, text)| format!("{label:15} {text}")).collect::<Vec<_>>().join("\n")
+    }
+}

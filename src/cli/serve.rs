@@ -163,14 +163,8 @@ impl Summary {
 
     fn link(&self) -> [(&'static str, u64); 5] {
         let network = &self.finished.report.network;
-        let (inbound, outbound) = (network.to_node, network.from_node);
-        [
-            ("lost", inbound.lost + outbound.lost),
-            ("reordered", inbound.reordered + outbound.reordered),
-            ("duplicated", inbound.duplicated + outbound.duplicated),
-            ("corrupted", inbound.corrupted + outbound.corrupted),
-            ("overflowed", network.rx_overflows),
-        ]
+        let [lost, reordered, duplicated, corrupted] = network.link_faults();
+        [lost, reordered, duplicated, corrupted, ("overflowed", network.rx_overflows)]
     }
 
     fn json(&self) -> Value {

@@ -5,6 +5,7 @@ mod link;
 mod port;
 mod requester;
 mod responder;
+mod serve;
 mod stand_in;
 mod switch;
 mod transport;

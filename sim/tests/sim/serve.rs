@@ -1,0 +1,48 @@
+//! Jobs for a server from other threads, around a stand-in for a node.
+
+use std::thread;
+
+use dpu_abi::registers::TIME;
+use dpu_host_driver::agent::Registers;
+use dpu_sim::serve::{Cable, ServeError, Server};
+use dpu_sim::{World, WorldError, WorldOptions};
+use tempfile::TempDir;
+
+use crate::stand_in;
+
+fn open() -> (World, Server, TempDir) {
+    let (mut options, folder) = (WorldOptions::default(), TempDir::new().unwrap());
+    options.is_open = true;
+    let mut world = World::new(stand_in::library(), &options).unwrap();
+    world.settle().unwrap();
+    (world, Server::new(Cable::socket(&folder.path().join("cable")).unwrap()), folder)
+}
+
+#[test]
+fn a_job_wakes_the_server_and_uses_its_agent() {
+    let (mut world, server, _folder) = open();
+    let (remote, late) = (server.remote(), server.remote());
+    let caller = thread::spawn(move || {
+        let time = || remote.call(|world| world.with_agent(|agent| agent.bus_mut().get(TIME)));
+        let first = time().unwrap();
+        while remote.call(|world| Ok(world.idle_until())).unwrap().is_none() {}
+        let second = time().unwrap();
+        remote.stop();
+        (first, second)
+    });
+    server.run(&mut world, |_| ()).unwrap();
+    let (first, second) = caller.join().unwrap();
+    assert!(first < second);
+    assert_eq!(late.call(|_| Ok(())), None);
+}
+
+#[test]
+fn a_job_that_fails_ends_the_run_and_frees_those_who_wait() {
+    let (mut world, server, folder) = open();
+    let remote = server.remote();
+    remote.post(|_| Err(WorldError::Idle));
+    let caller = thread::spawn(move || remote.call(|_| Ok(())));
+    assert!(matches!(server.run(&mut world, |_| ()), Err(ServeError::World(WorldError::Idle))));
+    assert_eq!(caller.join().unwrap(), None);
+    assert!(!folder.path().join("cable").exists());
+}

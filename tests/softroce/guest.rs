@@ -65,12 +65,15 @@ impl Guest {
     /// Starts `verbs` or `handshake`, and returns the `--setup` keys that describe its QP.
     pub fn start_peer(&mut self, command: &str) -> String {
         self.start(command);
-        let is_prompt = |line: &str| line.starts_with("# Set the node up");
-        let lines = self.console.through(|line| is_prompt(line) || line.starts_with(EXIT_STATUS));
-        self.is_busy = lines.last().is_some_and(|line| is_prompt(line));
-        assert!(self.is_busy, "the program ended before it had a QP");
-        let keys: Vec<_> = lines.into_iter().filter(|line| line.contains(" = ")).collect();
+        let keys: Vec<_> =
+            self.await_prompt().into_iter().filter(|it| it.contains(" = ")).collect();
         keys.join("\n")
+    }
+
+    /// Lets that program go on to its next prompt.
+    pub fn resume_peer(&mut self) {
+        self.type_line("");
+        self.await_prompt();
     }
 
     /// Lets that program go on. It must succeed; returns its output.
@@ -83,6 +86,14 @@ impl Guest {
         println!("guest$ {command}");
         self.is_busy = true;
         self.type_line(&format!("timeout 100 {command}; echo {EXIT_STATUS}$?"));
+    }
+
+    fn await_prompt(&mut self) -> Vec<String> {
+        let is_prompt = |line: &str| line.ends_with("then press Enter.");
+        let lines = self.console.through(|line| is_prompt(line) || line.starts_with(EXIT_STATUS));
+        self.is_busy = lines.last().is_some_and(|line| is_prompt(line));
+        assert!(self.is_busy, "the guest's program ended early");
+        lines
     }
 
     fn finish(&mut self) -> String {

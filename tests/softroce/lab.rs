@@ -81,18 +81,21 @@ impl Lab {
     fn run_peer(&mut self, command: &str, is_datagram: bool, send_psn: u32) -> String {
         let peer = self.guest().start_peer(command);
         let Self { mtu, qp, .. } = *self;
-        // The guest runs on wall time, and may be slow to answer on a busy machine.
         let service = match is_datagram {
             true => "type = 'ud'\nqkey = 0x11111111",
-            false => "timeout_us = 50000\nretries = 31",
+            // Its 31 retries still outlast a guest that a busy machine holds up for three seconds.
+            false if self.is_lossy => "timeout_us = 100000",
+            false => "",
         };
-        self.node.set_up(&format!(
+        let region = format!(
             "[[region]]
              rkey = {RKEY}
              address = {ADDRESS}
              length = {REGION_BYTES}
-             access = ['read', 'write', 'atomic']
-
+             access = ['read', 'write', 'atomic']"
+        );
+        self.node.set_up(&format!(
+            "{region}
              [[qp]]
              number = {qp}
              accelerator = 'echo'
@@ -104,6 +107,10 @@ impl Lab {
              {peer}"
         ));
         self.qp += 0x1_0000;
+        if self.is_lossy {
+            self.guest().resume_peer();
+            self.node.set_up(&region);
+        }
         self.guest().finish_peer()
     }
 

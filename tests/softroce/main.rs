@@ -40,14 +40,15 @@ fn check_every_verb(lab: &mut Lab) {
     }
 }
 
-/// The opcodes of RC and UD that are not among `packets`. The node makes no atomic requests, and a
-/// WRITE of its own that has no immediate is longer than one packet.
+/// The opcodes of RC and UD that are not among `packets`. The node makes no atomic requests, and
+/// each of its WRITEs is a message of one packet.
 fn missing_opcodes(packets: &BTreeSet<Packet>) -> Vec<(Sender, u8)> {
     let from = |sender, except: &'static [u8]| {
         let opcodes = (0x00..=0x14).chain(DATAGRAMS).filter(|opcode| !except.contains(opcode));
         opcodes.map(move |opcode| (sender, opcode))
     };
-    let due = from(Sender::Guest, &[0x12]).chain(from(Sender::Node, &[0x0a, 0x13, 0x14]));
+    let node = from(Sender::Node, &[0x06, 0x07, 0x08, 0x09, 0x13, 0x14]);
+    let due = from(Sender::Guest, &[0x12]).chain(node);
     due.filter(|&due| !packets.iter().any(|it| (it.sender, it.opcode) == due)).collect()
 }
 
@@ -154,6 +155,8 @@ fn every_opcode_is_lost_and_recovered_across_the_wrap() {
 fn every_verb_survives_random_loss() {
     let Some(mut lab) = Lab::open(&["--loss", "0.05"]) else { return };
     lab.is_lossy = true;
+    // Linux cannot make a QP ready if its first ARP request, or the answer, is lost.
+    lab.guest().run("sh -c 'until ping -c 1 -W 1 192.0.2.1; do :; done'");
     check_every_verb(&mut lab);
     let counters = lab.close();
     counters.assert_raised(&["retransmits", "rx_sequence_errors", "rx_duplicates"]);

@@ -41,7 +41,8 @@ impl Node {
     pub fn set_up(&self, setup: &str) {
         fs::write(self.folder.path().join("setup.toml"), setup).unwrap();
         self.signal("HUP");
-        self.messages.through(|line| line.contains("set up"));
+        let said = self.messages.through(|line| line == "set up" || line.starts_with("error"));
+        assert_eq!(said.last().unwrap(), "set up");
     }
 
     pub fn stop(&mut self) -> Counters {

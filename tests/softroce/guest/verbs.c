@@ -15,7 +15,7 @@ static _Noreturn void usage(void) {
             "  --node-qp N, --node-psn N  the node's QP, bound to echo (0x12), and its first PSN (0)\n"
             "  --rkey N, --address N      its region, of %d bytes or more (0x21b, 0)\n"
             "  --psn N, --mtu N           this side's first PSN (0), and the path's MTU (1024)\n"
-            "  --lossy                    send a datagram again if no echo comes\n"
+            "  --lossy                    resend datagrams, and keep the QP until told\n"
             "Checks:\n",
             REGION_BYTES);
     for (const struct check *check = CHECKS; check->name; check++)
@@ -57,15 +57,19 @@ static struct options parse_options(int argc, char **argv) {
     return options;
 }
 
+static void prompt(const char *request) {
+    printf("# %s, then press Enter.\n", request);
+    fflush(stdout);
+    for (int key = 0; key != '\n' && key != EOF;) key = getchar();
+}
+
 // Prints this side as keys of a --setup file, and waits until the node has them.
 static void introduce(const struct connection *connection) {
     printf("peer_qp = %#x\nrecv_psn = %#x\n", connection->qp->qp_num, connection->options.psn);
     if (connection->qp->qp_type == IBV_QPT_RC)
         printf("peer_address = %p\npeer_rkey = %#x\npeer_length = %zu\n", connection->shared->addr,
                connection->shared->rkey, connection->shared->length);
-    puts("# Set the node up, then press Enter.");
-    fflush(stdout);
-    for (int key = 0; key != '\n' && key != EOF;) key = getchar();
+    prompt("Set the node up");
 }
 
 int main(int argc, char **argv) {
@@ -81,5 +85,7 @@ int main(int argc, char **argv) {
     introduce(&connection);
     connect_to_node(&connection);
     check->run(&connection);
+    // If this side's last ACK was lost, the node sends again and needs a QP that answers.
+    if (options.is_lossy) prompt("Close the node's QP");
     printf("%s: passed\n", check->name);
 }

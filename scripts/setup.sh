@@ -31,6 +31,7 @@ has_header() { echo "#include <$1>" | ${CXX:-c++} -E -x c++ - >/dev/null 2>&1; }
 provided() {
     case $1 in
         g++) ${CXX:-c++} --version >/dev/null 2>&1 ;;
+        iproute2) has ip ;;
         libclang-dev) has_libclang ;;
         libibverbs-dev) has_header infiniband/verbs.h ;;
         liblz4-dev) has_header lz4.h ;;

@@ -11,7 +11,10 @@ mod fingerprint;
 mod generate;
 mod model;
 mod plot;
+mod replay;
 mod scratch;
+mod serve;
+mod setup;
 mod simulation;
 mod summary;
 mod synth;
@@ -49,6 +52,10 @@ enum Command {
     /// Measure the simulated node
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Play captured frames into the simulated node, and record what leaves it
+    Replay(replay::Arguments),
+    /// Run the simulated node for a peer outside, such as a virtual machine
+    Serve(serve::Arguments),
 }
 
 // The flags of every command.
@@ -91,6 +98,8 @@ fn execute(arguments: &Arguments, builder: impl FnOnce(Config) -> NodeBuilder) -
         Command::Synth(arguments) => synth::run(arguments, common, &node),
         Command::Aes(arguments) => aes::run(arguments, common, &node),
         Command::Bench(benchmark) => bench::run(benchmark, common, &node),
+        Command::Replay(arguments) => replay::run(arguments, common, &node),
+        Command::Serve(arguments) => serve::run(arguments, common, &node),
     }
 }
 

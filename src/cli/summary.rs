@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use dpu_sim::Latency;
-use dpu_sim::network::LinkCounters;
 use dpu_sim::workload::Totals;
 use serde_json::{Value, json};
 
@@ -123,20 +122,12 @@ impl Summary {
     }
 
     fn link_faults(&self) -> [(&'static str, u64); 4] {
-        let network = &self.finished.report.network;
-        let both_ways =
-            |count: fn(LinkCounters) -> u64| count(network.to_node) + count(network.from_node);
-        [
-            ("lost", both_ways(|link| link.lost)),
-            ("reordered", both_ways(|link| link.reordered)),
-            ("duplicated", both_ways(|link| link.duplicated)),
-            ("corrupted", both_ways(|link| link.corrupted)),
-        ]
+        self.finished.report.network.link_faults()
     }
 }
 
 /// The counts that are not zero, four to a line.
-fn nonzero<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
+pub fn nonzero<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
     let counts = counts.into_iter().filter(|&(_, count)| count > 0);
     let items: Vec<_> = counts.map(|(name, count)| format!("{name} {count}")).collect();
     let lines: Vec<_> = items.chunks(4).map(|line| line.join(", ")).collect();

@@ -23,7 +23,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use dpu_host_driver::agent::{Agent, AgentError};
+use dpu_host_driver::agent::{Agent, AgentError, Setup};
 use dpu_host_driver::handshake::{Applicant, Grant};
 use dpu_host_driver::{Ack, Clock, Request, RequestId};
 use hdl_testbench::verilator::Library;
@@ -69,6 +69,8 @@ pub struct World {
     /// The agent owns its bus, which is all the rest.
     agent: Agent<Bench>,
     address: Host,
+    /// The latest that was loaded.
+    setup: Option<Setup>,
     link_delay: Duration,
     pcap: Option<PathBuf>,
 }
@@ -92,6 +94,7 @@ impl World {
         Ok(Self {
             agent,
             address,
+            setup: None,
             link_delay: options.link.delay.into(),
             pcap: options.pcap.clone(),
         })
@@ -100,10 +103,7 @@ impl World {
     /// Adds a client on an RNIC of its own, with a connection from the agent.
     pub fn connect(&mut self, options: &ConnectOptions) -> Result<ClientId> {
         let options = options.stretched(self.link_delay);
-        let mut rnic = self.network().add_client(options.rnic);
-        while rnic.host().ip == self.address.ip || rnic.host().mac == self.address.mac {
-            rnic = self.network().add_client(options.rnic);
-        }
+        let rnic = self.add_rnic(options.rnic);
         let applicant = Applicant::new(rnic.open(), options.credits, options.mtu)?;
         let grant =
             self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;
@@ -221,6 +221,11 @@ impl World {
     /// The simulated time.
     pub fn now(&self) -> Picos {
         self.agent.bus().now()
+    }
+
+    /// The link's delay each way.
+    pub(crate) fn link_delay(&self) -> Picos {
+        self.link_delay.into()
     }
 
     /// How many requests, of all clients, have been posted whose acks have not been taken.

@@ -4,6 +4,7 @@ use dpu_abi::registers::QpState;
 use dpu_host_driver::agent::{AgentError, Entry, Setup};
 
 use super::{Result, World, WorldError};
+use crate::rnic::{Rnic, RnicConfig};
 use crate::time::Picos;
 use crate::wire::Host;
 
@@ -12,7 +13,20 @@ const BINDING_TIME: Picos = Picos::from_nanos(4000);
 
 impl World {
     /// Has the agent load `setup`, in place of any earlier one, and waits until it is in force.
+    ///
+    /// After a refusal the earlier one is in force. If that came late, from an accelerator, the parts
+    /// of it that `setup` had replaced start afresh.
     pub fn set_up(&mut self, setup: &Setup) -> Result<()> {
+        let outcome = self.load(setup);
+        match (&outcome, self.setup.clone()) {
+            (Ok(()), _) => self.setup = Some(setup.clone()),
+            (Err(WorldError::Setup(_)), Some(earlier)) => self.load(&earlier)?,
+            _ => {}
+        }
+        outcome
+    }
+
+    fn load(&mut self, setup: &Setup) -> Result<()> {
         if let Err(error) = self.with_agent(|agent| Ok(agent.load(setup)))? {
             return Err(match self.bench().failure.explain(error.cause.clone()) {
                 WorldError::Agent(_) => error.into(),
@@ -32,6 +46,21 @@ impl World {
             }
         }
         Ok(())
+    }
+
+    /// The node's addresses, which a set-up may have changed.
+    pub fn address(&self) -> Host {
+        self.address
+    }
+
+    /// Attaches an RNIC at the next addresses that are not the node's.
+    pub fn add_rnic(&mut self, config: RnicConfig) -> Rnic {
+        loop {
+            let rnic = self.network().add_client(config);
+            if rnic.host().ip != self.address.ip && rnic.host().mac != self.address.mac {
+                return rnic;
+            }
+        }
     }
 
     /// Whether a bound queue pair has lost its handle without having failed.

@@ -72,7 +72,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
     if outputs.iter().any(|&(flag, name)| flag == "--timeline" && name.is_some()) {
         return Err(usage("--timeline shows accelerator calls, and this makes none; use --pcap"));
     }
-    refuse_clashes(&[("--config", common.config.as_deref())], &outputs)?;
+    refuse_clashes(&simulation.settings(common), &outputs)?;
     let style = Style::choose(common.json, &outputs)?;
     let chart = plot.as_deref().map(Output::create).transpose()?;
 

@@ -8,7 +8,6 @@ use dpu_host_driver::agent::QueuePair;
 use dpu_host_driver::transport::{Mtu, RcPeer, TransportError};
 use rand::Rng;
 
-use crate::network::NODE;
 use crate::rnic::{
     Event, Outcome, RcQueuePair, RequesterConfig, Rnic, RnicConfig, Work, WorkError,
 };
@@ -55,7 +54,7 @@ impl Clients {
     /// Adds `count` RNICs, without queue pairs.
     pub fn new(world: &mut World, count: u32, depth: u32) -> Self {
         let config = RnicConfig { queue_depth: depth as usize, ..RnicConfig::default() };
-        let rnics: Vec<_> = (0..count).map(|_| world.network().add_client(config)).collect();
+        let rnics: Vec<_> = (0..count).map(|_| world.add_rnic(config)).collect();
         let senders = rnics.iter().map(|_| (Vec::new(), 0)).collect();
         Self { rnics, senders, depth }
     }
@@ -78,8 +77,10 @@ impl Clients {
             let mut partner = QueuePair::new(qpn, host.ip, host.mac, queue_pair.number());
             (partner.recv_psn, partner.mtu) = (send_psn, mtu);
             world.with_agent(|agent| agent.open_queue_pair(&partner))?;
-            queue_pair
-                .connect(RcPeer { ip: NODE.ip, qpn, receive_psn: 0, send_psn, mtu }, config)?;
+            queue_pair.connect(
+                RcPeer { ip: world.address().ip, qpn, receive_psn: 0, send_psn, mtu },
+                config,
+            )?;
             self.senders[client].0.push(queue_pair);
         }
         Ok(world.settle()?)

@@ -34,6 +34,7 @@ use hdl_gen::packet::{self, Beat, Packets};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 
+use crate::packetize::OutgoingSig;
 use crate::receive::Sorted;
 use crate::registers::{Report, roce_registers};
 use crate::requester::{RequesterIn, requester};
@@ -90,6 +91,7 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let (requester_turns, requester_inlet) = Stream::feedback::<u16>();
     let (responder_turns, responder_inlet) = Stream::feedback::<u16>();
     let refusals = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
+    let addressed = [(); 2].map(|()| wire_like(bool::zeros()));
     let asked = RequesterIn {
         work,
         responses: headers.responses,
@@ -97,6 +99,7 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
         commands: requester_commands,
         stops: refusals.queue(queue_pairs),
         turns: requester_turns,
+        addressed: addressed[1],
     };
     let requester = requester(sizes, asked, now);
     let asked = ResponderIn {
@@ -107,6 +110,7 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
         regions: settings.regions,
         stops: requester.failures.queue(queue_pairs),
         turns: responder_turns,
+        addressed: addressed[0],
         sram,
     };
     let responder = responder(sizes, asked);
@@ -120,7 +124,8 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     responder_inlet.connect(responder_turns);
 
     let cnps = congestion.cnps.map(packetize::notification);
-    let packets = packet::merge([responder.packets, requester.packets, cnps]);
+    let (packets, [replied, requested, _]) = merge([responder.packets, requester.packets, cnps]);
+    addressed.set([replied, requested]);
     let frames = packetize::packetizer(sizes, packets, requester.opened, network, class);
     sealed_inlet.connect(icrc::insert_icrc(packet::merge([frames, answers]).skid()).skid());
 
@@ -145,6 +150,18 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
         sram: responder.sram,
         csr_data: (settings.read_data | congestion.read_data).sample(true.constant()),
     }
+}
+
+/// Merges packets for the packetizer, and tells each sender as one of its own has passed. Until then
+/// its QP must not be opened again, or the packet would go to the next peer.
+#[named]
+fn merge(senders: [Packets<OutgoingSig>; 3]) -> (Packets<OutgoingSig>, [Bool; 3]) {
+    let signed =
+        senders.into_iter().zip(0..).map(|(it, at)| it.map_head(|head| (head, uint(2, at))));
+    let merged = packet::merge(signed).skid();
+    let (ends, sender) = (merged.fire() & merged.payload.last, merged.payload.head.1);
+    let passed = [0_usize, 1, 2].map(|index| (ends & sender.eq(index)).delayed());
+    (merged.map_head(|(head, _)| head), passed)
 }
 
 fn frames_of(frames: &Packets<()>, counter: Counter) -> Tally {

@@ -33,7 +33,7 @@ pub fn notification(qp: UInt) -> BeatSig<OutgoingSig> {
 }
 
 /// Makes a frame, with room for its ICRC, of each packet. `opened` tells it where each QP's packets
-/// go. Latency 6, one beat a cycle.
+/// go, and it has looked that up once it takes a packet's last beat. Latency 6, one beat a cycle.
 #[module]
 pub fn packetizer(
     sizes: &Sizes,
@@ -44,7 +44,6 @@ pub fn packetizer(
 ) -> Packets<()> {
     let paths = Ram::<QpPath>::new(sizes.queue_pairs as usize);
     paths.write(opened.valid, paths.wrap(opened.payload.number), opened.payload);
-    let packets = packets.skid();
     let is_first = packets.is_first();
     let (heads, payloads) = packets.fork();
 

@@ -99,6 +99,8 @@ pub struct RequesterIn {
     /// The QPs that the responder has put in error, and those whose turn it is to send.
     pub stops: Stream<UInt>,
     pub turns: Stream<UInt>,
+    /// One of its packets has been given its peer's address.
+    pub addressed: Bool,
 }
 
 #[derive(Interface)]
@@ -117,7 +119,8 @@ pub struct Requester {
 /// Work leaves as a packet about 30 cycles after its last beat. Payloads move at one beat a cycle.
 #[module]
 pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
-    let RequesterIn { work, responses, payloads, commands, stops, turns: send_turns } = asked;
+    let RequesterIn { work, responses, payloads, commands, stops, turns: send_turns, addressed } =
+        asked;
     let (posts, posts_inlet) = Stream::feedback::<Post>();
     let (expiries, expiries_inlet) = Stream::feedback::<u16>();
     let (command, room) = (commands.payload, wire_like(Room::zeros()));
@@ -128,7 +131,7 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
     let (expired, next_deadline) = timers::timers(sizes, tracked.deadlines, now);
     expiries_inlet.connect(expired);
 
-    let store = replay::replay_store(sizes, work, tracked.sends, tracked.retirements);
+    let store = replay::replay_store(sizes, work, tracked.sends, tracked.retirements, addressed);
     posts_inlet.connect(store.posts);
     let (read_data, can_deliver) =
         deliver::deliverer(sizes, store.reads, tracked.deliveries, payloads);

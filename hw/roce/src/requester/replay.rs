@@ -55,6 +55,7 @@ pub fn replay_store(
     work: Packets<WorkSig>,
     sends: Flow<SendSig>,
     retirements: Flow<RetirementSig>,
+    addressed: Bool,
 ) -> Store {
     let pages = sizes.replay_pages as usize;
     let ram = Memories {
@@ -68,17 +69,17 @@ pub fn replay_store(
     let (posts, reads) = store(ram, work.cut(), free_pages);
 
     let (orders, has_room) = sends.queue_with_slack(32, IN_FLIGHT);
-    let (requests, payloads, fetched) = fetch(ram, orders);
+    let (requests, payloads, fetched_whole_beat) = fetch(ram, orders);
     let backlog = reg(uint(12, 0));
     let added = sends.valid.select(sends.payload.beats.widen(12), 0);
-    backlog.set((backlog + added).decrement_if(fetched.valid & fetched.payload.is_whole));
+    backlog.set((backlog + added).decrement_if(fetched_whole_beat));
     let can_send = (has_room & backlog.lt(BACKLOG_BEATS)).delayed();
 
-    // An ACK can overtake a resend. Pages stay until every send ordered before then has read them,
-    // or that frame could carry another connection's data.
+    // An ACK or a close can overtake a send. Work stays until every send ordered before then has its
+    // data and its address, or that frame could carry another connection's data, or go to its peer.
     let (ordered, completed) = (reg(0_u16), reg(0_u16));
     ordered.set_when(sends.valid, ordered + 1);
-    completed.set_when(fetched.valid & fetched.payload.last, completed + 1);
+    completed.set_when(addressed, completed + 1);
     let stamped = retirements.map(|retirement| (retirement, ordered));
     let (waiting, can_retire) = stamped.queue_with_slack(64, IN_FLIGHT);
     let (retirement, stamp) = waiting.payload;
@@ -140,18 +141,12 @@ fn store(
     (posts, Flow::new(is_whole & is_read, (entry, tag)))
 }
 
-/// A beat as it is read from the store.
-#[derive(Clone, Copy, Signal)]
-struct Fetched {
-    is_whole: Bool,
-    last: Bool,
-}
-
+/// Gives each send's request and payload, and whether a whole beat has just been read.
 #[named]
 fn fetch(
     ram: Memories,
     sends: Stream<SendSig>,
-) -> (Stream<(SendSig, RequestSig)>, Packets<()>, Flow<Fetched>) {
+) -> (Stream<(SendSig, RequestSig)>, Packets<()>, Bool) {
     let look_up = |go: Bool, send: SendSig| {
         (send.sample(go), ram.requests.read(go, ram.requests.wrap(send.entry)))
     };
@@ -175,12 +170,12 @@ fn fetch(
     let next_page = ram.next_page.read(reads.fire() & in_page.eq(0), ram.next_page.wrap(page));
     later_page.set_when(reads.fire() & in_page.all(), next_page);
 
-    let fetched = reads.tap().map(|_| Fetched { is_whole: bytes.top_bit(), last }).stage();
+    let fetched_whole_beat = (reads.fire() & bytes.top_bit()).delayed();
     let payloads = reads.stage_with(|go, (address, bytes, last)| {
         let (bytes, last) = (bytes, last).sample(go);
         BeatSig { head: (), data: ram.data.read(go, ram.data.wrap(address)), bytes, last }
     });
-    (requests, payloads.stage().skid(), fetched)
+    (requests, payloads.stage().skid(), fetched_whole_beat)
 }
 
 /// Walks each entry's pages into `freed`, and reports the entry with the last of them.

@@ -95,6 +95,8 @@ pub struct ResponderIn {
     /// The QPs that the requester has put in error, and those whose turn it is to send.
     pub stops: Stream<UInt>,
     pub turns: Stream<UInt>,
+    /// One of its packets has been given its peer's address.
+    pub addressed: Bool,
     pub sram: SramReplies,
 }
 
@@ -115,7 +117,17 @@ pub struct Responder {
 /// QP, and moves one beat a cycle in each direction.
 #[module]
 pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
-    let ResponderIn { requests, payloads, receives, commands, regions, stops, turns, sram } = asked;
+    let ResponderIn {
+        requests,
+        payloads,
+        receives,
+        commands,
+        regions,
+        stops,
+        turns,
+        addressed,
+        sram,
+    } = asked;
     let (room, is_draining) = (wire_like(Room::zeros()), wire_like(bool::zeros()));
     let sources = sequencer::Sources { requests, commands, stops, turns, receives };
     let decided = sequencer::sequencer(sizes, sources, regions, room, is_draining);
@@ -130,6 +142,7 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
         executor.results,
         read_data,
         decided.closes,
+        addressed,
     );
     room.set(RoomSig {
         actions: executor.has_room,

@@ -36,6 +36,7 @@ pub fn replier(
     results: Flow<SavedSig>,
     read_data: Packets<()>,
     closes: Bool,
+    addressed: Bool,
 ) -> Replier {
     let kinds = replies.map(|reply| {
         let is = |opcode: Opcode| reply.opcode.eq(opcode);
@@ -86,9 +87,7 @@ pub fn replier(
     backlog.set((backlog + added).decrement_if((packets.fire() & beat.bytes.top_bit()).delayed()));
 
     let (unsent, before_close) = (reg(0_u8), reg(0_u8));
-    let gone =
-        [packets.fire() & beat.last, is_forgotten].map(|gone| gone.delayed().pack().widen(8));
-    let gone = gone[0] + gone[1];
+    let gone = addressed.pack().widen(8) + is_forgotten.delayed().pack().widen(8);
     unsent.set(unsent.increment_if(replies.valid) - gone);
     before_close.set(closes.select(unsent, before_close).max(gone) - gone);
 

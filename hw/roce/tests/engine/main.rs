@@ -6,5 +6,6 @@ mod receive;
 mod recovery;
 mod requester;
 mod responder;
+mod reuse;
 mod rig;
 mod sends;

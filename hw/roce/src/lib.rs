@@ -15,6 +15,7 @@
 
 mod answer;
 mod checksum;
+mod commands;
 pub mod congestion;
 pub mod edge;
 pub mod icrc;
@@ -27,13 +28,13 @@ mod schedule;
 
 use dpu_abi::counters::Counter;
 use dpu_abi::engine::{DatagramSig, ReadDataSig, ReceiveSig, ReceivedSig, RetiredSig, WorkSig};
-use dpu_abi::registers::QpStatusSig;
 use dpu_abi::sizes::Sizes;
 use dpu_abi::sram::{SramReplies, SramRequests};
 use hdl_gen::packet::{self, Beat, Packets};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 
+use crate::commands::{both_halves, query_before_open};
 use crate::packetize::OutgoingSig;
 use crate::receive::Sorted;
 use crate::registers::{Report, roce_registers};
@@ -87,7 +88,9 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
 
     // The two halves of a QP take the same commands, and each stops when the other fails.
     let queue_pairs = sizes.queue_pairs as usize;
-    let (requester_commands, responder_commands) = settings.qp_commands.fork();
+    let status = wire_like(Report::idle().qp_status);
+    let (commands, qp_status) = query_before_open(settings.qp_commands, status);
+    let (requester_commands, responder_commands) = commands.fork();
     let (requester_turns, requester_inlet) = Stream::feedback::<u16>();
     let (responder_turns, responder_inlet) = Stream::feedback::<u16>();
     let refusals = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
@@ -115,6 +118,7 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     };
     let responder = responder(sizes, asked);
     refusals.set(responder.failures);
+    status.set(both_halves(requester.qp_status, responder.holds_work).stage());
 
     let paces = [requester.paces, responder.paces];
     let congestion =
@@ -133,7 +137,7 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let [responded, recovered, failed] = requester.tallies;
     let sent = frames_of(&edge.tx, Counter::TxFrames);
     report.set(Report {
-        qp_status: both_halves(requester.qp_status, responder.holds_work),
+        qp_status,
         next_deadline: requester.next_deadline,
         tallies: [
             arrived, sent, forwarded, from_host, overflowed, classified, answered, responded,
@@ -166,13 +170,4 @@ fn merge(senders: [Packets<OutgoingSig>; 3]) -> (Packets<OutgoingSig>, [Bool; 3]
 
 fn frames_of(frames: &Packets<()>, counter: Counter) -> Tally {
     Flow::new(frames.fire() & frames.payload.last, counter.constant())
-}
-
-/// A command's answer, once the requester and the responder have given theirs.
-fn both_halves(status: Flow<QpStatusSig>, holds_work: Flow<Bool>) -> Flow<QpStatusSig> {
-    let both = status.queue(2).join(holds_work.queue(2)).into_flow();
-    both.map(|(status, holds_work)| QpStatusSig {
-        holds_work: status.holds_work | holds_work,
-        ..status
-    })
 }

@@ -9,10 +9,10 @@ use crate::schedule::most_urgent;
 /// The kinds of event, most urgent first.
 #[derive(Bundle, Clone, Copy)]
 pub enum Cause {
-    Response,
     Command,
     /// The responder has put the QP in error.
     Stop,
+    Response,
     Expiry,
     /// The QP's turn to send a packet.
     Send,
@@ -55,10 +55,11 @@ pub fn requester_events(
     let (responses, posts) = (sources.responses.skid(), sources.posts.skid());
     let retire_turns = wants_retire.queue(queue_pairs).skid();
     let (response, post) = (responses.payload, posts.payload);
+    // A flood of responses takes every turn of its QP, and must not keep that from being closed.
     let candidates = [
-        (Cause::Response, responses.with(response.qp_number).pass_when(room.deliveries)),
         (Cause::Command, sources.commands),
         (Cause::Stop, sources.stops.skid()),
+        (Cause::Response, responses.with(response.qp_number).pass_when(room.deliveries)),
         (Cause::Expiry, sources.expiries.skid()),
         (Cause::Send, sources.send_turns.skid().pass_when(room.sends)),
         (Cause::Post, posts.with(post.qp)),

@@ -28,6 +28,7 @@ use hdl_gen::packet::{Beat, Packets};
 use hdl_gen::prelude::*;
 
 use crate::Tally;
+use crate::commands::is_closing;
 use crate::congestion::PaceSig;
 use crate::packetize::OutgoingSig;
 use crate::receive::RequestSig;
@@ -129,6 +130,7 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
         sram,
     } = asked;
     let (room, is_draining) = (wire_like(Room::zeros()), wire_like(bool::zeros()));
+    let command = commands.payload;
     let sources = sequencer::Sources { requests, commands, stops, turns, receives };
     let decided = sequencer::sequencer(sizes, sources, regions, room, is_draining);
 
@@ -149,7 +151,8 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
         acks: replier.can_ack,
         data: replier.can_send_data,
     });
-    is_draining.set(replier.is_draining);
+    let is_closing = is_closing(sizes.queue_pairs as usize, command, decided.holds_work);
+    is_draining.set(replier.is_draining & is_closing);
 
     // The two share the SRAM's read port, which answers in order.
     let asks = [(executor.reads, true), (replier.reads, false)];

@@ -7,3 +7,4 @@ mod faults;
 mod rates;
 mod scene;
 mod transfers;
+mod verbs;

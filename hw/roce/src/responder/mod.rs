@@ -28,6 +28,7 @@ use hdl_gen::packet::{Beat, Packets};
 use hdl_gen::prelude::*;
 
 use crate::Tally;
+use crate::commands::is_closing;
 use crate::congestion::PaceSig;
 use crate::packetize::OutgoingSig;
 use crate::receive::RequestSig;
@@ -95,6 +96,8 @@ pub struct ResponderIn {
     /// The QPs that the requester has put in error, and those whose turn it is to send.
     pub stops: Stream<UInt>,
     pub turns: Stream<UInt>,
+    /// One of its packets has been given its peer's address.
+    pub addressed: Bool,
     pub sram: SramReplies,
 }
 
@@ -115,8 +118,19 @@ pub struct Responder {
 /// QP, and moves one beat a cycle in each direction.
 #[module]
 pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
-    let ResponderIn { requests, payloads, receives, commands, regions, stops, turns, sram } = asked;
+    let ResponderIn {
+        requests,
+        payloads,
+        receives,
+        commands,
+        regions,
+        stops,
+        turns,
+        addressed,
+        sram,
+    } = asked;
     let (room, is_draining) = (wire_like(Room::zeros()), wire_like(bool::zeros()));
+    let command = commands.payload;
     let sources = sequencer::Sources { requests, commands, stops, turns, receives };
     let decided = sequencer::sequencer(sizes, sources, regions, room, is_draining);
 
@@ -130,13 +144,15 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
         executor.results,
         read_data,
         decided.closes,
+        addressed,
     );
     room.set(RoomSig {
         actions: executor.has_room,
         acks: replier.can_ack,
         data: replier.can_send_data,
     });
-    is_draining.set(replier.is_draining);
+    let is_closing = is_closing(sizes.queue_pairs as usize, command, decided.holds_work);
+    is_draining.set(replier.is_draining & is_closing);
 
     // The two share the SRAM's read port, which answers in order.
     let asks = [(executor.reads, true), (replier.reads, false)];

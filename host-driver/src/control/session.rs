@@ -220,9 +220,8 @@ impl Line {
     fn transfer(&mut self, deadline: Instant) -> Result<bool> {
         loop {
             // If sending fails, receiving will tell why: the agent's last message may be waiting.
-            while self.tls.wants_write() && matches!(self.tls.write_tls(&mut self.socket), Ok(1..))
-            {
-            }
+            let mut socket = NoSignal(&self.socket);
+            while self.tls.wants_write() && matches!(self.tls.write_tls(&mut socket), Ok(1..)) {}
             match self.tls.read_tls(&mut self.socket) {
                 Ok(_) => break,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
@@ -255,6 +254,19 @@ impl Line {
     fn fail(&mut self, error: ControlError) -> ControlError {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
         self.end.insert(error).clone()
+    }
+}
+
+/// A socket without vectored writes. Those raise SIGPIPE once it is reset, which kills a C program.
+struct NoSignal<'a>(&'a TcpStream);
+
+impl Write for NoSignal<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

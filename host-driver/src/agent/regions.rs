@@ -56,14 +56,22 @@ impl<B: RegisterBus> Agent<B> {
         self.add_region_aligned(region, &ALIGNMENTS)
     }
 
-    /// Lets clients READ [`PROBE`]. Call it first: it then takes the top of the SRAM and the last
-    /// region, every time, so that nothing is ever written there.
+    /// Lets clients READ [`PROBE`], unless they can already. It takes the last region, and the
+    /// highest SRAM that this agent has never given out. On a node that outlives its agents, call
+    /// it first: it then has the same place every time, so that nothing is ever written there.
     pub fn offer_probe(&mut self) -> Result<()> {
         let RemoteBuffer { address, rkey, length } = PROBE;
+        match self.regions.get(&rkey) {
+            Some(placed) if placed.region.domain == RAAP_DOMAIN => return Ok(()),
+            Some(_) => return Err(AgentError::RkeyInUse(rkey)),
+            None => {}
+        }
         let (domain, write, atomic) = (RAAP_DOMAIN, false, false);
         let region = Region { domain, write, atomic, ..Region::new(rkey, address, length) };
-        let index = self.sizes.regions.checked_sub(1).ok_or(AgentError::OutOfRegions(0))?;
-        let placed = Placed { region, index, sram_offset: self.sram.take_high(length)? };
+        let is_free = |index: &u32| self.regions.values().all(|other| other.index != *index);
+        let index = (0..self.sizes.regions).rfind(is_free);
+        let index = index.ok_or(AgentError::OutOfRegions(self.sizes.regions))?;
+        let placed = Placed { region, index, sram_offset: self.sram.take_untouched(length)? };
         self.regions.insert(rkey, placed);
         self.write_region(placed)
     }

@@ -13,11 +13,13 @@ pub(super) struct Sram {
     bytes: u32,
     /// The end of each part that is in use, by its start.
     used: BTreeMap<u32, u32>,
+    /// From the end of the highest region to the start of the lowest window that there ever were.
+    untouched: Range<u32>,
 }
 
 impl Sram {
     pub fn new(bytes: u32) -> Self {
-        Self { bytes, used: BTreeMap::new() }
+        Self { bytes, used: BTreeMap::new(), untouched: 0..bytes }
     }
 
     /// Takes the lowest place that equals `address` modulo the first of `alignments` that fits.
@@ -33,16 +35,28 @@ impl Sram {
         };
         let usable: Vec<_> = alignments.iter().copied().flat_map(parts).collect();
         let start = usable.iter().find(|part| part.len() >= length as usize).map(|it| it.start);
-        self.take(start, length, &usable)
+        let start = self.take(start, length, &usable)?;
+        self.untouched.start = self.untouched.start.max(start + length);
+        Ok(start)
     }
 
     /// Takes the highest place that starts with a beat.
     pub fn take_high(&mut self, length: u32) -> Result<u32, AgentError> {
+        self.take_highest(self.gaps().collect(), length)
+    }
+
+    /// The same, of a place that has never been taken, and so holds nobody's data.
+    pub fn take_untouched(&mut self, length: u32) -> Result<u32, AgentError> {
+        self.take_highest(Vec::from([self.untouched.clone()]), length)
+    }
+
+    fn take_highest(&mut self, gaps: Vec<Range<u32>>, length: u32) -> Result<u32, AgentError> {
         let beat = ALIGNMENTS[0];
-        let usable: Vec<_> =
-            self.gaps().map(|it| it.start.next_multiple_of(beat)..it.end).collect();
+        let usable = Vec::from_iter(gaps.iter().map(|it| it.start.next_multiple_of(beat)..it.end));
         let part = usable.iter().rfind(|part| part.len() >= length as usize);
-        self.take(part.map(|part| (part.end - length) / beat * beat), length, &usable)
+        let start = self.take(part.map(|it| (it.end - length) / beat * beat), length, &usable)?;
+        self.untouched.end = self.untouched.end.min(start);
+        Ok(start)
     }
 
     pub fn give_back(&mut self, start: u32) {
@@ -71,6 +85,16 @@ impl Sram {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_place_that_was_given_back_is_not_untouched() {
+        let mut sram = Sram::new(1024);
+        let taken = [sram.take_high(128), sram.take_low(0, 512, &ALIGNMENTS)];
+        taken.into_iter().for_each(|start| sram.give_back(start.unwrap()));
+        assert_eq!(sram.take_untouched(256), Ok(640));
+        let error = AgentError::OutOfSram { wanted: 256, longest: 128 };
+        assert_eq!(sram.take_untouched(256), Err(error));
+    }
 
     #[test]
     fn regions_keep_their_alignment_while_there_is_room() {

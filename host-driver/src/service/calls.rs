@@ -152,6 +152,9 @@ impl Service {
     ) -> Result<Grant, Refusal> {
         let mut policy = self.options.policy.clone();
         policy.accelerators = Some(self.tenant_of(id).allowed(agent.accelerators()));
+        agent.offer_probe().map_err(|cause| {
+            Reason::Exhausted.because(format!("the set-up leaves no room for the probe: {cause}"))
+        })?;
         // A grant that fails half-way leaves a connection to drain.
         self.tidy_at.get_or_insert(now);
         let grant = agent.grant(application, &policy)?;

@@ -2,6 +2,8 @@
 
 #[path = "cli/aes.rs"]
 mod aes;
+#[path = "cli/agent.rs"]
+mod agent;
 #[path = "cli/bench.rs"]
 mod bench;
 #[path = "cli/files.rs"]

@@ -1,6 +1,7 @@
 //! The `dpu` command: arguments and output.
 
 mod aes;
+mod agent;
 mod bench;
 mod bench_rdma;
 mod congestion;
@@ -9,15 +10,18 @@ mod error;
 mod files;
 mod fingerprint;
 mod generate;
+mod manifest;
 mod model;
 mod plot;
 mod replay;
 mod scratch;
 mod serve;
+mod service;
 mod setup;
 mod simulation;
 mod summary;
 mod synth;
+mod tenant;
 mod values;
 
 use std::path::PathBuf;
@@ -56,6 +60,13 @@ enum Command {
     Replay(replay::Arguments),
     /// Run the simulated node for a peer outside, such as a virtual machine
     Serve(serve::Arguments),
+    /// Run a node's control plane, which gives tenants their connections
+    Agent(agent::Arguments),
+    /// Create, list and revoke an agent's tenants
+    Tenant(tenant::Arguments),
+    /// Sign client libraries, so that an agent can require them unchanged
+    #[command(subcommand)]
+    Manifest(manifest::Action),
 }
 
 // The flags of every command.
@@ -91,15 +102,21 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
 
 fn execute(arguments: &Arguments, builder: impl FnOnce(Config) -> NodeBuilder) -> Result<()> {
     let Arguments { command, common } = arguments;
-    let config = common.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
-    let node = builder(config).build()?;
+    // Only the commands that need a node spend the time to make one.
+    let node = || -> Result<Node> {
+        let config = common.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+        Ok(builder(config).build()?)
+    };
     match command {
-        Command::Generate(arguments) => generate::run(arguments, common, &node),
-        Command::Synth(arguments) => synth::run(arguments, common, &node),
-        Command::Aes(arguments) => aes::run(arguments, common, &node),
-        Command::Bench(benchmark) => bench::run(benchmark, common, &node),
-        Command::Replay(arguments) => replay::run(arguments, common, &node),
-        Command::Serve(arguments) => serve::run(arguments, common, &node),
+        Command::Generate(arguments) => generate::run(arguments, common, &node()?),
+        Command::Synth(arguments) => synth::run(arguments, common, &node()?),
+        Command::Aes(arguments) => aes::run(arguments, common, &node()?),
+        Command::Bench(benchmark) => bench::run(benchmark, common, &node()?),
+        Command::Replay(arguments) => replay::run(arguments, common, &node()?),
+        Command::Serve(arguments) => serve::run(arguments, common, &node()?),
+        Command::Agent(arguments) => agent::run(arguments, common, &node()?),
+        Command::Tenant(arguments) => tenant::run(arguments, common),
+        Command::Manifest(action) => manifest::run(action, common),
     }
 }
 

@@ -8,21 +8,24 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use dpu_hw::Node;
-use dpu_sim::WorldError;
-use dpu_sim::serve::{Cable, PEER_TIMEOUT, Remote, ServeError, Server, Tally};
+use dpu_sim::serve::{Cable, PEER_TIMEOUT, Remote, Resident, ServeError, Server, Tally};
 use dpu_sim::time::Picos;
+use dpu_sim::{World, WorldError};
 use serde_json::{Value, json};
 use signal_hook::consts::SIGHUP;
 use signal_hook::iterator::Signals;
 
 use super::error::usage;
 use super::files::refuse_clashes;
+use super::service::{self, Defaults, Flags};
 use super::simulation::{Finished, Simulation};
 use super::summary::{Style, nonzero};
 use super::{Common, console, scratch};
 
 /// A second signal after this long means that the clean stop is stuck. An earlier one may be a copy.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
+/// The client may be an emulated machine, on a lossy link through a busy simulator.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("cable").required(true))]
@@ -36,6 +39,8 @@ pub struct Arguments {
     tap: Option<String>,
     #[command(flatten)]
     simulation: Simulation,
+    #[command(flatten)]
+    service: Flags,
 }
 
 pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
@@ -53,7 +58,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
         (Some(path), _) => (Cable::socket(path)?, path.display().to_string()),
         (None, name) => (Cable::tap(name)?, name.into()),
     };
-    let server = Server::new(cable);
+    let mut server = Server::new(cable);
     let [_, (_, setup)] = simulation.settings(common);
     let is_serving = AtomicBool::new(false);
     let operator =
@@ -61,6 +66,12 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
 
     let ((tally, time), finished) = operator.attend(signals, || {
         simulation.run(node, |world| {
+            match start_agent(&arguments.service, world, server.remote()) {
+                Ok(resident) => server.host(resident),
+                Err(error) if arguments.service.are_used() => return Err(error),
+                // Peers of fixed queue pairs need none, and another node may have the usual port.
+                Err(error) => console::note(format!("running without an agent: {error:#}")),
+            }
             operator.is_serving.store(true, Ordering::SeqCst);
             console::note(format!("listening on {place} as {}", world.address().ip));
             match server.run(world, console::note) {
@@ -77,6 +88,25 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
         Style::Aside => console::note(summary.text()),
     }
     Ok(())
+}
+
+fn start_agent(flags: &Flags, world: &mut World, remote: Remote) -> Result<Resident> {
+    let mut defaults = Defaults::default();
+    defaults.options.policy.timeout = PEER_TIMEOUT;
+    defaults.options.handshake_timeout = HANDSHAKE_TIMEOUT;
+    let (mut server, wanted) = (flags.server(defaults)?, flags.address());
+    let (address, cable_port) = match (wanted.ip() == world.address().ip, wanted.port()) {
+        (true, 0) => return Err(usage("--listen on the node's own address needs a port above 0")),
+        (true, port) => (wanted, Some(port)),
+        (false, _) => (flags.listen(&mut server)?, None),
+    };
+    world.with_agent(|agent| {
+        agent.use_system_random();
+        Ok(())
+    })?;
+    let resident = Resident::new(server, remote, cable_port, console::note)?;
+    service::announce(address);
+    Ok(resident)
 }
 
 /// Turns signals into orders for the server.

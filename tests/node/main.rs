@@ -5,6 +5,7 @@ mod congestion;
 mod failures;
 mod faults;
 mod rates;
+mod restart;
 mod scene;
 mod transfers;
 mod verbs;

@@ -12,6 +12,7 @@
 
 mod admission;
 mod calls;
+mod doorbell;
 mod host;
 mod journal;
 mod metrics;
@@ -31,6 +32,7 @@ use std::time::Duration;
 
 use rustls::ServerConfig;
 
+pub use doorbell::Doorbell;
 pub use host::{Hop, Host, Linux};
 pub use peer::MAX_HANDSHAKE_BYTES;
 pub use prefix::Prefix;

@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::scrape::Scrape;
 use super::store::Watch;
-use super::{Host, Options, Origin, Service, SessionId, Store};
+use super::{Doorbell, Host, Options, Origin, Service, SessionId, Store};
 use crate::RegisterBus;
 use crate::agent::Agent;
 use crate::control::FileError;
@@ -90,9 +90,16 @@ impl Server {
         self.metrics_listener.insert(bind(address)?).local_addr()
     }
 
-    /// How many sessions the limit of open files leaves room for.
-    pub fn max_sessions(&self) -> usize {
-        self.max_sockets
+    /// Whether it needs no turn until a client arrives.
+    pub fn is_idle(&self) -> bool {
+        let Service { sessions, tidy_at, .. } = &self.service;
+        sessions.is_empty() && tidy_at.is_none() && self.scrapes.is_empty()
+    }
+
+    /// For a caller that does its waiting elsewhere: tells it when a client arrives.
+    pub fn doorbell(&self, ring: impl Fn() + Send + 'static) -> io::Result<Doorbell> {
+        let listeners = self.listener.iter().chain(&self.metrics_listener);
+        Doorbell::new(listeners.map(TcpListener::try_clone).collect::<Result<_, _>>()?, ring)
     }
 
     /// The service, for its log, or to give it sessions that come another way.

@@ -5,5 +5,5 @@ mod client;
 mod connection;
 mod mock_node;
 mod mock_transport;
-mod stand_in;
 mod service;
+mod stand_in;

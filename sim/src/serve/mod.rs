@@ -7,10 +7,12 @@
 //! ```
 //!
 //! The world stays on the thread that calls [`Server::run`], which waits for nothing but that
-//! channel and the node's next deadline.
+//! channel and the next deadline of the node or its [`Resident`].
 
 mod cable;
+mod host_stack;
 mod pace;
+mod resident;
 mod socket;
 mod tap;
 
@@ -21,6 +23,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 pub use cable::Cable;
+pub use resident::Resident;
 
 use crate::time::Picos;
 use crate::{World, WorldError};
@@ -124,6 +127,7 @@ pub struct Server {
     remote: Remote,
     intake: Intake,
     outlet: Option<Outlet>,
+    resident: Option<Resident>,
     tally: Tally,
     _cable: Cable,
 }
@@ -134,7 +138,13 @@ impl Server {
         let (sender, events) = mpsc::channel();
         let remote = Remote(sender);
         let intake = cable.start(remote.clone());
-        Self { events, remote, intake, outlet: None, tally: Tally::default(), _cable: cable }
+        let tally = Tally::default();
+        Self { events, remote, intake, outlet: None, resident: None, tally, _cable: cable }
+    }
+
+    /// Runs an agent's service beside the node.
+    pub fn host(&mut self, resident: Resident) {
+        self.resident = Some(resident);
     }
 
     pub fn remote(&self) -> Remote {
@@ -149,7 +159,8 @@ impl Server {
     ) -> Result<Tally, ServeError> {
         let mut pace = Pace::start();
         loop {
-            let mut next = pace.wait(world, &self.events)?;
+            let due = self.resident.as_ref().and_then(Resident::due);
+            let mut next = pace.wait(world, &self.events, due)?;
             while let Some(event) = next {
                 if self.handle(event, world, &mut pace, &mut notify)?.is_break() {
                     return self.finish(world);
@@ -191,14 +202,17 @@ impl Server {
                 false => self.tally.undelivered += 1,
             }
         }
-        while world.take_for_host().is_some() {
-            self.tally.to_host += 1;
+        while let Some(departure) = world.take_for_host() {
+            if !self.resident.as_mut().is_some_and(|it| it.offer(&departure.frame, world)) {
+                self.tally.to_host += 1;
+            }
         }
-        Ok(())
+        self.resident.as_mut().map_or(Ok(()), |resident| resident.attend(world))
     }
 
     /// Lets the frames under way meet their fates, so that the counters add up.
     fn finish(mut self, world: &mut World) -> Result<Tally, ServeError> {
+        self.resident.take().map_or(Ok(()), |resident| resident.stop(world))?;
         let limit = world.now() + LAST_WORK;
         while world.now() < limit && world.idle_until().is_none_or(|event| event < limit) {
             self.run_slice(world)?;

@@ -25,18 +25,21 @@ impl Pace {
         Self { counted_until: Instant::now() }
     }
 
-    /// Takes an event. It waits for one as long as the world has nothing to do, and lets that time
-    /// pass in the world.
+    /// Takes an event. It waits for one as long as the world has nothing to do, but not beyond
+    /// `limit`, and lets that time pass in the world.
     pub fn wait<T>(
         &mut self,
         world: &mut World,
         events: &Receiver<T>,
+        limit: Option<Instant>,
     ) -> Result<Option<T>, WorldError> {
         let Some(alarm) = world.idle_until() else { return Ok(events.try_recv().ok()) };
         let (start, idle) = (Instant::now(), alarm.max(world.now()) - world.now());
-        let event = match alarm {
-            Picos::NEVER => events.recv().ok(),
-            _ => events.recv_timeout(idle.into()).ok(),
+        let for_node = (alarm != Picos::NEVER).then(|| Duration::from(idle));
+        let for_caller = limit.map(|limit| limit.saturating_duration_since(start));
+        let event = match for_node.into_iter().chain(for_caller).min() {
+            None => events.recv().ok(),
+            Some(patience) => events.recv_timeout(patience).ok(),
         };
         world.run_for(idle.min(start.elapsed().into()))?;
         self.counted_until = Instant::now();

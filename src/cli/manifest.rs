@@ -1,0 +1,88 @@
+//! `dpu manifest`: signed digests of client libraries.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use dpu_host_driver::control::manifest::{Attestation, Manifest, Signer, SigningKey};
+use serde_json::{Value, json};
+
+use super::files::{Output, refuse_clashes};
+use super::{Common, console};
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Make an Ed25519 signing key, and its public half as KEY.pub
+    Keygen {
+        /// A new file, which only you will be able to read
+        key: PathBuf,
+    },
+    /// Approve a program or shared library that holds the client
+    Sign {
+        /// The signing key
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+        /// The program or library
+        file: PathBuf,
+        /// Where the manifest goes [default: FILE.manifest, where the client looks for it]
+        #[arg(short, long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Check a file against its manifest, as an agent would
+    Verify {
+        /// The signing key's public half
+        #[arg(long, value_name = "FILE")]
+        signer: PathBuf,
+        /// The program or library
+        file: PathBuf,
+        /// Its manifest [default: FILE.manifest]
+        #[arg(long, value_name = "FILE")]
+        manifest: Option<PathBuf>,
+    },
+}
+
+pub fn run(action: &Action, common: &Common) -> Result<()> {
+    let (json, text) = match action {
+        Action::Keygen { key } => keygen(key)?,
+        Action::Sign { key, file, out } => sign(key, file, &manifest_of(file, out))?,
+        Action::Verify { signer, file, manifest } => {
+            let library = Attestation::of(file, &manifest_of(file, manifest))?;
+            library.verify(&[Signer::load(signer)?]).context(file.display().to_string())?;
+            let text = format!("{} is as it was signed.", file.display());
+            (json!({ "sha256": hex::encode(library.sha256) }), text)
+        }
+    };
+    if common.json { console::print(json) } else { console::print(text) }
+}
+
+/// A client knows its file by its real name, not by a link to it.
+fn manifest_of(file: &Path, named: &Option<PathBuf>) -> PathBuf {
+    let real = file.canonicalize().ok().filter(|_| file.is_symlink());
+    named.clone().unwrap_or(Manifest::path_for(real.as_deref().unwrap_or(file)))
+}
+
+fn keygen(private: &Path) -> Result<(Value, String)> {
+    let public = private.with_added_extension("pub");
+    for path in [private, &public] {
+        let is_new = path.symlink_metadata().is_err();
+        ensure!(is_new, "{} exists, and is never overwritten", path.display());
+    }
+    let (key, output) = (SigningKey::generate(), Output::create(&public)?);
+    output.write(&key.signer().to_pem())?;
+    key.save(private)?;
+    output.commit()?;
+    let [private, public] = [private, &public].map(|path| path.display().to_string());
+    let text = format!("Keep {private} secret. An agent takes {public} after --require-manifest.");
+    Ok((json!({ "key": private, "public_key": public, "signer": key.signer() }), text))
+}
+
+fn sign(key: &Path, file: &Path, out: &Path) -> Result<(Value, String)> {
+    refuse_clashes(&[("--key", Some(key)), ("the file", Some(file))], &[("--out", Some(out))])?;
+    let manifest = SigningKey::load(key)?.sign(file)?;
+    let output = Output::create(out)?;
+    ensure!(!output.is_direct(), "a manifest must be a regular file, and {} is not", out.display());
+    output.write(&manifest.to_json())?;
+    output.commit()?;
+    let place = out.display().to_string();
+    let text = format!("Signed {}. Its manifest is {place}.", file.display());
+    Ok((json!({ "manifest": place, "sha256": hex::encode(manifest.sha256) }), text))
+}

@@ -1,0 +1,110 @@
+//! The agent's flags, which `dpu agent` and `dpu serve` share.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use dpu_host_driver::control::DEFAULT_PORT;
+use dpu_host_driver::control::manifest::Signer;
+use dpu_host_driver::service::{Linux, Options, Prefix, Server};
+
+use super::console;
+use super::tenant::State;
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+pub const DEFAULT_METRICS: SocketAddr = SocketAddr::new(LOOPBACK, DEFAULT_PORT + 1);
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "The agent")]
+pub struct Flags {
+    /// Where clients reach the agent: IP or IP:PORT [default: 127.0.0.1:4792]
+    #[arg(long, value_name = "ADDRESS", value_parser = |text: &str| address(text, DEFAULT_PORT))]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    state: State,
+    /// Where Prometheus finds /metrics: IP or IP:PORT [default of `dpu agent`: 127.0.0.1:4793]
+    #[arg(long, value_name = "ADDRESS")]
+    #[arg(value_parser = |text: &str| address(text, DEFAULT_METRICS.port()))]
+    metrics: Option<SocketAddr>,
+    /// Free a client's connection when it has been silent for this long [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    lease: Option<u64>,
+    /// Admit only libraries whose manifest this public key has signed; may be repeated
+    #[arg(long, value_name = "FILE")]
+    require_manifest: Vec<PathBuf>,
+    /// This machine's interface on the node's link, whose routes give each client's next hop
+    #[arg(long, value_name = "NAME")]
+    interface: Option<String>,
+    /// The next hop to some clients, whatever the routes say; may be repeated
+    #[arg(long, value_name = "NETWORK=MAC", value_parser = next_hop)]
+    next_hop: Vec<(Prefix, [u8; 6])>,
+}
+
+/// What holds where the flags say nothing.
+#[derive(Default)]
+pub struct Defaults {
+    pub options: Options,
+    pub interface: Option<String>,
+    pub metrics: Option<SocketAddr>,
+}
+
+impl Flags {
+    pub fn address(&self) -> SocketAddr {
+        self.listen.unwrap_or(SocketAddr::new(LOOPBACK, DEFAULT_PORT))
+    }
+
+    /// Whether any was given.
+    pub fn are_used(&self) -> bool {
+        let Self { listen, state, metrics, lease, require_manifest, interface, next_hop } = self;
+        listen.or(*metrics).is_some()
+            || state.is_named()
+            || lease.is_some()
+            || interface.is_some()
+            || !(require_manifest.is_empty() && next_hop.is_empty())
+    }
+
+    /// A server that has its metrics, but does not listen for clients yet.
+    pub fn server(&self, defaults: Defaults) -> Result<Server> {
+        let Defaults { mut options, interface, metrics } = defaults;
+        let signers = self.require_manifest.iter().map(|path| Signer::load(path));
+        options.signers = signers.collect::<Result<_, _>>()?;
+        options.lease = self.lease.map_or(options.lease, Duration::from_secs);
+        options.next_hops = self.next_hop.clone();
+        let interface = self.interface.as_deref().or(interface.as_deref());
+        let host = interface.map(Linux::on).transpose()?.unwrap_or_default();
+        let mut server = Server::new(self.state.open()?, options, host)?;
+        if let Some(wanted) = self.metrics.or(metrics) {
+            let bound = server.serve_metrics(wanted);
+            let bound = bound.with_context(|| format!("cannot serve --metrics on {wanted}"))?;
+            console::note(format!("the metrics are at http://{bound}/metrics"));
+        }
+        Ok(server)
+    }
+
+    /// Makes `server` listen on this machine, and tells where.
+    pub fn listen(&self, server: &mut Server) -> Result<SocketAddr> {
+        let wanted = self.address();
+        server.listen(wanted).with_context(|| format!("the agent cannot --listen on {wanted}"))
+    }
+}
+
+/// Says that the agent is ready. Scripts read the address from this line.
+pub fn announce(address: SocketAddr) {
+    console::note(format!("the agent is at {address}"));
+}
+
+fn address(text: &str, default_port: u16) -> Result<SocketAddr, &'static str> {
+    let text = text.trim().to_ascii_lowercase().replacen("localhost", "127.0.0.1", 1);
+    let bare = text.parse().map(|ip| SocketAddr::new(ip, default_port));
+    bare.or(text.parse()).map_err(|_| "expected IP or IP:PORT, such as 0.0.0.0 or [::1]:4792")
+}
+
+fn next_hop(text: &str) -> Result<(Prefix, [u8; 6]), &'static str> {
+    let wrong = "expected NETWORK=MAC, such as 198.51.100.0/24=02:00:00:00:00:fe";
+    let (network, digits) = text.split_once('=').ok_or(wrong)?;
+    let mut mac = [0; 6];
+    hex::decode_to_slice(digits.trim().replace([':', '-'], ""), &mut mac).map_err(|_| wrong)?;
+    Ok((network.parse()?, mac))
+}

@@ -1,0 +1,252 @@
+//! `dpu tenant`, `dpu manifest` and `dpu agent`.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStderr, Command, Stdio};
+use std::time::Duration;
+
+use dpu_host_driver::control::manifest::Attestation;
+use dpu_host_driver::control::{ControlError, Credentials, Reason, Session};
+use dpu_host_driver::handshake::{Application, Token};
+use dpu_host_driver::transport::{Endpoint, Mtu};
+use serde_json::json;
+
+use crate::{Folder, Run};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const APPLICATION: Application = Application {
+    endpoint: Endpoint {
+        mac: [2, 0, 0, 0, 0, 2],
+        ip: std::net::Ipv4Addr::new(192, 0, 2, 2),
+        ud_qpn: 0x20,
+        rc_qpn: 0x21,
+        max_reads: 16,
+    },
+    credits: 4,
+    mtu: Mtu::MAX,
+    receipts_address: 0x1000,
+    receipts_rkey: 1,
+};
+
+/// A command whose agent is ready. It is killed when dropped.
+struct Running {
+    child: Child,
+    log: Lines<BufReader<ChildStderr>>,
+    address: String,
+}
+
+impl Running {
+    fn start(folder: &Folder, words: &str) -> Self {
+        Self::of(&mut folder.dpu(&format!("{words} --state state --listen 127.0.0.1:0")))
+    }
+
+    fn of(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
+        let address = log.find_map(|it| Some(it.ok()?.strip_prefix("the agent is at ")?.into()));
+        Self { child, log, address: address.expect("the agent did not start") }
+    }
+
+    fn open(&self, folder: &Folder, library: Option<Attestation>) -> Result<Session, ControlError> {
+        let credentials = Credentials::load(folder.path("alice.credentials")).unwrap();
+        Session::open_as(&self.address, &credentials, library, PATIENCE)
+    }
+
+    /// Stops it by a signal, and gives the rest of its log.
+    fn stop(&mut self) -> String {
+        Command::new("sh").arg("-c").arg(format!("kill {}", self.child.id())).succeeds();
+        let log = Vec::from_iter(self.log.by_ref().map(Result::unwrap)).join("\n");
+        assert!(self.child.wait().unwrap().success(), "{log}");
+        log
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+fn with_alice() -> Folder {
+    let folder = Folder::new();
+    folder.dpu("tenant create alice --address 192.0.2.2 --state state").succeeds();
+    folder
+}
+
+fn ending(session: &mut Session) -> Reason {
+    match session.keep_alive(PATIENCE) {
+        Err(ControlError::Ended(refusal)) => refusal.reason,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn tenants_are_created_listed_and_revoked_without_a_node() {
+    let folder = with_alice();
+    let tenant = |words: &str| {
+        let mut command = folder.dpu(&format!("tenant {words} --config absent.toml"));
+        command.env("DPU_STATE", "state");
+        command
+    };
+    let made = tenant("create bob --accelerators AES,echo --connections 2 --slots 8 -o b").json();
+    assert_eq!(made["tenant"]["accelerators"], json!(["aes", "echo"]));
+    Credentials::load(folder.path("b")).unwrap();
+    tenant("revoke BOB").succeeds();
+    assert_eq!(
+        tenant("list").text(),
+        "Tenant  State    Connections  Slots  Accelerators  Addresses\n\
+         alice   active   64           1024   all           192.0.2.2/32\n\
+         bob     revoked  2            8      aes,echo\n"
+    );
+    assert_eq!(tenant("list").json()["tenants"][1]["revoked"], true);
+    for (words, status, cause) in [
+        ("create alice -o other", 1, "tenant named `alice` already"),
+        ("create carol -o b", 1, "never overwritten"),
+        ("create carol -o absent/file", 1, "absent/file"),
+        ("revoke carol", 1, "no tenant named `carol`"),
+        ("create ../carol", 2, "a tenant's name is"),
+        ("create carol --slots 0", 2, "--slots"),
+        ("create carol --address 192.0.2.1/24", 2, "host bits"),
+    ] {
+        folder.refuses(&mut tenant(words), status, cause);
+    }
+}
+
+#[test]
+fn one_changed_byte_fails_a_manifest() {
+    let folder = Folder::with_input(100_000);
+    for words in ["keygen key", "keygen other", "sign --key key in", "verify --signer key.pub in"] {
+        folder.dpu(&format!("manifest {words}")).json();
+    }
+    let refuses = |words, status, cause| {
+        folder.refuses(&mut folder.dpu(&format!("manifest {words}")), status, cause);
+    };
+    refuses("keygen key", 1, "never overwritten");
+    refuses("sign --key key.pub in", 1, "no whole private key");
+    refuses("sign --key key in -o in", 2, "--out");
+    refuses("verify --signer other.pub in", 1, "not trusted");
+    let mut bytes = folder.read("in");
+    bytes[50_000] ^= 1;
+    folder.write("in", bytes);
+    refuses("verify --signer key.pub in", 1, "the library differs");
+}
+
+#[test]
+fn the_agent_requires_a_manifest_follows_its_tenants_and_logs_no_secret() {
+    let folder = with_alice();
+    folder.write("library", "code");
+    folder.dpu("manifest keygen key").succeeds();
+    folder.dpu("manifest sign --key key library").succeeds();
+    let library = Attestation::of(&folder.path("library"), &folder.path("library.manifest"));
+    let words = "agent --card sim --metrics 127.0.0.1:0 --require-manifest key.pub";
+    let mut agent = Running::start(&folder, words);
+    let unsigned = agent.open(&folder, None).err();
+    assert!(matches!(unsigned, Some(ControlError::Refused(it)) if it.reason == Reason::Integrity));
+
+    let mut session = agent.open(&folder, Some(library.unwrap())).unwrap();
+    let Token(token) = session.apply(&APPLICATION).unwrap().token;
+    session.load_aes_key(&[0xab; 16]).unwrap();
+    folder.dpu("tenant revoke alice --state state").succeeds();
+    assert_eq!(ending(&mut session), Reason::Revoked);
+    let log = agent.stop();
+    assert!(log.contains("of alice at 127.0.0.1: ended: the tenant has been revoked"), "{log}");
+    assert!(
+        ["abab".into(), format!("{token:x}"), token.to_string()].iter().all(|it| !log.contains(it))
+    );
+}
+
+#[test]
+fn serve_has_an_agent_whose_tokens_do_not_follow_the_seed() {
+    let folder = with_alice();
+    let tokens = [0, 1].map(|_| {
+        let mut serve = Running::start(&folder, "serve --socket cable --seed 1");
+        let mut session = serve.open(&folder, None).unwrap();
+        let token = session.apply(&APPLICATION).unwrap().token;
+        serve.stop();
+        assert_eq!(ending(&mut session), Reason::Stopping);
+        token
+    });
+    assert!(tokens[0] != tokens[1]);
+}
+
+/// A client in another language, written from `docs/raap.md`. It names a false Ethernet address.
+const PYTHON_CLIENT: &str = r#"
+import json, socket, ssl
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+context.check_hostname = False
+context.load_cert_chain('alice.credentials')
+context.load_verify_locations('alice.credentials')
+
+def call(session: ssl.SSLSocket, **message: object) -> str:
+    session.sendall(json.dumps(message).encode() + b'\n')
+    answer = json.loads(session.makefile().readline())
+    return answer.get('reason', answer['type'])
+
+def apply(ip: str) -> ssl.SSLSocket:
+    session = context.wrap_socket(socket.create_connection(('192.0.2.1', 4792), timeout=120))
+    endpoint = dict(mac='ffffffffffff', ip=ip, ud_qpn=32, rc_qpn=33, max_reads=16)
+    print(call(session, type='hello', version=1), call(session, type='apply', endpoint=endpoint,
+          credits=8, mtu=1024, receipts_address='0' * 16, receipts_rkey=1))
+    return session
+
+apply('192.0.2.77').close()
+print(call(apply('192.0.2.3'), type='load_key', usage='aes_ctr', key='00' * 16))
+try:
+    socket.create_connection(('192.0.2.1', 80), timeout=120)
+except ConnectionRefusedError:
+    print('closed')
+"#;
+
+#[test]
+fn linux_reaches_the_agent_of_serve_through_the_cable() {
+    let folder = with_alice();
+    let isolated =
+        |words: &str| folder.command("unshare", &format!("--map-root-user --net {words}"));
+    if !isolated("ip tuntap add dpu0 mode tap").output().is_ok_and(|it| it.status.success()) {
+        // The test harness would hide what `eprintln!` prints.
+        let reason = "skipping the agent behind --tap: no TAP device can be made in a namespace";
+        return writeln!(std::io::stderr(), "{reason}").unwrap();
+    }
+    let words = "serve --tap dpu0 --state state --listen 192.0.2.1";
+    let mut serve =
+        Running::of(isolated("").arg(env!("CARGO_BIN_EXE_dpu")).args(words.split_whitespace()));
+    let enter = format!("--target {} --user --net --preserve-credentials", serve.child.id());
+    let beside = |words: &str| folder.command("nsenter", &format!("{enter} {words}"));
+    beside("ip address add 192.0.2.3/24 dev dpu0").succeeds();
+    beside("ip link set dpu0 up").succeeds();
+    let answers = beside("/usr/bin/python3 -c").arg(PYTHON_CLIENT).text();
+    assert_eq!(answers, "welcome forbidden\nwelcome grant\ndone\nclosed\n");
+    let is_gone = |line: String| line == "session 1 of alice at 192.0.2.3: closed";
+    assert!(serve.log.by_ref().map(Result::unwrap).any(is_gone));
+    serve.stop();
+}
+
+#[test]
+#[ignore = "two million cycles of register traffic; the driver's tests do the same on a mock node"]
+fn the_rtl_holds_a_thousand_connections_and_frees_a_thousand_more() {
+    let folder = Folder::new();
+    let words = "tenant create alice --connections 2000 --slots 4096 --address 192.0.2.2";
+    folder.dpu(words).args(["--state", "state"]).succeeds();
+    let mut agent = Running::start(&folder, "agent --card sim --metrics 127.0.0.1:0 --lease 3600");
+    let (credentials, address) = (folder.path("alice.credentials"), agent.address.clone());
+    let credentials = Credentials::load(credentials).unwrap();
+    let connect = |rc_qpn: u32, credits: usize| {
+        let mut session = Session::open_as(&address, &credentials, None, PATIENCE).unwrap();
+        let endpoint = Endpoint { rc_qpn, ..APPLICATION.endpoint };
+        session.apply(&Application { endpoint, credits, ..APPLICATION }).unwrap();
+        session.load_aes_key(&[1; 16]).unwrap();
+        session
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| agent.log.by_ref().count());
+        let outcome = scope.spawn(|| {
+            let held = Vec::from_iter((0x100..0x100 + 1000).map(|number| connect(number, 4)));
+            held.into_iter().for_each(|mut session| session.release().unwrap());
+            (0x1000..0x1000 + 1000).for_each(|number| drop(connect(number, 4)));
+            // These take every slot and every queue pair.
+            Vec::from_iter((0x2000..0x2000 + 1024).map(|number| connect(number, 4)))
+        });
+        let outcome = outcome.join();
+        agent.child.kill().unwrap();
+        assert_eq!(outcome.unwrap().len(), 1024);
+    });
+}

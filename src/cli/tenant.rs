@@ -8,6 +8,7 @@ use clap::value_parser;
 use dpu_host_driver::service::{Prefix, Store, Tenant};
 use serde_json::json;
 
+use super::error::usage;
 use super::{Common, console};
 
 const STATE_VARIABLE: &str = "DPU_STATE";
@@ -89,6 +90,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             let name = &creation.name;
             let path = creation.out.clone().unwrap_or(format!("{name}.credentials").into());
             let place = path.display().to_string();
+            if place == "-" {
+                return Err(usage("credentials go only to a file, which can be kept private"));
+            }
             ensure!(path.symlink_metadata().is_err(), "{place} exists, and is never overwritten");
             let tenant = store.create(creation.tenant(), &path)?;
             let text = format!("Created {name}. Its credentials are in {place}, and nowhere else.");

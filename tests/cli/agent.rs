@@ -103,6 +103,7 @@ fn tenants_are_created_listed_and_revoked_without_a_node() {
         ("create carol -o b", 1, "never overwritten"),
         ("create carol -o absent/file", 1, "absent/file"),
         ("revoke carol", 1, "no tenant named `carol`"),
+        ("create carol -o -", 2, "only to a file"),
         ("create ../carol", 2, "a tenant's name is"),
         ("create carol --slots 0", 2, "--slots"),
         ("create carol --address 192.0.2.1/24", 2, "host bits"),

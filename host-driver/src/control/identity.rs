@@ -218,7 +218,8 @@ pub(crate) fn read_small(path: &Path) -> Result<Zeroizing<Vec<u8>>, FileError> {
 pub(crate) fn write_private(path: &Path, bytes: &[u8], replace: bool) -> Result<(), FileError> {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        // Its own message would name a file that the user never asked for.
+        let mut file = tempfile::NamedTempFile::new_in(folder).map_err(|error| error.kind())?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         if replace { file.persist(path) } else { file.persist_noclobber(path) }?;

@@ -163,7 +163,7 @@ fn parse(text: &str) -> Result<Vec<Tenant>, String> {
     let List { tenants, .. } = serde_json::from_str(text).map_err(|it| it.to_string())?;
     let (mut names, mut fingerprints) = (BTreeSet::new(), BTreeSet::new());
     for Tenant { name, fingerprint, .. } in &tenants {
-        Tenant::check_name(name)?;
+        Tenant::check_name(name).map_err(|rule| format!("{name:?}: {rule}"))?;
         if !names.insert(name.to_ascii_lowercase()) || !fingerprints.insert(fingerprint) {
             return Err(format!("`{name}` has another tenant's name or fingerprint"));
         }

@@ -104,7 +104,7 @@ counters! {
 
     /// Requests admitted to a slot, malformed ones included.
     Requests = 64,
-    /// Requests dropped because address, QP, token or accelerator matched no whitelist entry.
+    /// Requests that the whitelist dropped: the sum of its six causes, each of which has a counter.
     WhitelistDrops = 65,
     /// Datagrams dropped as too short to say who sent them.
     RuntRequests = 66,
@@ -114,8 +114,28 @@ counters! {
     DuplicateRequests = 68,
     /// Requests dropped because their slot was still in use.
     BusySlotDrops = 69,
-    /// Requests answered with an error status by the gate.
+    /// Requests that the gate answered with an error: the sum of four flaws, each with a counter.
     MalformedRequests = 70,
+    /// Whitelist drops that named a connection which has never had an entry.
+    UnknownConnectionDrops = 71,
+    /// Whitelist drops that named a connection whose entry has been removed.
+    RevokedDrops = 72,
+    /// Whitelist drops that came from another IP address than their connection's.
+    WrongAddressDrops = 73,
+    /// Whitelist drops that came from another QP than their connection's.
+    WrongQpDrops = 74,
+    /// Whitelist drops that carried another token than their connection's.
+    WrongTokenDrops = 75,
+    /// Whitelist drops that named an accelerator which their connection may not call.
+    WrongAcceleratorDrops = 76,
+    /// Malformed requests of a version that the node does not speak.
+    WrongVersionRequests = 77,
+    /// Malformed requests that were shorter than a header, or longer than a slot.
+    WrongLengthRequests = 78,
+    /// Malformed requests that set a flag or a reserved bit.
+    ReservedBitRequests = 79,
+    /// Malformed requests with a buffer that wraps around the end of the address space.
+    WrappingBufferRequests = 80,
 
     /// Requests finished, with any status.
     Completions = 96,
@@ -128,6 +148,24 @@ counters! {
 impl Counter {
     /// What can become of a frame. When the node is idle, these add up to `RxFrames`.
     pub const FRAME_FATES: std::ops::RangeInclusive<u128> = 2..=31;
+
+    /// The causes that add up to `WhitelistDrops`. A request counts under the first that applies.
+    pub const WHITELIST_CAUSES: [Self; 6] = [
+        Self::UnknownConnectionDrops,
+        Self::RevokedDrops,
+        Self::WrongAddressDrops,
+        Self::WrongQpDrops,
+        Self::WrongTokenDrops,
+        Self::WrongAcceleratorDrops,
+    ];
+
+    /// The flaws that add up to `MalformedRequests`, likewise.
+    pub const REQUEST_FLAWS: [Self; 4] = [
+        Self::WrongVersionRequests,
+        Self::WrongLengthRequests,
+        Self::ReservedBitRequests,
+        Self::WrappingBufferRequests,
+    ];
 
     /// Its register.
     pub const fn register(self) -> Ro<u64> {

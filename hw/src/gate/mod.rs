@@ -28,6 +28,8 @@ use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap};
 
+use whitelist::Flaw;
+
 /// What [`gate`] drives.
 #[derive(Interface)]
 pub struct GateOut {
@@ -81,9 +83,11 @@ pub fn gate(
     reset_answers.set(slots.reset_answers);
     ready.set(screened.ready & slots.ready);
 
-    let is_sound = slots.admitted.payload.status.eq(Status::Ok);
+    let flaw = slots.admitted.payload.flaw;
+    let is_sound = flaw.eq(Flaw::None);
     let malformed = slots.admitted.filter(!is_sound);
-    let refusals = malformed.map(|it| RefusalSig { handle: it.request.handle, status: it.status });
+    let status = flaw.eq(Flaw::Version).select(Status::UnsupportedVersion, Status::Malformed);
+    let refusals = malformed.map(|it| RefusalSig { handle: it.request.handle, status });
     let refused = refusals.queue(sizes.slots as usize);
     let bytes = delay(beats.map(|beat| beat.with_head(())), whitelist::LATENCY);
     let bytes =
@@ -94,7 +98,7 @@ pub fn gate(
     map.ro(BUSY_SLOTS, slots.busy_slots.widen(32));
     for (counter, event) in [
         (Counter::Requests, slots.admitted.valid & is_call),
-        (Counter::WhitelistDrops, screened.stranger),
+        (Counter::WhitelistDrops, screened.stranger.valid),
         (Counter::RuntRequests, screened.runt),
         (Counter::CreditDrops, screened.bad_credit),
         (Counter::DuplicateRequests, slots.duplicate),
@@ -102,6 +106,13 @@ pub fn gate(
         (Counter::MalformedRequests, malformed.valid),
     ] {
         map.count(counter.register(), event);
+    }
+    let causes = first_of(&screened.stranger.payload);
+    for (counter, is_cause) in Counter::WHITELIST_CAUSES.into_iter().zip(causes) {
+        map.count(counter.register(), screened.stranger.valid & is_cause);
+    }
+    for (counter, &its_flaw) in Counter::REQUEST_FLAWS.into_iter().zip(&Flaw::ALL[1..]) {
+        map.count(counter.register(), malformed.valid & flaw.eq(its_flaw));
     }
     let admitted = slots.admitted.map(|candidate| candidate.request);
     GateOut { admitted, requests, refused, ready, read_data: map.finish() }

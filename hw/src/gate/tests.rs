@@ -99,8 +99,12 @@ impl Rig {
         Ok(!self.bench.command(self.ends.cpu, BIND, command, PATIENCE)?)
     }
 
+    fn counts(&mut self, counters: &[Counter]) -> Result<Vec<u64>> {
+        counters.iter().map(|it| self.bench.read(self.ends.cpu, it.register())).collect()
+    }
+
     fn fates(&mut self) -> Result<Vec<u64>> {
-        FATES.iter().map(|fate| self.bench.read(self.ends.cpu, fate.register())).collect()
+        self.counts(&FATES)
     }
 
     /// The one counter that rises for the datagram that `send` sends.
@@ -236,6 +240,7 @@ fn a_stranger_is_counted_and_changes_nothing() -> Result {
     }
     rig.whitelist(u32::from(CONNECTION) + SIZES.queue_pairs, CLIENT)?;
     assert_eq!(rig.fate_of(good)?, Counter::WhitelistDrops);
+    assert_eq!(rig.counts(&Counter::WHITELIST_CAUSES)?, [2, 2, 1, 1, 2, 3]);
 
     rig.whitelist(CONNECTION.into(), CLIENT)?;
     for length in [0, 23] {
@@ -299,6 +304,7 @@ fn a_known_clients_malformed_request_is_refused_once() -> Result {
     assert_eq!(rig.bench.receive_packet(rig.ends.requests[0], PATIENCE)?.head.handle, handle(9));
     assert_eq!(rig.bench.received(rig.ends.refused), 0);
     assert_eq!(rig.bench.read(rig.ends.cpu, Counter::MalformedRequests.register())?, 9);
+    assert_eq!(rig.counts(&Counter::REQUEST_FLAWS)?, [1, 4, 2, 2]);
     Ok(())
 }
 

@@ -3,8 +3,7 @@
 use dpu_abi::engine::DatagramSig;
 use dpu_abi::hverb::{HandleSig, RequestKind};
 use dpu_abi::raap::{
-    MAX_CREDITS, Receipt, RemoteBufferSig, RequestHeader, RequestHeaderSig, SLOT_BYTES, Status,
-    VERSION,
+    MAX_CREDITS, Receipt, RemoteBufferSig, RequestHeader, RequestHeaderSig, SLOT_BYTES, VERSION,
 };
 use dpu_abi::registers::{WhitelistCommandSig, WhitelistEntry};
 use dpu_abi::sizes::Sizes;
@@ -21,9 +20,20 @@ pub struct Candidate {
     /// Its `turn` is for the slot table to fill in.
     pub request: Admitted,
     pub sequence: u32,
-    /// Its length, header and all, if `status` is `Ok`.
+    /// Its length, header and all, if it has no flaw.
     pub length: U<9>,
-    pub status: Status,
+    pub flaw: Flaw,
+}
+
+/// The first thing that is wrong with a known client's request: none, or one of
+/// `Counter::REQUEST_FLAWS` in their order.
+#[derive(Bundle, Clone, Copy)]
+pub enum Flaw {
+    None,
+    Version,
+    Length,
+    ReservedBit,
+    WrappingBuffer,
 }
 
 /// Each datagram becomes a candidate, or raises one of the three reasons to drop it.
@@ -31,7 +41,8 @@ pub struct Candidate {
 pub struct Screened {
     pub candidates: Flow<CandidateSig>,
     pub runt: Bool,
-    pub stranger: Bool,
+    /// For a stranger, which of `Counter::WHITELIST_CAUSES` apply: one or more.
+    pub stranger: Flow<[Bool; 6]>,
     pub bad_credit: Bool,
     pub ready: Bool,
 }
@@ -44,35 +55,39 @@ pub fn whitelist(
     arrivals: Flow<(DatagramSig, RequestHeaderSig)>,
     entries: Stream<WhitelistCommandSig>,
 ) -> Screened {
-    let table = Table::new(WhitelistEntry::zeros(), sizes.queue_pairs as usize);
+    let never_written = (WhitelistEntry::zeros(), false.constant());
+    let table = Table::new(never_written, sizes.queue_pairs as usize);
     let (is_given, given) = entries.accept_when(table.ready());
     let is_stored = is_given & is_below(given.connection, sizes.queue_pairs);
-    table.write(is_stored, given.connection, given.entry);
+    table.write(is_stored, given.connection, (given.entry, true.constant()));
 
     let (mut pipe, (datagram, header)) = Pipeline::from_flow(arrivals);
-    let entry = table.read(pipe.fire(), header.connection);
+    let (entry, was_written) = table.read(pipe.fire(), header.connection);
     let wraps = wraps(header.input) | wraps(header.output);
     let (datagram, header, wraps) = pipe.step((datagram, header, wraps));
 
-    let status = format_status(datagram.length, header, wraps);
+    let flaw = first_flaw(datagram.length, header, wraps);
     let is_runt = datagram.length.lt(IDENTITY_BYTES);
     let callee = concat((0..accelerators).map(|index| header.accelerator.eq(index).pack()));
-    let (datagram, header, status, is_runt, callee) =
-        pipe.step((datagram, header, status, is_runt, callee));
+    let (datagram, header, flaw, is_runt, callee) =
+        pipe.step((datagram, header, flaw, is_runt, callee));
 
-    let is_known = is_below(header.connection, sizes.queue_pairs)
-        & entry.credits.any()
-        & entry.token.eq(header.token)
-        & entry.source_ip.eq(datagram.source_ip)
-        & entry.source_qp.eq(datagram.source_qp)
-        & (entry.accelerators.bits(..accelerators) & callee).any();
+    let mismatches = [
+        !(is_below(header.connection, sizes.queue_pairs) & was_written),
+        !entry.credits.any(),
+        entry.source_ip.ne(datagram.source_ip),
+        entry.source_qp.ne(datagram.source_qp),
+        entry.token.ne(header.token),
+        !(entry.accelerators.bits(..accelerators) & callee).any(),
+    ];
+    let is_known = !any(mismatches);
     let slot = entry.first_slot.widen(17) + header.credit.widen(17);
     let has_credit = header.credit.lt(entry.credits)
         & header.credit.lt(MAX_CREDITS)
         & is_below(slot, sizes.slots);
 
     // Beyond the end of a short datagram lie other frames' bytes, which must not be sent back.
-    let is_sound = status.eq(Status::Ok);
+    let is_sound = flaw.eq(Flaw::None);
     let buffer = |buffer: RemoteBufferSig| is_sound.select(buffer, buffer.zeroed());
     let receipt_offset = header.credit.widen(64) << index_width(Receipt::BYTES);
     let request = AdmittedSig {
@@ -88,15 +103,15 @@ pub fn whitelist(
         kind: RequestKind::Call.constant(),
     };
     let length = datagram.length.resize(9);
-    let candidate = CandidateSig { request, sequence: header.sequence, length, status };
-    let (candidate, is_runt, is_known, has_credit) =
-        pipe.step((candidate, is_runt, is_known, has_credit));
+    let candidate = CandidateSig { request, sequence: header.sequence, length, flaw };
+    let (candidate, is_runt, is_known, mismatches, has_credit) =
+        pipe.step((candidate, is_runt, is_known, mismatches, has_credit));
 
     let is_legible = pipe.fire() & !is_runt;
     Screened {
         candidates: Flow::new(is_legible & is_known & has_credit, candidate),
         runt: pipe.fire() & is_runt,
-        stranger: is_legible & !is_known,
+        stranger: Flow::new(is_legible & !is_known, mismatches),
         bad_credit: is_legible & is_known & !has_credit,
         ready: table.ready(),
     }
@@ -114,9 +129,11 @@ fn wraps(buffer: RemoteBufferSig) -> Bool {
 }
 
 #[named]
-fn format_status(length: UInt, header: RequestHeaderSig, wraps: Bool) -> Enum<Status> {
-    let fits = length.ge(RequestHeader::BYTES) & length.le(SLOT_BYTES);
-    let is_malformed = !fits | header.flags.any() | header.reserved.any() | wraps;
-    let if_understood = is_malformed.select(Status::Malformed, Status::Ok);
-    header.version.eq(VERSION).select(if_understood, Status::UnsupportedVersion)
+fn first_flaw(length: UInt, header: RequestHeaderSig, wraps: Bool) -> Enum<Flaw> {
+    let flaw = wire(Flaw::None);
+    flaw.set_when(wraps, Flaw::WrappingBuffer);
+    flaw.set_when(header.flags.any() | header.reserved.any(), Flaw::ReservedBit);
+    flaw.set_when(length.lt(RequestHeader::BYTES) | length.gt(SLOT_BYTES), Flaw::Length);
+    flaw.set_when(header.version.ne(VERSION), Flaw::Version);
+    flaw
 }

@@ -26,8 +26,8 @@ const FORMAT: Format = Format { noun: "configuration", version: 1, max_mib: 1 };
 ///     [sizes]
 ///     queue_pairs = 1024        # one for each connection: 16 to 65536
 ///     slots = 4096              # requests in flight, over all connections: 16 to 65536
-///     replay_bytes = "512 KiB"  # output that awaits its acknowledgement: 64 KiB to 8 MiB
-///     inbox_bytes = "256 KiB"   # input that awaits each accelerator: 64 KiB to 8 MiB
+///     replay_bytes = "1 MiB"    # output that awaits its acknowledgement: 64 KiB to 8 MiB
+///     inbox_bytes = "512 KiB"   # input that awaits each accelerator: 64 KiB to 8 MiB
 ///     receive_bytes = "32 KiB"  # frames that await their ICRC: 16 KiB to 1 MiB
 ///     sram_bytes = "1 MiB"      # memory that peers and accelerators share: 64 KiB to 16 MiB
 ///     regions = 16              # parts of that memory that peers can reach: 2 to 64
@@ -101,7 +101,7 @@ impl SizeKey {
         Self { name, least: 16, most: 1 << 16, unit_bytes: None, field }
     }
 
-    /// One connection may take half of such a buffer, and the longest READ must fit in that.
+    /// The least such buffer holds the longest READ, and a reserve beside it.
     const fn pages(name: &'static str, field: fn(&mut Sizes) -> &mut u32) -> Self {
         Self { name, least: 64 * KIB, most: 8 * MIB, unit_bytes: Some(PAGE_BYTES), field }
     }

@@ -80,7 +80,11 @@ fn about_accelerator(index: u32, sram_bytes: u32) -> Vec<Description> {
              lie inside it. Set it while it is not in use."
         ),
     );
-    [name, wanted].into_iter().chain((sram_bytes > 0).then_some(window)).collect()
+    let inbox = registers::free_inbox_pages(index).describe(
+        &format!("FREE_INBOX_PAGES_{index}"),
+        &format!("How many pages of the inbox of accelerator {index} no connection holds."),
+    );
+    [name, wanted, inbox].into_iter().chain((sram_bytes > 0).then_some(window)).collect()
 }
 
 /// The offset after the last word of `register`.

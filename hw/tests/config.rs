@@ -6,7 +6,7 @@ use dpu_abi::sizes::Sizes;
 use dpu_hw::Config;
 
 const SMALL: &str = "version = 1\n[sizes]\nqueue_pairs = 64\nslots = 0x100\n\
-                     replay_bytes = \"1 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n\
+                     replay_bytes = \"2 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n\
                      sram_bytes = \"128 KiB\"\nregions = 4\n";
 
 #[test]
@@ -14,7 +14,7 @@ fn sizes_are_converted_to_the_hardware_s_units() {
     let expected = Sizes {
         queue_pairs: 64,
         slots: 256,
-        replay_pages: 4096,
+        replay_pages: 8192,
         inbox_pages: 256,
         receive_beats: 256,
         sram_bytes: 131_072,

@@ -49,6 +49,11 @@ pub const fn sram_wanted(index: u32) -> Ro<u32> {
     Ro::at(0x3300 + 4 * index)
 }
 
+/// How many pages of the inbox of accelerator `index` are neither full nor set aside for a READ.
+pub const fn free_inbox_pages(index: u32) -> Ro<u32> {
+    Ro::at(0x3380 + 4 * index)
+}
+
 hdl_gen::registers! {
     /// 0x44505544 on a DPU-Direct node.
     pub const ID: Ro<u32> = Ro::at(0x0000);

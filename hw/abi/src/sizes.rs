@@ -33,12 +33,13 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    /// Line rate at a round trip of a few microseconds. One connection may take half of a buffer.
+    /// One connection may take a quarter of a buffer, which is line rate at a round trip of a few
+    /// microseconds. So two that are stuck leave enough for a third.
     pub const DEFAULT: Self = Self {
         queue_pairs: 1024,
         slots: 4096,
-        replay_pages: 2048,
-        inbox_pages: 1024,
+        replay_pages: 4096,
+        inbox_pages: 2048,
         receive_beats: 512,
         sram_bytes: 1 << 20,
         regions: 16,

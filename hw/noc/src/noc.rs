@@ -5,7 +5,7 @@ use dpu_abi::engine::{ReadDataSig, Receive, ReceiveSig, ReceivedSig, RetiredSig,
 use dpu_abi::hverb::{
     Buffer, Claim, Handle, HverbIn, HverbOut, RequestSig, Verdict, Write, Written,
 };
-use dpu_abi::registers::{CONNECTION, FREE_PAGES, sram_wanted, sram_window};
+use dpu_abi::registers::{CONNECTION, FREE_PAGES, free_inbox_pages, sram_wanted, sram_window};
 use dpu_abi::sizes::Sizes;
 use dpu_abi::sram::{SramRead, SramReplies, SramRequests};
 use hdl_gen::packet::{self, Beat, BeatSig, Packets};
@@ -152,7 +152,10 @@ pub fn noc(sizes: &Sizes, wanted: &[u32], heard: NocIn, csr: CsrBusSig) -> NocOu
 
     let (trespassers, window_violations) = (tally(&trespasses), reg(0_u64));
     window_violations.set_when(trespassers.any(), window_violations + trespassers.widen(64));
-    map.ro(FREE_PAGES, books.free_pages.widen(32));
+    map.ro(FREE_PAGES, books.free.replay_store.widen(32));
+    for (index, free) in (0..).zip(&books.free.inboxes) {
+        map.ro(free_inbox_pages(index), free.widen(32));
+    }
     map.ro(Counter::WindowViolations.register(), window_violations);
     map.count(Counter::Completions.register(), books.results.completion);
     map.count(Counter::VerbViolations.register(), books.results.violation);

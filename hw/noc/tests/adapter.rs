@@ -13,7 +13,7 @@ use hdl_testbench::{Bench, Options, Packet, Sink, Source};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-const SIZES: Sizes = Sizes { slots: 64, ..Sizes::DEFAULT };
+const SIZES: Sizes = Sizes { queue_pairs: 16, slots: 64, ..Sizes::DEFAULT };
 const CHUNK: usize = 16 * 1024;
 
 /// Two beats long, with something that matters in each.
@@ -63,6 +63,8 @@ struct Noc {
     calls: BTreeMap<u16, Call>,
     /// The granted READs of each connection, as the segments that will come of them.
     reads: BTreeMap<u16, VecDeque<Segment>>,
+    /// How many claims each connection has made.
+    tries: BTreeMap<u16, usize>,
     /// How many READs a connection may have outstanding.
     window: usize,
     /// A connection that never answers, and one that fails from this offset on.
@@ -105,6 +107,7 @@ impl Noc {
             writes,
             calls: BTreeMap::new(),
             reads: BTreeMap::new(),
+            tries: BTreeMap::new(),
             window: 4,
             silent: None,
             failing: None,
@@ -170,6 +173,7 @@ impl Noc {
         assert_eq!(length, CHUNK.min(input_length - start));
         assert_eq!(claim.finish, start + length == input_length);
 
+        *self.tries.entry(call.request.connection).or_default() += 1;
         let owed = self.reads.entry(call.request.connection).or_default();
         if owed.iter().filter(|segment| segment.ends_read).count() >= self.window {
             return Verdict::Busy;
@@ -293,6 +297,22 @@ fn a_silent_client_holds_up_nobody_else() {
     noc.finish([0]);
     noc.assert_correct([0]);
     assert!(noc.bench.cycle() <= 500 + 4096 + 45, "{} cycles", noc.bench.cycle());
+}
+
+#[test]
+fn connections_take_turns_however_many_requests_they_have() {
+    let mut noc = Noc::new(0);
+    noc.window = 0;
+    (0..64).for_each(|slot| noc.post(slot, slot.min(3), Mtu::B4096, 100));
+    (0..300).for_each(|_| noc.step());
+    noc.tries.clear();
+    (0..2000).for_each(|_| noc.step());
+    let [first, second, third, deep] = [0, 1, 2, 3].map(|connection| noc.tries[&connection]);
+    // Only the deep one can have several claims on their way at once.
+    assert!([first, second, third].iter().all(|&tries| 5 * tries > deep), "{:?}", noc.tries);
+    noc.window = 1;
+    noc.finish(0..64);
+    noc.assert_correct(0..64);
 }
 
 #[test]

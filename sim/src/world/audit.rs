@@ -1,7 +1,7 @@
 //! The check at the end of a run.
 
 use dpu_abi::counters::Counter;
-use dpu_abi::registers::{BUSY_SLOTS, FREE_PAGES, NEXT_DEADLINE};
+use dpu_abi::registers::{BUSY_SLOTS, FREE_PAGES, NEXT_DEADLINE, free_inbox_pages};
 use dpu_host_driver::agent::Registers;
 use hdl_gen::Variants;
 
@@ -19,7 +19,12 @@ impl World {
             let bound: Vec<_> = agent.bound_queue_pairs().collect();
             bound.into_iter().map(|it| agent.has_standing_handle(it).map(u64::from)).sum()
         })?;
-        let pages = self.agent.sizes().replay_pages;
+        let inboxes = self.agent.accelerators().len() as u32;
+        let free_in_inboxes = self.with_agent(|agent| {
+            (0..inboxes).map(|it| agent.bus_mut().get(free_inbox_pages(it)).map(u64::from)).sum()
+        })?;
+        let (pages, inbox_pages) =
+            (self.agent.sizes().replay_pages, self.agent.sizes().inbox_pages);
         let bench = self.bench();
         bench.clients.close_all();
 
@@ -30,6 +35,7 @@ impl World {
         let expectations = [
             ("busy slots", busy_slots.into(), standing_handles),
             ("free pages", free_pages.into(), pages.into()),
+            ("free inbox pages", free_in_inboxes, (inboxes * inbox_pages).into()),
             ("running timers", deadline.armed.into(), 0),
             ("frames counted in", frames_in, bench.node.frames_in),
             ("frames counted out", frames_out, bench.node.frames_out),

@@ -4,6 +4,8 @@ use dpu_abi::hverb::{ClaimSig, Handle, Verdict};
 use dpu_abi::sizes::{PAGE_BYTES, Sizes};
 use hdl_gen::prelude::*;
 
+use super::turns::adapter_turns;
+
 /// The most input that one READ fetches.
 const CHUNK_BYTES: usize = 16 * 1024;
 /// The claims that may await their verdicts.
@@ -13,6 +15,7 @@ const CLAIMS_IN_FLIGHT: usize = 32;
 #[derive(Bundle, Clone, Copy)]
 pub struct Job {
     pub handle: Handle,
+    pub connection: u16,
     pub offset: u32,
     pub remaining: u32,
 }
@@ -31,8 +34,8 @@ impl JobSig {
 /// Claims each job's chunks until the last is granted. A new job gets its first try in two cycles,
 /// and at most a claim a cycle leaves.
 ///
-/// A job that is not done goes to the back of a ring. The ring has room for every slot, so a verdict
-/// never waits, and a connection that is busy costs the others no more than its turns.
+/// A job that is not done goes to the back of its connection's line. There is room for every slot,
+/// so a verdict never waits, and a connection that is busy costs the others no more than its turns.
 #[module]
 pub fn adapter_claims(
     sizes: &Sizes,
@@ -40,9 +43,9 @@ pub fn adapter_claims(
     verdicts: Stream<Enum<Verdict>>,
 ) -> Stream<ClaimSig> {
     let (unfinished, requeue) = Stream::feedback::<Job>();
-    let ring = unfinished.queue(sizes.slots as usize);
+    let ring = adapter_turns(sizes, unfinished);
     // Room comes free at a steady beat, and goes to whoever asks next. If the ring turned at a
-    // steady beat too, that could be the same job every time.
+    // steady beat too, that could be the same connection every time.
     let retries = ring.skid().pass_when(coin_toss());
     let turns = round_robin([jobs, retries]);
     let sized = turns.map(|job| (job, job.remaining.le(CHUNK_BYTES))).stage();

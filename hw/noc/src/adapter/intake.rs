@@ -47,9 +47,11 @@ pub fn adapter_intake(
     let complete = beats.filter(is_last);
 
     let RequestSig { handle, connection, input_length, .. } = request;
+    // After a short body, the rest is the previous request's.
+    let arguments = is_well_formed.select(arguments, 0);
     let context = Context { connection, input_length, is_well_formed, arguments };
     let contexts = complete.tap().map(|_| SlotContext { slot: handle.slot, context });
-    let job = JobSig { handle, offset: 0_u32.constant(), remaining: input_length };
+    let job = JobSig { handle, connection, offset: 0_u32.constant(), remaining: input_length };
     let jobs = complete.with(is_well_formed.select(job, job.skipped()));
     (jobs, contexts)
 }

@@ -14,6 +14,7 @@
 mod claims;
 mod intake;
 mod pieces;
+mod turns;
 
 use dpu_abi::hverb::{HverbIn, HverbOut, PieceSig, RequestKind, Write, WriteSig};
 use dpu_abi::raap::Status;

@@ -7,6 +7,7 @@ use hdl_gen::prelude::*;
 
 use super::entry::Kind;
 use super::lookup::CheckedSig;
+use super::pool::Pool;
 use super::rules::{self, Account, Books, Demand, Holding};
 use super::standing;
 
@@ -26,6 +27,14 @@ pub struct Decided {
     pub lacked_room: Bool,
 }
 
+/// The pages that no connection holds.
+#[derive(Interface)]
+pub struct FreePages {
+    pub replay_store: UInt,
+    /// One for each accelerator.
+    pub inboxes: Vec<UInt>,
+}
+
 /// Applies the [`rules`] to each entry, in one read-modify-write of its connection's account, its
 /// handle's holding and the free counts. Latency 3, never stalls.
 #[module]
@@ -33,24 +42,25 @@ pub fn accounts(
     sizes: &Sizes,
     checked: Flow<CheckedSig>,
     inbox_freed: Vec<Flow<UInt>>,
-) -> (Flow<Decided>, UInt, Bool) {
+) -> (Flow<Decided>, FreePages, Bool) {
     let accounts = Table::new(Account::empty(sizes), sizes.queue_pairs as usize);
     let holdings = Table::new(Holding::empty(sizes), sizes.slots as usize);
-    let free_pages = reg(full(sizes.replay_pages));
-    let inbox_free: Vec<UInt> = inbox_freed.iter().map(|_| reg(full(sizes.inbox_pages))).collect();
+    let replay_store = Pool::of_replay_store(sizes);
+    let inboxes: Vec<Pool> = inbox_freed.iter().map(|_| Pool::of_inbox(sizes)).collect();
 
     let (mut pipe, item) = Pipeline::from_flow(checked);
     let account = accounts.read(pipe.fire(), item.entry.connection);
     let holding = holdings.read(pipe.fire(), item.entry.handle.slot);
     let item = pipe.step(item);
-    let inbox = concat((0..inbox_free.len()).map(|port| item.entry.port.eq(port).pack()));
+    let inbox = concat((0..inboxes.len()).map(|port| item.entry.port.eq(port).pack()));
     let (item, demand, inbox) = pipe.step((item, Demand::of(sizes, item), inbox));
 
     let is = |kind: Kind| pipe.fire() & item.entry.kind.eq(kind);
-    let books = Books { account, holding, free_pages };
+    let books = Books { account, holding, replay_store };
     let is_live = item.is_allowed & holding.finished_turn.ne(item.turn);
-    let inbox_has_room = any(inbox_free.iter().enumerate().map(|(port, &free)| {
-        inbox.bit(port) & demand.inbox_pages.le(free) & account.reading.lt(free)
+    let inbox_has_room = any(inboxes.iter().enumerate().map(|(port, pool)| {
+        let may_take = pool.is_within_share(account.reading) | rules::is_modest(account, demand);
+        inbox.bit(port) & demand.inbox_pages.le(pool.free) & may_take
     }));
     let claim = rules::claim(books, item, demand, inbox_has_room);
     let if_standing = standing::piece(books, item, demand);
@@ -72,10 +82,10 @@ pub fn accounts(
     // Pages return a cycle late, which keeps their sums off the path that decides a claim.
     let refund = writes.select(piece.refund, demand.retired_pages);
     let refunds = Flow::new(writes | is(Kind::Retirement), refund).stage();
-    keep_count(free_pages, Flow::new(claims, claim.pages), refunds);
-    for (port, (&free, &freed)) in inbox_free.iter().zip(&inbox_freed).enumerate() {
+    replay_store.count(Flow::new(claims, claim.pages), refunds);
+    for (port, (pool, &freed)) in inboxes.iter().zip(&inbox_freed).enumerate() {
         let reads = claims & item.entry.read & inbox.bit(port);
-        keep_count(free, Flow::new(reads, demand.inbox_pages), freed);
+        pool.count(Flow::new(reads, demand.inbox_pages), freed);
     }
 
     let granted = holding.has_failed.select(Verdict::Doomed, Verdict::Granted);
@@ -91,17 +101,6 @@ pub fn accounts(
     };
     let decided = pipe.flow(decided).stage();
     let ready = accounts.ready() & holdings.ready();
-    (decided, free_pages, ready)
-}
-
-/// `pages` as a constant, in the width of a count that can reach it.
-fn full(pages: u32) -> UInt {
-    uint(rules::count_width(pages), pages.into())
-}
-
-/// Keeps the register `free` up to date.
-#[named]
-fn keep_count(free: UInt, taken: Flow<UInt>, returned: Flow<UInt>) {
-    let refilled = free + returned.valid.select(returned.payload.resize(free.width()), 0);
-    free.set(taken.valid.select(refilled - taken.payload, refilled));
+    let inboxes = inboxes.iter().map(|pool| pool.free).collect();
+    (decided, FreePages { replay_store: replay_store.free, inboxes }, ready)
 }

@@ -8,6 +8,7 @@ mod accounts;
 mod entry;
 mod issue;
 mod lookup;
+mod pool;
 mod rules;
 mod standing;
 
@@ -42,7 +43,7 @@ pub struct LedgerIn {
 #[derive(Interface)]
 pub struct LedgerOut {
     pub results: issue::Results,
-    pub free_pages: UInt,
+    pub free: accounts::FreePages,
     pub ready: Bool,
 }
 
@@ -53,7 +54,7 @@ pub fn ledger(sizes: &Sizes, asked: LedgerIn) -> LedgerOut {
     let ready = reg(false);
     let entries = entry::entry(ready, retired, commands, claims, pieces, queries);
     let (checked, has_descriptors) = lookup::lookup(sizes, admitted, entries);
-    let (decided, free_pages, has_accounts) = accounts::accounts(sizes, checked, inbox_freed);
+    let (decided, free, has_accounts) = accounts::accounts(sizes, checked, inbox_freed);
     ready.set(has_descriptors & has_accounts);
-    LedgerOut { results: issue::issue(decided), free_pages, ready }
+    LedgerOut { results: issue::issue(decided), free, ready }
 }

@@ -1,6 +1,6 @@
 //! The rules by which pages are shared out, as logic without state.
 //!
-//! A connection may take more pages only while it holds fewer than remain free. Alone, that rule
+//! A connection may take more pages only while it is within its share of a [`Pool`]. Alone, that rule
 //! could deadlock: room that is claimed and not used returns only when its request finishes, and
 //! finishing takes a page. So a claim for the finish page alone is favoured twice. Every other
 //! claim must leave a page free for it; and a connection at its share may overdraw by that one
@@ -12,11 +12,7 @@ use dpu_abi::sizes::Sizes;
 use hdl_gen::prelude::*;
 
 use super::lookup::CheckedSig;
-
-/// The width of a count from 0 to `pages`.
-pub fn count_width(pages: u32) -> usize {
-    index_width(pages as usize) + 1
-}
+use super::pool::{Pool, count_width};
 
 /// What a connection holds.
 #[derive(Clone, Copy, Signal)]
@@ -82,7 +78,7 @@ impl Holding {
 pub struct Books {
     pub account: Account,
     pub holding: Holding,
-    pub free_pages: UInt,
+    pub replay_store: Pool,
 }
 
 /// The sums that need no state, made a cycle before the rules use them.
@@ -93,6 +89,8 @@ pub struct Demand {
     /// The same, and the page of its READ.
     room_and_read: [UInt; 2],
     wants_room: Bool,
+    /// A claim is for one page of input and one of room, at most.
+    is_small: Bool,
     /// A piece's pages.
     pub piece_pages: UInt,
     /// A piece brings a failure of its own.
@@ -112,12 +110,19 @@ impl Demand {
             room,
             room_and_read: room.map(|pages| pages.increment_if(entry.read)),
             wants_room: entry.amount.any(),
+            is_small: !(entry.amount | item.pages).bits(1..).any(),
             piece_pages,
             brings_failure: entry.status.ne(Status::Ok),
             inbox_pages: entry.read.select(item.pages.resize(count_width(sizes.inbox_pages)), 0),
             retired_pages: entry.read.select(1, piece_pages),
         }
     }
+}
+
+/// Whether a claim may use the reserves, so that a small request need not wait for large ones or
+/// for dead clients. A connection gets three pages that way, too few to keep others waiting.
+pub fn is_modest(account: Account, demand: Demand) -> Bool {
+    demand.is_small & !account.held.any()
 }
 
 /// Whether a claim is granted, and the state if it is.
@@ -133,7 +138,8 @@ pub struct ClaimRuling {
 /// A failed request gets no room, but still makes its READ and pays for its finish page.
 #[named]
 pub fn claim(books: Books, item: CheckedSig, demand: Demand, inbox_has_room: Bool) -> ClaimRuling {
-    let (Books { account, holding, free_pages }, entry) = (books, item.entry);
+    let (Books { account, holding, replay_store }, entry) = (books, item.entry);
+    let free_pages = replay_store.free;
     let pays = entry.finish & !holding.can_finish;
     let pick = |[without, with]: [UInt; 2]| pays.select(with, without);
     let bare = concat([(pays ^ entry.read).pack(), (pays & entry.read).pack()]);
@@ -141,9 +147,10 @@ pub fn claim(books: Books, item: CheckedSig, demand: Demand, inbox_has_room: Boo
         holding.has_failed.select(bare.widen(free_pages.width()), pick(demand.room_and_read));
     let gain = holding.has_failed.select(pays.pack().widen(pages.width()), pick(demand.room));
 
-    let is_within_share = account.held.lt(free_pages);
+    let is_within_share = replay_store.is_within_share(account.held);
     let may_read = account.reads.lt(account.max_reads) & inbox_has_room & !holding.is_sending;
-    let may_take = is_within_share & pages.lt(free_pages) & (may_read | !entry.read);
+    let is_entitled = is_within_share | is_modest(account, demand);
+    let may_take = is_entitled & pages.lt(free_pages) & (may_read | !entry.read);
     let may_finish = free_pages.any() & (is_within_share | !account.is_overdrawn);
     let only_finishes = !entry.read & (holding.has_failed | !demand.wants_room);
     ClaimRuling {

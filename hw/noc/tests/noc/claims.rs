@@ -10,6 +10,9 @@ use hdl_testbench::Result;
 
 use crate::rig::*;
 
+/// The pages of the replay store that are not spare.
+const RESERVE: u32 = SIZES.replay_pages / 4;
+
 #[test]
 fn the_rtl_passes_lint() -> Result {
     Rig::new(0, 0.0)?.bench.lint()
@@ -77,7 +80,7 @@ fn a_claim_is_refused_for_its_handle_or_its_bounds() -> Result {
 }
 
 #[test]
-fn a_dead_connection_takes_half_and_leaves_the_rest_to_others() -> Result {
+fn a_dead_connection_takes_half_of_what_is_spare_and_leaves_the_rest_to_others() -> Result {
     let mut rig = Rig::new(3, 0.2)?;
     let dead = rig.admit(0, 0, 1, Mtu::B4096)?.handle;
     let mut stuck = Vec::new();
@@ -85,7 +88,7 @@ fn a_dead_connection_takes_half_and_leaves_the_rest_to_others() -> Result {
         rig.post(0, plain(dead, 0), &[0; 2048]);
         stuck.push(rig.next_work()?.head);
     }
-    assert_eq!(rig.free_pages()?, SIZES.replay_pages / 2);
+    assert_eq!(rig.free_pages()?, (SIZES.replay_pages + RESERVE) / 2);
     assert!(!rig.configure(1)?, "it holds pages");
 
     for _ in 0..20 {
@@ -99,14 +102,29 @@ fn a_dead_connection_takes_half_and_leaves_the_rest_to_others() -> Result {
 }
 
 #[test]
+fn the_reserve_is_for_one_small_claim_of_a_connection_that_holds_nothing() -> Result {
+    let mut rig = Rig::new(10, 0.2)?;
+    let (hog, other) = (rig.admit(0, 0, 1, Mtu::B1024)?, rig.admit(0, 1, 2, Mtu::B1024)?);
+    rig.obtain(0, room(hog.handle, (SIZES.replay_pages - RESERVE) as u16, false))?;
+    let small = Claim { write_pages: 1, finish: true, ..read(other.handle, 0, 256) };
+    for large in [Claim { write_pages: 2, ..small }, Claim { read_length: 257, ..small }] {
+        assert_eq!(rig.ask(0, large)?, Verdict::Busy);
+    }
+    assert_eq!(rig.ask(0, small)?, Verdict::Granted);
+    assert_eq!(rig.ask(0, small)?, Verdict::Busy);
+    assert_eq!(rig.free_pages()?, RESERVE - 3);
+    Ok(())
+}
+
+#[test]
 fn idle_room_never_keeps_a_connection_from_finishing() -> Result {
     let mut rig = Rig::new(4, 0.2)?;
     let first = rig.admit(0, 0, 1, Mtu::B1024)?;
     let second = rig.admit(0, 1, 1, Mtu::B1024)?;
     let third = rig.admit(0, 2, 1, Mtu::B1024)?;
-    rig.obtain(0, room(first.handle, 100, false))?;
-    assert_eq!(rig.ask(0, room(first.handle, 156, false))?, Verdict::Busy, "a page must stay");
-    rig.obtain(0, room(first.handle, 153, false))?;
+    rig.obtain(0, room(first.handle, 90, false))?;
+    assert_eq!(rig.ask(0, room(first.handle, 166, false))?, Verdict::Busy, "a page must stay");
+    rig.obtain(0, room(first.handle, 163, false))?;
 
     // One page beyond its share, and no second until something has retired.
     rig.obtain(0, room(second.handle, 0, true))?;
@@ -212,11 +230,11 @@ fn a_port_that_ignores_its_verdicts_stalls_only_itself() -> Result {
     let (deaf, other) = (rig.admit(0, 0, 1, Mtu::B256)?, rig.admit(1, 1, 1, Mtu::B256)?);
     let port = rig.ends.ports[0];
     rig.bench.set_backpressure(port.verdicts, 1.0);
-    rig.bench.send_all(port.claims, [room(deaf.handle, 1, false); 100]);
+    rig.bench.send_all(port.claims, [room(deaf.handle, 1, false); 90]);
     rig.bench.run(200)?;
     assert!(rig.bench.unsent(port.claims) > 0);
     rig.obtain(1, room(other.handle, 1, false))?;
     rig.bench.set_backpressure(port.verdicts, 0.0);
-    assert_eq!(rig.bench.receive(port.verdicts, 100, 110)?, [Verdict::Granted; 100]);
+    assert_eq!(rig.bench.receive(port.verdicts, 90, 100)?, [Verdict::Granted; 90]);
     Ok(())
 }

@@ -176,7 +176,7 @@ fn nothing_follows_a_send_that_was_cut_short() -> Result {
 
 #[test]
 fn reads_and_pieces_pile_up_behind_a_stalled_engine_without_loss() -> Result {
-    const READS: usize = 80;
+    const READS: usize = 72;
     let mut rig = Rig::new(7, 0.0)?;
     rig.bench.set_backpressure(rig.ends.work, 1.0);
     let (port, writer) = (rig.ends.ports[0], rig.bind(1, 9, 7, Mtu::B256)?.handle);

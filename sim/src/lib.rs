@@ -20,4 +20,5 @@ mod world;
 
 pub use world::{
     Bench, ClientId, ConnectOptions, Departure, Latency, Report, World, WorldError, WorldOptions,
+    jain_index,
 };

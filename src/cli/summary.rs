@@ -70,6 +70,7 @@ impl Summary {
         });
         if let Some(mismatches) = self.mismatches {
             object["mismatches"] = mismatches.into();
+            object["fairness"] = report.fairness.into();
         }
         object
     }
@@ -91,6 +92,7 @@ impl Summary {
             rows.push(("Rate", format!("{:.4} million requests/s, simulated", self.mops())));
             rows.extend(report.node_latency.map(|it| ("Node latency", latency(it))));
             rows.extend(report.client_latency.map(|it| ("Client latency", latency(it))));
+            rows.extend(report.fairness.map(|it| ("Fairness", format!("{it:.3} (Jain)"))));
             rows.push(("Mismatches", mismatches.to_string()));
             let counters = report.counters.iter().map(|(name, &count)| (name.as_str(), count));
             rows.push(("Counters", nonzero(counters)));

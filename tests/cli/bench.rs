@@ -11,6 +11,7 @@ fn the_json_has_every_key_and_its_figures_agree() {
     assert!((get("/goodput_gbps") - 8.0 * get("/bytes") / get("/sim_ns")).abs() < 1e-9);
     assert!((get("/mops") - 50e3 / get("/sim_ns")).abs() < 1e-9);
     assert!(get("/goodput_gbps") < 98.0, "faster than the wire");
+    assert!((0.9..=1.0).contains(&get("/fairness")));
     assert!(get("/wall_s") > 0.0 && get("/cycles_per_wall_s") > 0.0);
 
     let [node, client] = ["node", "client"]
@@ -45,6 +46,7 @@ fn under_faults_each_request_runs_once_and_the_seed_decides_the_run() {
 fn requests_may_be_empty_and_fewer_than_the_clients() {
     let report = Folder::new().dpu("bench aes --size 0 --requests 2 --clients 5").json();
     assert_eq!([&report["requests"], &report["bytes"], &report["mismatches"]], [2, 0, 0]);
+    assert!(report["fairness"].is_null());
 }
 
 #[test]

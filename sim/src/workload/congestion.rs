@@ -67,9 +67,7 @@ pub struct CongestionOutcome {
 impl CongestionOutcome {
     /// Jain's index: 1 if all flows are equally fast, and 1/n if one of n has everything.
     pub fn fairness(&self) -> f64 {
-        let total: f64 = self.flow_gbps.iter().sum();
-        let squares: f64 = self.flow_gbps.iter().map(|rate| rate * rate).sum();
-        if total > 0.0 { total * total / (self.flow_gbps.len() as f64 * squares) } else { 0.0 }
+        crate::jain_index(&self.flow_gbps)
     }
 }
 

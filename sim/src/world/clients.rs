@@ -79,7 +79,7 @@ impl Clients {
 
     pub fn post(&mut self, id: ClientId, request: Request) -> RequestId {
         self.unfinished += 1;
-        self.monitor.borrow_mut().posted(self.clock.get());
+        self.monitor.borrow_mut().posted(id.0, self.clock.get());
         let mut driver = self.check_out(id);
         let request = driver.async_post_req(request, self.clock.get().into());
         self.check_in(id, driver, None);

@@ -5,6 +5,7 @@ mod axi;
 mod bench;
 mod clients;
 mod error;
+mod fairness;
 mod host;
 mod idle;
 mod monitor;
@@ -33,6 +34,7 @@ use rand_chacha::ChaCha20Rng;
 pub use bench::Bench;
 pub use clients::ClientId;
 pub use error::WorldError;
+pub use fairness::jain_index;
 pub use options::{ConnectOptions, WorldOptions};
 pub use outside::Departure;
 pub use report::{Latency, Report};
@@ -208,6 +210,7 @@ impl World {
             evaluated_cycles: node.evaluated_cycles,
             client_latency: monitor.client_latency.latency(),
             node_latency: monitor.node_latency.latency(),
+            fairness: monitor.contest.fairness(),
             counters,
             network: network.counters(),
         })

@@ -8,6 +8,7 @@ use dpu_host_driver::handshake::Grant;
 use hdl_gen::Bundle;
 
 use super::Result;
+use super::fairness::Contest;
 use super::report::Samples;
 use super::timeline::{Stages, Timeline};
 use crate::network::{Direction, client_index};
@@ -26,6 +27,7 @@ pub(super) struct Monitor {
     pub written_bytes: u64,
     pub client_latency: Samples,
     pub node_latency: Samples,
+    pub contest: Contest,
 }
 
 struct Connection {
@@ -71,6 +73,7 @@ impl Monitor {
             (Direction::FromNode, opcode) if connection.is_new(&packet) => {
                 self.progress += 1;
                 self.written_bytes += packet.payload.len() as u64;
+                self.contest.written(client_index(client), packet.payload.len());
                 match (packet.immediate, packet.reth) {
                     (Some(immediate), _) => connection.final_write(time, immediate),
                     (None, Some(reth)) if opcode == Opcode::READ_REQUEST && follows_reads => {
@@ -83,12 +86,14 @@ impl Monitor {
         }
     }
 
-    pub fn posted(&mut self, now: Picos) {
+    pub fn posted(&mut self, client: usize, now: Picos) {
+        self.contest.posted(client);
         self.progress += 1;
         self.busy.get_or_insert((now, now));
     }
 
     pub fn acked(&mut self, client: usize, ack: &Ack, now: Picos) {
+        self.contest.acked(client);
         self.progress += 1;
         self.busy = self.busy.map(|(first, _)| (first, now));
         let connection = self.connections.get_mut(&client);

@@ -19,6 +19,8 @@ pub struct Report {
     pub client_latency: Option<Latency>,
     /// From a request's first bit into the node to its final WRITE's first bit out, likewise.
     pub node_latency: Option<Latency>,
+    /// Jain's index of the bytes that the clients had got when the first had its last ack.
+    pub fairness: Option<f64>,
     /// The node's counters, by their names in `snake_case`.
     pub counters: BTreeMap<String, u64>,
     /// What the link and the RNICs saw.

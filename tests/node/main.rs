@@ -7,5 +7,6 @@ mod faults;
 mod rates;
 mod restart;
 mod scene;
+mod tenants;
 mod transfers;
 mod verbs;

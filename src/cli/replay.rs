@@ -17,7 +17,7 @@ use super::console::{self, Progress};
 use super::error::usage;
 use super::files::{self, Output, refuse_clashes};
 use super::simulation::{Finished, Simulation};
-use super::summary::{Style, nonzero};
+use super::summary::{Style, link_fates, nonzero, table};
 
 /// An input is sorted by time, so all of it is in memory.
 const MAX_INPUT_BYTES: u64 = 1 << 30;
@@ -55,9 +55,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
     let sources = [("--from-wire", from_wire.as_deref()), ("--from-host", from_host.as_deref())];
     let results = [("--to-wire", to_wire.as_deref()), ("--to-host", to_host.as_deref())];
     let outputs = [&results[..], &simulation.traces()].concat();
-    if outputs.iter().any(|&(flag, name)| flag == "--timeline" && name.is_some()) {
-        return Err(usage("--timeline shows the calls of simulated clients; use --pcap"));
-    }
+    simulation.refuse_timeline()?;
     if sources.iter().all(|&(_, name)| name == Some(Path::new("-"))) {
         return Err(usage("--from-wire and --from-host cannot both use standard input"));
     }
@@ -89,12 +87,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
 
     explain_surprises(&replay, address);
     let summary = Summary { replay, outcome, finished };
-    match style {
-        Style::Json => console::print(summary.json())?,
-        Style::Text => console::print(summary.text())?,
-        Style::Aside => console::note(summary.text()),
-    }
-    Ok(())
+    style.print(summary.json(), summary.text())
 }
 
 struct Input<'a> {
@@ -157,23 +150,17 @@ impl Summary<'_> {
         ]
     }
 
-    /// What became of frames before they reached the node, or after they left it.
-    fn link(&self) -> [(&'static str, u64); 5] {
-        let network = &self.finished.report.network;
-        let [lost, reordered, duplicated, corrupted] = network.link_faults();
-        [lost, reordered, duplicated, corrupted, ("overflowed", network.rx_overflows)]
-    }
-
     fn json(&self) -> Value {
         json!({
             "simulated": true,
             "frames": Value::from_iter(self.frames()),
             "bytes": self.replay.bytes(),
             "cycles": self.outcome.span.cycles(),
+            "evaluated_cycles": self.finished.report.evaluated_cycles,
             "sim_ns": self.outcome.span.as_nanos(),
             "wall_s": self.finished.wall.as_secs_f64(),
             "counters": self.finished.report.counters,
-            "link": Value::from_iter(self.link()),
+            "link": Value::from_iter(link_fates(&self.finished.report)),
         })
     }
 
@@ -185,10 +172,9 @@ impl Summary<'_> {
             ("Frames out", format!("{to_wire} to the wire, {to_host} to the host")),
             ("Time", format!("{:?}, simulated", Duration::from(self.outcome.span))),
             ("Counters", nonzero(counters)),
-            ("Link faults", nonzero(self.link())),
+            ("Link faults", nonzero(link_fates(&self.finished.report))),
             ("Wall clock", format!("{:.2} s", self.finished.wall.as_secs_f64())),
         ];
-        let rows = rows.iter().filter(|(_, text)| !text.is_empty());
-        rows.map(|(label, text)| format!("{label:15} {text}")).collect::<Vec<_>>().join("\n")
+        table(&rows)
     }
 }

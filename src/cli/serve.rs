@@ -18,7 +18,7 @@ use signal_hook::iterator::Signals;
 use super::error::usage;
 use super::files::refuse_clashes;
 use super::simulation::{Finished, Simulation};
-use super::summary::{Style, nonzero};
+use super::summary::{Style, link_fates, nonzero, table};
 use super::{Common, console, scratch};
 
 /// A second signal after this long means that the clean stop is stuck. An earlier one may be a copy.
@@ -71,12 +71,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
         })
     })?;
     let summary = Summary { tally, time, finished };
-    match style {
-        Style::Json => console::print(summary.json())?,
-        Style::Text => console::print(summary.text())?,
-        Style::Aside => console::note(summary.text()),
-    }
-    Ok(())
+    style.print(summary.json(), summary.text())
 }
 
 /// Turns signals into orders for the server.
@@ -161,12 +156,6 @@ impl Summary {
         ]
     }
 
-    fn link(&self) -> [(&'static str, u64); 5] {
-        let network = &self.finished.report.network;
-        let [lost, reordered, duplicated, corrupted] = network.link_faults();
-        [lost, reordered, duplicated, corrupted, ("overflowed", network.rx_overflows)]
-    }
-
     fn json(&self) -> Value {
         json!({
             "simulated": true,
@@ -176,7 +165,7 @@ impl Summary {
             "sim_ns": self.time.as_nanos(),
             "wall_s": self.finished.wall.as_secs_f64(),
             "counters": self.finished.report.counters,
-            "link": Value::from_iter(self.link()),
+            "link": Value::from_iter(link_fates(&self.finished.report)),
         })
     }
 
@@ -187,10 +176,9 @@ impl Summary {
         let rows = [
             ("Frames", nonzero(self.frames())),
             ("Counters", nonzero(counters)),
-            ("Link faults", nonzero(self.link())),
+            ("Link faults", nonzero(link_fates(&self.finished.report))),
             ("Wall clock", format!("{seconds:.2} s, in which the node ran {cycles} cycles")),
         ];
-        let rows = rows.iter().filter(|(_, text)| !text.is_empty());
-        rows.map(|(label, text)| format!("{label:15} {text}")).collect::<Vec<_>>().join("\n")
+        table(&rows)
     }
 }

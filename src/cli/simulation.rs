@@ -23,7 +23,8 @@ const MAX_LINK_DELAY_NS: u64 = 1_000_000_000;
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
-#[command(next_help_heading = "Simulation")]
+// So that `--loss -0.1` is refused as a chance, not as an unknown flag.
+#[command(next_help_heading = "Simulation", allow_negative_numbers = true)]
 pub struct Simulation {
     /// The addresses, fixed queue pairs and regions to load at the start (TOML)
     #[arg(long, value_name = "FILE")]
@@ -112,6 +113,14 @@ impl Simulation {
             ("--wave", self.wave.as_deref()),
             ("--timeline", self.timeline.as_deref()),
         ]
+    }
+
+    /// For a command that has no client of an accelerator, so that its timeline would be empty.
+    pub fn refuse_timeline(&self) -> Result<()> {
+        match self.timeline {
+            Some(_) => Err(usage("--timeline shows accelerator calls; here use --pcap")),
+            None => Ok(()),
+        }
     }
 
     /// Lets `workload` use a fresh world around `node`, with the set-up loaded, and then

@@ -1,8 +1,8 @@
 //! The figures of a simulation, for people and as JSON.
 
 use anyhow::Result;
-use dpu_sim::Latency;
 use dpu_sim::workload::Totals;
+use dpu_sim::{Latency, Report};
 use serde_json::{Value, json};
 
 use super::console;
@@ -31,6 +31,15 @@ impl Style {
             (false, None) => Ok(Self::Text),
         }
     }
+
+    pub fn print(self, json: Value, text: String) -> Result<()> {
+        match self {
+            Self::Json => console::print(json)?,
+            Self::Text => console::print(text)?,
+            Self::Aside => console::note(text),
+        }
+        Ok(())
+    }
 }
 
 pub struct Summary {
@@ -42,12 +51,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn print(&self, style: Style) -> Result<()> {
-        match style {
-            Style::Json => console::print(self.json())?,
-            Style::Text => console::print(self.text())?,
-            Style::Aside => console::note(self.text()),
-        }
-        Ok(())
+        style.print(self.json(), self.text())
     }
 
     fn json(&self) -> Value {
@@ -100,8 +104,7 @@ impl Summary {
         }
         let (seconds, speed) = (wall.as_secs_f64(), self.cycles_per_wall_second());
         rows.push(("Wall clock", format!("{seconds:.2} s, at {speed:.0} cycles/s")));
-        let lines: Vec<_> = rows.iter().map(|(label, text)| format!("{label:15} {text}")).collect();
-        lines.join("\n")
+        table(&rows)
     }
 
     fn goodput_gbps(&self) -> f64 {
@@ -124,6 +127,18 @@ impl Summary {
     fn link_faults(&self) -> [(&'static str, u64); 4] {
         self.finished.report.network.link_faults()
     }
+}
+
+/// A line for each row that has a text.
+pub fn table(rows: &[(&str, String)]) -> String {
+    let rows = rows.iter().filter(|(_, text)| !text.is_empty());
+    rows.map(|(label, text)| format!("{label:15} {text}")).collect::<Vec<_>>().join("\n")
+}
+
+/// What became of an outside peer's frames before they reached the node, or after they left it.
+pub fn link_fates(report: &Report) -> [(&'static str, u64); 5] {
+    let [lost, reordered, duplicated, corrupted] = report.network.link_faults();
+    [lost, reordered, duplicated, corrupted, ("overflowed", report.network.rx_overflows)]
 }
 
 /// The counts that are not zero, four to a line.

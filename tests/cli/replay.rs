@@ -95,6 +95,18 @@ fn frames_are_sorted_by_time_and_keep_gaps_of_any_length() {
 }
 
 #[test]
+fn the_node_soon_sleeps_between_frames_that_are_far_apart() {
+    let frames = pcap::spaced(Duration::from_secs(1), (0..20).map(|mark| other_frame(mark, 60)));
+    let cycles = |frames: &[Timed]| {
+        let replayed = Replayed::new("", frames, &[]);
+        assert_passed(&replayed.to_host, frames);
+        number(&replayed.report, "/evaluated_cycles")
+    };
+    let each = (cycles(&frames) - cycles(&frames[..10])) / 10.0;
+    assert!(each < 1700.0, "{each} cycles a frame");
+}
+
+#[test]
 fn it_ends_on_time_though_a_peer_never_answers() {
     let folder = Folder::new();
     let setup = pcap::qp_table(0x12, client_host(0))

@@ -1,13 +1,17 @@
 //! Skipping the time in which the node only waits.
 //!
 //! A node whose port has long been quiet is put to sleep, unless it holds a request that no timer
-//! explains or is pacing a queue pair. The rest of the world then jumps from event to event. A frame, a register access or
-//! the node's own deadline wakes it, and it catches up before anything else moves: most of the way
-//! with `ADVANCE_TIME`, and the rest cycle by cycle. So sleep costs its time base nothing.
+//! explains or is pacing a queue pair. The rest of the world then jumps from event to event. A frame,
+//! a register access or the node's own deadline wakes it, and it catches up before anything else
+//! moves: most of the way with `ADVANCE_TIME`, and the rest cycle by cycle. So sleep costs its time
+//! base nothing.
+//!
+//! Frames from outside are often far apart, so an open world looks earlier, before `NEXT_DEADLINE`
+//! is up to date: a node whose replay store is empty has nothing to resend, and so needs no timer.
 
 use dpu_abi::congestion::LIMITED_QPS;
-use dpu_abi::registers::{ADVANCE_TIME, BUSY_SLOTS, NEXT_DEADLINE, TIME};
-use dpu_abi::sizes::TICK_CYCLES;
+use dpu_abi::registers::{ADVANCE_TIME, BUSY_SLOTS, FREE_PAGES, NEXT_DEADLINE, TIME};
+use dpu_abi::sizes::{Sizes, TICK_CYCLES};
 use dpu_host_driver::agent::{AgentError, Registers};
 
 use super::{Bench, Result, World, WorldError};
@@ -23,8 +27,11 @@ const MAX_TICKS: u64 = 1 << 30;
 
 pub(super) struct Sleep {
     may_skip: bool,
-    /// How long the port must have been quiet.
-    quiet: Picos,
+    /// How much longer than the pipeline `NEXT_DEADLINE` takes to be up to date.
+    timer_passes: Picos,
+    replay_pages: u32,
+    /// Whether `awake_until` leaves those passes out.
+    is_early: bool,
     pub awake_until: Picos,
     /// While the node sleeps, when its own timer needs it.
     pub alarm: Option<Picos>,
@@ -32,7 +39,14 @@ pub(super) struct Sleep {
 
 impl Sleep {
     pub fn new(may_skip: bool) -> Self {
-        Self { may_skip, quiet: PIPELINE, awake_until: Picos::ZERO, alarm: None }
+        Self {
+            may_skip,
+            timer_passes: Picos::ZERO,
+            replay_pages: 0,
+            is_early: false,
+            awake_until: Picos::ZERO,
+            alarm: None,
+        }
     }
 }
 
@@ -47,14 +61,17 @@ impl World {
 impl Bench {
     /// `NEXT_DEADLINE` is up to date only after a whole pass over the queue pairs has begun and
     /// ended.
-    pub(super) fn allow_for_timer_passes(&mut self, queue_pairs: u32) {
-        self.sleep.quiet = PIPELINE + Picos::CYCLE * (2 * u64::from(queue_pairs));
+    pub(super) fn allow_for_timer_passes(&mut self, sizes: &Sizes) {
+        self.sleep.timer_passes = Picos::CYCLE * (2 * u64::from(sizes.queue_pairs));
+        self.sleep.replay_pages = sizes.replay_pages;
         self.stay_awake();
     }
 
     #[inline]
     pub(super) fn stay_awake(&mut self) {
-        self.sleep.awake_until = self.node.time + self.sleep.quiet;
+        self.sleep.is_early = self.outside.is_some();
+        let passes = if self.sleep.is_early { Picos::ZERO } else { self.sleep.timer_passes };
+        self.sleep.awake_until = self.node.time + PIPELINE + passes;
     }
 
     #[cold]
@@ -62,7 +79,12 @@ impl Bench {
         let last_activity = self.sleep.awake_until;
         let alarm = self.read_alarm().map_err(|error| self.failure.explain(error))?;
         let stayed_quiet = self.sleep.awake_until == last_activity;
-        self.stay_awake();
+        if self.sleep.is_early && stayed_quiet && alarm.is_none() {
+            self.sleep.is_early = false;
+            self.sleep.awake_until = self.node.time + self.sleep.timer_passes;
+        } else {
+            self.stay_awake();
+        }
         self.sleep.alarm = alarm.filter(|_| stayed_quiet);
         Ok(())
     }
@@ -74,9 +96,14 @@ impl Bench {
             self.watchdog.feed();
             return Ok(None);
         }
-        let (busy_slots, deadline) = (self.get(BUSY_SLOTS)?, self.get(NEXT_DEADLINE)?);
+        let has_no_request = self.get(BUSY_SLOTS)? <= self.standing_handles;
+        if self.sleep.is_early {
+            let has_no_work = self.get(FREE_PAGES)? == self.sleep.replay_pages;
+            return Ok((has_no_request && has_no_work).then_some(Picos::NEVER));
+        }
+        let deadline = self.get(NEXT_DEADLINE)?;
         if !deadline.armed {
-            return Ok((busy_slots <= self.standing_handles).then_some(Picos::NEVER));
+            return Ok(has_no_request.then_some(Picos::NEVER));
         }
         // The present tick is partly over, so it does not count.
         let ticks = deadline.time.wrapping_sub(self.get(TIME)?).cast_signed().saturating_sub(1);

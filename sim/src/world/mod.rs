@@ -89,8 +89,8 @@ impl World {
         let (failure, address) = (bench.failure.clone(), options.node);
         let mut agent = Agent::start(bench, address.mac, address.ip, random)
             .map_err(|it| failure.explain(it))?;
-        let queue_pairs = agent.sizes().queue_pairs;
-        agent.bus_mut().allow_for_timer_passes(queue_pairs);
+        let sizes = *agent.sizes();
+        agent.bus_mut().allow_for_timer_passes(&sizes);
         Ok(Self {
             agent,
             address,

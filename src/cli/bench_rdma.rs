@@ -17,6 +17,7 @@ use super::summary::{Style, Summary};
 use super::{Common, plot, values};
 
 #[derive(clap::Args)]
+#[command(mut_arg("timeline", |flag| flag.hide(true)))]
 pub struct Arguments {
     /// What the clients do
     #[arg(long, ignore_case = true)]
@@ -69,9 +70,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
     };
     bench.check(node.sizes()).map_err(usage)?;
     let outputs = [&[("--plot", plot.as_deref())][..], &simulation.traces()].concat();
-    if outputs.iter().any(|&(flag, name)| flag == "--timeline" && name.is_some()) {
-        return Err(usage("--timeline shows accelerator calls, and this makes none; use --pcap"));
-    }
+    simulation.refuse_timeline()?;
     refuse_clashes(&simulation.settings(common), &outputs)?;
     let style = Style::choose(common.json, &outputs)?;
     let chart = plot.as_deref().map(Output::create).transpose()?;

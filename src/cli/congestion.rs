@@ -1,22 +1,25 @@
 //! `dpu bench congestion`: how well flows share one bottleneck of a simulated switch.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use clap::value_parser;
 use dpu_hw::Node;
 use dpu_sim::network::SwitchConfig;
 use dpu_sim::time::Picos;
 use dpu_sim::workload::{Bottleneck, CongestionBench, CongestionOutcome};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::files::refuse_clashes;
+use super::files::{Output, refuse_clashes};
 use super::simulation::Simulation;
-use super::summary::Style;
-use super::{Common, console};
+use super::summary::{Style, table};
+use super::{Common, console, plot};
 
 const NODE_GBPS: u32 = 100;
 const MAX_MICROS: u64 = 1_000_000;
 
 #[derive(clap::Args)]
+#[command(mut_arg("timeline", |flag| flag.hide(true)))]
 pub struct Arguments {
     /// Which way the data goes
     #[arg(long, default_value = "out", ignore_case = true)]
@@ -35,6 +38,9 @@ pub struct Arguments {
     #[arg(long, value_name = "US", default_value_t = 1500)]
     #[arg(value_parser = value_parser!(u64).range(1..=MAX_MICROS))]
     measure: u64,
+    /// Draw the goodput of all flows together over simulated time, from their start (SVG)
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     #[command(flatten)]
     simulation: Simulation,
 }
@@ -48,10 +54,12 @@ enum Direction {
 }
 
 pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
-    let Arguments { direction, flows, client_gbps, settle, measure, simulation } = arguments;
-    let outputs = simulation.traces();
+    let Arguments { direction, flows, client_gbps, settle, measure, plot, simulation } = arguments;
+    let outputs = [&[("--plot", plot.as_deref())][..], &simulation.traces()].concat();
+    simulation.refuse_timeline()?;
     refuse_clashes(&simulation.settings(common), &outputs)?;
     let style = Style::choose(common.json, &outputs)?;
+    let chart = plot.as_deref().map(Output::create).transpose()?;
 
     let mut switch = SwitchConfig::default();
     let (name, bottleneck, bottleneck_gbps) = match direction {
@@ -67,29 +75,38 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
     let [settling, window] = [settle, measure].map(|micros| Picos::from_nanos(1000 * micros));
     let (mtu, seed) = (simulation.mtu, simulation.seed);
     let bench = CongestionBench { bottleneck, flows: *flows, mtu, settling, window, seed };
-    let (outcome, finished) =
-        simulation.through(switch).run(node, |world| Ok(bench.run(world)?))?;
+    let (outcome, finished) = simulation.through(switch).run(node, |world| {
+        console::note(format!("Simulating {} µs", settle + measure));
+        Ok(bench.run(world)?)
+    })?;
 
-    match style {
-        Style::Text => console::print(text(&outcome, bottleneck_gbps))?,
-        Style::Aside => console::note(text(&outcome, bottleneck_gbps)),
-        Style::Json => console::print(json!({
-            "simulated": true,
-            "direction": name,
-            "bottleneck_gbps": bottleneck_gbps,
-            "utilisation": outcome.wire_gbps / f64::from(bottleneck_gbps),
-            "fairness": outcome.fairness(),
-            "flow_gbps": outcome.flow_gbps,
-            "drops_after_settling": outcome.drops,
-            "drops_while_settling": outcome.drops_while_settling,
-            "marks": outcome.marks,
-            "mismatches": outcome.mismatches,
-            "wall_s": finished.wall.as_secs_f64(),
-            "counters": finished.report.counters,
-        }))?,
-    }
+    let json = json!({
+        "simulated": true,
+        "direction": name,
+        "bytes": outcome.bytes,
+        "cycles": window.cycles(),
+        "sim_ns": window.as_nanos(),
+        "goodput_gbps": outcome.flow_gbps.iter().sum::<f64>(),
+        "bottleneck_gbps": bottleneck_gbps,
+        "utilisation": outcome.wire_gbps / f64::from(bottleneck_gbps),
+        "fairness": outcome.fairness(),
+        "flow_gbps": outcome.flow_gbps,
+        "drops_after_settling": outcome.drops,
+        "drops_while_settling": outcome.drops_while_settling,
+        "marks": outcome.marks,
+        "mismatches": outcome.mismatches,
+        "wall_s": finished.wall.as_secs_f64(),
+        "counters": finished.report.counters,
+        "link": Value::from_iter(finished.report.network.link_faults()),
+    });
+    style.print(json, text(&outcome, bottleneck_gbps))?;
     ensure!(outcome.mismatches == 0, "{} READs differ from what was written", outcome.mismatches);
-    Ok(())
+
+    let Some(chart) = chart else { return Ok(()) };
+    let title = format!("{flows} flows into {bottleneck_gbps} Gb/s, direction {name}");
+    let samples: Vec<_> = outcome.samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect();
+    chart.write(&plot::goodput(&title, &samples))?;
+    chart.commit()
 }
 
 fn text(outcome: &CongestionOutcome, bottleneck_gbps: u32) -> String {
@@ -103,5 +120,5 @@ fn text(outcome: &CongestionOutcome, bottleneck_gbps: u32) -> String {
         ("Drops", format!("{drops} once settled, {drops_while_settling} before")),
         ("Marks", outcome.marks.to_string()),
     ];
-    rows.map(|(label, text)| format!("{label:15} {text}")).join("\n")
+    table(&rows)
 }

@@ -30,13 +30,14 @@ pub struct Progress {
     total: Option<u64>,
     bar: Option<ProgressBar>,
     last_line: Instant,
+    shown: u64,
 }
 
 impl Progress {
     /// `total` is unknown for a pipe.
     pub fn start(activity: &'static str, total: Option<u64>) -> Self {
         let bar = io::stderr().is_terminal().then(|| bar(activity, total));
-        let progress = Self { activity, total, bar, last_line: Instant::now() };
+        let progress = Self { activity, total, bar, last_line: Instant::now(), shown: 0 };
         if progress.bar.is_none() {
             progress.line(0);
         }
@@ -46,8 +47,10 @@ impl Progress {
     pub fn set(&mut self, done: u64) {
         if let Some(bar) = &self.bar {
             bar.set_position(done);
-        } else if self.last_line.elapsed() >= LINE_INTERVAL || Some(done) == self.total {
-            self.last_line = Instant::now();
+        } else if self.last_line.elapsed() >= LINE_INTERVAL
+            || (Some(done) == self.total && done != self.shown)
+        {
+            (self.last_line, self.shown) = (Instant::now(), done);
             self.line(done);
         }
     }

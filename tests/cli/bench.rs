@@ -93,9 +93,38 @@ fn plain_verbs_beyond_the_node_are_refused() {
 }
 
 #[test]
+fn plain_verbs_on_a_dead_link_name_the_cause() {
+    let folder = Folder::new();
+    for words in ["bench rdma --op write --size 64 --messages 3", "bench congestion --flows 2"] {
+        let bench = |loss: &str| folder.dpu(&format!("{words} --plot plot.svg --loss {loss}"));
+        folder.refuses(&mut bench("1"), 1, "it was asked; the link lost or corrupted");
+        folder.refuses(&mut bench("-0.1"), 2, "a chance from 0 to 1");
+    }
+}
+
+#[test]
+fn flows_wait_for_a_long_link() {
+    let words = "bench congestion --direction in --flows 1 --settle 0 --measure 1";
+    let report = Folder::new().dpu(&format!("{words} --link-delay 5000000")).json();
+    assert_eq!([&report["mismatches"], &report["counters"]["rx_duplicates"]], [0, 0]);
+}
+
+#[test]
+fn empty_messages_do_not_flood_the_log() {
+    let output = Folder::new().dpu("bench rdma --op write --size 0 --messages 200").succeeds();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(log.matches("Measuring").count() < 20, "{log}");
+}
+
+#[test]
 fn a_bottleneck_reports_each_flow_and_its_marks() {
     let words = "bench congestion --direction in --flows 3 --settle 0 --measure 100";
-    let report = Folder::new().dpu(words).json();
+    let folder = Folder::new();
+    let report = folder.dpu(&format!("{words} --plot plot.svg")).json();
+    let gbps = 8.0 * number(&report, "/bytes") / number(&report, "/sim_ns");
+    assert!(gbps > 40.0 && (gbps - number(&report, "/goodput_gbps")).abs() < 1e-9, "{gbps}");
+    assert!(folder.text("plot.svg").contains("3 flows into 100 Gb/s"));
+    folder.refuses(&mut folder.dpu(&format!("{words} --timeline new")), 2, "--timeline shows");
     assert_eq!(report["flow_gbps"].as_array().unwrap().len(), 3);
     assert!(number(&report, "/marks") > 0.0 && number(&report, "/counters/tx_cnps") > 0.0);
     assert!((0.5..=1.0).contains(&number(&report, "/utilisation")));

@@ -67,6 +67,48 @@ fn a_vlan_s_tag_is_expected_and_sent() {
 }
 
 #[test]
+fn a_queue_pair_s_first_psn_time_out_and_retries_reach_the_wire() {
+    let keys = "accelerator = 'echo'\nsend_psn = 0xabcdef\ntimeout_us = 300\nretries = 2\n";
+    let mut send = Packet::new(Opcode::SEND_ONLY, 2, Psn::new(0));
+    send.payload = b"data";
+    let send = (Duration::ZERO, Frame::roce(client_host(0), NODE, send).to_bytes());
+    let sent = Replayed::new(&(qp_table(2, client_host(0)) + keys), &[send], &[]).to_wire;
+    let is_echo = |frame: &[u8]| roce(frame).unwrap().bth.opcode == Opcode::SEND_ONLY;
+    let echoes: Vec<_> = sent.iter().filter(|(_, frame)| is_echo(frame)).collect();
+    assert_eq!(echoes.len(), 3);
+    assert!(echoes.iter().all(|(_, frame)| roce(frame).unwrap().bth.psn.get() == 0xabcdef));
+    for pair in echoes.windows(2) {
+        let gap = (pair[1].0 - pair[0].0).as_micros();
+        assert!((298..320).contains(&gap), "{gap} µs");
+    }
+}
+
+#[test]
+fn a_cnp_has_a_dscp_of_its_own() {
+    let setup = "[network]\ndscp = 26\ncnp_dscp = 41\n".to_owned() + &qp_table(2, client_host(0));
+    let send = Packet::new(Opcode::SEND_ONLY, 2, Psn::new(0));
+    let mut marked = Frame::roce(client_host(0), NODE, send);
+    let Body::Roce(ip, _) = &mut marked.body else { panic!() };
+    ip.tos |= 0b11;
+    let replies = play(&setup, [marked.to_bytes()]);
+    let cnp = replies.iter().find(|it| roce(it).unwrap().bth.opcode == Opcode::CNP).unwrap();
+    let Body::Roce(ip, _) = Frame::parse(cnp).unwrap().body else { panic!() };
+    assert_eq!(ip.tos >> 2, 41);
+}
+
+#[test]
+fn a_benchmark_uses_what_a_set_up_leaves() {
+    let folder = Folder::new();
+    folder.write("setup", region_table(1, 0, 900_001) + &qp_table(0x12, ELSEWHERE));
+    let bench = |words: &str| folder.dpu(&format!("bench rdma --op write --setup setup {words}"));
+    let report = bench("--size 8KiB --messages 24 --qps 20 --clients 3").json();
+    assert_eq!([&report["requests"], &report["mismatches"]], [24, 0]);
+    assert!(number(&report, "/node_latency_ns/p50") > 0.0);
+    folder.refuses(&mut bench("--size 64 --messages 1 --qps 1024"), 1, "has 1023 to spare");
+    folder.refuses(&mut bench("--size 256KiB --messages 1"), 1, "no room for 262144 bytes");
+}
+
+#[test]
 fn clients_find_a_node_that_a_set_up_has_moved() {
     let folder = Folder::with_input(5000);
     // It takes the first client's addresses, and the gate's usual QP number.

@@ -1,14 +1,15 @@
 //! Several flows into one bottleneck of the switch.
 
-use dpu_host_driver::agent::{QueuePair, Region};
-use dpu_host_driver::transport::{Mtu, RcPeer};
+use dpu_host_driver::agent::Region;
+use dpu_host_driver::transport::Mtu;
 use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::RdmaError;
+use super::Sample;
+use super::rdma_clients::{RdmaError, connect, spare_numbers, take_finished};
 use crate::network::QueueCounters;
 use crate::rnic::{
-    Event, MAX_READS, Outcome, RcQueuePair, Remote, RequesterConfig, Rnic, RnicConfig, Work,
+    MAX_READS, Outcome, RcQueuePair, Remote, RequesterConfig, Rnic, RnicConfig, Work,
 };
 use crate::time::Picos;
 use crate::world::World;
@@ -20,8 +21,9 @@ const DEPTH: u8 = MAX_READS;
 const FIRST_QP: u32 = 0x100;
 const MEMORY: Remote = Remote { address: 0, rkey: 0xc0de };
 /// Longer than a full queue takes to drain at 10 Gb/s.
-const TIMEOUT: Picos = Picos::from_nanos(500_000);
+const MIN_TIMEOUT: Picos = Picos::from_nanos(500_000);
 const POLL_INTERVAL: Picos = Picos::from_nanos(1000);
+const SAMPLES: u64 = 64;
 
 /// Where the flows meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +64,10 @@ pub struct CongestionOutcome {
     pub marks: u64,
     /// READs, at any time, that did not bring back what had been written.
     pub mismatches: u64,
+    /// The payload of all flows' completed messages.
+    pub bytes: u64,
+    /// The same over time, from the start of the flows to the end of the window.
+    pub samples: Vec<Sample>,
 }
 
 impl CongestionOutcome {
@@ -84,14 +90,16 @@ impl CongestionBench {
         for _ in 0..DEPTH {
             (0..traffic.flows.len()).try_for_each(|flow| traffic.post(flow, load))?;
         }
-        traffic.keep_up(world, load, self.settling)?;
+        let mut history = History::new(world.now(), self.settling + self.window);
+        traffic.keep_up(world, load, self.settling, &mut history)?;
         let (before, drops_while_settling) = self.read_switch(world);
         traffic.flows.iter_mut().for_each(|flow| flow.completed = 0);
-        traffic.keep_up(world, load, self.window)?;
+        traffic.keep_up(world, load, self.window, &mut history)?;
+        let samples = history.finish(world.now());
         let (after, drops) = self.read_switch(world);
         let gbps = |bytes: u64| 8000.0 * bytes as f64 / self.window.0.max(1) as f64;
-        let flow_gbps = traffic.flows.iter().map(|it| gbps(it.completed * MESSAGE_BYTES as u64));
-        let flow_gbps = flow_gbps.collect();
+        let flow_bytes = traffic.flows.iter().map(|it| it.completed * MESSAGE_BYTES as u64);
+        let (bytes, flow_gbps) = (flow_bytes.clone().sum(), flow_bytes.map(gbps).collect());
 
         traffic.once_each(world, read)?;
         Ok(CongestionOutcome {
@@ -101,6 +109,8 @@ impl CongestionBench {
             drops_while_settling,
             marks: after.marked - before.marked,
             mismatches: traffic.mismatches,
+            bytes,
+            samples,
         })
     }
 
@@ -112,15 +122,12 @@ impl CongestionBench {
         world.with_agent(|agent| agent.add_region(&region))?;
 
         let (mut flows, mut random) = (Vec::new(), ChaCha8Rng::seed_from_u64(self.seed));
-        for (number, rnic) in (FIRST_QP..FIRST_QP + self.flows).zip(rnics.iter().cycle()) {
-            let (mut queue_pair, host) = (rnic.create_rc(), rnic.host());
-            let mut on_node = QueuePair::new(number, host.ip, host.mac, queue_pair.number());
-            on_node.mtu = self.mtu;
-            world.with_agent(|agent| agent.open_queue_pair(&on_node))?;
-            let config = RequesterConfig { timeout: TIMEOUT, ..RequesterConfig::default() };
-            let ip = world.address().ip;
-            let node = RcPeer { ip, qpn: number, receive_psn: 0, send_psn: 0, mtu: self.mtu };
-            queue_pair.connect(node, config)?;
+        // The first message waits for ARP too, so it takes two round trips.
+        let timeout = MIN_TIMEOUT.max(world.link_delay() * 8);
+        let config = RequesterConfig { timeout, retries: 31, ..RequesterConfig::default() };
+        let numbers = spare_numbers(world, FIRST_QP, self.flows)?;
+        for (number, rnic) in numbers.into_iter().zip(rnics.iter().cycle()) {
+            let queue_pair = connect(world, rnic, number, 0, self.mtu, config)?;
             let mut data = vec![0; MESSAGE_BYTES];
             random.fill_bytes(&mut data);
             let place = MEMORY.at(flows.len() * MESSAGE_BYTES);
@@ -176,35 +183,71 @@ impl Traffic {
         (0..self.flows.len()).try_for_each(|flow| self.post(flow, work))?;
         while self.unfinished > 0 {
             world.run_for(POLL_INTERVAL)?;
-            while self.next_completion()?.is_some() {}
+            self.completions(world)?;
         }
         Ok(())
     }
 
     /// For `span`, follows each message that finishes with another.
-    fn keep_up(&mut self, world: &mut World, work: MakeWork, span: Picos) -> Result<(), RdmaError> {
+    fn keep_up(
+        &mut self,
+        world: &mut World,
+        work: MakeWork,
+        span: Picos,
+        history: &mut History,
+    ) -> Result<(), RdmaError> {
         let end = world.now() + span;
         while world.now() < end {
             world.run_for(POLL_INTERVAL.min(end - world.now()))?;
-            while let Some(flow) = self.next_completion()? {
+            for flow in self.completions(world)? {
                 self.post(flow, work)?;
+                history.bytes += MESSAGE_BYTES as u64;
             }
+            history.sample_if_due(world.now());
         }
         Ok(())
     }
 
-    /// Checks a finished message, and names its flow.
-    fn next_completion(&mut self) -> Result<Option<usize>, RdmaError> {
-        let Some((_, event)) = self.rnics.iter().find_map(Rnic::poll) else { return Ok(None) };
-        let Event::Finished { id, result } = event else {
-            return Err(RdmaError::UnexpectedRequest);
-        };
-        let flow = &mut self.flows[id as usize];
-        if let Outcome::Data(data) = result.map_err(RdmaError::Message)? {
-            self.mismatches += u64::from(data != flow.data);
+    /// Checks the messages that have finished, and names their flows.
+    fn completions(&mut self, world: &mut World) -> Result<Vec<usize>, RdmaError> {
+        let mut flows = Vec::new();
+        for rnic in &self.rnics {
+            for (index, outcome) in take_finished(world, rnic)? {
+                let flow = &mut self.flows[index as usize];
+                if let Outcome::Data(data) = outcome {
+                    self.mismatches += u64::from(data != flow.data);
+                }
+                flow.completed += 1;
+                self.unfinished -= 1;
+                flows.push(index as usize);
+            }
         }
-        flow.completed += 1;
-        self.unfinished -= 1;
-        Ok(Some(id as usize))
+        Ok(flows)
+    }
+}
+
+/// The completed bytes, at even intervals.
+struct History {
+    start: Picos,
+    interval: Picos,
+    bytes: u64,
+    samples: Vec<Sample>,
+}
+
+impl History {
+    fn new(start: Picos, span: Picos) -> Self {
+        Self { start, interval: Picos(span.0 / SAMPLES), bytes: 0, samples: Vec::new() }
+    }
+
+    fn sample_if_due(&mut self, now: Picos) {
+        let (time, count) = (now - self.start, self.samples.len() as u64 + 1);
+        if count < SAMPLES && time >= self.interval * count {
+            self.samples.push(Sample { time, bytes: self.bytes });
+        }
+    }
+
+    fn finish(mut self, now: Picos) -> Vec<Sample> {
+        self.samples.push(Sample { time: now - self.start, bytes: self.bytes });
+        self.samples
     }
 }

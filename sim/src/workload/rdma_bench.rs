@@ -4,7 +4,7 @@
 //! compared with what was written there beforehand; after WRITEs, every place is read back.
 
 use dpu_abi::sizes::Sizes;
-use dpu_host_driver::agent::Region;
+use dpu_host_driver::agent::{AgentError, Region};
 use dpu_host_driver::transport::Mtu;
 use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -128,6 +128,28 @@ impl RdmaBench {
         RequesterConfig { timeout, retries: 31, ..RequesterConfig::default() }
     }
 
+    /// The bytes from one place to the next.
+    fn stride(&self) -> u64 {
+        self.size.max(1).next_multiple_of(BEAT_BYTES as u64)
+    }
+
+    /// Makes a region of as many places as a set-up leaves room for, and gives its length.
+    fn add_region(&self, world: &mut World) -> Result<u32, RdmaError> {
+        let stride = self.stride() as u32;
+        let region =
+            |room: u32| Region::new(REGION.rkey, REGION.address, (room / stride).max(1) * stride);
+        Ok(world.with_agent(|agent| {
+            let all = region(agent.sizes().sram_bytes);
+            match agent.add_region(&all) {
+                Err(AgentError::OutOfSram { longest, .. }) => {
+                    let rest = region(longest);
+                    agent.add_region(&rest).map(|_| rest.length)
+                }
+                outcome => outcome.map(|_| all.length),
+            }
+        })?)
+    }
+
     /// Runs a benchmark that has passed [`check`](Self::check). `progress` is told how many bytes
     /// are complete.
     pub fn run(
@@ -138,11 +160,9 @@ impl RdmaBench {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         // The link's faults come from the same seed, and must not follow the text.
         random.set_stream(u64::MAX);
-        let sram_bytes = world.with_agent(|agent| Ok(agent.sizes().sram_bytes))?;
-        let mut model = Model::new(self, sram_bytes, &mut random);
+        let room = self.add_region(world)?;
+        let mut model = Model::new(self, room, &mut random);
         let places = model.writers.len() as u64;
-        let region = Region::new(REGION.rkey, REGION.address, (places * model.stride) as u32);
-        world.with_agent(|agent| agent.add_region(&region))?;
         let round_trip =
             (world.link_delay() + RnicConfig::default().memory_latency) * 2 + NODE_TIME;
         let depth = self.depth(round_trip);
@@ -193,10 +213,10 @@ struct Model {
 }
 
 impl Model {
-    fn new(bench: &RdmaBench, sram_bytes: u32, random: &mut impl RngCore) -> Self {
+    fn new(bench: &RdmaBench, room: u32, random: &mut impl RngCore) -> Self {
         let (size, mtu) = (bench.size as usize, bench.mtu.bytes() as usize);
-        let stride = size.max(1).next_multiple_of(BEAT_BYTES) as u64;
-        let places = (u64::from(sram_bytes) / stride).min(bench.messages).max(1);
+        let stride = bench.stride();
+        let places = (u64::from(room) / stride).min(bench.messages).max(1);
         let mut text = vec![0; size + TEXT_STARTS as usize];
         random.fill_bytes(&mut text);
         let writers = vec![Vec::new(); places as usize];

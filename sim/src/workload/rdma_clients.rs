@@ -8,6 +8,7 @@ use dpu_host_driver::agent::QueuePair;
 use dpu_host_driver::transport::{Mtu, RcPeer, TransportError};
 use rand::Rng;
 
+use super::link_damage;
 use crate::rnic::{
     Event, Outcome, RcQueuePair, RequesterConfig, Rnic, RnicConfig, Work, WorkError,
 };
@@ -29,9 +30,12 @@ pub enum RdmaError {
     /// An RNIC refused a call.
     #[error(transparent)]
     Rnic(#[from] TransportError),
-    /// A message failed.
-    #[error("a message failed: {0}")]
-    Message(WorkError),
+    /// The node has too few queue pairs, beside those of its set-up.
+    #[error("{wanted} queue pairs are needed, and the node has {spare} to spare")]
+    QueuePairs { wanted: u32, spare: usize },
+    /// A message failed, after the link had lost or corrupted `damaged` of `sent` frames.
+    #[error("a message failed: {cause}{}", link_damage(*.damaged, *.sent))]
+    Message { cause: WorkError, damaged: u64, sent: u64 },
     /// The node made a request, though it was given no work.
     #[error("the node sent a client an unexpected request")]
     UnexpectedRequest,
@@ -47,6 +51,8 @@ pub(super) struct Clients {
     rnics: Vec<Rnic>,
     /// For each RNIC, its queue pairs and how many messages it has posted.
     senders: Vec<(Vec<RcQueuePair>, usize)>,
+    /// The numbers of their partners in the node, as they were dealt out.
+    partners: Vec<u32>,
     depth: u32,
 }
 
@@ -56,7 +62,7 @@ impl Clients {
         let config = RnicConfig { queue_depth: depth as usize, ..RnicConfig::default() };
         let rnics: Vec<_> = (0..count).map(|_| world.add_rnic(config)).collect();
         let senders = rnics.iter().map(|_| (Vec::new(), 0)).collect();
-        Self { rnics, senders, depth }
+        Self { rnics, senders, partners: Vec::new(), depth }
     }
 
     /// Deals out `count` queue pairs, each with a partner in the node and a random first PSN.
@@ -68,19 +74,10 @@ impl Clients {
         config: RequesterConfig,
         random: &mut impl Rng,
     ) -> Result<(), RdmaError> {
-        for (qpn, client) in
-            (FIRST_NODE_QPN..FIRST_NODE_QPN + count).zip((0..self.rnics.len()).cycle())
-        {
-            let (host, mut queue_pair) =
-                (self.rnics[client].host(), self.rnics[client].create_rc());
-            let send_psn = random.random_range(0..1 << 24);
-            let mut partner = QueuePair::new(qpn, host.ip, host.mac, queue_pair.number());
-            (partner.recv_psn, partner.mtu) = (send_psn, mtu);
-            world.with_agent(|agent| agent.open_queue_pair(&partner))?;
-            queue_pair.connect(
-                RcPeer { ip: world.address().ip, qpn, receive_psn: 0, send_psn, mtu },
-                config,
-            )?;
+        self.partners = spare_numbers(world, FIRST_NODE_QPN, count)?;
+        for (&partner, client) in self.partners.iter().zip((0..self.rnics.len()).cycle()) {
+            let first_psn = random.random_range(0..1 << 24);
+            let queue_pair = connect(world, &self.rnics[client], partner, first_psn, mtu, config)?;
             self.senders[client].0.push(queue_pair);
         }
         Ok(world.settle()?)
@@ -94,9 +91,9 @@ impl Clients {
         traffic: &mut impl Traffic,
     ) -> Result<Stopwatch, RdmaError> {
         let mut stopwatch = Stopwatch::default();
-        for (client, (rnic, (queue_pairs, _))) in (0..).zip(self.rnics.iter().zip(&self.senders)) {
-            let partners = (FIRST_NODE_QPN + client..).step_by(self.rnics.len());
-            for (queue_pair, partner) in queue_pairs.iter().zip(partners) {
+        for (client, (rnic, (queue_pairs, _))) in self.rnics.iter().zip(&self.senders).enumerate() {
+            let partners = self.partners[client..].iter().step_by(self.rnics.len());
+            for (queue_pair, &partner) in queue_pairs.iter().zip(partners) {
                 stopwatch.watch(partner, rnic.host().ip, queue_pair.number());
             }
         }
@@ -147,26 +144,60 @@ impl Clients {
             let limit = world.now() + PATIENCE;
             world.run_until(|it| it.now() >= limit || self.rnics.iter().any(Rnic::has_event))?;
             for (client, rnic) in self.rnics.iter().enumerate() {
-                let events: Vec<_> = std::iter::from_fn(|| rnic.poll()).map(|(_, it)| it).collect();
-                events.iter().try_for_each(check)?;
-                for event in events {
-                    if let Event::Finished { id, result } = event {
-                        traffic.finished(id, result.map_err(RdmaError::Message)?, world.now());
-                        let start = posted_at.remove(&id).expect("a message ends once");
-                        completed(world.now() - start);
-                        with_room.push(client);
-                    }
+                for (message, outcome) in take_finished(world, rnic)? {
+                    traffic.finished(message, outcome, world.now());
+                    let start = posted_at.remove(&message).expect("a message ends once");
+                    completed(world.now() - start);
+                    with_room.push(client);
                 }
             }
         }
     }
 }
 
-/// Finds the cause of a failure, which need not come before the work that it flushed.
-fn check(event: &Event) -> Result<(), RdmaError> {
-    match *event {
-        Event::Finished { result: Ok(_) | Err(WorkError::Flushed), .. } => Ok(()),
-        Event::Finished { result: Err(cause), .. } => Err(RdmaError::Message(cause)),
-        _ => Err(RdmaError::UnexpectedRequest),
+/// `count` numbers for queue pairs in the node, from `first` up, which leave the set-up's alone.
+pub(super) fn spare_numbers(world: &World, first: u32, count: u32) -> Result<Vec<u32>, RdmaError> {
+    let spare = world.spare_qp_numbers(first);
+    let enough = spare.get(..count as usize).map(<[u32]>::to_vec);
+    enough.ok_or(RdmaError::QueuePairs { wanted: count, spare: spare.len() })
+}
+
+/// Makes a queue pair on `rnic`, and its partner in the node, which has the number `qpn`.
+pub(super) fn connect(
+    world: &mut World,
+    rnic: &Rnic,
+    qpn: u32,
+    send_psn: u32,
+    mtu: Mtu,
+    config: RequesterConfig,
+) -> Result<RcQueuePair, RdmaError> {
+    let (host, mut queue_pair) = (rnic.host(), rnic.create_rc());
+    let mut partner = QueuePair::new(qpn, host.ip, host.mac, queue_pair.number());
+    (partner.recv_psn, partner.mtu) = (send_psn, mtu);
+    world.with_agent(|agent| agent.open_queue_pair(&partner))?;
+    let ip = world.address().ip;
+    queue_pair.connect(RcPeer { ip, qpn, receive_psn: 0, send_psn, mtu }, config)?;
+    Ok(queue_pair)
+}
+
+/// The messages that have ended on `rnic`, unless one has failed.
+pub(super) fn take_finished(
+    world: &mut World,
+    rnic: &Rnic,
+) -> Result<Vec<(u64, Outcome)>, RdmaError> {
+    let (mut finished, mut failures) = (Vec::new(), Vec::new());
+    while let Some((_, event)) = rnic.poll() {
+        match event {
+            Event::Finished { id, result: Ok(outcome) } => finished.push((id, outcome)),
+            Event::Finished { result: Err(cause), .. } => failures.push(cause),
+            _ => return Err(RdmaError::UnexpectedRequest),
+        }
     }
+    // The cause of a failure need not come before the work that it flushed.
+    let cause = failures.into_iter().min_by_key(|&cause| cause == WorkError::Flushed);
+    let Some(cause) = cause else { return Ok(finished) };
+    let counters = world.network().counters();
+    let links = [counters.to_node, counters.from_node];
+    let damaged = links.iter().map(|link| link.lost + link.corrupted).sum();
+    Err(RdmaError::Message { cause, damaged, sent: links.iter().map(|link| link.sent).sum() })
 }

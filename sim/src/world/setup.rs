@@ -1,5 +1,7 @@
 //! Loading a set-up into the simulated node.
 
+use std::collections::HashSet;
+
 use dpu_abi::registers::QpState;
 use dpu_host_driver::agent::{AgentError, Entry, Setup};
 
@@ -61,6 +63,14 @@ impl World {
                 return rnic;
             }
         }
+    }
+
+    /// Numbers from `first` up, one for each place in the node that the set-up's queue pairs leave.
+    pub(crate) fn spare_qp_numbers(&self, first: u32) -> Vec<u32> {
+        let places = self.agent.sizes().queue_pairs;
+        let fixed = self.setup.iter().flat_map(|setup| &setup.queue_pairs);
+        let taken: HashSet<_> = fixed.map(|it| it.number % places).collect();
+        (first..first + places).filter(|number| !taken.contains(&(number % places))).collect()
     }
 
     /// Whether a bound queue pair has lost its handle without having failed.

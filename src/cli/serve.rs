@@ -19,7 +19,7 @@ use super::error::usage;
 use super::files::refuse_clashes;
 use super::service::{self, Defaults, Flags};
 use super::simulation::{Finished, Simulation};
-use super::summary::{Style, nonzero};
+use super::summary::{Style, link_fates, nonzero, table};
 use super::{Common, console, scratch};
 
 /// A second signal after this long means that the clean stop is stuck. An earlier one may be a copy.
@@ -82,12 +82,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
         })
     })?;
     let summary = Summary { tally, time, finished };
-    match style {
-        Style::Json => console::print(summary.json())?,
-        Style::Text => console::print(summary.text())?,
-        Style::Aside => console::note(summary.text()),
-    }
-    Ok(())
+    style.print(summary.json(), summary.text())
 }
 
 fn start_agent(flags: &Flags, world: &mut World, remote: Remote) -> Result<Resident> {
@@ -191,12 +186,6 @@ impl Summary {
         ]
     }
 
-    fn link(&self) -> [(&'static str, u64); 5] {
-        let network = &self.finished.report.network;
-        let [lost, reordered, duplicated, corrupted] = network.link_faults();
-        [lost, reordered, duplicated, corrupted, ("overflowed", network.rx_overflows)]
-    }
-
     fn json(&self) -> Value {
         json!({
             "simulated": true,
@@ -206,7 +195,7 @@ impl Summary {
             "sim_ns": self.time.as_nanos(),
             "wall_s": self.finished.wall.as_secs_f64(),
             "counters": self.finished.report.counters,
-            "link": Value::from_iter(self.link()),
+            "link": Value::from_iter(link_fates(&self.finished.report)),
         })
     }
 
@@ -217,10 +206,9 @@ impl Summary {
         let rows = [
             ("Frames", nonzero(self.frames())),
             ("Counters", nonzero(counters)),
-            ("Link faults", nonzero(self.link())),
+            ("Link faults", nonzero(link_fates(&self.finished.report))),
             ("Wall clock", format!("{seconds:.2} s, in which the node ran {cycles} cycles")),
         ];
-        let rows = rows.iter().filter(|(_, text)| !text.is_empty());
-        rows.map(|(label, text)| format!("{label:15} {text}")).collect::<Vec<_>>().join("\n")
+        table(&rows)
     }
 }

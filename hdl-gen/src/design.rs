@@ -16,6 +16,12 @@ pub struct SourceFile {
     pub text: String,
 }
 
+impl SourceFile {
+    pub(crate) fn module(&self) -> &str {
+        self.name.trim_end_matches(".sv")
+    }
+}
+
 /// A port of the top module.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

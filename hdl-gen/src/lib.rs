@@ -63,6 +63,7 @@ pub mod prelude {
     pub use crate::lang::state::{reg, reg_like, wire, wire_like};
     pub use crate::lang::uint::{UInt, concat, index_width, uint};
     pub use crate::library::arbiter::{first_of, one_hot_select, priority, round_robin};
+    pub use crate::library::crossing::synchronize_pulse;
     pub use crate::library::flow::Flow;
     pub use crate::library::pipeline::Pipeline;
     pub use crate::library::stream::{Inlet, Stream};
@@ -75,6 +76,7 @@ pub mod internal {
     pub use crate::ir::bits::{BitReader, Bits};
     pub use crate::lang::enums::variant;
     pub use crate::lang::interface::{Direction, Visitor, join};
-    pub use crate::lang::module::{Instance, instantiate};
+    pub use crate::lang::module::{Embedded, Instance, instantiate};
     pub use crate::lang::naming::{Binding, Bound, NameHardware, NameNothing};
+    pub use crate::lang::state::reg_from_zero;
 }

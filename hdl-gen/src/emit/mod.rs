@@ -19,12 +19,12 @@ mod usage;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::design::{Design, Port, SourceFile};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::ir::graph::{Graph, InstanceId, Storage, TOP};
 use module::CHILD_NAME;
 use names::{Namespace, check_external};
 use netlist::Netlist;
-use ports::Clocking;
+use ports::{Clocking, Line};
 
 /// Verilator compiles a copy of an inlined module for each instance. From this size of ROM and this
 /// number of instances on, one shared copy compiles several times faster.
@@ -36,8 +36,15 @@ const MANY_INSTANCES: usize = 4;
 struct Definition {
     name: String,
     body: String,
-    /// The definition of each child, in the order of the body's [`CHILD_NAME`]s.
-    children: Vec<usize>,
+    /// What each child is, in the order of the body's [`CHILD_NAME`]s.
+    children: Vec<Child>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Child {
+    Definition(usize),
+    /// The top module of an embedded design.
+    Embedded(String),
 }
 
 pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
@@ -46,6 +53,7 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
         nodes[node.instance].push(id);
     }
     ports::check_memories(graph)?;
+    let embedded = embedded_files(graph, prefix)?;
 
     let mut definitions = Vec::new();
     let mut known = FxHashMap::<Definition, usize>::default();
@@ -53,11 +61,19 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
     let mut clocking = vec![Clocking::new(); graph.instances.len()];
     for id in children_first(graph) {
         let instance = &graph.instances[id];
+        if instance.embedded.is_some() {
+            clocking[id] = Line::both(instance.domain).into();
+            continue;
+        }
         let name = format!("{prefix}{}", instance.module);
         check_external("module", &name, instance.site)?;
         let netlist = Netlist::new(graph, id, &nodes[id]);
         let (body, needs) = module::write(&netlist, &name, &clocking)?;
-        let children = instance.children.iter().map(|&child| definition_of[child]).collect();
+        let child = |&id: &InstanceId| match &graph.instances[id].embedded {
+            Some(design) => Child::Embedded(design.top.clone()),
+            None => Child::Definition(definition_of[id]),
+        };
+        let children = instance.children.iter().map(child).collect();
         clocking[id] = needs;
         definition_of[id] =
             *known.entry(Definition { name, body, children }).or_insert_with_key(|new| {
@@ -66,7 +82,7 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
             });
     }
 
-    let names = final_names(&definitions);
+    let names = final_names(&definitions, &embedded);
     let mut rom_copies = vec![0; definitions.len()];
     for id in holders_of_large_roms(graph) {
         rom_copies[definition_of[id]] += 1;
@@ -76,10 +92,29 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
     });
     Ok(Design {
         top: names[definition_of[TOP]].clone(),
-        files: files.collect(),
+        files: embedded.into_iter().chain(files).collect(),
         ports: top_ports(graph, &clocking[TOP]),
-        domains: graph.domains.clone(),
+        domains: graph.domains.iter().map(|domain| domain.name.clone()).collect(),
     })
+}
+
+/// The files of every embedded design, each once. Their modules keep their names.
+fn embedded_files(graph: &Graph, prefix: &str) -> Result<Vec<SourceFile>, Error> {
+    let top = format!("{prefix}{}", graph.instances[TOP].module);
+    let mut files = Vec::<SourceFile>::new();
+    for instance in &graph.instances {
+        for file in instance.embedded.iter().flat_map(Design::files) {
+            let namesake = files.iter().find(|other| other.name == file.name);
+            if file.module() == top || namesake.is_some_and(|other| other != file) {
+                let message = format!("two different modules are called `{}`", file.module());
+                return Err(Error::new(ErrorKind::Name, instance.site, message));
+            }
+            if namesake.is_none() {
+                files.push(file.clone());
+            }
+        }
+    }
+    Ok(files)
 }
 
 fn children_first(graph: &Graph) -> Vec<InstanceId> {
@@ -99,15 +134,19 @@ fn holders_of_large_roms(graph: &Graph) -> FxHashSet<InstanceId> {
 }
 
 /// A name with several bodies gets a hash of each, so that adding one renames no other.
-fn final_names(definitions: &[Definition]) -> Vec<String> {
+fn final_names(definitions: &[Definition], embedded: &[SourceFile]) -> Vec<String> {
     let (mut bodies, mut namespace) = (FxHashMap::<&str, usize>::default(), Namespace::default());
-    for definition in definitions {
-        *bodies.entry(&definition.name).or_default() += 1;
-        namespace.reserve(&definition.name);
+    let own = definitions.iter().map(|definition| definition.name.as_str());
+    for name in own.chain(embedded.iter().map(SourceFile::module)) {
+        *bodies.entry(name).or_default() += 1;
+        namespace.reserve(name);
     }
     let (mut names, mut hashes) = (Vec::new(), Vec::<u64>::new());
     for (index, Definition { name, body, children }) in definitions.iter().enumerate() {
-        let below = children.iter().flat_map(|&child| hashes[child].to_le_bytes());
+        let below = children.iter().flat_map(|child| match child {
+            Child::Definition(index) => hashes[*index].to_le_bytes(),
+            Child::Embedded(name) => fnv1a(name.bytes()).to_le_bytes(),
+        });
         let hash = fnv1a(body.bytes().chain(below));
         hashes.push(hash);
         let is_top = index + 1 == definitions.len();
@@ -127,17 +166,20 @@ fn fnv1a(bytes: impl Iterator<Item = u8>) -> u64 {
 }
 
 fn file(definition: &Definition, name: &str, names: &[String], is_shared: bool) -> SourceFile {
-    let mut text =
-        format!("// Generated by hdl-gen. Do not edit.\n`default_nettype none\n\nmodule {name}");
+    // No `default_nettype none`: under it, Vivado refuses `input logic`.
+    let mut text = format!("// Generated by hdl-gen. Do not edit.\n\nmodule {name}");
     let mut children = definition.children.iter();
     for piece in definition.body.split(CHILD_NAME) {
         text.push_str(piece);
-        text.extend(children.next().map(|&child| names[child].as_str()));
+        text.extend(children.next().map(|child| match child {
+            Child::Definition(index) => names[*index].as_str(),
+            Child::Embedded(name) => name,
+        }));
     }
     if is_shared {
         text.push_str("\n  /* verilator no_inline_module */\n");
     }
-    text.push_str("endmodule\n\n`default_nettype wire\n");
+    text.push_str("endmodule\n");
     SourceFile { name: format!("{name}.sv"), text }
 }
 

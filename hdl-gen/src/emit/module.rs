@@ -46,7 +46,12 @@ pub fn write(
 
 impl Writer<'_> {
     pub fn line_name(&self, line: Line) -> String {
-        line.name(self.netlist.design, self.netlist.id)
+        match line {
+            Line::Reset(domain) if let Some(&reset) = self.netlist.resets.get(&domain) => {
+                self.signals.text(reset).to_owned()
+            }
+            _ => line.name(self.netlist.design, self.netlist.id),
+        }
     }
 
     pub fn declaration(&self, id: NodeId) -> Declaration {
@@ -55,7 +60,12 @@ impl Writer<'_> {
             Op::Register(register) if register.synchronizes => "(* ASYNC_REG = \"TRUE\" *) ",
             _ => "",
         };
-        let line = format!("{attribute}{} {};", logic(node.width), self.signals.text(id));
+        let kind = match &node.op {
+            // A `bit` starts at zero in every tool, where linters differ over initial values.
+            Op::Register(it) if it.starts_at_zero => logic(node.width).replace("logic", "bit"),
+            _ => logic(node.width),
+        };
+        let line = format!("{attribute}{kind} {};", self.signals.text(id));
         Declaration { line, has_unused_bits: self.usage.has_unused_bits(id) }
     }
 

@@ -4,11 +4,13 @@
 //! through it. Logic comes after its operands, in an order that the rest of the design cannot
 //! affect, so equal instances give equal copies.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use crate::ir::graph::{
     Assignment, DomainId, Graph, Instance, InstanceId, Lane, MAIN_DOMAIN, Memory, MemoryId, NodeId,
-    Op, Register, Write,
+    Op, Register, TOP, Write,
 };
 
 pub struct Netlist<'a> {
@@ -20,6 +22,8 @@ pub struct Netlist<'a> {
     pub ports: Vec<Connection<'a>>,
     pub children: Vec<Child<'a>>,
     pub checks: Vec<Check<'a>>,
+    /// The resets that it makes, if it is the top module.
+    pub resets: BTreeMap<DomainId, NodeId>,
 }
 
 /// A port, and the node on this module's side of it.
@@ -62,7 +66,9 @@ impl<'a> Netlist<'a> {
             .map(|&id| Child { id, ports: copier.connections(&design.instances[id], false) });
         let children = children.collect();
         let checks = copier.checks(instance);
-        Self { design, id, graph: copier.graph, ports, children, checks }
+        let domains = design.domains.iter().enumerate().filter(|_| id == TOP);
+        let resets = domains.filter_map(|(id, it)| Some((id, copier.copy_of(it.reset?)))).collect();
+        Self { design, id, graph: copier.graph, ports, children, checks, resets }
     }
 
     pub fn instance(&self) -> &'a Instance {
@@ -170,9 +176,9 @@ impl<'a> Copier<'a> {
 
     fn memory(&mut self, id: MemoryId) -> MemoryId {
         *self.memory_copies.entry(id).or_insert_with(|| {
-            let Memory { storage, depth, handle, .. } = &self.design.memories[id];
-            let (storage, handle) = (storage.clone(), self.copies[handle]);
-            self.graph.memories.push(Memory { storage, depth: *depth, write: None, handle });
+            let original = &self.design.memories[id];
+            let (storage, handle) = (original.storage.clone(), self.copies[&original.handle]);
+            self.graph.memories.push(Memory { storage, write: None, handle, ..*original });
             self.memories.push(id);
             self.memories.len() - 1
         })

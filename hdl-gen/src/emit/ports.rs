@@ -17,20 +17,35 @@ pub enum Line {
 }
 
 impl Line {
-    fn both(domain: DomainId) -> [Self; 2] {
+    pub fn both(domain: DomainId) -> [Self; 2] {
         [Self::Clock(domain), Self::Reset(domain)]
     }
 
     /// Its name inside `instance`.
     pub fn name(self, design: &Graph, instance: InstanceId) -> String {
         let (domain, name) = match self {
+            Self::Clock(domain) if instance == TOP => {
+                let clock = design.domains[domain].clock;
+                if let Some(port) = &design.domains[clock].clock_port {
+                    return port.clone();
+                }
+                (clock, "clk")
+            }
             Self::Clock(domain) => (domain, "clk"),
             Self::Reset(domain) => (domain, "rst"),
         };
         if domain == design.instances[instance].domain {
             name.to_owned()
         } else {
-            format!("{}_{name}", design.domains[domain])
+            format!("{}_{name}", design.domains[domain].name)
+        }
+    }
+
+    /// Whether it is a port of the top module, and not made there.
+    fn is_from_outside(self, design: &Graph) -> bool {
+        match self {
+            Self::Clock(domain) => design.domains[domain].clock == domain,
+            Self::Reset(domain) => design.domains[domain].reset.is_none(),
         }
     }
 }
@@ -50,10 +65,17 @@ pub fn clocking(netlist: &Netlist<'_>, usage: &Usage<'_>, of_instances: &[Clocki
     lines.extend(writes.map(|write| Line::Clock(write.domain)));
     lines.extend(netlist.checks.iter().flat_map(|check| Line::both(check.domain)));
     lines.extend(netlist.children.iter().flat_map(|child| &of_instances[child.id]));
-    lines
+    if netlist.id != TOP {
+        return lines;
+    }
+    let shared = |line| match line {
+        Line::Clock(domain) => Line::Clock(netlist.design.domains[domain].clock),
+        Line::Reset(_) => line,
+    };
+    lines.into_iter().map(shared).collect()
 }
 
-/// An instance's clock and reset ports, its own domain's first. The top has them all.
+/// An instance's clock and reset ports, its own domain's first. The top has even unused ones.
 pub fn clock_ports(
     design: &Graph,
     instance: InstanceId,
@@ -62,7 +84,10 @@ pub fn clock_ports(
     let own = design.instances[instance].domain;
     let others = (0..design.domains.len()).filter(move |&domain| domain != own);
     let lines = [own].into_iter().chain(others).flat_map(Line::both);
-    let present = lines.filter(move |line| instance == TOP || needed.contains(line));
+    let present = lines.filter(move |line| match instance {
+        TOP => line.is_from_outside(design),
+        _ => needed.contains(line),
+    });
     present.map(move |line| (line, line.name(design, instance)))
 }
 

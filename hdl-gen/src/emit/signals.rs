@@ -82,13 +82,13 @@ impl<'a> Signals<'a> {
         }
     }
 
-    /// An output takes over its source, unless that is a constant, a port or a synchroniser.
+    /// An output takes over its source, unless that is a constant, a port or declared apart.
     fn name_ports(&mut self, netlist: &Netlist<'_>) {
         let inputs = netlist.ports.iter().filter(|port| port.is_input);
         for port in inputs.chain(netlist.ports.iter().filter(|port| !port.is_input)) {
             let is_free = match &self.graph.nodes[port.node].op {
                 Op::Constant(..) => false,
-                Op::Register(register) if register.synchronizes => false,
+                Op::Register(register) if register.starts_at_zero => false,
                 _ => !self.is_port[port.node],
             };
             if is_free {

@@ -17,7 +17,7 @@ pub struct Usage<'a> {
     graph: &'a Graph,
     reads: Vec<Reads<'a>>,
     is_memory_read: Vec<bool>,
-    /// What the module exists to compute: outputs, children's inputs and assertions.
+    /// What the module exists to compute: outputs, children's inputs, assertions and resets.
     pub roots: Vec<NodeId>,
 }
 
@@ -28,7 +28,9 @@ impl<'a> Usage<'a> {
         let passed = netlist.children.iter().flat_map(|child| &child.ports);
         let ports = outputs.chain(passed.filter(|port| port.is_input));
         let checks = netlist.checks.iter().map(|check| (check.holds, "check"));
-        let mut pending: Vec<_> = ports.map(|port| (port.node, port.name)).chain(checks).collect();
+        let resets = netlist.resets.values().map(|&reset| (reset, "reset"));
+        let mut pending: Vec<_> =
+            ports.map(|port| (port.node, port.name)).chain(checks).chain(resets).collect();
         let mut usage = Self {
             graph,
             reads: vec![Reads::default(); graph.nodes.len()],

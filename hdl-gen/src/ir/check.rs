@@ -126,7 +126,9 @@ impl<'a> Domains<'a> {
             let mut domain = match &node.op {
                 Op::Pin(domain) => Some(*domain),
                 Op::Register(register) => Some(register.domain),
-                Op::Read(memory, _) => graph.memories[*memory].write.as_ref().map(|it| it.domain),
+                Op::Read(memory, _) if !graph.memories[*memory].is_dual_clock => {
+                    graph.memories[*memory].write.as_ref().map(|it| it.domain)
+                }
                 _ => None,
             };
             let site = node.assignments.last().map_or(node.site, |assignment| assignment.site);
@@ -141,7 +143,7 @@ impl<'a> Domains<'a> {
         Ok(domains)
     }
 
-    /// Registers, memories and assertions sample only their own domain.
+    /// Registers, memories, resets, embedded designs and assertions sample only their own clock.
     fn check_state(&self) -> Result<(), Error> {
         for node in &self.graph.nodes {
             let Op::Register(register) = &node.op else { continue };
@@ -156,16 +158,26 @@ impl<'a> Domains<'a> {
                 self.require(write.domain, input, write.site)?;
             }
         }
+        for (id, domain) in self.graph.domains.iter().enumerate() {
+            domain.reset.map_or(Ok(()), |it| self.require(id, it, self.graph.nodes[it].site))?;
+        }
+        for instance in self.graph.instances.iter().filter(|it| it.embedded.is_some()) {
+            for port in &instance.ports {
+                self.require(instance.domain, port.inner, port.site)?;
+            }
+        }
         let mut assertions = self.graph.instances.iter().flat_map(|instance| &instance.assertions);
         assertions.try_for_each(|check| self.require(check.domain, check.violated, check.site))
     }
 
     fn require(&self, domain: DomainId, input: NodeId, site: Site) -> Result<(), Error> {
-        let Some(other) = self.of[input].filter(|&other| other != domain) else { return Ok(()) };
-        let (signal, names) = (self.graph.describe(input), &self.graph.domains);
+        let domains = &self.graph.domains;
+        let is_foreign = |&other: &DomainId| domains[other].clock != domains[domain].clock;
+        let Some(other) = self.of[input].filter(is_foreign) else { return Ok(()) };
+        let signal = self.graph.describe(input);
         let message = format!(
             "{signal} crosses from clock domain `{}` to `{}` without a synchroniser",
-            names[other], names[domain]
+            domains[other].name, domains[domain].name
         );
         Err(Error::new(ErrorKind::ClockCrossing, site, message))
     }

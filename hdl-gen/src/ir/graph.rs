@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustc_hash::FxHashMap;
 
 use super::bits::Bits;
+use crate::design::Design;
 use crate::error::Site;
 
 pub type NodeId = usize;
@@ -69,6 +70,26 @@ pub struct Register {
     pub reset_value: Option<NodeId>,
     /// Whether it is a flip-flop of a synchroniser, which may sample another domain.
     pub synchronizes: bool,
+    /// Whether it is zero before any reset, as an FPGA's flip-flops are once it is configured.
+    pub starts_at_zero: bool,
+}
+
+/// A clock and a reset.
+#[derive(Debug)]
+pub struct Domain {
+    pub name: String,
+    /// The domain whose clock it runs on: its own, unless it differs from another only in reset.
+    pub clock: DomainId,
+    /// What the top module calls that clock, if not by the usual name.
+    pub clock_port: Option<String>,
+    /// The signal of the top module that resets it, in place of a port.
+    pub reset: Option<NodeId>,
+}
+
+impl Domain {
+    pub fn new(name: &str, clock: DomainId) -> Self {
+        Self { name: name.to_owned(), clock, clock_port: None, reset: None }
+    }
 }
 
 /// A value given to a wire or register. Of those whose condition holds, the last wins.
@@ -150,6 +171,8 @@ pub struct Instance {
     pub children: Vec<InstanceId>,
     pub ports: Vec<Port>,
     pub assertions: Vec<Assertion>,
+    /// The finished design that it is an instance of, if it has no body here.
+    pub embedded: Option<Design>,
     pub site: Site,
 }
 
@@ -157,7 +180,17 @@ impl Instance {
     pub fn new(module: &str, parent: InstanceId, domain: DomainId, site: Site) -> Self {
         let (children, ports, assertions) = (Vec::new(), Vec::new(), Vec::new());
         let module = module.to_owned();
-        Self { module, binding: None, parent, domain, children, ports, assertions, site }
+        Self {
+            module,
+            binding: None,
+            parent,
+            domain,
+            children,
+            ports,
+            assertions,
+            embedded: None,
+            site,
+        }
     }
 }
 
@@ -199,6 +232,8 @@ pub struct Memory {
     pub storage: Storage,
     pub depth: usize,
     pub write: Option<Write>,
+    /// Whether it may be read in another clock domain than it is written in.
+    pub is_dual_clock: bool,
     /// A node of the memory's width that stands for it in naming.
     pub handle: NodeId,
 }
@@ -225,7 +260,7 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     pub instances: Vec<Instance>,
     pub memories: Vec<Memory>,
-    pub domains: Vec<String>,
+    pub domains: Vec<Domain>,
     pub scopes: Vec<Scope>,
     pub choices: Vec<Choice>,
     /// Pure operations already built, so that each is built once in an instance.
@@ -245,7 +280,7 @@ impl Graph {
             nodes: Vec::new(),
             instances: vec![Instance::new(top, TOP, MAIN_DOMAIN, site)],
             memories: Vec::new(),
-            domains: vec!["main".to_owned()],
+            domains: vec![Domain::new("main", MAIN_DOMAIN)],
             scopes: vec![Scope { choice: 0, condition: None }],
             choices: Vec::new(),
             interned: FxHashMap::default(),

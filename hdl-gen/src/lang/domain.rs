@@ -1,17 +1,20 @@
 //! Clock domains.
 
 use super::boolean::Bool;
+use super::interface::leaves;
 use super::signal::Signal;
-use super::state::reg_like;
+use super::state::{reg_from_zero, wire};
+use super::uint::UInt;
 use crate::emit::names::check_external;
 use crate::error::ErrorKind;
 use crate::ir::context::build;
-use crate::ir::graph::{DomainId, Op};
+use crate::ir::graph::{Domain, DomainId, Graph, Op, TOP};
 
 /// A clock and its synchronous reset.
 ///
 /// Every register, memory and input belongs to the domain that was current when it was declared,
-/// and logic to the domain of what it reads. Mixing two is an error; [`synchronize`] crosses.
+/// and logic to the domain of what it reads. Mixing two is an error; [`synchronize`],
+/// [`synchronize_pulse`](crate::synchronize_pulse) and [`cross_to`](crate::Stream::cross_to) cross.
 #[derive(Clone, Copy, Debug)]
 pub struct ClockDomain(DomainId);
 
@@ -19,14 +22,16 @@ impl ClockDomain {
     /// A new domain, driven by the ports `<name>_clk` and `<name>_rst` of the top module.
     #[track_caller]
     pub fn new(name: &str) -> Self {
-        build(|graph| {
-            check_external("clock domain", name, graph.site).unwrap_or_else(|error| error.raise());
-            if graph.domains.iter().any(|other| other == name) {
-                graph.fail(ErrorKind::Name, format!("the clock domain `{name}` exists already"));
-            }
-            graph.domains.push(name.to_owned());
-            Self(graph.domains.len() - 1)
-        })
+        build(|graph| Self::add(graph, name, graph.domains.len()))
+    }
+
+    fn add(graph: &mut Graph, name: &str, clock: DomainId) -> Self {
+        check_external("clock domain", name, graph.site).unwrap_or_else(|error| error.raise());
+        if graph.domains.iter().any(|other| other.name == name) {
+            graph.fail(ErrorKind::Name, format!("the clock domain `{name}` exists already"));
+        }
+        graph.domains.push(Domain::new(name, clock));
+        Self(graph.domains.len() - 1)
     }
 
     /// The domain that the description is in.
@@ -43,31 +48,80 @@ impl ClockDomain {
     #[track_caller]
     pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
         let outer = build(|graph| {
-            if self.0 >= graph.domains.len() {
-                graph.fail(ErrorKind::Misuse, "this clock domain belongs to another design");
-            }
-            std::mem::replace(&mut graph.domain, self.0)
+            let id = self.id(graph);
+            std::mem::replace(&mut graph.domain, id)
         });
         let result = body();
         build(|graph| graph.domain = outer);
         result
     }
+
+    fn id(self, graph: &Graph) -> DomainId {
+        if self.0 >= graph.domains.len() {
+            graph.fail(ErrorKind::Misuse, "this clock domain belongs to another design");
+        }
+        self.0
+    }
+}
+
+/// For a top module whose ports others have named. A `Bench` cannot drive such domains.
+#[doc(hidden)]
+impl ClockDomain {
+    /// Gives the top module's port for this domain's clock the name `port`.
+    #[track_caller]
+    pub fn name_clock(self, port: &str) {
+        build(|graph| {
+            check_external("port", port, graph.site).unwrap_or_else(|error| error.raise());
+            let clock = graph.domains[self.id(graph)].clock;
+            graph.domains[clock].clock_port = Some(port.to_owned());
+        });
+    }
+
+    /// Resets this domain while `reset` holds, a signal of the top module, in place of a port.
+    #[track_caller]
+    pub fn drive_reset(self, reset: Bool) {
+        let named = wire(reset);
+        build(|graph| {
+            let (id, node) = (self.id(graph), named.0.node(graph));
+            if graph.instance != TOP || graph.domains[id].reset.replace(node).is_some() {
+                graph.fail(ErrorKind::Misuse, "a domain's reset is driven once, at the top level");
+            }
+            graph.nodes[node].name = Some(format!("{}_rst", graph.domains[id].name));
+            graph.nodes[node].name_is_final = true;
+        });
+    }
+
+    /// A domain on the same clock that `reset` resets. Signals pass freely between the two.
+    #[track_caller]
+    pub fn with_reset(self, name: &str, reset: Bool) -> Self {
+        let domain = build(|graph| Self::add(graph, name, graph.domains[self.id(graph)].clock));
+        domain.drive_reset(reset);
+        domain
+    }
 }
 
 /// Brings a level from another domain into the current one, through two flip-flops.
+///
+/// Take it straight from a register, as logic can glitch. It must last two cycles of this domain.
+#[track_caller]
+pub fn synchronize(level: Bool) -> Bool {
+    synchronize_bits(level)
+}
+
+/// As [`synchronize`], for a value of which one bit changes at a time.
 #[track_caller]
 #[crate::named]
-pub fn synchronize(level: Bool) -> Bool {
-    let (metastable, settled) = (reg_like(level), reg_like(level));
-    [metastable, settled].into_iter().for_each(allow_crossing);
-    metastable.set(level);
+pub(crate) fn synchronize_bits<S: Signal>(value: S) -> S {
+    let (metastable, settled) = (reg_from_zero(value), reg_from_zero(value));
+    leaves(&(metastable, settled)).into_iter().for_each(allow_crossing);
+    metastable.set(value);
     settled.set(metastable);
     settled
 }
 
-fn allow_crossing(stage: Bool) {
+fn allow_crossing(stage: UInt) {
     build(|graph| {
-        let node = stage.0.node(graph);
+        let node = stage.node(graph);
         if let Op::Register(register) = &mut graph.nodes[node].op {
             register.synchronizes = true;
         }

@@ -54,6 +54,18 @@ impl<S: Signal> Ram<S> {
     pub fn like(shape: S, depth: usize) -> Self {
         Self::of(storage_for(shape.width(), depth), shape, depth)
     }
+
+    /// As [`Ram::like`], but it may be read in another clock domain, which UltraRAM cannot.
+    #[track_caller]
+    pub(crate) fn dual_clock(shape: S, depth: usize) -> Self {
+        let storage = match storage_for(shape.width(), depth) {
+            Storage::Ultra => Storage::Block,
+            other => other,
+        };
+        let ram = Self::of(storage, shape, depth);
+        build(|graph| graph.memories[ram.memory.id].is_dual_clock = true);
+        ram
+    }
 }
 
 pub(crate) fn storage_for(width: usize, depth: usize) -> Storage {
@@ -155,7 +167,9 @@ impl Memory {
                 graph.fail(ErrorKind::Misuse, message);
             }
             let handle = graph.push(Op::Pin(graph.domain), width);
-            graph.memories.push(graph::Memory { storage, depth, write: None, handle });
+            let memory =
+                graph::Memory { storage, depth, write: None, is_dual_clock: false, handle };
+            graph.memories.push(memory);
             Self { id: graph.memories.len() - 1, handle: UInt::of(graph, handle), width, depth }
         })
     }

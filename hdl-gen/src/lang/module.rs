@@ -4,8 +4,10 @@ use std::panic::Location;
 
 use super::bundle::Bundle;
 use super::interface::{Direction, Interface};
+use super::signal::Signal;
 use super::uint::UInt;
-use crate::error::{ErrorKind, Site};
+use crate::design::Design;
+use crate::error::{ErrorKind, Site, fail};
 use crate::ir::context::build;
 use crate::ir::graph::{self, Graph, InstanceId, NodeId, Op, Port, TOP};
 use crate::library::stream::Stream;
@@ -115,6 +117,20 @@ impl Instance {
         })
     }
 
+    /// Adds a port of an embedded design, and returns it as the parent sees it.
+    fn open_port(&self, port: &crate::Port, site: Site) -> UInt {
+        UInt::make(|graph| {
+            if !port.is_input {
+                let inner = push_named(graph, Op::Pin(graph.domain), port.width, &port.name);
+                return self.add_output(graph, &port.name, inner, site);
+            }
+            let outer = self.in_parent(graph, |graph| graph.push(Op::Wire, port.width));
+            graph.nodes[outer].name = Some(port.name.clone());
+            self.add_input(graph, &port.name, outer, site);
+            outer
+        })
+    }
+
     fn add_input(&self, graph: &mut Graph, name: &str, outer: NodeId, site: Site) -> NodeId {
         let inner = push_named(graph, Op::Import(outer), graph.width(outer), name);
         let port = Port { name: name.to_owned(), is_input: true, inner, outer: Some(outer), site };
@@ -136,6 +152,45 @@ impl Instance {
         let result = action(graph);
         (graph.instance, graph.site) = (self.id, site);
         result
+    }
+}
+
+/// An instance of a finished design, whose files join this one's unchanged.
+///
+/// It has one clock domain, the current one, and no output that follows an input within a cycle.
+pub struct Embedded(Vec<(String, UInt)>);
+
+impl Embedded {
+    /// Instantiates `design`, as if it were a module called `name`. Each input must then be set.
+    #[track_caller]
+    pub fn new(name: &str, design: &Design) -> Self {
+        if design.domains.len() != 1 {
+            fail(ErrorKind::Misuse, "only a design with one clock domain can be embedded");
+        }
+        let (site, mut ports) = (Location::caller(), Vec::new());
+        instantiate(name, &[], |instance| {
+            build(|graph| graph.instances[instance.id].embedded = Some(design.clone()));
+            for port in design.ports.iter().filter(|it| !["clk", "rst"].contains(&&*it.name)) {
+                ports.push((port.name.clone(), instance.open_port(port, site)));
+            }
+        });
+        Self(ports)
+    }
+
+    /// The ports that carry a `T` called `name`: wires to set, if they are inputs.
+    #[track_caller]
+    pub fn port<T: Bundle>(&self, name: &str) -> T::Sig {
+        T::zeros().map_leaves(name, &mut |name, _, shape| match self
+            .0
+            .iter()
+            .find(|it| it.0 == name && it.1.width() == shape.width())
+        {
+            Some(&(_, signal)) => signal,
+            None => {
+                let message = format!("there is no port `{name}` of {} bits", shape.width());
+                fail(ErrorKind::Name, message)
+            }
+        })
     }
 }
 

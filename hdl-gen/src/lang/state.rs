@@ -25,6 +25,17 @@ pub fn reg_like<S: Signal>(shape: S) -> S {
     declare(shape, "a register", |graph, shape| register(graph, graph.width(shape), None))
 }
 
+/// As [`reg_like`], but zero from the start, which the logic that makes a reset needs.
+#[track_caller]
+pub fn reg_from_zero<S: Signal>(shape: S) -> S {
+    declare(shape, "a register", |graph, shape| {
+        let domain = graph.domain;
+        let register =
+            Register { domain, reset_value: None, synchronizes: false, starts_at_zero: true };
+        graph.push(Op::Register(register), graph.width(shape))
+    })
+}
+
 /// A wire that carries `default` wherever it is not set.
 #[track_caller]
 pub fn wire<S: Signal>(default: impl Operand<Sig = S>) -> S {
@@ -48,7 +59,8 @@ pub fn wire_like<S: Signal>(shape: S) -> S {
 }
 
 pub(crate) fn register(graph: &mut Graph, width: usize, reset_value: Option<NodeId>) -> NodeId {
-    let register = Register { domain: graph.domain, reset_value, synchronizes: false };
+    let domain = graph.domain;
+    let register = Register { domain, reset_value, synchronizes: false, starts_at_zero: false };
     graph.push(Op::Register(register), width)
 }
 

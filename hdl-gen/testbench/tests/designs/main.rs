@@ -2,6 +2,7 @@
 
 mod bench;
 mod corners;
+mod crossings;
 mod examples;
 mod expressions;
 mod memories;

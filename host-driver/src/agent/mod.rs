@@ -98,7 +98,7 @@ impl<B: RegisterBus> Agent<B> {
             windows: BTreeMap::new(),
         };
         agent.sweep()?;
-        agent.set_addresses(mac, ip)?;
+        agent.set_addresses(mac, ip, false)?;
         Ok(agent)
     }
 
@@ -266,11 +266,11 @@ impl<B: RegisterBus> Agent<B> {
         index.map(|it| it as u8).ok_or_else(|| AgentError::UnknownAccelerator(accelerator.into()))
     }
 
-    fn set_addresses(&mut self, mac: [u8; 6], ip: Ipv4Addr) -> Result<()> {
+    fn set_addresses(&mut self, mac: [u8; 6], ip: Ipv4Addr, shares_address: bool) -> Result<()> {
         self.gate.ip = ip;
         // The enable bit is in the last word, so the addresses are whole by then.
         let network = Network { ip: ip.to_bits(), mac: mac_number(mac), ..Network::DISABLED };
-        self.bus.set(map::NETWORK, Network { enable: true, ..network })
+        self.bus.set(map::NETWORK, Network { shares_address, enable: true, ..network })
     }
 
     fn open(&mut self, lease: &Lease, max_reads: u8, queue_pair: QpCommand) -> Result<()> {

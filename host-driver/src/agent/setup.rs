@@ -16,6 +16,8 @@ use crate::RegisterBus;
 pub struct Setup {
     pub mac: [u8; 6],
     pub ip: Ipv4Addr,
+    /// Whether `mac` and `ip` are the host's too, which then answers ARP and pings itself.
+    pub shares_address: bool,
     pub class: TrafficClass,
     pub regions: Vec<Region>,
     pub queue_pairs: Vec<QueuePair>,
@@ -54,7 +56,8 @@ impl Entry {
 impl Setup {
     /// Nothing but these addresses.
     pub fn new(mac: [u8; 6], ip: Ipv4Addr) -> Self {
-        Self { mac, ip, class: TrafficClass::DEFAULT, regions: vec![], queue_pairs: vec![] }
+        let class = TrafficClass::DEFAULT;
+        Self { mac, ip, shares_address: false, class, regions: vec![], queue_pairs: vec![] }
     }
 
     /// Checks that it fits an empty node of these sizes. `accelerators` has the name of each, and
@@ -136,7 +139,7 @@ impl<B: RegisterBus> Agent<B> {
         let wants: Vec<_> = wants.collect::<Result<_, _>>()?;
         let alignments = setup.plan(&self.sizes, &wants)?;
         self.remove_all_but(setup)?;
-        self.set_addresses(setup.mac, setup.ip)?;
+        self.set_addresses(setup.mac, setup.ip, setup.shares_address)?;
         self.set_traffic_class(setup.class)?;
 
         // A queue pair that is ready before its regions are would refuse its peer, and fail.

@@ -1,4 +1,5 @@
-//! The node's registers. Offsets never depend on the configuration.
+//! The node's registers. Offsets never depend on the configuration, and those from 0x3f000 to
+//! 0x7ffff belong to the [plugin](crate::opennic).
 //!
 //! The agent sets a connection up with `RESET_SLOT`, `CONNECTION`, `QUEUE_PAIR` and last
 //! `WHITELIST`. It takes one down by removing it from the whitelist and closing its QP, and may
@@ -107,12 +108,15 @@ hdl_gen::registers! {
 pub struct Network {
     pub ip: u32,
     pub mac: U<48>,
-    pub reserved: U<15>,
+    /// Whether the addresses are the host's too. The host then answers ARP and pings itself.
+    pub shares_address: bool,
+    pub reserved: U<14>,
     pub enable: bool,
 }
 
 impl Network {
-    pub const DISABLED: Self = Self { ip: 0, mac: U::ZERO, reserved: U::ZERO, enable: false };
+    pub const DISABLED: Self =
+        Self { ip: 0, mac: U::ZERO, shares_address: false, reserved: U::ZERO, enable: false };
 }
 
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use rand_chacha::ChaCha8Rng;
 const MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
 const IP: [u8; 4] = [192, 0, 2, 1];
 const NETWORK: Network =
-    Network { ip: 0xc000_0201, mac: U::new(0x0200_0000_0001), reserved: U::ZERO, enable: true };
+    Network { ip: 0xc000_0201, mac: U::new(0x0200_0000_0001), enable: true, ..Network::DISABLED };
 const ON_VLAN: TrafficClass = TrafficClass {
     vlan: U::new(0x123),
     priority: U::new(5),
@@ -153,6 +153,14 @@ fn the_engine_gets_the_nodes_frames_and_the_host_all_others() -> Result {
     rig.bench.set(rig.ports.network, Network { enable: false, ..NETWORK });
     rig.steers(&[], &[], &the_nodes())?;
     rig.bench.lint()
+}
+
+#[test]
+fn a_host_that_shares_the_address_gets_arp_and_pings_too() -> Result {
+    let mut rig = Rig::new(TrafficClass::DEFAULT)?;
+    rig.bench.set(rig.ports.network, Network { shares_address: true, ..NETWORK });
+    let others = [vec![arp(), with(&arp(), 0, &MAC), ping()], near_misses()].concat();
+    rig.steers(&[roce(74), roce(4170)], &[roce(74), roce(4170)], &others)
 }
 
 #[test]

@@ -66,5 +66,7 @@ fn is_for_node(beat: BeatSig<()>, network: NetworkSig, class: TrafficClassSig) -
     let is_ping =
         ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
     let is_on_our_vlan = !class.tagged | vlan::has_tag_of(beat.data, class);
-    network.enable & is_on_our_vlan & (is_arp | (is_ip & (is_roce | is_ping)))
+    // A host with our address must see ARP, to learn its neighbours and to notice a conflict.
+    let is_answered = !network.shares_address & (is_arp | (is_ip & is_ping));
+    network.enable & is_on_our_vlan & ((is_ip & is_roce) | is_answered)
 }

@@ -36,6 +36,7 @@ provided() {
         libibverbs-dev) has_header infiniband/verbs.h ;;
         liblz4-dev) has_header lz4.h ;;
         python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;
+        tcl) has tclsh ;;
         verilator) has "${VERILATOR:-verilator}" ;;
         xz-utils) has xzcat ;;
         zlib1g-dev) has_header zlib.h ;;

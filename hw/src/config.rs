@@ -1,11 +1,14 @@
 //! What a node is built from: the TOML file of `--config`.
 
+mod opennic;
+
 use std::path::Path;
 
 use dpu_abi::sizes::{PAGE_BYTES, Sizes};
 use hdl_gen::packet::BEAT_BYTES;
 
 use crate::builtin;
+use crate::opennic::Options;
 use crate::toml_file::{
     ConfigError, DeValue, Entry, Fault, Format, KIB, MIB, TomlFile, Value, bytes_in, entries,
     integer, quote, refuse,
@@ -13,7 +16,7 @@ use crate::toml_file::{
 
 const FORMAT: Format = Format { noun: "configuration", version: 1, max_mib: 1 };
 
-/// The sizes of a node, and which of the built-in accelerators it has.
+/// The sizes of a node, which of the built-in accelerators it has, and how it joins OpenNIC.
 ///
 /// Every key has a default, shown here. Sizes are powers of two, and one in bytes is a plain number
 /// or has the unit `KiB` or `MiB`.
@@ -31,6 +34,10 @@ const FORMAT: Format = Format { noun: "configuration", version: 1, max_mib: 1 };
 ///     receive_bytes = "32 KiB"  # frames that await their ICRC: 16 KiB to 1 MiB
 ///     sram_bytes = "1 MiB"      # memory that peers and accelerators share: 64 KiB to 16 MiB
 ///     regions = 16              # parts of that memory that peers can reach: 2 to 64
+///
+///     [opennic]
+///     mtu = 4096                    # the largest RoCE MTU that the plugin sends: 256 to 4096
+///     second_port = "pass-through"  # or "node", for a second node
 /// "#)?;
 /// assert_eq!(config, dpu_hw::Config::default());
 /// # Ok::<(), dpu_hw::ConfigError>(())
@@ -39,11 +46,12 @@ const FORMAT: Format = Format { noun: "configuration", version: 1, max_mib: 1 };
 pub struct Config {
     pub(crate) sizes: Sizes,
     pub(crate) builtin: Vec<String>,
+    pub(crate) opennic: Options,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { sizes: Sizes::DEFAULT, builtin: builtin::names() }
+        Self { sizes: Sizes::DEFAULT, builtin: builtin::names(), opennic: Options::DEFAULT }
     }
 }
 
@@ -137,6 +145,7 @@ fn parse(text: &str, entries: &[Entry<'_>]) -> Result<Config, Fault> {
             "version" => {}
             "builtin" => config.builtin = parse_builtin(text, entry.value)?,
             "sizes" => config.sizes = parse_sizes(text, entry.value)?,
+            "opennic" => config.opennic = opennic::parse(text, entry.value)?,
             "accelerator" => {
                 let message = "`[[accelerator]]` is not supported: this version cannot take a core \
                                in SystemVerilog, only one added with `NodeBuilder::accelerator`";
@@ -145,7 +154,10 @@ fn parse(text: &str, entries: &[Entry<'_>]) -> Result<Config, Fault> {
             key if SIZE_KEYS.iter().any(|size| size.name == key) => {
                 return refuse(entry.span.clone(), format!("`{key}` belongs under `[sizes]`"));
             }
-            _ => return entry.unknown(&["version", "builtin", "sizes"]),
+            key if opennic::KEYS.contains(&key) => {
+                return refuse(entry.span.clone(), format!("`{key}` belongs under `[opennic]`"));
+            }
+            _ => return entry.unknown(&["version", "builtin", "sizes", "opennic"]),
         }
     }
     Ok(config)

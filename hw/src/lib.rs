@@ -9,6 +9,7 @@ mod control;
 pub mod gate;
 mod manual;
 mod node;
+pub mod opennic;
 mod port;
 #[doc(hidden)]
 pub mod toml_file;

@@ -1,8 +1,8 @@
 //! The register map, as a manual and as a C header.
 
-use dpu_abi::congestion;
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES, MAGIC, MAP_VERSION};
+use dpu_abi::{congestion, opennic};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{Description, PENDING};
 
@@ -45,6 +45,7 @@ impl Section {
             section("Node", "DPU", own),
             section("Congestion control", "DPU", congestion::descriptions()),
             section("Counters", "DPU_COUNTER", counters.collect()),
+            section("OpenNIC plugin", "DPU_OPENNIC", opennic::descriptions()),
         ]
     }
 

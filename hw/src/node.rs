@@ -8,13 +8,14 @@ use hdl_gen::prelude::*;
 use sha2::{Digest, Sha256};
 
 use crate::manual::{self, Section};
+use crate::opennic::{self, Options};
 use crate::{Accelerator, Config, builtin, top};
 
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
-/// The top module, and its own blocks.
-const RESERVED_NAMES: [&str; 8] =
-    ["node", "port", "control", "rmt", "roce", "gate", "noc", "shared_sram"];
+/// The top modules, and their own blocks.
+const RESERVED_NAMES: [&str; 10] =
+    ["node", "plugin", "opennic", "port", "control", "rmt", "roce", "gate", "noc", "shared_sram"];
 
 /// Why a node could not be built.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -40,13 +41,14 @@ pub enum BuildError {
 /// Collects what a node is made of. Accelerators are numbered in the order in which they join.
 pub struct NodeBuilder {
     sizes: Sizes,
+    opennic: Options,
     accelerators: Vec<Box<dyn Accelerator>>,
 }
 
 impl NodeBuilder {
     /// A node of the sizes in `config`, with no accelerators yet.
     pub fn new(config: Config) -> Self {
-        Self { sizes: config.sizes, accelerators: Vec::new() }
+        Self { sizes: config.sizes, opennic: config.opennic, accelerators: Vec::new() }
     }
 
     /// A node with the sizes and the built-in accelerators that `config` chooses.
@@ -67,7 +69,7 @@ impl NodeBuilder {
 
     /// Elaborates and checks the node.
     pub fn build(self) -> Result<Node, BuildError> {
-        let Self { sizes, accelerators } = self;
+        let Self { sizes, opennic, accelerators } = self;
         if !(1..=MAX_ACCELERATORS).contains(&accelerators.len()) {
             return Err(BuildError::AcceleratorCount(accelerators.len()));
         }
@@ -77,6 +79,7 @@ impl NodeBuilder {
             let name = accelerator.name().to_owned();
             let section = Section::of_accelerator(index, &name, accelerator.registers());
             let fault = name_fault(&name, &names).or_else(|| section_fault(&section));
+            let fault = fault.or_else(|| opennic.window_fault(index));
             if let Some(reason) = fault.or_else(|| sram_fault(&wanted[..=index], &sizes)) {
                 return Err(BuildError::Accelerator { name, reason });
             }
@@ -87,7 +90,8 @@ impl NodeBuilder {
         let design = Design::with_prefix("dpu_", "node", || {
             top::node(&sizes, &accelerators, &wanted, hash)
         })?;
-        Ok(Node { design, sizes, names, hash, sections })
+        let plugin = opennic::plugin(&design, &opennic)?;
+        Ok(Node { design, plugin, opennic, sizes, names, hash, sections })
     }
 }
 
@@ -137,6 +141,8 @@ fn hash(sizes: &Sizes, names: &[String]) -> u64 {
 #[derive(Clone, Debug)]
 pub struct Node {
     design: Design,
+    plugin: Design,
+    opennic: Options,
     sizes: Sizes,
     names: Vec<String>,
     hash: u64,
@@ -147,6 +153,11 @@ impl Node {
     /// Its SystemVerilog, whose top module is `dpu_node`.
     pub fn design(&self) -> &Design {
         &self.design
+    }
+
+    /// The node in its wrapper for OpenNIC's 250 MHz box. The top module is `dpu_plugin`.
+    pub fn plugin(&self) -> &Design {
+        &self.plugin
     }
 
     /// What its `SIZES` register shows.
@@ -164,7 +175,8 @@ impl Node {
         self.hash
     }
 
-    /// The relative path and the text of `rtl/*.sv`, `files.f`, `registers.md` and `registers.h`.
+    /// The relative path and the text of `rtl/*.sv`, `files.f`, `registers.md`, `registers.h` and
+    /// all that is in `opennic/`.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
         let sources = self.design.files().iter();
         let mut files: Vec<_> =
@@ -173,6 +185,8 @@ impl Node {
         files.push(("files.f".to_owned(), list));
         files.push(("registers.md".to_owned(), manual::markdown(&self.sections)));
         files.push(("registers.h".to_owned(), manual::header(&self.sections)));
+        let folder = opennic::folder(&self.plugin, &self.opennic);
+        files.extend(folder.into_iter().map(|(path, text)| (format!("opennic/{path}"), text)));
         files.into_iter().map(|(path, text)| (path.into(), text)).collect()
     }
 }

@@ -6,9 +6,9 @@ use hdl_gen::prelude::*;
 /// What an AXI-Stream carries in one cycle, under the standard names.
 #[derive(Bundle, Clone, Copy)]
 pub struct Transfer {
-    tdata: [u8; BEAT_BYTES],
-    tkeep: u64,
-    tlast: bool,
+    pub tdata: [u8; BEAT_BYTES],
+    pub tkeep: u64,
+    pub tlast: bool,
 }
 
 /// Declares the top module's AXI-Stream input `name`.
@@ -31,15 +31,21 @@ pub fn axis_output(name: &str, stream: Stream<TransferSig>) {
 /// `tkeep` counts only on a last beat, up to its first zero. Bytes beyond it leave as zero.
 #[module]
 pub fn port(from_wire: Stream<TransferSig>, tx: Packets<()>) -> (Packets<()>, Stream<TransferSig>) {
-    // Counting bytes is split around the register, which saves it a cycle of its own.
-    let arrived = from_wire.map(|it| (it.tdata, Run::of_quarters(it.tkeep), it.tlast)).cut();
-    let rx = arrived.map(|(data, quarters, last)| {
+    let rx = to_packets(from_wire);
+    let to_wire = tx.skid().map(to_transfer).stage();
+    (rx, to_wire)
+}
+
+/// Counts the bytes of each transfer. Latency 1, full rate, with every signal registered.
+#[named]
+pub fn to_packets(transfers: Stream<TransferSig>) -> Packets<()> {
+    // Counting is split around the register, which saves it a cycle of its own.
+    let arrived = transfers.map(|it| (it.tdata, Run::of_quarters(it.tkeep), it.tlast)).cut();
+    arrived.map(|(data, quarters, last)| {
         let kept = Run::join(quarters);
         let bytes = (!last | kept.is_unbroken).select(BEAT_BYTES, kept.length.widen(7));
         BeatSig { head: (), data, bytes, last }
-    });
-    let to_wire = tx.skid().map(to_transfer).stage();
-    (rx, to_wire)
+    })
 }
 
 /// The run of ones that starts some bits, which are a power of four in number.
@@ -68,7 +74,8 @@ impl Run {
     }
 }
 
-fn to_transfer(beat: BeatSig<()>) -> TransferSig {
+/// `beat` with an exact `tkeep`, and zeros beyond it.
+pub fn to_transfer(beat: BeatSig<()>) -> TransferSig {
     let tkeep = !(!uint(BEAT_BYTES, 0) << beat.bytes);
     TransferSig { tdata: beat.zero_tail().data, tkeep, tlast: beat.last }
 }

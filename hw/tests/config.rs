@@ -7,7 +7,8 @@ use dpu_hw::Config;
 
 const SMALL: &str = "version = 1\n[sizes]\nqueue_pairs = 64\nslots = 0x100\n\
                      replay_bytes = \"2 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n\
-                     sram_bytes = \"128 KiB\"\nregions = 4\n";
+                     sram_bytes = \"128 KiB\"\nregions = 4\n\
+                     [opennic]\nmtu = 1024\nsecond_port = \"node\"\n";
 
 #[test]
 fn sizes_are_converted_to_the_hardware_s_units() {
@@ -67,6 +68,14 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
         ("builtin = [\n\"aes\",\n\"des\"]", &format!("line 3: {builtin} \"des\"")),
         ("builtin = [\"aes\", \"AES\"]", "line 1: `builtin` names \"aes\" twice"),
         ("\n[[accelerator]]\nname = \"upper\"", "line 2: `[[accelerator]]` is not supported"),
+        ("mtu = 1024", "line 1: `mtu` belongs under `[opennic]`"),
+        ("opennic = true", "line 1: `opennic` must be a table"),
+        ("[opennic]\nmtu = 1500", "line 2: `mtu` must be 256, 512, 1024, 2048 or 4096, not 1500"),
+        (
+            "[opennic]\nsecond_port = 1",
+            "line 2: `second_port` must be \"pass-through\" or \"node\"",
+        ),
+        ("[opennic]\nports = 2", "line 2: unknown key `ports`: the keys here are `mtu`,"),
         ("version = 1\n[sizes", "line 2: not valid TOML: "),
     ] {
         cases.push((text.to_owned(), message.to_owned()));

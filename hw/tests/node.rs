@@ -161,6 +161,15 @@ fn as_many_accelerators_as_the_limit_can_join() {
         (0..count)
             .fold(builtin("builtin = []"), |node, i| node.accelerator(mirror(&format!("e{i}"))))
     };
+    let paired = (0..17)
+        .fold(builtin("builtin = []\n[opennic]\nsecond_port = 'node'"), |node, i| {
+            node.accelerator(mirror(&format!("e{i}")))
+        });
+    let found = paired.build().unwrap_err().to_string();
+    assert!(
+        found.contains("\"e16\"") && found.ends_with("registers for 16 accelerators"),
+        "{found}"
+    );
     assert_eq!(with(31).build().unwrap().accelerator_names().len(), 31);
     for count in [0, 32] {
         let message = format!("a node has 1 to 31 accelerators, but this one has {count}");

@@ -7,6 +7,7 @@ pub mod congestion;
 pub mod counters;
 pub mod engine;
 pub mod hverb;
+pub mod opennic;
 pub mod raap;
 pub mod registers;
 pub mod sizes;

@@ -12,14 +12,19 @@ mod vlan;
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{NetworkSig, TrafficClassSig};
 use dpu_abi::wire::MIN_FRAME_BYTES;
-use hdl_gen::packet::{self, BeatSig, Packets};
+use hdl_gen::packet::{self, BEAT_BYTES, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
 // A module cannot be called `edge`, which is a keyword of SystemVerilog.
 pub use self::port_edge as edge;
-pub use self::store::MAX_HOST_FRAME_BYTES;
-use self::store::{WhenFull, frame_store};
+pub use self::store::{Store, WhenFull, frame_store};
 use crate::Tally;
+
+/// The longest frame to or from the host, without its FCS: a whole number of beats.
+pub const MAX_HOST_FRAME_BYTES: usize = 150 * BEAT_BYTES;
+/// As deep as a block RAM is at its widest.
+const HOST_STORE: Store =
+    Store { beats: 512, frame_beats: MAX_HOST_FRAME_BYTES / BEAT_BYTES, when_full: WhenFull::Wait };
 
 /// What leaves the edge.
 #[derive(Interface)]
@@ -46,10 +51,11 @@ pub fn port_edge(
     class: TrafficClassSig,
 ) -> Edge {
     let (ours, others) = steer::steer(rx, network, class);
-    let (to_host, is_kept) = frame_store(unstoppable(others), &WhenFull::Drop);
-    let fates = is_kept.map(|is_kept| is_kept.select(Counter::RxForwarded, Counter::RxHostDrops));
+    let (never, lossy) = (false.constant(), Store { when_full: WhenFull::Drop, ..HOST_STORE });
+    let (to_host, endings) = frame_store(unstoppable(others), never, &lossy);
+    let fates = endings.map(|it| it.is_kept.select(Counter::RxForwarded, Counter::RxHostDrops));
 
-    let (whole, _) = frame_store(from_host, &WhenFull::Wait);
+    let (whole, _) = frame_store(from_host, never, &HOST_STORE);
     let forwarded = Flow::new(whole.fire() & whole.payload.last, Counter::TxForwarded.constant());
     let tx = packet::merge([vlan::insert_tag(from_engine, class), pad(whole)]);
     Edge { to_engine: unstoppable(ours), to_host, tx, tallies: [fates, forwarded] }

@@ -4,6 +4,7 @@ mod aes;
 mod agent;
 mod bench;
 mod bench_rdma;
+mod board;
 mod congestion;
 mod console;
 mod error;

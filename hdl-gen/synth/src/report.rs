@@ -22,6 +22,8 @@ pub struct ReportOptions {
     pub worst: usize,
     /// Whether the top module's ports count as registers. Otherwise their paths are left out.
     pub ports_as_registers: bool,
+    /// A module whose instances in the top one are not blocks themselves, but have blocks.
+    pub opened: Option<&'static str>,
 }
 
 /// Estimates for a design.
@@ -33,7 +35,7 @@ pub struct Report {
     pub area: Area,
     /// The deepest path between registers, or zero if there is none.
     pub levels: f64,
-    /// The top module's direct children, by instance name.
+    /// The direct children of the top module and of an opened one, by instance path.
     pub blocks: BTreeMap<String, Block>,
     /// The modules in use, by name.
     pub modules: BTreeMap<String, Definition>,
@@ -118,6 +120,10 @@ impl Netlist {
             modules: BTreeMap::new(),
             worst: ends.iter().take(options.worst).map(|end| trace(&graph, end)).collect(),
         };
+        let has_blocks = |index: usize| {
+            let instance = &graph.instances[index];
+            index == 0 || (instance.parent == Some(0) && Some(instance.module) == options.opened)
+        };
         for (index, instance) in graph.instances.iter().enumerate() {
             let area = graph.templates[instance.module].area;
             report.area += area;
@@ -125,8 +131,9 @@ impl Netlist {
             definition.instances += 1;
             definition.area += area;
             definition.levels = definition.levels.max(levels[index]);
-            let mut lineage = graph.lineage(index).map(|it| &graph.instances[it]);
-            if let Some(root) = lineage.find(|it| it.parent == Some(0)) {
+            let mut lineage =
+                graph.lineage(index).filter(|&it| !has_blocks(it)).map(|it| &graph.instances[it]);
+            if let Some(root) = lineage.find(|it| it.parent.is_some_and(has_blocks)) {
                 let empty =
                     Block { module: root.module.into(), area: Area::default(), levels: 0.0 };
                 let block =

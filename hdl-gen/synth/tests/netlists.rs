@@ -118,6 +118,22 @@ fn a_path_belongs_to_the_block_it_ends_in() {
 }
 
 #[test]
+fn an_opened_module_has_blocks_of_its_own() {
+    let mut modules = two_stages();
+    modules["pair"] = modules["top"].take();
+    modules["pair"]["attributes"] = json!({});
+    let instance = |kind: &str| json!({"type": kind, "connections": {}});
+    modules["top"] =
+        top(json!({"both": instance("pair"), "lone": instance("stage")}))["top"].take();
+    let netlist = Netlist::from_reader(json!({"modules": modules}).to_string().as_bytes()).unwrap();
+    let mut options = ReportOptions::default();
+    options.opened = Some("pair");
+    let blocks = netlist.report(&options).unwrap().blocks;
+    let luts: Vec<_> = blocks.iter().map(|(path, it)| (path.as_str(), it.area.luts)).collect();
+    assert_eq!(luts, [("both/first", 2), ("both/second", 2), ("lone", 2)]);
+}
+
+#[test]
 fn ports_can_count_as_registers() {
     let report = report(two_stages(), true).unwrap();
     let ends: Vec<_> = report.worst.iter().map(|end| (end.name.as_str(), end.levels)).collect();

@@ -55,6 +55,20 @@ fn addresses_rights_and_domains_reach_the_node_however_the_file_is_saved() {
 }
 
 #[test]
+fn arp_is_answered_by_the_node_unless_the_host_has_its_address() {
+    let asking = Frame::arp_request(client_host(0), NODE.ip).to_bytes();
+    let frames = [asking, request(NODE, Opcode::WRITE_ONLY, 2, 1, 0)];
+    let frames = pcap::spaced(Duration::from_micros(2), frames);
+    let rest = region_table(1, 0, 64) + &qp_table(2, client_host(0));
+    for (shares, expected) in [(false, [1, 0, 1]), (true, [0, 1, 1])] {
+        let setup = format!("[network]\nshares_address = {shares}\n{rest}");
+        let replayed = Replayed::new(&setup, &frames, &[]);
+        let fates = ["rx_answered", "rx_forwarded", "rx_requests"].map(|it| replayed.count(it));
+        assert_eq!(fates, expected);
+    }
+}
+
+#[test]
 fn a_vlan_s_tag_is_expected_and_sent() {
     let setup = "[network]\nvlan = 0x123\npriority = 3\n".to_owned()
         + &region_table(1, 0, 64)

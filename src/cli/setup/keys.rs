@@ -11,7 +11,8 @@ use hdl_gen::U;
 use super::table::{Field, Parsed, Table};
 use super::{Defaults, Layout};
 
-const NETWORK_KEYS: &[&str] = &["mac", "ip", "vlan", "priority", "dscp", "cnp_dscp", "ecn"];
+const NETWORK_KEYS: &[&str] =
+    &["mac", "ip", "shares_address", "vlan", "priority", "dscp", "cnp_dscp", "ecn"];
 const REGION_KEYS: &[&str] = &["rkey", "address", "length", "access", "domain"];
 const QP_KEYS: &[&str] = &[
     "number",
@@ -75,6 +76,7 @@ pub fn parse(text: &str, entries: &[Entry<'_>], defaults: Defaults) -> Parsed<(S
 fn network(table: &Table<'_>, setup: &mut Setup) -> Parsed<()> {
     table.update("mac", &mut setup.mac, |it| it.mac())?;
     table.update("ip", &mut setup.ip, |it| it.ip())?;
+    table.update("shares_address", &mut setup.shares_address, |it| it.flag())?;
     let class = &mut setup.class;
     class.tagged = table.get("vlan").is_some();
     if !class.tagged {

@@ -1,4 +1,5 @@
 //! What the language accepts and emits. Tests that run the output are in `hdl-testbench`.
 
+mod embedding;
 mod errors;
 mod output;

@@ -40,7 +40,7 @@ pub fn lane_count(transfers: Stream<TransferSig>) -> Packets<()> {
 }
 
 /// Sends frames once they are whole, with their size, and padded to Ethernet's least. Drops those
-/// of over `frame_beats`, and says when. A frame starts to leave 6 cycles after its end at most;
+/// of over `frame_beats`, and says when. A frame starts to leave 5 cycles after its end at most;
 /// full rate.
 #[module]
 pub fn lane_out(

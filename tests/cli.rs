@@ -90,6 +90,8 @@ impl Folder {
     fn command(&self, program: impl AsRef<Path>, words: &str) -> Command {
         let mut command = Command::new(program.as_ref());
         command.args(words.split_whitespace()).current_dir(&self.0);
+        // `dpu serve` would otherwise use the agent's folder of whoever runs the tests.
+        command.env("DPU_STATE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("state"));
         command
     }
 

@@ -82,7 +82,11 @@ impl Connection {
     /// Loads the connection's AES key of 16 or 32 bytes, through the agent. It replaces the former
     /// key at once, for requests in flight too.
     pub fn load_aes_key(&self, key: &[u8]) -> Result<(), ControlError> {
-        self.lease.load_aes_key(key)
+        match self.error() {
+            None => self.lease.load_aes_key(key),
+            Some(ConnectionError::Control(cause)) => Err(cause),
+            Some(cause) => Err(ControlError::Lost(cause.to_string())),
+        }
     }
 
     /// Registers a buffer once, for all the requests that take any part of its memory as their

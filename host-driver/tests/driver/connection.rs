@@ -125,6 +125,7 @@ fn closing_wakes_a_caller_and_dropping_releases_the_lease() {
         connection.close();
         let error = caller.join().unwrap();
         assert!(matches!(error, RequestError::OutcomeUnknown(ConnectionError::Closed)));
+        assert!(connection.load_aes_key(&[0; 16]).is_err());
     });
     let (idle, node) = connect(1);
     drop(idle);

@@ -2,7 +2,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | None | The [`Client`], which builds without Verilator |
+//! | None | The client: start at [`Connection`]. It builds without Verilator and libibverbs |
 //! | `sim` | The `dpu` command as the function `run`, for a node of your own |
 //! | `default-node` | The `dpu` program. A release build carries the default node's model |
 //!
@@ -16,8 +16,9 @@
 mod cli;
 
 pub use dpu_host_driver::{
-    Ack, Buffer, Client, Clock, ConnectionError, QpFault, Request, RequestError, RequestId,
-    Transport, TransportError,
+    Ack, Buffer, Client, Clock, ConnectError, ConnectOptions, Connection, ConnectionError,
+    ControlError, FileError, QpFault, Reason, Refusal, Request, RequestError, RequestId, Transport,
+    TransportError,
 };
 #[cfg(feature = "sim")]
 pub use {

@@ -14,6 +14,8 @@ mod generate;
 mod pcap;
 #[path = "cli/refusals.rs"]
 mod refusals;
+#[path = "cli/remote.rs"]
+mod remote;
 #[path = "cli/replay.rs"]
 mod replay;
 #[path = "cli/replay_icrc.rs"]

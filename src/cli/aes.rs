@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result};
 use dpu_hw::Node;
-use dpu_sim::workload::{AesStream, WorkloadError};
+use dpu_sim::workload::{AesStream, Simulated, WorkloadError};
 
 use super::console::Progress;
 use super::error::usage;
 use super::files::{self, Output, refuse_clashes};
+use super::remote::{self, Remote};
 use super::simulation::Simulation;
 use super::summary::{Style, Summary};
 use super::{Common, require_accelerator, values};
@@ -32,6 +33,8 @@ pub struct Arguments {
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    #[command(flatten)]
+    pub remote: Remote,
     #[command(flatten)]
     simulation: Simulation,
 }
@@ -70,11 +73,14 @@ fn mode(text: &str) -> Result<Mode, &'static str> {
     }
 }
 
-pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
-    let Arguments { mode: Mode::Ctr, key, iv, decrypt, input, output, simulation } = arguments;
-    require_accelerator(node, dpu_abi::aes::NAME)?;
-    let [config, setup] = simulation.settings(common);
-    let settings = [("--key-file", key.key_file.as_deref()), config, setup];
+/// `node` is the one to simulate, unless `--node` names one that runs.
+pub fn run(arguments: &Arguments, common: &Common, node: Option<&Node>) -> Result<()> {
+    let Arguments { mode: Mode::Ctr, key, iv, decrypt, input, output, remote, simulation } =
+        arguments;
+    node.map(|node| require_accelerator(node, dpu_abi::aes::NAME)).transpose()?;
+    let ([config, setup], credentials) = (simulation.settings(common), remote.credentials());
+    let credentials = ("the credentials", credentials.as_deref());
+    let settings = [("--key-file", key.key_file.as_deref()), config, setup, credentials];
     let (source, result) = ([("the input", Some(&**input))], [("the output", Some(&**output))]);
     let outputs = [&result[..], &simulation.traces()].concat();
     refuse_clashes(&settings, &outputs)?;
@@ -89,17 +95,26 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
         refuse_clashes(&source, &result)?;
     }
 
-    let (totals, finished) = simulation.run(node, |world| {
+    let stream = AesStream::new(&key, iv);
+    let progress = || {
         let mut progress =
             Progress::start(if *decrypt { "Decrypting" } else { "Encrypting" }, length);
-        let stream = AesStream::new(&key, iv);
-        let outcome =
-            stream.run(world, simulation.mtu, reader, writer.file(), |it| progress.set(it));
-        outcome.map_err(|error| match error {
-            WorkloadError::Read(cause) => Error::from(cause).context(files::cannot_read(input)),
-            WorkloadError::Write(cause) => Error::from(cause).context(files::cannot_write(output)),
-            other => other.into(),
-        })
+        move |bytes| progress.set(bytes)
+    };
+    let explain = |error| match error {
+        WorkloadError::Read(cause) => Error::from(cause).context(files::cannot_read(input)),
+        WorkloadError::Write(cause) => Error::from(cause).context(files::cannot_write(output)),
+        other => other.into(),
+    };
+    let Some(node) = node else {
+        let node = remote.node(common, progress)?;
+        let totals = stream.run(&mut node.client(), reader, writer.file()).map_err(explain)?;
+        writer.commit()?;
+        return remote::print(node.finish(), totals, None, style);
+    };
+    let (totals, finished) = simulation.run(node, |world| {
+        let target = &mut Simulated::new(world, simulation.mtu, progress());
+        stream.run(target, reader, writer.file()).map_err(explain)
     })?;
     writer.commit()?;
     Summary { finished, totals, mismatches: None }.print(style)

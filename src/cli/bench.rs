@@ -1,4 +1,4 @@
-//! `dpu bench`: rates and latencies of the simulated node.
+//! `dpu bench`: rates and latencies.
 
 use std::path::PathBuf;
 
@@ -8,11 +8,12 @@ use clap::value_parser;
 use ctr::Ctr128BE;
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use dpu_hw::Node;
-use dpu_sim::workload::{AesBench, BenchOutcome};
+use dpu_sim::workload::{AesBench, BenchOutcome, Simulated};
 
 use super::console::Progress;
 use super::error::usage;
 use super::files::{Output, refuse_clashes};
+use super::remote::{self, Remote};
 use super::simulation::Simulation;
 use super::summary::{Style, Summary};
 use super::{Common, bench_rdma, congestion, plot, require_accelerator, values};
@@ -45,8 +46,10 @@ pub struct AesArguments {
     #[arg(long, value_name = "BITS", default_value = "128")]
     key_bits: KeyBits,
     /// Draw goodput over simulated time (SVG)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
     plot: Option<PathBuf>,
+    #[command(flatten)]
+    pub remote: Remote,
     #[command(flatten)]
     simulation: Simulation,
 }
@@ -61,31 +64,46 @@ enum KeyBits {
 
 pub fn run(benchmark: &Benchmark, common: &Common, node: &Node) -> Result<()> {
     match benchmark {
-        Benchmark::Aes(arguments) => run_aes(arguments, common, node),
+        Benchmark::Aes(arguments) => run_aes(arguments, common, Some(node)),
         Benchmark::Rdma(arguments) => bench_rdma::run(arguments, common, node),
         Benchmark::Congestion(arguments) => congestion::run(arguments, common, node),
     }
 }
 
-fn run_aes(arguments: &AesArguments, common: &Common, node: &Node) -> Result<()> {
+/// `node` is the one to simulate, unless `--node` names one that runs.
+pub fn run_aes(arguments: &AesArguments, common: &Common, node: Option<&Node>) -> Result<()> {
     let &AesArguments { size, requests, clients, depth, key_bits, .. } = arguments;
-    let AesArguments { plot, simulation, .. } = arguments;
+    let AesArguments { plot, remote, simulation, .. } = arguments;
     let key_bytes = key_bits as usize / 8;
     let bench = AesBench { size, requests, clients, depth, key_bytes, seed: simulation.seed };
-    require_accelerator(node, dpu_abi::aes::NAME)?;
-    bench.check(node.sizes()).map_err(usage)?;
+    node.map(|node| require_accelerator(node, dpu_abi::aes::NAME)).transpose()?;
+    bench.check(node.map(Node::sizes)).map_err(usage)?;
     let outputs = [&[("--plot", plot.as_deref())][..], &simulation.traces()].concat();
     refuse_clashes(&simulation.settings(common), &outputs)?;
     let style = Style::choose(common.json, &outputs)?;
     let chart = plot.as_deref().map(Output::create).transpose()?;
 
-    let (outcome, finished) = simulation.run(node, |world| {
+    let progress = || {
         let mut progress = Progress::start("Measuring", Some(size * u64::from(requests)));
-        Ok(bench.run(world, simulation.mtu, software_ctr, |bytes| progress.set(bytes))?)
+        move |bytes| progress.set(bytes)
+    };
+    let judge = |mismatches: u64| {
+        ensure!(mismatches == 0, "{mismatches} of {requests} results differ from AES in software");
+        Ok(())
+    };
+    let Some(node) = node else {
+        let node = remote.node(common, progress)?;
+        let BenchOutcome { totals, mismatches, .. } = bench.run_remotely(&node, software_ctr)?;
+        remote::print(node.finish(), totals, Some(mismatches), style)?;
+        return judge(mismatches);
+    };
+    let ((outcome, samples), finished) = simulation.run(node, |world| {
+        let mut target = Simulated::new(world, simulation.mtu, progress());
+        Ok((bench.run(&mut target, software_ctr)?, target.into_samples()))
     })?;
-    let BenchOutcome { totals, mismatches, samples, .. } = outcome;
+    let BenchOutcome { totals, mismatches, .. } = outcome;
     Summary { finished, totals, mismatches: Some(mismatches) }.print(style)?;
-    ensure!(mismatches == 0, "{mismatches} of {requests} results differ from AES in software");
+    judge(mismatches)?;
 
     let Some(chart) = chart else { return Ok(()) };
     let title = format!(

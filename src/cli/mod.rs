@@ -14,6 +14,7 @@ mod generate;
 mod manifest;
 mod model;
 mod plot;
+mod remote;
 mod replay;
 mod scratch;
 mod serve;
@@ -52,9 +53,9 @@ enum Command {
     Generate(generate::Arguments),
     /// Estimate area and logic depth with Yosys
     Synth(synth::Arguments),
-    /// Encrypt or decrypt a file on the simulated node
+    /// Encrypt or decrypt a file on the node
     Aes(aes::Arguments),
-    /// Measure the simulated node
+    /// Measure the node
     #[command(subcommand)]
     Bench(bench::Benchmark),
     /// Play captured frames into the simulated node, and record what leaves it
@@ -111,7 +112,11 @@ fn execute(arguments: &Arguments, builder: impl FnOnce(Config) -> NodeBuilder) -
     match command {
         Command::Generate(arguments) => generate::run(arguments, common, &node()?),
         Command::Synth(arguments) => synth::run(arguments, common, &node()?),
-        Command::Aes(arguments) => aes::run(arguments, common, &node()?),
+        Command::Aes(arguments) if arguments.remote.is_named() => aes::run(arguments, common, None),
+        Command::Aes(arguments) => aes::run(arguments, common, Some(&node()?)),
+        Command::Bench(bench::Benchmark::Aes(arguments)) if arguments.remote.is_named() => {
+            bench::run_aes(arguments, common, None)
+        }
         Command::Bench(benchmark) => bench::run(benchmark, common, &node()?),
         Command::Replay(arguments) => replay::run(arguments, common, &node()?),
         Command::Serve(arguments) => serve::run(arguments, common, &node()?),

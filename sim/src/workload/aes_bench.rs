@@ -2,20 +2,21 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread;
 
 use dpu_abi::raap::MAX_CREDITS;
 use dpu_abi::sizes::Sizes;
-use dpu_host_driver::transport::Mtu;
+use dpu_host_driver::transport::Access;
 use dpu_host_driver::{Buffer, Request, RequestId};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::meter::{Meter, Sample};
-use super::{Totals, WorkloadError, reclaim, result_length};
-use crate::world::{ClientId, ConnectOptions, World};
+use super::{RemoteNode, Target, Totals, WorkloadError, reclaim, writable};
 
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 const MAX_BYTES_IN_FLIGHT: u64 = 1 << 30;
+/// On a running node, each client has three threads and a device context.
+const MAX_REMOTE_CLIENTS: u32 = 128;
 /// Inputs are windows on one shared text, and start at this many different places in it.
 const INPUT_STARTS: usize = 4096;
 
@@ -37,15 +38,13 @@ pub struct AesBench {
     pub seed: u64,
 }
 
-/// What an [`AesBench`] found. The world has the times.
-#[derive(Clone, Debug)]
+/// What an [`AesBench`] found. Its target has the times.
+#[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct BenchOutcome {
     pub totals: Totals,
     /// How many results differ from the reference's.
     pub mismatches: u64,
-    /// The node's output over time.
-    pub samples: Vec<Sample>,
 }
 
 /// A limit that an [`AesBench`] is beyond.
@@ -56,6 +55,8 @@ pub enum LimitError {
     Size,
     #[error("the node has {0} queue pairs, so it takes 1 to {0} clients")]
     Clients(u32),
+    #[error("a running node is measured with 1 to {MAX_REMOTE_CLIENTS} clients")]
+    RemoteClients,
     #[error("a client's depth is from 1 to {MAX_CREDITS}")]
     Depth,
     #[error("the node has {0} slots, so clients times depth is at most {0}")]
@@ -71,6 +72,10 @@ pub enum LimitError {
 struct Caller {
     key: Vec<u8>,
     unposted: u32,
+    /// The outputs that no request holds.
+    outputs: Vec<Buffer>,
+    /// Keeps the text registered.
+    _text: Buffer,
     /// Each request's first counter block, and where its input starts.
     in_flight: HashMap<RequestId, ([u8; 16], usize)>,
 }
@@ -83,16 +88,18 @@ struct Source {
 }
 
 impl AesBench {
-    /// Whether a node of these sizes, and a bounded amount of memory, can run it.
-    pub fn check(&self, node: &Sizes) -> Result<(), LimitError> {
+    /// Whether a node of these sizes, and a bounded amount of memory, can run it. A running node's
+    /// sizes are not known: its agent refuses what is too much.
+    pub fn check(&self, node: Option<&Sizes>) -> Result<(), LimitError> {
         let credits = u64::from(self.clients) * u64::from(self.depth);
+        let max_clients = node.map_or(MAX_REMOTE_CLIENTS, |node| node.queue_pairs);
         if self.size > MAX_REQUEST_BYTES {
             Err(LimitError::Size)
-        } else if !(1..=node.queue_pairs).contains(&self.clients) {
-            Err(LimitError::Clients(node.queue_pairs))
+        } else if !(1..=max_clients).contains(&self.clients) {
+            Err(node.map_or(LimitError::RemoteClients, |_| LimitError::Clients(max_clients)))
         } else if !(1..=MAX_CREDITS).contains(&(self.depth as usize)) {
             Err(LimitError::Depth)
-        } else if credits > node.slots.into() {
+        } else if let Some(node) = node.filter(|node| credits > node.slots.into()) {
             Err(LimitError::Slots(node.slots))
         } else if credits.min(self.requests.into()) * self.size > MAX_BYTES_IN_FLIGHT {
             Err(LimitError::Memory)
@@ -101,50 +108,67 @@ impl AesBench {
         }
     }
 
-    /// Runs a benchmark that has passed [`check`](Self::check). `progress` is told, every so often,
-    /// how many bytes the node has written.
+    /// Runs a benchmark that has passed [`check`](Self::check).
     pub fn run(
         &self,
-        world: &mut World,
-        mtu: Mtu,
+        target: &mut impl Target,
         reference: CtrReference,
-        progress: impl FnMut(u64),
     ) -> Result<BenchOutcome, WorkloadError> {
         let mut source = Source::new(self.seed, self.size as usize);
-        let options = ConnectOptions { credits: self.depth as usize, mtu, ..<_>::default() };
-        let (mut order, mut callers) = (Vec::new(), HashMap::new());
-        for index in 0..self.clients {
-            let client = world.connect(&options)?;
-            let key: Vec<u8> = (0..self.key_bytes).map(|_| source.random.random()).collect();
-            world.load_aes_key(client, &key)?;
-            let share = self.requests.saturating_sub(index).div_ceil(self.clients);
-            callers.insert(client, Caller { key, unposted: share, in_flight: HashMap::new() });
-            order.push(client);
-        }
-        world.settle()?;
+        let callers = (0..self.clients).map(|index| self.caller(index, target, &mut source));
+        let callers = callers.collect::<Result<_, _>>()?;
+        source.drive(target, callers, reference)
+    }
 
-        let mut meter = Meter::start(world, progress);
-        let first_posts = (order.len() * options.credits).min(self.requests as usize);
-        for client in order.iter().cycle().take(first_posts) {
-            let caller = callers.get_mut(client).expect("every client has a caller");
-            source.post(world, *client, caller, vec![0; source.size]);
+    /// The same on a running node. Each client has a thread, since one core cannot check 100 Gb/s.
+    pub fn run_remotely(
+        &self,
+        node: &RemoteNode<impl FnMut(u64) + Send>,
+        reference: CtrReference,
+    ) -> Result<BenchOutcome, WorkloadError> {
+        let (mut source, mut clients) = (Source::new(self.seed, self.size as usize), Vec::new());
+        for index in 0..self.clients {
+            let mut client = node.client();
+            let caller = self.caller(index, &mut client, &mut source)?;
+            let random = ChaCha8Rng::from_rng(&mut source.random);
+            clients.push((client, caller, Source { random, text: source.text.clone(), ..source }));
         }
-        let (mut totals, mut mismatches) = (Totals::default(), 0);
-        while let Some((client, ack)) = meter.next_ack(world)? {
-            let length = result_length(world, &ack)?;
-            let caller = callers.get_mut(&client).expect("every client has a caller");
-            let posted = caller.in_flight.remove(&ack.id);
-            let (iv, start) = posted.expect("every ack answers a request that was posted");
-            // Decrypting needs no second buffer, and spoils this one for the next request.
-            let mut result = reclaim(ack.output);
-            reference(&caller.key, iv, &mut result);
-            mismatches += u64::from(result[..length] != source.text[start..][..source.size]);
-            totals.add(length);
-            if caller.unposted > 0 {
-                source.post(world, client, caller, result);
+        thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for (mut client, caller, source) in clients {
+                threads
+                    .push(scope.spawn(move || source.drive(&mut client, vec![caller], reference)));
             }
-        }
-        Ok(BenchOutcome { totals, mismatches, samples: meter.finish(world) })
+            let mut sum = BenchOutcome::default();
+            for thread in threads {
+                let BenchOutcome { totals, mismatches } =
+                    thread.join().expect("no client panics")?;
+                sum.totals.requests += totals.requests;
+                sum.totals.bytes += totals.bytes;
+                sum.mismatches += mismatches;
+            }
+            Ok(sum)
+        })
+    }
+
+    /// Connects the client of this index.
+    fn caller(
+        &self,
+        index: u32,
+        target: &mut impl Target,
+        source: &mut Source,
+    ) -> Result<Caller, WorkloadError> {
+        let key: Vec<u8> = (0..self.key_bytes).map(|_| source.random.random()).collect();
+        let client = target.connect(self.depth as usize, &key)?;
+        let share = self.requests.saturating_sub(index).div_ceil(self.clients);
+        let mut text = Buffer::read_only(source.text.clone());
+        target.register(client, &mut text, Access::RemoteRead)?;
+        let output = |_| {
+            let mut output = Buffer::from(vec![0; source.size]);
+            target.register(client, &mut output, Access::RemoteWrite).map(|()| output)
+        };
+        let outputs = (0..share.min(self.depth)).map(output).collect::<Result<_, _>>()?;
+        Ok(Caller { key, unposted: share, outputs, _text: text, in_flight: HashMap::new() })
     }
 }
 
@@ -157,11 +181,52 @@ impl Source {
         Self { random, text, size }
     }
 
-    fn post(&mut self, world: &mut World, client: ClientId, caller: &mut Caller, output: Vec<u8>) {
+    /// Keeps `callers`, who are all of the target's clients, busy until they are done.
+    fn drive(
+        mut self,
+        target: &mut impl Target,
+        mut callers: Vec<Caller>,
+        reference: CtrReference,
+    ) -> Result<BenchOutcome, WorkloadError> {
+        target.start()?;
+        while callers.iter().any(|caller| !caller.outputs.is_empty()) {
+            for (client, caller) in callers.iter_mut().enumerate() {
+                if let Some(output) = caller.outputs.pop() {
+                    self.post(target, client, caller, output);
+                }
+            }
+        }
+        let mut outcome = BenchOutcome::default();
+        while let Some((client, ack)) = target.next_ack()? {
+            let length = ack.result.map_err(|cause| target.explain(cause))?;
+            let caller = &mut callers[client];
+            let posted = caller.in_flight.remove(&ack.id);
+            let (iv, start) = posted.expect("every ack answers a request that was posted");
+            // Decrypting needs no second buffer, and spoils this one for the next request.
+            let mut result = reclaim(ack.output);
+            reference(&caller.key, iv, writable(&mut result));
+            outcome.mismatches += u64::from(result[..length] != self.text[start..][..self.size]);
+            outcome.totals.add(length);
+            match caller.unposted {
+                // Deregistering it now would be timed.
+                0 => caller.outputs.push(result),
+                _ => self.post(target, client, caller, result),
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn post(
+        &mut self,
+        target: &mut impl Target,
+        client: usize,
+        caller: &mut Caller,
+        output: Buffer,
+    ) {
         let (iv, start) = (self.random.random(), self.random.random_range(0..INPUT_STARTS));
         let text = Buffer::read_only(self.text.clone());
         let request = Request::aes_ctr(iv).input_range(text, start..start + self.size);
-        caller.in_flight.insert(world.async_post_req(client, request.output(output)), (iv, start));
+        caller.in_flight.insert(target.post(client, request.output(output)), (iv, start));
         caller.unposted -= 1;
     }
 }

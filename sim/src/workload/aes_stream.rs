@@ -1,20 +1,14 @@
 //! Sends a stream of any length through AES-CTR, in bounded memory.
 
 use std::collections::VecDeque;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 
-use dpu_host_driver::transport::Mtu;
-use dpu_host_driver::{Request, RequestId};
+use dpu_host_driver::transport::Access;
+use dpu_host_driver::{Buffer, Request, RequestId};
 
-use super::meter::Meter;
-use super::{Totals, WorkloadError, reclaim, result_length};
-use crate::world::{ConnectOptions, World};
+use super::{Target, Totals, WorkloadError, reclaim, writable};
 
 const BLOCK_BYTES: usize = 16;
-/// The size of every request but the last.
-const REQUEST_BYTES: usize = 8 << 20;
-/// Enough to keep the link busy while one request is being replaced.
-const IN_FLIGHT: usize = 3;
 
 /// One stream's key and first counter block.
 pub struct AesStream<'a> {
@@ -27,7 +21,7 @@ struct Piece {
     id: RequestId,
     length: usize,
     /// The input and the result, once the request has finished.
-    buffers: Option<[Vec<u8>; 2]>,
+    buffers: Option<[Buffer; 2]>,
 }
 
 impl<'a> AesStream<'a> {
@@ -37,39 +31,41 @@ impl<'a> AesStream<'a> {
     }
 
     /// Connects a client, and encrypts all of `input` to `output`. Even an empty input makes a
-    /// request. `progress` is told, every so often, how many bytes the node has written.
-    pub fn run(
+    /// request.
+    pub fn run<T: Target>(
         &self,
-        world: &mut World,
-        mtu: Mtu,
+        target: &mut T,
         mut input: impl Read,
         mut output: impl Write,
-        progress: impl FnMut(u64),
     ) -> Result<Totals, WorkloadError> {
-        let client =
-            world.connect(&ConnectOptions { credits: IN_FLIGHT, mtu, ..<_>::default() })?;
-        world.load_aes_key(client, self.key)?;
-        world.settle()?;
+        let (request_bytes, in_flight) = T::STREAM_SHAPE;
+        let client = target.connect(in_flight, self.key)?;
+        let mut spare = Vec::new();
+        for _ in 0..in_flight {
+            let [mut text, mut result] = [(); 2].map(|()| Buffer::from(vec![0; request_bytes]));
+            target.register(client, &mut text, Access::RemoteRead)?;
+            target.register(client, &mut result, Access::RemoteWrite)?;
+            spare.push([text, result]);
+        }
+        target.start()?;
 
-        let (mut meter, mut totals) = (Meter::start(world, progress), Totals::default());
-        let mut spare = vec![[Vec::new(), Vec::new()]; IN_FLIGHT];
-        let mut pieces = VecDeque::<Piece>::new();
+        let (mut pieces, mut totals) = (VecDeque::<Piece>::new(), Totals::default());
         let (mut offset, mut at_end) = (0, false);
         loop {
-            while !at_end && let Some([mut text, mut result]) = spare.pop() {
-                let length = read_piece(&mut input, &mut text)?;
-                at_end = length < REQUEST_BYTES;
+            while !at_end && let Some([mut text, result]) = spare.pop() {
+                let length = fill(&mut input, writable(&mut text)).map_err(WorkloadError::Read)?;
+                at_end = length < request_bytes;
                 if length > 0 || offset == 0 {
-                    result.resize(length, 0);
                     let request = Request::aes_ctr(self.counter_at(offset));
-                    let id = world.async_post_req(client, request.input(text).output(result));
+                    let request = request.input_range(text, 0..length);
+                    let id = target.post(client, request.output_range(result, 0..length));
                     pieces.push_back(Piece { id, length, buffers: None });
                     offset += length as u64;
                 }
             }
 
-            let Some((_, ack)) = meter.next_ack(world)? else { break };
-            let actual = result_length(world, &ack)?;
+            let Some((_, ack)) = target.next_ack()? else { break };
+            let actual = ack.result.map_err(|cause| target.explain(cause))?;
             let piece = pieces.iter_mut().find(|piece| piece.id == ack.id);
             let piece = piece.expect("every ack answers a request that was posted");
             if actual != piece.length {
@@ -78,10 +74,11 @@ impl<'a> AesStream<'a> {
             piece.buffers = Some([ack.input, ack.output].map(reclaim));
 
             // Requests finish in any order, and the stream is written in its own.
-            while let Some([text, result]) = pieces.front_mut().and_then(|it| it.buffers.take()) {
-                pieces.pop_front();
-                output.write_all(&result).map_err(WorkloadError::Write)?;
-                totals.add(result.len());
+            while let Some(Piece { length, buffers: Some([text, result]), .. }) =
+                pieces.pop_front_if(|piece| piece.buffers.is_some())
+            {
+                output.write_all(&result[..length]).map_err(WorkloadError::Write)?;
+                totals.add(length);
                 spare.push([text, result]);
             }
         }
@@ -96,8 +93,15 @@ impl<'a> AesStream<'a> {
 }
 
 /// Reads a whole request's worth, however few bytes a pipe gives at a time.
-fn read_piece(input: impl Read, text: &mut Vec<u8>) -> Result<usize, WorkloadError> {
-    text.clear();
-    text.reserve_exact(REQUEST_BYTES);
-    input.take(REQUEST_BYTES as u64).read_to_end(text).map_err(WorkloadError::Read)
+fn fill(mut input: impl Read, text: &mut [u8]) -> io::Result<usize> {
+    let mut length = 0;
+    while length < text.len() {
+        match input.read(&mut text[length..]) {
+            Ok(0) => break,
+            Ok(count) => length += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(length)
 }

@@ -33,11 +33,14 @@ pub(super) struct Meter<P> {
 }
 
 impl<P: FnMut(u64)> Meter<P> {
-    /// `progress` is told, every so often, how many bytes the node has written from now on.
-    pub fn start(world: &World, progress: P) -> Self {
-        let (start, written_before) = (world.now(), world.written_bytes());
+    /// `progress` is told, every so often, how many bytes the node has written since the start.
+    pub fn new(progress: P) -> Self {
         let (interval, due) = (FIRST_INTERVAL, FIRST_INTERVAL);
-        Self { progress, start, written_before, interval, due, samples: Vec::new() }
+        Self { progress, start: Picos(0), written_before: 0, interval, due, samples: Vec::new() }
+    }
+
+    pub fn start(&mut self, world: &World) {
+        (self.start, self.written_before) = (world.now(), world.written_bytes());
     }
 
     /// Runs until some client has an ack, or gives `None` if no request is outstanding.

@@ -1,4 +1,4 @@
-//! Work for a [`World`]: a stream to encrypt, and a benchmark.
+//! Work for a node: a stream to encrypt, and benchmarks.
 
 mod aes_bench;
 mod aes_stream;
@@ -6,10 +6,12 @@ mod congestion;
 mod meter;
 mod rdma_bench;
 mod rdma_clients;
+mod remote;
+mod target;
 
 use std::io;
 
-use dpu_host_driver::{Ack, Buffer, RequestError};
+use dpu_host_driver::{Buffer, ConnectError, ControlError, RequestError, TransportError};
 
 pub use aes_bench::{AesBench, BenchOutcome, CtrReference, LimitError};
 pub use aes_stream::AesStream;
@@ -17,9 +19,10 @@ pub use congestion::{Bottleneck, CongestionBench, CongestionOutcome};
 pub use meter::Sample;
 pub use rdma_bench::{RdmaBench, RdmaLimitError, RdmaOp, RdmaOutcome};
 pub use rdma_clients::RdmaError;
+pub use remote::{Measured, RemoteClient, RemoteNode};
+pub use target::{Simulated, Target};
 
-use crate::network::LinkCounters;
-use crate::world::{World, WorldError};
+use crate::world::WorldError;
 
 /// Why a workload stopped.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +31,15 @@ pub enum WorkloadError {
     /// The simulation failed.
     #[error(transparent)]
     World(#[from] WorldError),
+    /// A running node could not be reached.
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    /// Its agent did not load a key.
+    #[error(transparent)]
+    Control(#[from] ControlError),
+    /// A buffer could not be registered.
+    #[error(transparent)]
+    Register(#[from] TransportError),
     /// A request failed, after the link had lost or corrupted `damaged` of `sent` frames.
     #[error("{cause}{}", link_damage(*.damaged, *.sent))]
     Request { cause: RequestError, damaged: u64, sent: u64 },
@@ -66,19 +78,11 @@ fn link_damage(damaged: u64, sent: u64) -> String {
     }
 }
 
-/// The length of a request's result, or why it has none.
-fn result_length(world: &mut World, ack: &Ack) -> Result<usize, WorkloadError> {
-    ack.result.clone().map_err(|cause| {
-        let counters = world.network().counters();
-        let both_ways =
-            |count: fn(LinkCounters) -> u64| count(counters.to_node) + count(counters.from_node);
-        let damaged = both_ways(|link| link.lost + link.corrupted);
-        WorkloadError::Request { cause, damaged, sent: both_ways(|link| link.sent) }
-    })
+/// Takes back a buffer that a successful request borrowed.
+fn reclaim(buffer: Option<Buffer>) -> Buffer {
+    buffer.expect("a request that succeeds gives back what it was lent")
 }
 
-/// Takes back a vector that a successful request borrowed.
-fn reclaim(buffer: Option<Buffer>) -> Vec<u8> {
-    let vector = buffer.and_then(|buffer| buffer.into_inner().ok());
-    vector.expect("a request that succeeds gives back what it was lent")
+fn writable(buffer: &mut Buffer) -> &mut [u8] {
+    buffer.bytes_mut().expect("the workload made it of a vector")
 }

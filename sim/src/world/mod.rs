@@ -37,6 +37,7 @@ pub use error::WorldError;
 pub use fairness::jain_index;
 pub use options::{ConnectOptions, WorldOptions};
 pub use outside::Departure;
+pub(crate) use report::Samples;
 pub use report::{Latency, Report};
 pub(crate) use stopwatch::Stopwatch;
 

@@ -44,7 +44,7 @@ pub struct Latency {
 }
 
 /// Gathers a [`Latency`], in memory that does not grow with the number of samples.
-pub(super) struct Samples {
+pub(crate) struct Samples {
     histogram: Histogram<u64>,
     max: u64,
 }

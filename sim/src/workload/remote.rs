@@ -1,0 +1,160 @@
+//! A running node as a workload's [`Target`], timed by the wall clock.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use dpu_host_driver::transport::Access;
+use dpu_host_driver::{Ack, Buffer, ConnectOptions, Connection, Request, RequestError, RequestId};
+
+use super::{Target, WorkloadError};
+use crate::world::{Latency, Samples};
+
+/// How long a client keeps its figures to itself, so that threads seldom meet.
+const REPORT_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A running node, and the figures of all its clients.
+pub struct RemoteNode<P> {
+    address: String,
+    credentials: PathBuf,
+    options: ConnectOptions,
+    figures: Mutex<Figures<P>>,
+}
+
+struct Figures<P> {
+    progress: P,
+    bytes: u64,
+    latencies: Samples,
+    first_post: Option<Instant>,
+    last_ack: Option<Instant>,
+}
+
+/// What the clients of a [`RemoteNode`] measured.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Measured {
+    /// From the first request's posting to the last ack.
+    pub span: Duration,
+    /// From a request's posting to its ack.
+    pub latency: Option<Latency>,
+}
+
+/// One client of a [`RemoteNode`], which may have a thread of its own.
+pub struct RemoteClient<'a, P> {
+    node: &'a RemoteNode<P>,
+    connection: Option<Connection>,
+    /// The length and the latency of the results that have not been reported.
+    results: Vec<(usize, Duration)>,
+    reported_at: Instant,
+    first_post: Option<Instant>,
+    last_ack: Option<Instant>,
+}
+
+impl<P: FnMut(u64)> RemoteNode<P> {
+    /// `progress` is told, every so often, how many bytes of results have come.
+    pub fn new(
+        address: String,
+        credentials: PathBuf,
+        options: ConnectOptions,
+        progress: P,
+    ) -> Self {
+        let latencies = Samples::default();
+        let figures = Figures { progress, bytes: 0, latencies, first_post: None, last_ack: None };
+        Self { address, credentials, options, figures: figures.into() }
+    }
+
+    pub fn client(&self) -> RemoteClient<'_, P> {
+        RemoteClient {
+            node: self,
+            connection: None,
+            results: Vec::new(),
+            reported_at: Instant::now(),
+            first_post: None,
+            last_ack: None,
+        }
+    }
+
+    pub fn finish(self) -> Measured {
+        let Figures { latencies, first_post, last_ack, .. } = &*self.figures();
+        let span = first_post.zip(*last_ack).map(|(start, end)| end - start).unwrap_or_default();
+        Measured { span, latency: latencies.latency() }
+    }
+
+    fn figures(&self) -> MutexGuard<'_, Figures<P>> {
+        self.figures.lock().expect("no client panics")
+    }
+}
+
+impl<P: FnMut(u64)> RemoteClient<'_, P> {
+    fn connection(&self) -> &Connection {
+        self.connection.as_ref().expect("a workload connects first")
+    }
+
+    fn report(&mut self) {
+        let figures = &mut *self.node.figures();
+        figures.first_post = figures.first_post.into_iter().chain(self.first_post).min();
+        figures.last_ack = figures.last_ack.max(self.last_ack);
+        if !self.results.is_empty() {
+            for (length, latency) in self.results.drain(..) {
+                figures.bytes += length as u64;
+                figures.latencies.add(latency.into());
+            }
+            (figures.progress)(figures.bytes);
+        }
+        self.reported_at = Instant::now();
+    }
+}
+
+impl<P: FnMut(u64)> Target for RemoteClient<'_, P> {
+    /// Inputs and outputs together pin half of the usual memlock limit.
+    const STREAM_SHAPE: (usize, usize) = (512 << 10, 4);
+
+    fn connect(&mut self, credits: usize, key: &[u8]) -> Result<usize, WorkloadError> {
+        assert!(self.connection.is_none(), "a remote client is one connection");
+        let RemoteNode { address, credentials, options, .. } = self.node;
+        let mut options = options.clone();
+        options.credits = Some(credits);
+        let connection = Connection::connect_with(address, credentials, &options)?;
+        connection.load_aes_key(key)?;
+        self.connection = Some(connection);
+        Ok(0)
+    }
+
+    fn register(
+        &mut self,
+        _: usize,
+        buffer: &mut Buffer,
+        access: Access,
+    ) -> Result<(), WorkloadError> {
+        Ok(match access {
+            Access::RemoteRead => self.connection().register_input(buffer),
+            _ => self.connection().register_output(buffer),
+        }?)
+    }
+
+    fn start(&mut self) -> Result<(), WorkloadError> {
+        Ok(())
+    }
+
+    fn post(&mut self, _: usize, request: Request) -> RequestId {
+        self.first_post.get_or_insert_with(Instant::now);
+        self.connection().async_post_req(request)
+    }
+
+    fn next_ack(&mut self) -> Result<Option<(usize, Ack)>, WorkloadError> {
+        let ack = self.connection().poll_ack_req();
+        let now = Instant::now();
+        if let Some(Ack { result: Ok(length), latency, .. }) = &ack {
+            self.results.push((*length, *latency));
+            self.last_ack = Some(now);
+        }
+        if ack.is_none() || now - self.reported_at >= REPORT_INTERVAL {
+            self.report();
+        }
+        Ok(ack.map(|ack| (0, ack)))
+    }
+
+    fn explain(&mut self, cause: RequestError) -> WorkloadError {
+        WorkloadError::Request { cause, damaged: 0, sent: 0 }
+    }
+}

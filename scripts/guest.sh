@@ -89,6 +89,8 @@ add_c_program() {
     add_binary "$scratch/$1" bin
 }
 
+archive() { (cd -- "$image" && find . | run_unpacked busybox cpio -o -H newc -R 0:0); }
+
 build_initramfs() {
     say "building the guest's file system"
     local image=$scratch/image name
@@ -104,8 +106,25 @@ build_initramfs() {
     cp -- "$unpacked/etc/libibverbs.d/rxe.driver" "$image/etc/libibverbs.d/"
     cp -- /lib64/ld-linux-x86-64.so.2 "$image/lib64/"
     install -- "$sources/init" "$image/init"
-    (cd -- "$image" && find . | run_unpacked busybox cpio -o -H newc -R 0:0) >"$scratch/initramfs"
+    archive >"$scratch/initramfs"
     mv -- "$scratch/initramfs" "$initramfs"
+}
+
+# Usage: extend_initramfs FOLDER. Makes $initramfs a nameless copy that has these files too.
+extend_initramfs() {
+    [[ -d $1 ]] || die "$1 is not a folder"
+    local scratch image file descriptor
+    scratch=$(mktemp -d)
+    image=$scratch/image
+    mkdir -p -- "$image"/{bin,lib}
+    for file in "$1"/*; do
+        if ldd -- "$file" >/dev/null 2>&1; then add_binary "$file" bin; else cp -r -- "$file" "$image/bin/"; fi
+    done
+    # The kernel unpacks one archive after another.
+    { cat -- "$initramfs" && archive; } >"$scratch/initramfs"
+    exec {descriptor}<"$scratch/initramfs"
+    rm -rf -- "$scratch"
+    initramfs=/dev/fd/$descriptor
 }
 
 # Makes $unpacked and $initramfs, unless they are cached.

@@ -38,13 +38,19 @@ pub struct Traffic {
     /// Loses the first packet of each opcode from each side, and every so many after it. The same
     /// packet is never lost twice, so a correct peer always gets through.
     pub loses_one_in: Option<usize>,
+    /// Loses all RoCEv2 frames of this side that have more than so many bytes.
+    pub longest: Option<(Sender, usize)>,
     pub seen: BTreeSet<Packet>,
     pub lost: BTreeSet<Packet>,
     counts: BTreeMap<(Sender, u8), usize>,
 }
 
 impl Traffic {
-    fn carries(&mut self, packet: Packet) -> bool {
+    fn carries(&mut self, packet: Packet, bytes: usize) -> bool {
+        if self.longest.is_some_and(|(sender, longest)| sender == packet.sender && bytes > longest)
+        {
+            return false;
+        }
         if !self.seen.insert(packet) {
             return true;
         }
@@ -99,7 +105,9 @@ impl Cable {
         thread::spawn(move || {
             while let Ok(bytes) = read_with_length(&source) {
                 let packet = Packet::parse(sender, &bytes[4..]);
-                if packet.is_none_or(|packet| traffic.lock().unwrap().carries(packet)) {
+                if packet
+                    .is_none_or(|packet| traffic.lock().unwrap().carries(packet, bytes.len() - 4))
+                {
                     deliver(&bytes);
                 }
             }

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use crate::cable::Cable;
 use crate::lines::Lines;
+use crate::programs;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/softroce");
 const EXIT_STATUS: &str = "exit status ";
@@ -43,7 +44,10 @@ impl Guest {
         let folder = TempDir::with_prefix("dpu, guest ").unwrap();
         let socket = folder.path().join("cable");
         let listener = UnixListener::bind(&socket).unwrap();
+        let files = TempDir::with_prefix("dpu files ").unwrap();
+        programs::gather(files.path());
         let mut command = Command::new(SCRIPT);
+        command.env("DPU_GUEST_FILES", files.path());
         command.arg("--drive").arg(socket).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut script = command.spawn().unwrap();
         let console = Lines::of("guest", script.stdout.take().unwrap());

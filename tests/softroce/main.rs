@@ -1,10 +1,13 @@
 //! The node's RTL against Linux Soft-RoCE in QEMU. `guest/checks.c` compares the data.
 
 mod cable;
+mod client;
 mod guest;
 mod lab;
+mod library;
 mod lines;
 mod node;
+mod programs;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;

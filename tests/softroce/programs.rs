@@ -1,0 +1,34 @@
+//! The programs of this build that run in the guest.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use rand::{RngCore, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The guest's file `/bin/plain`: 1 MiB.
+pub fn plain() -> Vec<u8> {
+    let mut bytes = vec![0; 1 << 20];
+    ChaCha8Rng::seed_from_u64(0).fill_bytes(&mut bytes);
+    bytes
+}
+
+/// Fills `folder` with `dpu`, the C example and its library, this test program as `suite`, and
+/// `plain`. The emulated guest unpacks them all, so they are stripped.
+pub fn gather(folder: &Path) {
+    let suite = env::current_exe().unwrap();
+    let library = suite.with_file_name("libdpu_client.so");
+    let dpu = env!("CARGO_BIN_EXE_dpu").into();
+    for (file, name) in [(dpu, "dpu"), (library, "libdpu_client.so"), (suite, "suite")] {
+        let status = Command::new("strip").arg(file).arg("-o").arg(folder.join(name)).status();
+        assert!(status.unwrap().success());
+    }
+    let mut compiler = Command::new("cc");
+    compiler.args(["examples/encrypt.c", "-Ihost-driver/c/include", "-Wl,-rpath,$ORIGIN", "-L"]);
+    compiler.arg(folder).args(["-ldpu_client", "-o"]).arg(folder.join("encrypt"));
+    assert!(compiler.current_dir(ROOT).status().unwrap().success());
+    fs::write(folder.join("plain"), plain()).unwrap();
+}

@@ -19,9 +19,10 @@ use crate::{Buffer, ConnectError};
 /// More READs at once than this do not make the node faster.
 const MAX_READS: i32 = 16;
 const HOP_LIMIT: u8 = 64;
-/// Only the probe makes RC requests. It tries eight times, 268 ms apart.
+/// Only the probe makes RC requests. It tries seven times, 268 ms apart.
 const PROBE_TIMEOUT_CODE: u8 = 16;
-const PROBE_RETRIES: u8 = 7;
+/// To Soft-RoCE, 7 would mean no limit.
+const PROBE_RETRIES: u8 = 6;
 /// 10 µs. A receive is posted for every credit, so the node should never be told to wait.
 const RNR_TIMER_CODE: u8 = 1;
 /// About what a device pins for each receive and its completion.

@@ -15,8 +15,8 @@ use super::memory::Scratch;
 use crate::ConnectError;
 use crate::transport::{RcPeer, TransportError};
 
-/// Far longer than the queue pair's retries, which end a probe that gets no answer.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// Longer than the queue pair's retries, which end a probe that gets no answer.
+const PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 impl Nic {

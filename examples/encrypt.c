@@ -29,7 +29,8 @@ static size_t from_hex(const char *digits, uint8_t *bytes, size_t capacity) {
     size_t length = strlen(digits) / 2;
     if (length > capacity || strlen(digits) != 2 * length) return 0;
     if (strspn(digits, "0123456789abcdefABCDEF") != 2 * length) return 0;
-    for (size_t index = 0; index < length; index++) sscanf(digits + 2 * index, "%2hhx", bytes + index);
+    for (size_t index = 0; index < length; index++)
+        sscanf(digits + 2 * index, "%2hhx", bytes + index);
     return length;
 }
 
@@ -44,7 +45,7 @@ static void advance(uint8_t counter[BLOCK_BYTES], size_t blocks) {
 /* Encrypts the first `length` bytes of `plain` into `cipher`. */
 static void encrypt_batch(dpu_connection *connection, uint8_t counter[BLOCK_BYTES], size_t length) {
     for (size_t offset = 0; offset < length; offset += PIECE_BYTES) {
-        size_t left = length - offset;
+        size_t left = length - offset, piece = left < PIECE_BYTES ? left : (size_t)PIECE_BYTES;
         uint8_t body[DPU_AES_CTR_BODY_BYTES];
         check(dpu_aes_ctr_body(counter, body));
         advance(counter, PIECE_BYTES / BLOCK_BYTES);
@@ -55,7 +56,7 @@ static void encrypt_batch(dpu_connection *connection, uint8_t counter[BLOCK_BYTE
         request.body_length = sizeof body;
         request.input = plain + offset;
         request.output = cipher + offset;
-        request.input_length = request.output_capacity = left < PIECE_BYTES ? left : (size_t)PIECE_BYTES;
+        request.input_length = request.output_capacity = piece;
         check(dpu_async_post_req(connection, &request));
     }
     dpu_ack ack = DPU_ACK_INIT;

@@ -46,7 +46,8 @@ pub struct Remote {
     #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(..64))]
     dscp: Option<u8>,
     /// How long the agent and the node may take to answer [default: 10]
-    #[arg(long, value_name = "SECONDS", requires = "node", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "SECONDS", requires = "node")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
     timeout: Option<u32>,
     #[command(flatten)]
     mtu: GivenMtu,
@@ -126,6 +127,7 @@ pub fn print(
     let per_nanosecond = |count: u64| count as f64 / span.as_nanos().max(1) as f64;
     let (goodput_gbps, mops) = (8.0 * per_nanosecond(bytes), 1000.0 * per_nanosecond(requests));
 
+    let percentiles = latency.map(|it| json!({ "p50": it.p50, "p99": it.p99, "max": it.max }));
     let mut object = json!({
         "simulated": false,
         "bytes": bytes,
@@ -133,7 +135,7 @@ pub fn print(
         "wall_s": span.as_secs_f64(),
         "goodput_gbps": goodput_gbps,
         "mops": mops,
-        "client_latency_ns": latency.map(|it| json!({ "p50": it.p50, "p99": it.p99, "max": it.max })),
+        "client_latency_ns": percentiles,
     });
     let plural = if requests == 1 { "" } else { "s" };
     let mut rows = vec![

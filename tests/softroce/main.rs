@@ -3,6 +3,7 @@
 mod cable;
 mod client;
 mod guest;
+mod integrity;
 mod lab;
 mod library;
 mod lines;

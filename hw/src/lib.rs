@@ -6,6 +6,7 @@ mod accelerator;
 mod builtin;
 mod config;
 mod control;
+mod debug;
 pub mod gate;
 mod manual;
 mod node;

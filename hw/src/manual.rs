@@ -2,7 +2,7 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES, MAGIC, MAP_VERSION};
-use dpu_abi::{congestion, opennic};
+use dpu_abi::{congestion, debug, opennic};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{Description, PENDING};
 
@@ -35,6 +35,14 @@ impl Section {
         let counters = Counter::ALL.iter().map(|counter| {
             counter.register().describe(&counter.snake_name().to_uppercase(), counter.doc())
         });
+        let activities = (0..wanted.len() as u32).map(|index| {
+            let doc = format!(
+                "What accelerator {index} is doing. Its stalled links, from bit 0: requests, \
+                 verdicts, segments, written, messages, claims and writes."
+            );
+            debug::accelerator_activity(index).describe(&format!("ACTIVITY_{index}"), &doc)
+        });
+        let debugging = debug::descriptions().into_iter().chain(activities);
         let section = |title: &str, prefix: &str, registers: Vec<Description>| Self {
             title: title.to_owned(),
             prefix: prefix.to_owned(),
@@ -44,6 +52,7 @@ impl Section {
         vec![
             section("Node", "DPU", own),
             section("Congestion control", "DPU", congestion::descriptions()),
+            section("Debug", "DPU_DEBUG", debugging.collect()),
             section("Counters", "DPU_COUNTER", counters.collect()),
             section("OpenNIC plugin", "DPU_OPENNIC", opennic::descriptions()),
         ]

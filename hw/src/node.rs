@@ -14,8 +14,20 @@ use crate::{Accelerator, Config, builtin, top};
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
 /// The top modules, and their own blocks.
-const RESERVED_NAMES: [&str; 10] =
-    ["node", "plugin", "opennic", "port", "control", "rmt", "roce", "gate", "noc", "shared_sram"];
+const RESERVED_NAMES: [&str; 12] = [
+    "node",
+    "plugin",
+    "opennic",
+    "port",
+    "control",
+    "rmt",
+    "roce",
+    "gate",
+    "noc",
+    "shared_sram",
+    "debug",
+    "loopback_tester",
+];
 
 /// Why a node could not be built.
 #[derive(Clone, Debug, thiserror::Error)]

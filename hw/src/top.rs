@@ -6,7 +6,7 @@
 //!                      ├─⇄ roce ◄────────────► noc ◄───► accelerators
 //! s_axis_host ─► port ⇄┘       └─⇄ shared SRAM ⇄┘
 //! m_axis_host ◄─
-//! s_axil ⇄ control ⇄ every block's registers
+//! s_axil ⇄ control ⇄ every block's registers; debug watches the streams between them
 //! ```
 
 use dpu_abi::engine::{Receive, Work};
@@ -21,6 +21,7 @@ use hdl_gen::prelude::*;
 use crate::Accelerator;
 use crate::accelerator::instance;
 use crate::control::{Identity, control};
+use crate::debug::{AcceleratorTaps, EngineTaps, GateTaps, debug, loopback_tester, waits};
 use crate::gate::gate;
 use crate::port::{axis_input, axis_output, port};
 
@@ -32,7 +33,7 @@ pub fn node(sizes: &Sizes, accelerators: &[Box<dyn Accelerator>], wanted: &[u32]
 
     let identity =
         Identity { sizes, names: accelerators.iter().map(|it| it.name()).collect(), hash };
-    let block_data = [(); 3].map(|()| wire_like(u32::zeros()));
+    let block_data = [(); 5].map(|()| wire_like(u32::zeros()));
     let window_data: Vec<_> = accelerators.iter().map(|_| wire_like(u32::zeros())).collect();
     let blocks_ready = wire_like(bool::zeros());
     let axi = input::<Master>("s_axil");
@@ -47,13 +48,17 @@ pub fn node(sizes: &Sizes, accelerators: &[Box<dyn Accelerator>], wanted: &[u32]
 
     let (work, work_inlet) = Stream::feedback::<Beat<Work>>();
     let (receives, receives_inlet) = Stream::feedback::<Receive>();
+    let (from_host, tester_data) = loopback_tester(from_host, rx.tap(), control.csr);
+    let work_waits = waits(&work);
     let heard = RoceIn { rx, from_host, work, receives, sram: sram.remove(0), now: control.now };
     let roce = roce(sizes, heard, control.csr);
+    let engine_taps = EngineTaps::of(&roce, work_waits);
     tx.connect(roce.tx);
     to_host.connect(roce.to_host);
 
     let released = Flow::feedback::<u16>();
     let gate = gate(sizes, accelerators.len(), roce.datagrams, released, control.csr);
+    let gate_taps = GateTaps::of(&gate, released);
 
     let (posts, connectors): (Vec<_>, Vec<_>) =
         accelerators.iter().map(|_| posts_feedback()).unzip();
@@ -75,15 +80,19 @@ pub fn node(sizes: &Sizes, accelerators: &[Box<dyn Accelerator>], wanted: &[u32]
     {
         connect(requests);
     }
-    block_data.set([roce.csr_data, gate.read_data, noc.read_data]);
     blocks_ready.set(sram_ready & gate.ready & noc.ready);
 
+    let mut taps = Vec::new();
     for (index, (hverb, connect)) in noc.ports.into_iter().zip(connectors).enumerate() {
+        let tap = AcceleratorTaps::of(&hverb);
         let (verbs, read_data) =
             instance(&*accelerators[index], sizes, hverb, control.windows[index]);
+        taps.push(tap(&verbs));
         connect(verbs);
         window_data[index].set(read_data);
     }
+    let debug_data = debug(sizes, engine_taps, gate_taps, taps, control.now, control.csr);
+    block_data.set([roce.csr_data, gate.read_data, noc.read_data, tester_data, debug_data]);
 }
 
 /// Declares a pair of AXI-Streams. Gives the frames that arrive, and the way out.

@@ -5,11 +5,13 @@
 pub mod aes;
 pub mod congestion;
 pub mod counters;
+pub mod debug;
 pub mod engine;
 pub mod hverb;
 pub mod opennic;
 pub mod raap;
 pub mod registers;
+pub mod shell;
 pub mod sizes;
 pub mod sram;
 pub mod wire;

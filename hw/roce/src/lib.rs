@@ -20,6 +20,7 @@ pub mod congestion;
 pub mod edge;
 pub mod icrc;
 mod packetize;
+mod probes;
 mod receive;
 mod registers;
 mod requester;
@@ -36,6 +37,7 @@ use hdl_gen::regmap::CsrBusSig;
 
 use crate::commands::{both_halves, query_before_open};
 use crate::packetize::OutgoingSig;
+pub use crate::probes::Probes;
 use crate::receive::Sorted;
 use crate::registers::{Report, roce_registers};
 use crate::requester::{RequesterIn, requester};
@@ -66,6 +68,7 @@ pub struct RoceOut {
     pub retired: Stream<RetiredSig>,
     pub received: Flow<ReceivedSig>,
     pub sram: SramRequests,
+    pub probes: Probes,
     /// Valid three cycles after a read.
     pub csr_data: UInt,
 }
@@ -152,6 +155,11 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
         retired: requester.retired,
         received: responder.received,
         sram: responder.sram,
+        probes: Probes {
+            requester: requester.probes,
+            expected_psns: responder.expected_psns,
+            errors: probes::errors_among(&report.tallies),
+        },
         csr_data: (settings.read_data | congestion.read_data).sample(true.constant()),
     }
 }

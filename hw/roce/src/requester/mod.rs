@@ -13,6 +13,7 @@ mod deliver;
 mod events;
 mod heads;
 mod links;
+mod probe;
 mod queue_pair;
 mod replay;
 mod respond;
@@ -29,6 +30,7 @@ use self::events::Sources;
 use crate::Tally;
 use crate::congestion::PaceSig;
 use crate::packetize::OutgoingSig;
+use crate::probes::RequesterProbes;
 use crate::receive::ResponseSig;
 
 /// The number of a page of the replay store.
@@ -114,6 +116,7 @@ pub struct Requester {
     pub qp_status: Flow<QpStatusSig>,
     pub next_deadline: DeadlineSig,
     pub tallies: [Tally; 3],
+    pub probes: RequesterProbes,
 }
 
 /// Work leaves as a packet about 30 cycles after its last beat. Payloads move at one beat a cycle.
@@ -151,5 +154,6 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
         qp_status: tracked.qp_status,
         next_deadline,
         tallies: tracked.tallies,
+        probes: tracked.probes,
     }
 }

@@ -11,12 +11,14 @@ use hdl_gen::prelude::*;
 
 use super::events::{Cause, Event, Sources, requester_events};
 use super::links::{Links, Neighbours};
+use super::probe::probe;
 use super::queue_pair::{EntrySig, QueuePair, QueuePairSig, Update};
 use super::respond::{self, Judgement, Outcome};
 use super::timers::has_reached;
 use super::{DeliveryKind, DeliverySig, RetirementSig, RoomSig, SendSig};
 use crate::Tally;
 use crate::congestion::PaceSig;
+use crate::probes::RequesterProbes;
 use crate::receive::ResponseKind;
 use crate::schedule::precedes;
 
@@ -33,6 +35,7 @@ pub struct Tracked {
     pub opened: Flow<QpPathSig>,
     pub qp_status: Flow<QpStatusSig>,
     pub tallies: [Tally; 3],
+    pub probes: RequesterProbes,
 }
 
 /// Latency 6. One event a cycle, and one every three cycles for the same QP: each step follows
@@ -99,6 +102,7 @@ pub fn tracker(
         opened: Flow::new((happens(Cause::Command) & step.opens()).delayed(), command.path),
         qp_status: Flow::new(happens(Cause::Command), status),
         tallies,
+        probes: probe(turn, step.qp, near.head, happens(Cause::Expiry) & facts.is_expired, now),
     }
 }
 

@@ -112,6 +112,8 @@ pub struct Responder {
     /// Answers each command with whether the QP still held work.
     pub holds_work: Flow<Bool>,
     pub tallies: [Tally; 2],
+    /// A QP's index and the PSN that it expects, whenever that may have changed.
+    pub expected_psns: Flow<(UInt, UInt)>,
 }
 
 /// An ACK leaves 9 cycles after its request's headers. It takes a request every three cycles on one
@@ -174,5 +176,6 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
         failures: decided.failures,
         holds_work: decided.holds_work,
         tallies: decided.tallies,
+        expected_psns: decided.expected_psns,
     }
 }

@@ -42,6 +42,7 @@ pub struct Decided {
     pub closes: Bool,
     pub holds_work: Flow<Bool>,
     pub tallies: [Tally; 2],
+    pub expected_psns: Flow<(UInt, UInt)>,
 }
 
 /// Latency 6. One event a cycle, and one every three cycles for the same QP. It never stalls, but
@@ -117,6 +118,7 @@ pub fn sequencer(
             pipe.flow(step.fate()).filter(event.cause.eq(Cause::Request)),
             failures.map(|_| Counter::QpFailures.constant()),
         ],
+        expected_psns: pipe.flow((event.index, effects.new.expected_psn)).stage(),
     }
 }
 

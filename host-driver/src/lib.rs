@@ -16,6 +16,8 @@
 pub mod agent;
 mod buffer;
 mod bus;
+#[doc(hidden)]
+pub mod card;
 mod client;
 mod clock;
 #[doc(hidden)]

@@ -6,6 +6,7 @@ mod pool;
 mod queue_pairs;
 mod regions;
 mod registers;
+mod restart;
 mod setup;
 mod sram;
 mod sweep;
@@ -353,7 +354,7 @@ const NOBODY: WhitelistEntry = WhitelistEntry {
 };
 
 /// Checks that a node is on the bus, waits for it, and reads its sizes and its accelerators' names.
-fn identify(bus: &mut impl RegisterBus) -> Result<(Sizes, Vec<String>)> {
+pub(crate) fn identify(bus: &mut impl RegisterBus) -> Result<(Sizes, Vec<String>)> {
     match bus.get(map::ID)? {
         map::MAGIC => {}
         other => return Err(AgentError::NotANode(other)),

@@ -1,0 +1,70 @@
+//! Keeps an agent's state in a card that can be reset under it.
+
+use rand_core::{OsRng, UnwrapErr};
+
+use super::{Card, CardBus, Fec, Result};
+use crate::agent::{Agent, AgentError, Entry, Setup};
+
+/// A further reset can spoil an attempt to load the node.
+const ATTEMPTS: usize = 3;
+
+/// The agent of a card, and what it loads there.
+pub struct Keeper<'a, B> {
+    agent: Agent<&'a mut Card<B>>,
+    setup: Setup,
+    fec: Fec,
+    /// The node's count of resets before it was last loaded.
+    resets: u32,
+}
+
+impl<'a, B: CardBus> Keeper<'a, B> {
+    /// Takes the node over and loads `setup`. A port that nobody has enabled is brought up with `fec`.
+    pub fn start(card: &'a mut Card<B>, setup: Setup, fec: Fec) -> Result<Self> {
+        let resets = prepare(card, fec)?;
+        let most = card.mtu()?.bytes();
+        if let Some(place) = setup.queue_pairs.iter().position(|it| it.mtu.bytes() as usize > most)
+        {
+            let cause = AgentError::OutOfRange("a queue pair's MTU", "at most that of the plugin");
+            return Err(Entry::QueuePair(place).blame(cause).into());
+        }
+        let agent = Agent::start(card, setup.mac, setup.ip, UnwrapErr(OsRng))?;
+        let mut keeper = Self { agent, setup, fec, resets };
+        keeper.load()?;
+        Ok(keeper)
+    }
+
+    pub fn agent(&mut self) -> &mut Agent<&'a mut Card<B>> {
+        &mut self.agent
+    }
+
+    /// Looks whether the node has been reset. If so, it calls `fail_connections`, loads the node
+    /// again and gives `true`. Call it before each use of the agent.
+    pub fn recover(&mut self, fail_connections: impl FnOnce()) -> Result<bool> {
+        // Programming the card anew may leave the count as it was.
+        let resets = self.agent.bus_mut().resets();
+        if resets.is_ok_and(|resets| resets == self.resets) && !self.agent.was_reset()? {
+            return Ok(false);
+        }
+        fail_connections();
+        (1..ATTEMPTS).fold(self.reload(), |outcome, _| outcome.or_else(|_| self.reload()))?;
+        Ok(true)
+    }
+
+    fn reload(&mut self) -> Result<()> {
+        self.resets = prepare(self.agent.bus_mut(), self.fec)?;
+        self.agent.restart(self.setup.mac, self.setup.ip)?;
+        self.load()
+    }
+
+    fn load(&mut self) -> Result<()> {
+        self.agent.offer_probe()?;
+        Ok(self.agent.load(&self.setup)?)
+    }
+}
+
+/// Gets a card ready for an agent, and gives its count of resets.
+fn prepare<B: CardBus>(card: &mut Card<B>, fec: Fec) -> Result<u32> {
+    let resets = card.resets()?;
+    card.wait_until_ready()?;
+    card.ensure_enabled(fec).map(|()| resets)
+}

@@ -13,6 +13,7 @@ pub mod network;
 pub mod replay;
 pub mod rnic;
 pub mod serve;
+pub mod shell;
 pub mod time;
 pub mod wire;
 pub mod workload;

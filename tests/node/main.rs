@@ -1,6 +1,7 @@
 //! The default node's RTL end to end: clients, link and agent around it, and the `aes` crate as the
 //! reference. Every test ends with the world's check that all is idle and every frame is counted.
 
+mod card;
 mod congestion;
 mod failures;
 mod faults;

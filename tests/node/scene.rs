@@ -40,10 +40,14 @@ impl Scene {
     }
 
     pub fn with(change: impl FnOnce(&mut WorldOptions)) -> Self {
+        Self::around(&NODE, change)
+    }
+
+    pub fn around(node: &Library, change: impl FnOnce(&mut WorldOptions)) -> Self {
         let mut options = WorldOptions::default();
         change(&mut options);
         let (world, random) =
-            (World::new(&NODE, &options).unwrap(), ChaCha8Rng::seed_from_u64(options.link.seed));
+            (World::new(node, &options).unwrap(), ChaCha8Rng::seed_from_u64(options.link.seed));
         Self { world, random, keys: BTreeMap::new(), expected: BTreeMap::new(), posted: 0 }
     }
 

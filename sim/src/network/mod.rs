@@ -2,6 +2,7 @@
 
 mod capture;
 mod clients;
+mod frames;
 mod link;
 mod outside;
 mod port;
@@ -25,7 +26,7 @@ use crate::wire::Host;
 use capture::Capture;
 use clients::Clients;
 use link::Link;
-use port::{RxBuffer, TxBuffer};
+pub(crate) use port::{RxBuffer, TxBuffer};
 use switch::Switch;
 
 /// The addresses of the simulated node.
@@ -130,8 +131,8 @@ impl Network {
             injected: VecDeque::new(),
             to_node: Link::new(config, Direction::ToNode),
             from_node: Link::new(config, Direction::FromNode),
-            rx: RxBuffer::default(),
-            tx: TxBuffer::default(),
+            rx: RxBuffer::new(port::BUFFER_BEATS),
+            tx: TxBuffer::new(port::BUFFER_BEATS),
             hook: None,
             tap: None,
             capture: None,

@@ -10,7 +10,7 @@ pub const BEAT_BYTES: usize = 64;
 /// The longest frame that can pass.
 pub const MAX_FRAME_BYTES: usize = 8192;
 /// Each buffer holds 8 KiB, and a frame takes up whole beats.
-const BUFFER_BEATS: usize = MAX_FRAME_BYTES / BEAT_BYTES;
+pub(super) const BUFFER_BEATS: usize = MAX_FRAME_BYTES / BEAT_BYTES;
 
 /// One beat of a frame on its way into the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,8 @@ fn beats(frame: &[u8]) -> usize {
 
 /// Stores whole frames, and hands out a beat a cycle.
 #[derive(Default)]
-pub(super) struct RxBuffer {
+pub(crate) struct RxBuffer {
+    capacity: usize,
     frames: VecDeque<Vec<u8>>,
     /// The bytes of the oldest frame that the node has taken.
     taken: usize,
@@ -43,14 +44,24 @@ pub(super) struct RxBuffer {
 }
 
 impl RxBuffer {
+    pub fn new(beats: usize) -> Self {
+        Self { capacity: beats, ..Self::default() }
+    }
+
     /// Stores a frame whose last bit has arrived, and tells whether there was room for it.
     pub fn store(&mut self, frame: Vec<u8>) -> bool {
-        let fits = self.stored_beats + beats(&frame) <= BUFFER_BEATS;
+        let fits = self.stored_beats + beats(&frame) <= self.capacity;
         if fits {
             self.stored_beats += beats(&frame);
             self.frames.push_back(frame);
         }
         fits
+    }
+
+    /// Takes the oldest frame whole, in place of its beats.
+    #[inline]
+    pub fn take_frame(&mut self) -> Option<Vec<u8>> {
+        self.frames.pop_front().inspect(|frame| self.stored_beats -= beats(frame))
     }
 
     pub fn next_beat_at(&self) -> Picos {
@@ -78,7 +89,8 @@ impl RxBuffer {
 
 /// Takes a beat a cycle, and releases a frame once it is whole.
 #[derive(Default)]
-pub(super) struct TxBuffer {
+pub(crate) struct TxBuffer {
+    capacity: usize,
     frames: VecDeque<Vec<u8>>,
     partial: Vec<u8>,
     /// Whether the frame being pushed is malformed, so that the rest of it is thrown away.
@@ -92,11 +104,15 @@ pub(super) struct TxBuffer {
 }
 
 impl TxBuffer {
+    pub fn new(beats: usize) -> Self {
+        Self { capacity: beats, ..Self::default() }
+    }
+
     #[inline]
     pub fn is_ready(&self, now: Picos) -> bool {
         // The frame on the wire frees its room as it goes. Two frames of the largest MTU do not
         // fit together, so otherwise the wire would idle between them.
-        let free_beats = BUFFER_BEATS - self.stored_beats;
+        let free_beats = self.capacity - self.stored_beats;
         free_beats > 0
             && self.drained_at <= now + BYTE_TIME * ((free_beats - 1) * BEAT_BYTES) as u64
             && self.next_beat_at <= now
@@ -111,7 +127,7 @@ impl TxBuffer {
             length > 0 && keep.count_ones() as usize == length
         } else {
             // A frame that fills the buffer without ending could never be sent.
-            length == BEAT_BYTES && beats(&self.partial) + 1 < BUFFER_BEATS
+            length == BEAT_BYTES && beats(&self.partial) + 1 < self.capacity
         };
         if !is_valid && !self.discarding {
             self.malformed += 1;
@@ -130,6 +146,12 @@ impl TxBuffer {
             let next = Vec::with_capacity(self.partial.len());
             self.frames.push_back(std::mem::replace(&mut self.partial, next));
         }
+    }
+
+    /// Takes a whole frame, in place of its beats.
+    pub fn push_frame(&mut self, frame: Vec<u8>) {
+        self.stored_beats += beats(&frame);
+        self.frames.push_back(frame);
     }
 
     pub fn has_frame(&self) -> bool {

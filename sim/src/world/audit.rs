@@ -37,8 +37,8 @@ impl World {
             ("free pages", free_pages.into(), pages.into()),
             ("free inbox pages", free_in_inboxes, (inboxes * inbox_pages).into()),
             ("running timers", deadline.armed.into(), 0),
-            ("frames counted in", frames_in, bench.node.frames_in),
-            ("frames counted out", frames_out, bench.node.frames_out),
+            ("frames counted in", frames_in, bench.node.wire.frames_in),
+            ("frames counted out", frames_out, bench.node.wire.frames_out),
             ("frames counted as used or dropped", fates, frames_in),
             ("malformed frames sent", report.network.tx_malformed, 0),
             ("RNICs that hold buffers", bench.clients.holding_buffers() as u64, 0),
@@ -47,7 +47,8 @@ impl World {
         let unmet = unmet.map(|(what, found, wanted)| format!("{what}: {found}, not {wanted}"));
         let violations = report.network.rnics.violations.iter();
         let violations = violations.map(|(kind, count)| format!("RNICs saw {count} × {kind:?}"));
-        let faults: Vec<_> = unmet.chain(violations).collect();
+        let breach = bench.node.shell().and_then(|shell| shell.breach().or(bench.node.host.breach));
+        let faults: Vec<_> = unmet.chain(violations).chain(breach.map(str::to_owned)).collect();
         if faults.is_empty() { Ok(report) } else { Err(WorldError::Unclean(faults)) }
     }
 }

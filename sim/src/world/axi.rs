@@ -3,11 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use dpu_host_driver::agent::AgentError;
 use dpu_host_driver::{BusError, RegisterBus};
 use hdl_testbench::verilator::PortId;
 
-use super::node::PortFinder;
+use super::ports::PortFinder;
 use super::{Bench, Result, WorldError};
 
 /// How long an access may take.
@@ -59,29 +58,51 @@ impl AxiPorts {
 pub(super) struct Failure(Rc<Cell<Option<WorldError>>>);
 
 impl Failure {
-    /// The root cause of an error of the agent's.
-    pub fn explain(&self, error: AgentError) -> WorldError {
+    /// The root cause of an error of the driver's.
+    pub fn explain(&self, error: impl Into<WorldError>) -> WorldError {
         self.0.take().unwrap_or(error.into())
+    }
+
+    /// Keeps what stopped an access to `offset`. The first failure is the cause of all that follow.
+    pub fn keep(&self, error: WorldError, offset: u32) -> BusError {
+        self.0.set(self.0.take().or(Some(error)));
+        BusError::NoAnswer(offset)
     }
 }
 
-/// Each access takes simulated cycles, in which traffic goes on and clients are served.
+/// Each access takes simulated cycles, in which traffic goes on and clients are served. On a
+/// card it goes through the card's driver.
 impl RegisterBus for Bench {
     fn read(&mut self, offset: u32) -> Result<u32, BusError> {
+        match self.card() {
+            Some(mut card) => card.read(offset),
+            None => self.read_port(offset),
+        }
+    }
+
+    fn write(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
+        match self.card() {
+            Some(mut card) => card.write(offset, value),
+            None => self.write_port(offset, value),
+        }
+    }
+}
+
+impl Bench {
+    /// Reads through the top level's AXI-Lite port.
+    pub(super) fn read_port(&mut self, offset: u32) -> Result<u32, BusError> {
         let AxiPorts { read_address, read_response, .. } = self.node.axi;
         self.access(offset, &[(read_address, offset)], read_response)
     }
 
-    fn write(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
+    pub(super) fn write_port(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
         let AxiPorts { write_address, write_data, write_response, .. } = self.node.axi;
         self.access(offset, &[(write_address, offset), (write_data, value)], write_response)?;
         // A write may have set something going.
         self.stay_awake();
         Ok(())
     }
-}
 
-impl Bench {
     fn access(
         &mut self,
         offset: u32,
@@ -95,11 +116,7 @@ impl Bench {
             Ok(Some((OKAY, data))) => Ok(data),
             Ok(Some(_)) => Err(BusError::Refused(offset)),
             Ok(None) => Err(BusError::NoAnswer(offset)),
-            Err(error) => {
-                // The first failure is the cause of those that follow.
-                self.failure.0.set(self.failure.0.take().or(Some(error)));
-                Err(BusError::NoAnswer(offset))
-            }
+            Err(error) => Err(self.failure.keep(error, offset)),
         }
     }
 
@@ -119,6 +136,9 @@ impl Bench {
             let answer = (get(response.valid) != 0)
                 .then(|| (get(response.payload), get(self.node.axi.read_data) as u32));
             let taken: Vec<_> = requests.iter().filter(|(it, _)| get(it.ready) != 0).collect();
+            while !self.node.clocks_bus_next() {
+                self.cycle()?;
+            }
             self.cycle()?;
             taken.iter().for_each(|(channel, _)| self.node.model.set_u64(channel.valid, 0));
             if answer.is_some() {

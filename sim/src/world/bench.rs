@@ -36,7 +36,7 @@ impl Bench {
         node.reset()?;
         node.host.keeps_frames = options.is_open;
         network.advance(node.time);
-        Ok(Self {
+        let mut bench = Self {
             node,
             clients: Clients::new(&mut network, timeline),
             network,
@@ -45,7 +45,9 @@ impl Bench {
             failure: Failure::default(),
             standing_handles: 0,
             outside: options.is_open.then(VecDeque::new),
-        })
+        };
+        bench.start_card()?;
+        Ok(bench)
     }
 
     #[inline]

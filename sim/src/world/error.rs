@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use dpu_host_driver::agent::{AgentError, SetupError};
+use dpu_host_driver::card::CardError;
 use dpu_host_driver::handshake::HandshakeError;
 use hdl_testbench::verilator;
 
@@ -25,6 +26,12 @@ pub enum WorldError {
     /// The agent or the node refused something.
     #[error(transparent)]
     Agent(#[from] AgentError),
+    /// The card's driver refused something.
+    #[error(transparent)]
+    Card(#[from] CardError),
+    /// A card was asked of a world with a bare node.
+    #[error("this simulated node is not on a card")]
+    NoCard,
     /// A part of a set-up was refused.
     #[error(transparent)]
     Setup(#[from] SetupError),

@@ -3,6 +3,7 @@
 mod audit;
 mod axi;
 mod bench;
+mod card;
 mod clients;
 mod error;
 mod fairness;
@@ -12,6 +13,7 @@ mod monitor;
 mod node;
 mod options;
 mod outside;
+mod ports;
 mod report;
 mod setup;
 mod stopwatch;
@@ -79,10 +81,11 @@ pub struct World {
 }
 
 impl World {
-    /// Resets a model of `node`, and lets the agent start it.
+    /// Resets a model of `node`, and lets the agent start it. A model of the plugin is put in a
+    /// [`Shell`](crate::shell::Shell), whose port the card's driver brings up first.
     pub fn new(node: &Library, options: &WorldOptions) -> Result<Self> {
         let mut network = Network::new(options.link)?;
-        let node = Node::new(node, options.link.seed, options.wave.as_deref())?;
+        let node = Node::new(node, options)?;
         if let Some(path) = &options.pcap {
             network.start_capture(File::create(path).map_err(WorldError::file(path))?);
         }

@@ -9,6 +9,7 @@ use dpu_host_driver::transport::Mtu;
 
 use crate::network::{LinkConfig, NODE};
 use crate::rnic::RnicConfig;
+use crate::shell::ShellOptions;
 use crate::wire::Host;
 
 /// The choices of a [`World`](super::World).
@@ -34,6 +35,8 @@ pub struct WorldOptions {
     /// Makes the caller the link's far end, in place of any clients, and the host: frames for
     /// either wait until they are taken. Otherwise the host discards all that it gets.
     pub is_open: bool,
+    /// The shell around a model of the plugin.
+    pub shell: ShellOptions,
 }
 
 impl Default for WorldOptions {
@@ -47,6 +50,7 @@ impl Default for WorldOptions {
             skip_idle_time: true,
             node: NODE,
             is_open: false,
+            shell: ShellOptions::default(),
         }
     }
 }

@@ -6,6 +6,8 @@ mod aes;
 mod agent;
 #[path = "cli/bench.rs"]
 mod bench;
+#[path = "cli/card.rs"]
+mod card;
 #[path = "cli/files.rs"]
 mod files;
 #[path = "cli/generate.rs"]

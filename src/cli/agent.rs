@@ -1,72 +1,121 @@
-//! `dpu agent`: the control plane of a node.
+//! `dpu agent`: the control plane of a card.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use dpu_host_driver::RegisterBus;
-use dpu_host_driver::agent::Agent;
+use dpu_host_driver::agent::Setup;
+use dpu_host_driver::card::{AnyCard, CardBus, CardError, Fec, Keeper, LinkState, Role};
 use dpu_host_driver::service::Server;
+use dpu_host_driver::transport::Mtu;
 use dpu_hw::Node;
 use dpu_sim::network::NODE;
-use dpu_sim::{World, WorldOptions};
 use serde_json::json;
 
+use super::card::{self, Choice};
+use super::error::usage;
 use super::service::{self, DEFAULT_METRICS, Defaults, Flags};
 use super::setup::{self, SetupFile};
-use super::{Common, console, model, scratch};
+use super::{Common, console, scratch};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The card: `sim` is a simulated node with no cable
-    #[arg(long, value_name = "CARD", value_parser = ["sim"])]
-    card: String,
-    /// The node's addresses, fixed queue pairs and regions (TOML)
+    /// The node's addresses, fixed queue pairs and regions (TOML); a real card needs it
     #[arg(long, value_name = "FILE")]
     setup: Option<PathBuf>,
+    /// Forward error correction, if the agent has to bring the port up
+    #[arg(long, value_name = "rs|off", default_value = "rs", value_parser = card::fec)]
+    fec: Fec,
+    #[command(flatten)]
+    choice: Choice,
     #[command(flatten)]
     service: Flags,
 }
 
-pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
-    let defaults = Defaults { metrics: Some(DEFAULT_METRICS), ..Defaults::default() };
-    let (mtu, timeout) = (defaults.options.max_mtu, defaults.options.policy.timeout);
-    let read = |path| SetupFile::read(path, setup::Defaults { node: NODE, mtu, timeout });
-    let setup = arguments.setup.as_deref().map(read).transpose()?;
-    // Starting an agent sweeps its node, so all that can be refused comes first.
-    let mut server = arguments.service.server(defaults)?;
-    let address = arguments.service.listen(&mut server)?;
-
-    let mut world = World::new(&model::load(node, None)?, &WorldOptions::default())?;
-    world.with_agent(Agent::offer_probe)?;
-    if let Some(setup) = &setup {
-        setup.apply(&mut world)?;
+pub fn run(
+    arguments: &Arguments,
+    common: &Common,
+    node: impl FnOnce() -> Result<Node>,
+) -> Result<()> {
+    let Arguments { setup, choice, .. } = arguments;
+    if setup.is_none() && !choice.is_simulated() {
+        return Err(usage("a real card needs --setup FILE, with the node's addresses"));
     }
-    let ready = || service::announce(address);
-    world.with_agent(|agent| Ok(attend(&mut server, agent, ready, |_, _| Ok(()))))??;
+    let interface = choice.device()?.and_then(|device| device.interfaces.into_iter().next());
+    let (address, grants) =
+        choice.with_card(Role::Agent, node, |card| take_over(card, arguments, interface))?;
     match common.json {
-        true => console::print(json!({ "listen": address, "grants": server.service().grants() })),
+        true => console::print(json!({ "listen": address, "grants": grants })),
         false => Ok(()),
     }
 }
 
-/// Serves until a signal comes, and then takes every connection out of the node. `look_after` runs
-/// before each turn: if it finds the node reset, it tells the server and starts the agent again.
-fn attend<B: RegisterBus>(
+/// Runs the agent of `card`, whose driver may have made an `interface`. Gives where it listened,
+/// and how many connections it granted.
+fn take_over(
+    card: &mut AnyCard<'_>,
+    arguments: &Arguments,
+    interface: Option<String>,
+) -> Result<(SocketAddr, u64)> {
+    let mut defaults = Defaults { metrics: Some(DEFAULT_METRICS), ..Defaults::default() };
+    defaults.options.max_mtu = Mtu::new(card.mtu()?.bytes() as u32)?;
+    let (mtu, timeout) = (defaults.options.max_mtu, defaults.options.policy.timeout);
+    let read = |path| SetupFile::read(path, setup::Defaults { node: NODE, mtu, timeout });
+    let file = arguments.setup.as_deref().map(read).transpose()?;
+    let setup = file.as_ref().map_or(Setup::new(NODE.mac, NODE.ip), |file| file.setup().clone());
+    // A node with the host's addresses has the host's routes too.
+    defaults.interface = interface.filter(|_| setup.shares_address);
+    // Starting an agent sweeps its node, so all that can be refused comes first.
+    let mut server = arguments.service.server(defaults)?;
+    let address = arguments.service.listen(&mut server)?;
+
+    if arguments.choice.is_simulated() {
+        // The simulation has started the node, and a reset is much quicker than the sweep.
+        card.reset_node()?;
+    }
+    let mut keeper = Keeper::start(card, setup, arguments.fec).map_err(|it| match (it, &file) {
+        (CardError::Setup(refusal), Some(file)) => file.explain(refusal),
+        (other, _) => other.into(),
+    })?;
+    attend(&mut server, &mut keeper, address)?;
+    Ok((address, server.service().grants()))
+}
+
+/// Serves until a signal comes or the card is lost, and then takes every connection out of the node.
+fn attend(
     server: &mut Server,
-    agent: &mut Agent<B>,
-    ready: impl FnOnce(),
-    mut look_after: impl FnMut(&mut Server, &mut Agent<B>) -> Result<()>,
+    keeper: &mut Keeper<'_, impl CardBus>,
+    address: SocketAddr,
 ) -> Result<()> {
     let mut signals = scratch::take_signals().context("cannot handle signals")?;
-    agent.use_system_random();
-    ready();
-    let mut outcome = Ok(());
+    service::announce(address);
+    let (mut outcome, mut link) = (Ok(()), LinkState::Up);
     while outcome.is_ok() && signals.pending().next().is_none() {
-        outcome = look_after(server, agent).map(|()| _ = server.turn(agent, Duration::MAX));
+        outcome = look_after(server, keeper, &mut link);
+        if outcome.is_ok() {
+            server.turn(keeper.agent(), Duration::MAX);
+        }
         server.service().take_log().into_iter().for_each(console::note);
     }
-    server.stop(agent);
+    server.stop(keeper.agent());
     server.service().take_log().into_iter().for_each(console::note);
-    outcome
+    outcome.context("the agent has lost its card")
+}
+
+/// Recovers from a reset, and reports when the link is no longer as it was `last`.
+fn look_after(
+    server: &mut Server,
+    keeper: &mut Keeper<'_, impl CardBus>,
+    last: &mut LinkState,
+) -> Result<(), CardError> {
+    if keeper.recover(|| server.node_was_reset())? {
+        console::note("the node was reset: its connections have failed, and it is set up again");
+    }
+    let link = keeper.agent().bus_mut().link()?;
+    if std::mem::replace(last, link.state) != link.state {
+        let state = if link.state == LinkState::Up { "up" } else { "down" };
+        console::note(format!("the link is {state}: {link}"));
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@ mod agent;
 mod bench;
 mod bench_rdma;
 mod board;
+mod card;
 mod congestion;
 mod console;
 mod error;
@@ -62,7 +63,9 @@ enum Command {
     Replay(replay::Arguments),
     /// Run the simulated node for a peer outside, such as a virtual machine
     Serve(serve::Arguments),
-    /// Run a node's control plane, which gives tenants their connections
+    /// Find, check and look into a card
+    Card(card::Arguments),
+    /// Run a card's control plane, which gives tenants their connections
     Agent(agent::Arguments),
     /// Create, list and revoke an agent's tenants
     Tenant(tenant::Arguments),
@@ -120,7 +123,8 @@ fn execute(arguments: &Arguments, builder: impl FnOnce(Config) -> NodeBuilder) -
         Command::Bench(benchmark) => bench::run(benchmark, common, &node()?),
         Command::Replay(arguments) => replay::run(arguments, common, &node()?),
         Command::Serve(arguments) => serve::run(arguments, common, &node()?),
-        Command::Agent(arguments) => agent::run(arguments, common, &node()?),
+        Command::Card(arguments) => card::run(arguments, common, node),
+        Command::Agent(arguments) => agent::run(arguments, common, node),
         Command::Tenant(arguments) => tenant::run(arguments, common),
         Command::Manifest(action) => manifest::run(action, common),
     }

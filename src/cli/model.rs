@@ -23,10 +23,19 @@ pub fn load(node: &Node, trace: Option<WaveFormat>) -> Result<Library> {
     {
         return Ok(Library::from_bytes(bytes)?);
     }
+    build(&sources, trace)
+}
+
+/// The same of `node` inside its plugin, which a world takes for a card.
+pub fn load_card(node: &Node, trace: Option<WaveFormat>) -> Result<Library> {
+    build(&Sources::from(node.plugin()), trace)
+}
+
+fn build(sources: &Sources, trace: Option<WaveFormat>) -> Result<Library> {
     let mut options = BuildOptions::default();
     options.trace = trace;
-    if !Library::is_cached(&sources, &options)? {
+    if !Library::is_cached(sources, &options)? {
         console::note("Building this node's model with Verilator; later runs will reuse it");
     }
-    Ok(Library::build(&sources, &options)?)
+    Ok(Library::build(sources, &options)?)
 }

@@ -29,6 +29,9 @@ pub struct Simulation {
     /// The addresses, fixed queue pairs and regions to load at the start (TOML)
     #[arg(long, value_name = "FILE")]
     setup: Option<PathBuf>,
+    /// Run the node inside its OpenNIC plugin, in a model of the shell
+    #[arg(long, value_name = "sim", value_parser = ["sim"], ignore_case = true)]
+    card: Option<String>,
     /// The path MTU: 256, 512, 1024, 2048 or 4096
     #[arg(long, value_name = "N", default_value = "4096", value_parser = mtu)]
     pub mtu: Mtu,
@@ -135,7 +138,8 @@ impl Simulation {
         let setup = self.read_setup(node)?;
         let [pcap, wave, timeline] = self.traces().map(|(_, name)| name.map(Output::create));
         let traces = [pcap.transpose()?, wave.transpose()?, timeline.transpose()?];
-        let library = model::load(node, format)?;
+        let load = if self.card.is_some() { model::load_card } else { model::load };
+        let library = load(node, format)?;
 
         let mut options = self.options();
         [options.pcap, options.wave, options.timeline] =
@@ -145,6 +149,12 @@ impl Simulation {
         }
         let start = Instant::now();
         let mut world = World::new(&library, &options)?;
+        if self.card.is_some() {
+            let most = world.with_card(|card| card.mtu())?.bytes();
+            if self.mtu.bytes() as usize > most {
+                return Err(usage(format!("the plugin sends an --mtu of {most} at most")));
+            }
+        }
         if let Some(setup) = &setup {
             setup.apply(&mut world)?;
         }

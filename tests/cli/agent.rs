@@ -28,14 +28,14 @@ const APPLICATION: Application = Application {
 };
 
 /// A command whose agent is ready. It is killed when dropped.
-struct Running {
+pub struct Running {
     child: Child,
     log: Lines<BufReader<ChildStderr>>,
     address: String,
 }
 
 impl Running {
-    fn start(folder: &Folder, words: &str) -> Self {
+    pub fn start(folder: &Folder, words: &str) -> Self {
         Self::of(&mut folder.dpu(&format!("{words} --state state --listen 127.0.0.1:0")))
     }
 
@@ -51,8 +51,13 @@ impl Running {
         Session::open_as(&self.address, &credentials, library, PATIENCE)
     }
 
+    /// Reads its log up to a line that has `words`.
+    pub fn await_line(&mut self, words: &str) {
+        assert!(self.log.any(|line| line.unwrap().contains(words)), "it never said `{words}`");
+    }
+
     /// Stops it by a signal, and gives the rest of its log.
-    fn stop(&mut self) -> String {
+    pub fn stop(&mut self) -> String {
         Command::new("sh").arg("-c").arg(format!("kill {}", self.child.id())).succeeds();
         let log = Vec::from_iter(self.log.by_ref().map(Result::unwrap)).join("\n");
         assert!(self.child.wait().unwrap().success(), "{log}");

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use aes::cipher::{KeyIvInit, StreamCipher};
 use dpu_sim::network::{Direction, Fate, client_host, wire_time};
@@ -45,6 +46,11 @@ pub struct Measurement {
     span: Picos,
     traffic: BTreeMap<Mac, Traffic>,
     pub latencies: BTreeMap<ClientId, Vec<Picos>>,
+}
+
+/// Makes a client send each request once, which is enough on a link that loses nothing.
+pub fn without_resends(options: &mut ConnectOptions) {
+    options.timing.first_resend = Duration::from_millis(50);
 }
 
 fn mac_of(client: ClientId) -> Mac {

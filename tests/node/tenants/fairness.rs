@@ -1,11 +1,9 @@
 //! How healthy clients share the node.
 
-use std::time::Duration;
-
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, jain_index};
 
-use super::crowd::{Crowd, Load, Measurement};
+use super::crowd::{Crowd, Load, Measurement, without_resends};
 use super::micros;
 use crate::scene::{KIB, MIB};
 
@@ -30,12 +28,6 @@ fn rates(loads: &[Load], span: Picos, change: fn(&mut ConnectOptions)) -> Vec<f6
     clients.into_iter().map(|client| measured.goodput(client)).collect()
 }
 
-/// The link gives clients turns by frame. A deep client's requests take long, and it would spend
-/// many of its turns on resending them, which would hide what the node gives it.
-fn without_resends(options: &mut ConnectOptions) {
-    options.timing.first_resend = Duration::from_millis(50);
-}
-
 /// Prints how `rates` compare, checks that they fill the link, and gives their fairness.
 fn fairness(case: &str, rates: &[f64]) -> f64 {
     let (index, total) = (jain_index(rates), rates.iter().sum::<f64>());
@@ -54,6 +46,8 @@ fn eight_equal_clients_get_equal_shares() {
     }
 }
 
+/// The link gives clients turns by frame. A deep client's requests take long, and it would spend
+/// many of its turns on resending them, which would hide what the node gives it.
 #[test]
 fn depth_buys_no_larger_share() {
     // Sixty-four clients want more of the inbox than there is, so they also wait for their claims.

@@ -2,8 +2,9 @@
 
 use dpu_abi::counters::Counter;
 use dpu_host_driver::Transport;
+use dpu_sim::ConnectOptions;
 
-use super::crowd::{Crowd, Load};
+use super::crowd::{Crowd, Load, without_resends};
 use super::raw_client::RawClient;
 use super::{count, micros};
 use crate::scene::{KIB, MIB};
@@ -123,8 +124,12 @@ fn thirty_two_dead_clients_slow_the_others_only_until_their_retries_run_out() {
     let mut crowd = Crowd::new();
     let (healthy, small) = (crowd.join(BULK), crowd.join(Load { size: 64, depth: 1 }));
     let load = Load { size: 256 * KIB, depth: 4 };
-    let dying: Vec<_> =
-        (0..32).map(|_| crowd.join_with(load, |it| it.policy.retry_limit = RETRIES)).collect();
+    let mortal = |options: &mut ConnectOptions| {
+        options.policy.retry_limit = RETRIES;
+        // The link drops a dead client's frames, but they would still take their time on it.
+        without_resends(options);
+    };
+    let dying: Vec<_> = (0..32).map(|_| crowd.join_with(load, mortal)).collect();
     crowd.start(&[healthy, small]);
     crowd.run_for(micros(20));
     let before = crowd.measure_for(micros(100)).goodput(healthy);
@@ -134,14 +139,23 @@ fn thirty_two_dead_clients_slow_the_others_only_until_their_retries_run_out() {
 
     // A client that was waiting for pages when it died starts on its retries once it has some.
     let retries = micros(64 + 6) * (u64::from(RETRIES) + 1);
-    let during = crowd.measure_for(retries * 2);
+    let death = crowd.world.now();
+    let during = crowd.measure(|crowd| {
+        while count(&mut crowd.world, Counter::QpFailures) < 32 {
+            assert!(crowd.world.now() - death < retries * 3, "their retries never run out");
+            crowd.run_for(micros(10));
+        }
+    });
+    let slowed = (crowd.world.now() - death).as_nanos() / 1000;
+    // The healthy client's window takes a few round trips to fill again.
+    crowd.run_for(micros(20));
     let after = crowd.measure_for(micros(100)).goodput(healthy);
     let world = &mut crowd.world;
     assert_eq!(count(world, Counter::QpFailures), 32);
     let slowest = during.latencies[&small].iter().max().unwrap().as_nanos();
     println!(
-        "32 dead clients, whose retries last {} µs: {before:.1} Gb/s before, {:.1} for twice that \
-         time, and {after:.1} after; 64 bytes took {slowest} ns at most",
+        "32 dead clients, whose retries last {} µs: {before:.1} Gb/s before, {:.1} for the \
+         {slowed} µs until all had failed, and {after:.1} after; 64 bytes took {slowest} ns at most",
         retries.as_nanos() / 1000,
         during.goodput(healthy),
     );

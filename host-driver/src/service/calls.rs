@@ -18,14 +18,18 @@ const ROUTING_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Service {
     /// Answers the calls that have arrived, up to one that must wait for its next hop.
+    ///
+    /// A grant can take thousands of register commands. So a second one waits for the next
+    /// [`poll`](Self::poll), or one read full of applications would keep all others waiting.
     pub(super) fn answer_calls(
         &mut self,
         id: SessionId,
         agent: &mut Agent<impl RegisterBus>,
         now: Duration,
     ) {
+        let mut may_grant = true;
         loop {
-            match self.answer_next(id, agent, now) {
+            match self.answer_next(id, &mut may_grant, agent, now) {
                 Ok(true) => {}
                 Ok(false) => return,
                 Err(refusal) => return self.end(id, refusal, agent, now),
@@ -37,6 +41,7 @@ impl Service {
     fn answer_next(
         &mut self,
         id: SessionId,
+        may_grant: &mut bool,
         agent: &mut Agent<impl RegisterBus>,
         now: Duration,
     ) -> Result<bool, Refusal> {
@@ -63,7 +68,8 @@ impl Service {
                 return Err(Reason::Malformed.because("`hello` must come first, and only once"));
             }
             (Call::Apply(application), _) => match self.admit(id, application, agent, now) {
-                Ok(()) => self.route(id, agent, now),
+                Ok(()) if std::mem::take(may_grant) => self.route(id, agent, now),
+                Ok(()) => {}
                 Err(refusal) => self.reply(id, Err(refusal), now),
             },
             (order, _) => {

@@ -145,7 +145,7 @@ struct Holding {
 }
 
 enum Stage {
-    /// Its next hop is sought, until this time.
+    /// It waits for its turn, or until this time for its next hop.
     Routing(Duration),
     Connected(u16),
 }

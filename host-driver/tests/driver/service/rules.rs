@@ -89,6 +89,26 @@ fn quotas_bind_a_tenant_over_all_its_sessions() {
 }
 
 #[test]
+fn a_burst_of_applications_is_answered_in_turns_and_in_order() {
+    let mut bench = Bench::new();
+    let credentials = bench.add(Tenant::new("alice"));
+    let mut caller = bench.join(&credentials);
+    let round =
+        [Call::Apply(application(0x21, 1024)), Call::Release].map(|it| encode(&it).to_vec());
+    let mut answers = bench.say(&mut caller, round.concat().repeat(9));
+    assert!(bench.service.grants() <= 2, "{}", bench.service.grants());
+    for _ in 0..8 {
+        let before = bench.service.grants();
+        bench.pass(Duration::ZERO);
+        assert!(bench.service.grants() - before <= 2);
+    }
+    answers.extend(bench.say(&mut caller, ""));
+    assert_eq!(answers.len(), 18);
+    assert!(answers.chunks(2).all(|it| matches!(it, [Answer::Grant(_), Answer::Done])));
+    assert_eq!(held(bench.agent.bus()), [0; 3]);
+}
+
+#[test]
 fn a_full_node_and_values_out_of_range_are_refused_and_take_nothing() {
     let mut options = Options::default();
     options.max_mtu = Mtu::new(2048).unwrap();

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::Tenant;
@@ -134,11 +135,23 @@ impl Store {
     fn lock(&self) -> Result<File, FileError> {
         let lock = || -> io::Result<File> {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            check_owner(&self.folder, geteuid().as_raw())?;
             let path = self.folder.join("lock");
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
             file.lock().map(|()| file)
         };
         lock().map_err(FileError::at(&self.folder))
+    }
+}
+
+/// Only its writer can read a file, so the owner's agent would never see what another user, even
+/// root, had revoked.
+fn check_owner(folder: &Path, writer: u32) -> io::Result<()> {
+    match fs::metadata(folder)?.uid() {
+        owner if owner == writer => Ok(()),
+        owner => Err(io::Error::other(format!(
+            "it belongs to user {owner}, who could not read what you write; run this as that user"
+        ))),
     }
 }
 
@@ -198,5 +211,18 @@ impl Watch {
         self.file = self.store.open_list()?;
         self.stamp = Some(self.file.as_ref().and_then(|it| it.metadata().ok()).map(stamp));
         self.file.as_ref().map_or(Ok(Vec::new()), |file| self.store.parse(file)).map(Some)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_owner_writes_to_the_folder() {
+        let (folder, user) = (tempfile::tempdir().unwrap(), geteuid().as_raw());
+        check_owner(folder.path(), user).unwrap();
+        let refusal = check_owner(folder.path(), user ^ 1).unwrap_err().to_string();
+        assert!(refusal.starts_with(&format!("it belongs to user {user},")), "{refusal}");
     }
 }

@@ -13,26 +13,27 @@ use std::sync::Arc;
 /// one address, and are neither copied nor cleared on the way.
 ///
 /// ```
-/// # use dpu_host_driver::{Buffer, Transport, transport::Access};
-/// fn lend(transport: &mut impl Transport, buffer: Buffer) -> u8 {
-///     let region = transport.register(buffer, 0..1, Access::RemoteWrite).unwrap();
-///     let buffer = transport.deregister(region).unwrap();
-///     buffer[0]
+/// # use dpu_host_driver::{Buffer, Connection, Request};
+/// fn first_byte(connection: &Connection, buffer: Buffer) -> u8 {
+///     let ack = connection.call(Request::new("echo").output(buffer));
+///     ack.output.unwrap()[0]
 /// }
 /// ```
 ///
 /// Touching it in between does not compile:
 ///
 /// ```compile_fail,E0382
-/// # use dpu_host_driver::{Buffer, Transport, transport::Access};
-/// fn lend(transport: &mut impl Transport, buffer: Buffer) -> u8 {
-///     let region = transport.register(buffer, 0..1, Access::RemoteWrite).unwrap();
+/// # use dpu_host_driver::{Buffer, Connection, Request};
+/// fn first_byte(connection: &Connection, buffer: Buffer) -> u8 {
+///     connection.async_post_req(Request::new("echo").output(buffer));
 ///     buffer[0]
 /// }
 /// ```
 pub struct Buffer {
     /// Standing registrations, which must end before the memory does.
     attached: Vec<Arc<dyn Send + Sync>>,
+    /// Where the bytes were when those were made.
+    attached_at: usize,
     memory: Memory,
 }
 
@@ -50,21 +51,24 @@ impl<T: Readable + AsMut<[u8]>> Writable for T {}
 impl Buffer {
     /// Wraps memory that can serve as an input or an output.
     pub fn new(memory: impl AsRef<[u8]> + AsMut<[u8]> + Send + 'static) -> Self {
-        Self { attached: Vec::new(), memory: Memory::Writable(Box::new(memory)) }
+        Self { attached: Vec::new(), attached_at: 0, memory: Memory::Writable(Box::new(memory)) }
     }
 
     /// Wraps memory that can serve only as an input, such as an `Arc<[u8]>` that many requests
     /// share.
     pub fn read_only(memory: impl AsRef<[u8]> + Send + 'static) -> Self {
-        Self { attached: Vec::new(), memory: Memory::ReadOnly(Box::new(memory)) }
+        Self { attached: Vec::new(), attached_at: 0, memory: Memory::ReadOnly(Box::new(memory)) }
     }
 
     /// The bytes for writing, unless the buffer is read-only.
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        match &mut self.memory {
-            Memory::ReadOnly(_) => None,
-            Memory::Writable(memory) => Some((**memory).as_mut()),
+        let Memory::Writable(memory) = &mut self.memory else { return None };
+        let bytes = (**memory).as_mut();
+        // Memory that is copied on writing has left its registered pages, which may now be freed.
+        if bytes.as_ptr().addr() != self.attached_at {
+            self.attached.clear();
         }
+        Some(bytes)
     }
 
     /// Unwraps the memory, or gives the buffer back if it does not hold a `T`. Unwrapping ends
@@ -82,6 +86,7 @@ impl Buffer {
 
     /// Keeps `registration` until the buffer is dropped or unwrapped.
     pub(crate) fn attach(&mut self, registration: Arc<dyn Send + Sync>) {
+        self.attached_at = self.as_ptr().addr();
         if !self.attached.iter().any(|other| Arc::ptr_eq(other, &registration)) {
             self.attached.push(registration);
         }
@@ -129,6 +134,30 @@ mod tests {
         let buffer = buffer.into_inner::<String>().unwrap_err();
         let bytes: Vec<u8> = buffer.into_inner().unwrap();
         assert_eq!((bytes.as_ptr(), &bytes[..]), (address, &[1, 9, 3][..]));
+    }
+
+    #[test]
+    fn a_registration_ends_when_its_bytes_move() {
+        struct CopyOnWrite(Arc<[u8]>);
+        impl AsRef<[u8]> for CopyOnWrite {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        impl AsMut<[u8]> for CopyOnWrite {
+            fn as_mut(&mut self) -> &mut [u8] {
+                Arc::make_mut(&mut self.0)
+            }
+        }
+        let (shared, registration) = (Arc::<[u8]>::from([7, 8]), Arc::new(()));
+        let mut buffer = Buffer::new(CopyOnWrite(shared.clone()));
+        // Only the first write makes a copy.
+        for holders in [1, 2] {
+            buffer.attach(registration.clone());
+            buffer.bytes_mut().unwrap()[0] = 9;
+            assert_eq!(Arc::strong_count(&registration), holders);
+        }
+        assert_eq!((&*shared, &*buffer), (&[7, 8][..], &[9, 8][..]));
     }
 
     #[test]

@@ -31,6 +31,11 @@ pub struct Flags {
     /// Free a client's connection when it has been silent for this long [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     lease: Option<u64>,
+    /// Resend to a client that is silent for this long; its connection fails after 31 tries
+    /// [default: 64, and 500000 in `dpu serve`]
+    #[arg(long, value_name = "MICROSECONDS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(10..=10_000_000))]
+    resend_after: Option<u64>,
     /// Admit only libraries whose manifest this public key has signed; may be repeated
     #[arg(long, value_name = "FILE")]
     require_manifest: Vec<PathBuf>,
@@ -57,21 +62,17 @@ impl Flags {
 
     /// Whether any was given.
     pub fn are_used(&self) -> bool {
-        let Self { listen, state, metrics, lease, require_manifest, interface, next_hop } = self;
-        listen.or(*metrics).is_some()
-            || state.is_named()
-            || lease.is_some()
-            || interface.is_some()
-            || !(require_manifest.is_empty() && next_hop.is_empty())
+        self.listen.or(self.metrics).is_some()
+            || self.state.is_named()
+            || self.lease.or(self.resend_after).is_some()
+            || self.interface.is_some()
+            || !(self.require_manifest.is_empty() && self.next_hop.is_empty())
     }
 
     /// A server that has its metrics, but does not listen for clients yet.
     pub fn server(&self, defaults: Defaults) -> Result<Server> {
-        let Defaults { mut options, interface, metrics } = defaults;
-        let signers = self.require_manifest.iter().map(|path| Signer::load(path));
-        options.signers = signers.collect::<Result<_, _>>()?;
-        options.lease = self.lease.map_or(options.lease, Duration::from_secs);
-        options.next_hops = self.next_hop.clone();
+        let Defaults { options, interface, metrics } = defaults;
+        let options = self.amend(options)?;
         let interface = self.interface.as_deref().or(interface.as_deref());
         let host = interface.map(Linux::on).transpose()?.unwrap_or_default();
         let mut server = Server::new(self.state.open()?, options, host)?;
@@ -81,6 +82,16 @@ impl Flags {
             console::note(format!("the metrics are at http://{bound}/metrics"));
         }
         Ok(server)
+    }
+
+    fn amend(&self, mut options: Options) -> Result<Options> {
+        let signers = self.require_manifest.iter().map(|path| Signer::load(path));
+        options.signers = signers.collect::<Result<_, _>>()?;
+        options.lease = self.lease.map_or(options.lease, Duration::from_secs);
+        let timeout = &mut options.policy.timeout;
+        *timeout = self.resend_after.map_or(*timeout, Duration::from_micros);
+        options.next_hops = self.next_hop.clone();
+        Ok(options)
     }
 
     /// Makes `server` listen on this machine, and tells where.
@@ -107,4 +118,24 @@ fn next_hop(text: &str) -> Result<(Prefix, [u8; 6]), &'static str> {
     let mut mac = [0; 6];
     hex::decode_to_slice(digits.trim().replace([':', '-'], ""), &mut mac).map_err(|_| wrong)?;
     Ok((network.parse()?, mac))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    fn resend_after(words: &[&str]) -> Result<Duration> {
+        let command = Flags::augment_args(Command::new("agent").no_binary_name(true));
+        let flags = Flags::from_arg_matches(&command.try_get_matches_from(words)?)?;
+        Ok(flags.amend(Options::default())?.policy.timeout)
+    }
+
+    #[test]
+    fn the_node_can_be_made_more_patient_with_clients() {
+        assert_eq!(resend_after(&[]).unwrap(), Duration::from_micros(64));
+        assert_eq!(resend_after(&["--resend-after", "20000"]).unwrap(), Duration::from_millis(20));
+        assert!(resend_after(&["--resend-after", "0"]).is_err());
+    }
 }

@@ -7,8 +7,6 @@
 //! | `default-node` | The `dpu` program. A release build carries the default node's model |
 //!
 //! Both features are on by default.
-//!
-//! Use [`Transport`] only as a bound: its methods are internal, and may change at any time.
 
 #![warn(missing_docs)]
 
@@ -16,9 +14,8 @@
 mod cli;
 
 pub use dpu_host_driver::{
-    Ack, Buffer, Client, Clock, ConnectError, ConnectOptions, Connection, ConnectionError,
-    ControlError, FileError, QpFault, Reason, Refusal, Request, RequestError, RequestId, Transport,
-    TransportError,
+    Ack, Buffer, ConnectError, ConnectOptions, Connection, ConnectionError, ControlError,
+    FileError, QpFault, Reason, Refusal, Request, RequestError, RequestId, TransportError,
 };
 #[cfg(feature = "sim")]
 pub use {

@@ -8,6 +8,7 @@ use clap::value_parser;
 use dpu_host_driver::service::{Prefix, Store, Tenant};
 use serde_json::json;
 
+use super::card::table::table;
 use super::error::usage;
 use super::{Common, console};
 
@@ -100,7 +101,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }
         Action::List => {
             let tenants = store.tenants()?;
-            (json!({ "tenants": tenants }), table(&tenants))
+            (json!({ "tenants": tenants }), listing(&tenants))
         }
         Action::Revoke { name } => {
             let tenant = store.revoke(name)?;
@@ -119,7 +120,7 @@ impl Creation {
     }
 }
 
-fn table(tenants: &[Tenant]) -> String {
+fn listing(tenants: &[Tenant]) -> String {
     let heading = ["Tenant", "State", "Connections", "Slots", "Accelerators", "Addresses"];
     let rows = tenants.iter().map(|tenant| {
         [
@@ -131,14 +132,7 @@ fn table(tenants: &[Tenant]) -> String {
             Vec::from_iter(tenant.addresses.iter().map(Prefix::to_string)).join(","),
         ]
     });
-    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths: [usize; 6] = std::array::from_fn(width);
-    let line = |row: &[String; 6]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        String::from_iter(cells).trim_end().to_owned()
-    };
-    Vec::from_iter(rows.iter().map(line)).join("\n")
+    table(heading, rows)
 }
 
 fn name(text: &str) -> Result<String, String> {

@@ -4,7 +4,7 @@ mod choice;
 mod counters;
 mod dump;
 mod status;
-mod table;
+pub mod table;
 
 use anyhow::{Result, anyhow, bail};
 use dpu_host_driver::card::{AnyCard, Dump, Fec, Role};

@@ -39,8 +39,10 @@ fn flip(frame: &[u8], bit: usize) -> (Flip, Vec<u8>) {
     (effect, flipped)
 }
 
+type Addresses = ([u8; 6], [u8; 4]);
+
 /// The RoCEv2 frames of all classic pcaps in a folder, by the addresses that they go to.
-fn frames_by_receiver(folder: &Path) -> BTreeMap<([u8; 6], [u8; 4]), Vec<Vec<u8>>> {
+fn frames_by_receiver(folder: &Path) -> BTreeMap<Addresses, Vec<Vec<u8>>> {
     let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
     paths.sort();
     let files = paths.iter().filter(|path| path.extension().is_some_and(|it| it == "pcap"));

@@ -31,8 +31,8 @@ impl Guest {
         if !is_wanted {
             // The test harness would hide what `eprintln!` prints.
             let advice =
-                "skipping the Soft-RoCE tests; `scripts/softroce --build` gets their guest";
-            writeln!(io::stderr(), "{advice}").unwrap();
+                "skipping the Soft-RoCE tests; `scripts/softroce --build` gets their guest\n";
+            io::stderr().write_all(advice.as_bytes()).unwrap();
         }
         is_wanted
     }

@@ -26,7 +26,7 @@ impl Node {
 
         let mut command = Command::new(env!("CARGO_BIN_EXE_dpu"));
         command.args(["serve", "--socket", "cable", "--setup", "setup.toml", "--json", "--pcap"]);
-        command.arg(capture).args(flags).current_dir(&folder);
+        command.arg(capture).args(flags).current_dir(&folder).env("DPU_STATE", "state");
         let mut serve = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let node =
             Self { messages: Lines::of("node", serve.stderr.take().unwrap()), serve, folder };

@@ -27,8 +27,11 @@ fn offer(rig: &mut Rig, offset: u32, capacity: u32) {
     rig.bench.run(30).unwrap();
 }
 
-/// Each ended receive's name, and its length and immediate unless it failed.
-fn received(rig: &mut Rig) -> Vec<(u32, Option<(u32, Option<u32>)>)> {
+/// A message's length and immediate.
+type Filled = (u32, Option<u32>);
+
+/// Each ended receive's name, and its message unless it failed.
+fn received(rig: &mut Rig) -> Vec<(u32, Option<Filled>)> {
     rig.settle();
     let ends = rig.bench.take(rig.received).into_iter();
     ends.map(|it| {

@@ -158,22 +158,6 @@ impl<H: Signal> Packets<H> {
         });
         grown.stage()
     }
-
-    /// Puts the next of `beats`, 64 bytes, before each packet, which must not be empty.
-    /// Latency 1, one more cycle a packet.
-    #[track_caller]
-    #[named]
-    pub fn push_front_beat(self, beats: Stream<UInt>) -> Self {
-        let is_inside = reg(false);
-        let front =
-            BeatSig { last: false.constant(), ..BeatSig::only(self.payload.head, beats.payload) };
-        let valid = self.valid & (is_inside | beats.valid);
-        let joined = Stream::new(valid, is_inside.select(self.payload, front));
-        is_inside.set_when(joined.fire(), !joined.payload.last);
-        beats.ready.set(joined.fire() & !is_inside);
-        self.ready.set(joined.ready & is_inside);
-        joined.stage()
-    }
 }
 
 /// Merges `inputs`, which take turns by whole packets. Latency 1, full rate.

@@ -18,7 +18,6 @@ struct Ports {
     truncate: Lane,
     drop_front: Lane,
     push_front: Lane,
-    push_front_beat: (Lane, Source<[u8; 64]>),
     with_heads: (Lane, Source<u8>),
     zero_tail: Lane,
     merge: (Lane, Source<Beat<u8>>),
@@ -35,7 +34,6 @@ fn front(length: usize) -> Vec<u8> {
 
 fn bench() -> Result<(Bench, Ports)> {
     Bench::new(|io| {
-        let (beats, beat_stream) = io.source::<[u8; 64]>("beats");
         let (heads, head_stream) = io.source::<u8>("heads");
         let (rival, rival_stream) = io.source::<Beat<u8>>("rival");
         let fronts = FRONTS.map(|length| concat(front(length).into_iter().map(Bundle::constant)));
@@ -49,10 +47,6 @@ fn bench() -> Result<(Bench, Ports)> {
                 let which = packets.payload.head.bits(..2);
                 packets.push_front(&fronts, which, ROOM)
             }),
-            push_front_beat: (
-                lane(io, "beat", |packets| packets.push_front_beat(beat_stream)),
-                beats,
-            ),
             with_heads: (lane(io, "headed", |packets| packets.with_heads(head_stream)), heads),
             zero_tail: lane(io, "zeroed", |packets| {
                 let first_byte = packets.at_first_beat(packets.payload.data.bytes(..1));
@@ -127,21 +121,13 @@ fn push_front_adds_a_front_and_room() -> Result {
 
 #[test]
 fn each_packet_takes_one_item_from_a_side_stream() -> Result {
-    let (mut bench, ports) = bench()?;
-    let ((fronted, beats), (headed, heads)) = (ports.push_front_beat, ports.with_heads);
+    let (mut bench, Ports { with_heads: (headed, heads), .. }) = bench()?;
     bench.stall_all(0.4);
     for length in LENGTHS.skip(1) {
-        bench.send(beats, [length as u8; 64]);
-        bench.send_packet(fronted.0, 9, &bytes(length));
         bench.send(heads, length as u8);
         bench.send_packet(headed.0, 0, &bytes(length));
     }
     for length in LENGTHS.skip(1) {
-        let packet = bench.receive_packet(fronted.1, LIMIT)?;
-        assert_eq!(
-            (packet.head, packet.bytes),
-            (9, [vec![length as u8; 64], bytes(length)].concat())
-        );
         let packet = bench.receive_packet(headed.1, LIMIT)?;
         assert_eq!((packet.head, packet.last_head), (length as u8, length as u8));
         assert_eq!(packet.bytes, bytes(length));

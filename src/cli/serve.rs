@@ -47,9 +47,7 @@ pub fn run(arguments: &Arguments, common: &Common, node: &Node) -> Result<()> {
     let simulation = &arguments.simulation.open(PEER_TIMEOUT);
     let socket = arguments.socket.as_deref();
     let outputs = [&simulation.traces()[..], &[("--socket", socket)]].concat();
-    if outputs.iter().any(|&(flag, name)| flag == "--timeline" && name.is_some()) {
-        return Err(usage("--timeline shows the calls of simulated clients; use --pcap"));
-    }
+    simulation.refuse_timeline()?;
     refuse_clashes(&simulation.settings(common), &outputs)?;
     let style = Style::choose(common.json, &simulation.traces())?;
 

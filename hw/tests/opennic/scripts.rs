@@ -64,6 +64,7 @@ fn the_build_script_refuses_what_cannot_work_and_says_why() {
         (&default, "num_qdma 2 max_pkt_len 1518", "4182\n  -num_qdma is 2"),
         (&default, &format!("board au50 {two_ports}"), "au50 has one port"),
         (&two_nodes, "", "a second node, so it needs -num_cmac_port 2"),
+        (&two_nodes, "num_cmac_port 2 use_phys_func 0", "-num_phys_func is 1"),
         (&two_nodes, "board au50", "au50 has one port"),
         (&two_nodes, &format!("{two_ports} max_pkt_len 1517"), "MTU of 1024 needs at least 1518"),
     ] {

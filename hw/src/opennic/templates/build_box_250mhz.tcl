@@ -25,7 +25,8 @@ apply {{folder} {
     if {$num_qdma != 1} {
         lappend faults "-num_qdma is $num_qdma, but the plugin serves one host, so it must be 1"
     }
-    if {$use_phys_func != 0 && $num_phys_func != $num_cmac_port} {
+    # A node is driven through the function of its port, even if no frames pass there.
+    if {($use_phys_func != 0 || @NODES@ > 1) && $num_phys_func != $num_cmac_port} {
         lappend faults "-num_phys_func is $num_phys_func, but each port has one function, so it must be $num_cmac_port"
     }
     if {[llength $faults]} {

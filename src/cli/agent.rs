@@ -112,7 +112,7 @@ fn look_after(
     if keeper.recover(|| server.node_was_reset())? {
         console::note("the node was reset: its connections have failed, and it is set up again");
     }
-    let link = keeper.agent().bus_mut().link()?;
+    let Some(link) = keeper.agent().bus_mut().link_between_tools()? else { return Ok(()) };
     if std::mem::replace(last, link.state) != link.state {
         let state = if link.state == LinkState::Up { "up" } else { "down" };
         console::note(format!("the link is {state}: {link}"));

@@ -5,9 +5,10 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
 
-use dpu_abi::opennic::{PLUGIN, Plugin};
+use dpu_abi::opennic::{PLUGIN, PORT_STRIDE, Plugin};
 use dpu_abi::registers::{self as node, MAGIC, MAP_VERSION};
 use dpu_abi::sizes::{Mtu, Sizes};
+use dpu_host_driver::card::{Role, Sysfs};
 use hdl_gen::regmap::to_words;
 use serde_json::{Value, json};
 
@@ -171,6 +172,43 @@ fn memory_decoding_is_turned_on_only_where_no_driver_has_done_so() {
     card.bind_onic();
     finds(folder.card("status"), "all_ones", "warm reboot");
     folder.refuses(&mut folder.card("reset --all"), 1, "the driver `onic` is using");
+
+    fs::remove_file(card.0.join("driver")).unwrap();
+    symlink("../../drivers/vfio-pci", card.0.join("driver")).unwrap();
+    finds(folder.card("status"), "held_by_driver", "vfio-pci");
+}
+
+#[test]
+fn the_shell_is_not_reset_under_the_driver_of_another_port() {
+    let (folder, card) = machine();
+    Function::new(&folder, "0000:3b:00.1", ["0x10ee", "0x913f"]).bind_onic();
+    folder.refuses(&mut folder.card("reset --all"), 1, "the driver `onic` is using");
+    assert_eq!(card.get(0x004), 0);
+
+    let other = Function::new(&folder, "0000:af:00.0", ["0x10ee", "0x903f"]);
+    other.set(0x008, &[1]);
+    folder.card("reset --all --card af:00.0").succeeds();
+    assert_eq!(other.get(0x004), 1);
+}
+
+#[test]
+fn an_agent_keeps_off_the_cmac_while_a_tool_has_either_port() {
+    for address in [ADDRESS, "0000:3b:00.1"] {
+        let (folder, card) = machine();
+        let second = Function::new(&folder, "0000:3b:00.1", ["0x10ee", "0x913f"]);
+        second.set(0xc024, &[0x301]);
+        let plugin = Plugin { mtu: Mtu::B4096, has_node: true };
+        second.set(BOX + PORT_STRIDE + PLUGIN.offset, &to_words(&plugin));
+        let sysfs = Sysfs(folder.path("sys"));
+        let open = |at: &str, role| sysfs.find(at.parse().ok()).unwrap().open(role).unwrap();
+
+        let mut agent = open(ADDRESS, Role::Agent);
+        assert!(agent.link_between_tools().unwrap().is_some());
+        let _tool = open(address, Role::Tool);
+        // A read of this would be an error.
+        card.set(RX_STATUS, &[u32::MAX]);
+        assert!(agent.link_between_tools().unwrap().is_none());
+    }
 }
 
 #[test]

@@ -9,22 +9,26 @@ use std::time::Duration;
 use dpu_abi::shell::BAR_BYTES;
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::CardBus;
+use super::lock::Lock;
+use super::{CardBus, CardError};
 use crate::{BusError, RegisterBus};
 
 /// The shell has no byte enables, so every access is one aligned, volatile word.
 pub struct Bar {
     mapping: MmapRaw,
-    /// Open files whose locks last as long as the mapping.
-    _locks: Vec<File>,
+    /// The whole card's, for its shell and its debug commands.
+    turn: Lock,
+    /// One node's, for the agent's commands.
+    _ownership: Option<Lock>,
 }
 
 impl Bar {
     /// Maps the start of `file`, which has at least `BAR_BYTES`.
-    pub(super) fn map(file: &File, locks: Vec<File>) -> io::Result<Self> {
+    pub(super) fn map(file: &File, turn: Lock, ownership: Option<Lock>) -> io::Result<Self> {
         Ok(Self {
             mapping: MmapOptions::new().len(BAR_BYTES as usize).map_raw(file)?,
-            _locks: locks,
+            turn,
+            _ownership: ownership,
         })
     }
 
@@ -58,5 +62,13 @@ impl CardBus for Bar {
         self.read(dpu_abi::shell::BUILD_TIME)?;
         std::thread::sleep(span);
         Ok(())
+    }
+
+    fn take_turn(&mut self, patience: Duration) -> Result<(), CardError> {
+        self.turn.take(patience)
+    }
+
+    fn end_turn(&mut self) -> Result<(), CardError> {
+        self.turn.release()
     }
 }

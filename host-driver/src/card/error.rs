@@ -35,6 +35,8 @@ pub enum CardError {
          unload the driver"
     )]
     HeldByDriver(String),
+    #[error("the card is bound to vfio-pci, which keeps its registers turned off; unbind it")]
+    Vfio,
     #[error("this is no OpenNIC shell: its BAR2 has {0} bytes, and a shell's at least {BAR_BYTES}")]
     BarSize(u64),
     #[error(
@@ -88,7 +90,7 @@ impl CardError {
             Self::SeveralCards(_) => "several_cards",
             Self::NoPermission(_) => "no_permission",
             Self::Lockdown => "lockdown",
-            Self::HeldByDriver(_) => "held_by_driver",
+            Self::HeldByDriver(_) | Self::Vfio => "held_by_driver",
             Self::BarSize(_) | Self::NotOpenNic(_) => "not_opennic",
             Self::AllOnes => "all_ones",
             Self::NoPlugin(_) => "no_plugin",

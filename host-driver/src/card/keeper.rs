@@ -2,6 +2,7 @@
 
 use rand_core::{OsRng, UnwrapErr};
 
+use super::lock::TURN_PATIENCE;
 use super::{Card, CardBus, Fec, Result};
 use crate::agent::{Agent, AgentError, Entry, Setup};
 
@@ -64,7 +65,9 @@ impl<'a, B: CardBus> Keeper<'a, B> {
 
 /// Gets a card ready for an agent, and gives its count of resets.
 fn prepare<B: CardBus>(card: &mut Card<B>, fec: Fec) -> Result<u32> {
-    let resets = card.resets()?;
-    card.wait_until_ready()?;
-    card.ensure_enabled(fec).map(|()| resets)
+    card.in_turn(TURN_PATIENCE, |card| {
+        let resets = card.resets()?;
+        card.wait_until_ready()?;
+        card.ensure_enabled(fec).map(|()| resets)
+    })
 }

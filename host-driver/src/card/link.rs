@@ -110,6 +110,14 @@ impl<B: CardBus> Card<B> {
         Ok(Link { state, fec, status })
     }
 
+    /// The same for an agent; `None` while a tool has the card, and may reset the CMAC.
+    pub fn link_between_tools(&mut self) -> Result<Option<Link>> {
+        match self.in_turn(Duration::ZERO, Self::link) {
+            Err(CardError::InUse(_)) => Ok(None),
+            link => link.map(Some),
+        }
+    }
+
     /// Resets the CMAC and enables it, as the `onic` driver does. That drops a link that is up.
     pub fn bring_up(&mut self, fec: Fec) -> Result<()> {
         self.restart_cmac(fec, false)?;

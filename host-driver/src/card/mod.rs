@@ -10,6 +10,7 @@ mod error;
 mod findings;
 mod keeper;
 mod link;
+mod lock;
 mod self_test;
 mod sysfs;
 
@@ -51,11 +52,30 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 pub trait CardBus: RegisterBus {
     /// Lets at least `span` of the card's time pass.
     fn wait(&mut self, span: Duration) -> Result<(), BusError>;
+
+    /// Keeps other processes off the shell's blocks until [`end_turn`](Self::end_turn). A block's
+    /// reset reaches its register bus too, so an access that is under way then may get no answer,
+    /// and that can hang the host.
+    fn take_turn(&mut self, _patience: Duration) -> Result<()> {
+        Ok(())
+    }
+
+    fn end_turn(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl<B: CardBus + ?Sized> CardBus for &mut B {
     fn wait(&mut self, span: Duration) -> Result<(), BusError> {
         (**self).wait(span)
+    }
+
+    fn take_turn(&mut self, patience: Duration) -> Result<()> {
+        (**self).take_turn(patience)
+    }
+
+    fn end_turn(&mut self) -> Result<()> {
+        (**self).end_turn()
     }
 }
 
@@ -158,6 +178,17 @@ impl<B: CardBus> Card<B> {
     pub fn reset_shell(&mut self) -> Result<()> {
         self.reset("the shell", shell::SYSTEM_RESET, shell::SYSTEM_RESET_DONE, 1)?;
         self.wait_until_ready()
+    }
+
+    /// How an agent, which unlike a tool has no turn of its own, reaches the CMAC.
+    fn in_turn<T>(
+        &mut self,
+        patience: Duration,
+        act: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.bus.take_turn(patience)?;
+        let outcome = act(self);
+        self.bus.end_turn().and(outcome)
     }
 
     /// Waits until the node has cleared its tables after a reset.

@@ -1,20 +1,21 @@
 //! Finds cards among the PCI devices, and maps their registers.
 
-use std::fs::{self, File, TryLockError};
+use std::fmt;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::time::Duration;
 
 use dpu_abi::shell::{self, BAR_BYTES, MAX_PORTS, Port};
 
-use super::{Bar, Card, CardError, Result};
+use super::lock::{Lock, TURN_PATIENCE};
+use super::{Bar, Card, CardBus, CardError, Result};
 
 /// The bit of the PCI command register that makes a device answer in its BARs.
 const MEMORY_DECODING: u16 = 1 << 1;
-/// Longer than any `dpu card` command takes.
-const TURN_PATIENCE: Duration = Duration::from_secs(30);
+/// It lets a device sleep, with its BARs off, while no program has that open.
+const VFIO: &str = "vfio-pci";
 
 /// A PCI address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +83,7 @@ pub struct Device {
 pub enum Role {
     /// Gives the agent's commands. A second agent is refused.
     Agent,
-    /// Gives the debug commands, beside an agent. Tools wait for their turns.
+    /// Gives the debug commands, beside an agent. The tools of all ports wait for their turns.
     Tool,
     /// Both at once.
     Sole,
@@ -153,8 +154,22 @@ impl Device {
             return Err(CardError::BarSize(size));
         }
         self.enable_memory()?;
-        let bar = Bar::map(&file, self.locks(role)?).map_err(|it| self.explain_refusal(&path, it));
-        Card::open(bar?, self.port)
+        let turn = self.wait_for_turn()?;
+        let ownership = (role != Role::Tool).then(|| self.own()).transpose()?;
+        let bar = Bar::map(&file, turn, ownership).map_err(|it| self.explain_refusal(&path, it));
+        let mut card = Card::open(bar?, self.port)?;
+        if role == Role::Agent {
+            card.bus.end_turn()?;
+        }
+        Ok(card)
+    }
+
+    /// Every port of its card, itself included. They share one shell.
+    pub fn ports(&self) -> Result<Vec<Device>> {
+        let card_of = |device: &Device| Address { function: 0, ..device.address };
+        let mut devices = self.sysfs.devices()?;
+        devices.retain(|device| card_of(device) == card_of(self));
+        Ok(devices)
     }
 
     /// Without a driver, nobody may have told the card to answer in its BARs.
@@ -168,37 +183,24 @@ impl Device {
         if u16::from_le_bytes([header[4], header[5]]) & MEMORY_DECODING != 0 {
             return Ok(());
         }
-        if self.driver.is_some() {
-            // The driver turned it on, so the card has lost its configuration since.
-            return Err(CardError::AllOnes);
-        }
         let path = self.folder.join("enable");
-        fs::write(&path, "1").map_err(CardError::file(&path))
+        match self.driver.as_deref() {
+            None => fs::write(&path, "1").map_err(CardError::file(&path)),
+            Some(VFIO) => Err(CardError::Vfio),
+            // The driver turned it on, so the card has lost its configuration since.
+            Some(_) => Err(CardError::AllOnes),
+        }
     }
 
-    /// The locks are on files that only root can open, and end with the process however it ends.
-    fn locks(&self, role: Role) -> Result<Vec<File>> {
-        let mut locks = Vec::new();
-        if role != Role::Agent {
-            locks.push(self.lock("resource0", TURN_PATIENCE, "another `dpu card` command")?);
-        }
-        if role != Role::Tool {
-            locks.push(self.lock("resource2", Duration::ZERO, "an agent or a self-test")?);
-        }
-        Ok(locks)
+    fn wait_for_turn(&self) -> Result<Lock> {
+        let path = self.ports()?.first().unwrap_or(self).folder.join("resource0");
+        let lock = Lock::open(path, "another `dpu card` command")?;
+        lock.take(TURN_PATIENCE).map(|()| lock)
     }
 
-    fn lock(&self, name: &str, patience: Duration, holder: &'static str) -> Result<File> {
-        let (path, start) = (self.folder.join(name), Instant::now());
-        let file = File::open(&path).map_err(CardError::file(&path))?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::Error(cause)) => return Err(CardError::File { path, cause }),
-                Err(_) if start.elapsed() >= patience => return Err(CardError::InUse(holder)),
-                Err(_) => thread::sleep(Duration::from_millis(10)),
-            }
-        }
+    fn own(&self) -> Result<Lock> {
+        let lock = Lock::open(self.folder.join("resource2"), "an agent or a self-test")?;
+        lock.take(Duration::ZERO).map(|()| lock)
     }
 
     /// Why the kernel would not map a file that it let us open.

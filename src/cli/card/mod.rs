@@ -114,7 +114,8 @@ fn up(card: &mut AnyCard<'_>, fec: Fec) -> Result<Outcome> {
 }
 
 fn reset_shell(choice: &Choice, node: impl FnOnce() -> Result<Node>) -> Result<Outcome> {
-    if let Some(driver) = choice.device()?.and_then(|device| device.driver) {
+    let ports = choice.device()?.map(|device| device.ports()).transpose()?;
+    if let Some(driver) = ports.into_iter().flatten().find_map(|port| port.driver) {
         bail!("--all would reset the queues that the driver `{driver}` is using; unload it first");
     }
     choice.with_card(Role::Tool, node, |card| Ok(card.reset_shell()?))?;

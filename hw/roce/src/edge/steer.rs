@@ -41,12 +41,21 @@ pub fn steer(
 /// Whether the frame that starts with `beat` is RoCEv2, a ping or an ARP request for the node.
 #[named]
 fn is_for_node(beat: BeatSig<()>, network: NetworkSig, class: TrafficClassSig) -> Bool {
-    let headers = class.tagged.select(vlan::without_tag(beat.data), beat.data);
+    let (is_ip, is_arp) = claimed_by_headers(beat.data, network, class);
+    let has =
+        |bytes: usize| class.tagged.select(beat.bytes.ge(bytes + TAG_BYTES), beat.bytes.ge(bytes));
+    (is_ip & has(IP_DECIDING_BYTES)) | (is_arp & has(ArpHeaders::BYTES))
+}
+
+/// Whether `data` starts an IPv4 frame for the node, and whether an ARP request. Latency 0.
+///
+/// A module of its own, so that synthesis keeps the length, which is known late, out of its depth.
+#[module]
+fn claimed_by_headers(data: UInt, network: NetworkSig, class: TrafficClassSig) -> (Bool, Bool) {
+    let headers = class.tagged.select(vlan::without_tag(data), data);
     let RoceHeadersSig { ethernet, ip, udp, .. } = header_at::<RoceHeaders>(headers, 0);
     let arp = header_at::<ArpHeaders>(headers, 0).arp;
     let icmp = header_at::<IcmpHeaders>(headers, 0).icmp;
-    let has =
-        |bytes: usize| class.tagged.select(beat.bytes.ge(bytes + TAG_BYTES), beat.bytes.ge(bytes));
 
     let is_to_us = ethernet.destination.eq(network.mac);
     let is_arp = all([
@@ -54,19 +63,17 @@ fn is_for_node(beat: BeatSig<()>, network: NetworkSig, class: TrafficClassSig) -
         ethernet.ethertype.eq(ETHERTYPE_ARP),
         arp.format.eq(Arp::FORMAT) & arp.operation.eq(Arp::REQUEST),
         arp.target_ip.eq(network.ip),
-        has(ArpHeaders::BYTES),
     ]);
     let is_ip = all([
         is_to_us & ethernet.ethertype.eq(ETHERTYPE_IPV4),
         ip.format.eq(Ipv4::FORMAT) & ip.destination.eq(network.ip),
         !ip.more_fragments & ip.fragment_offset.eq(0),
-        has(IP_DECIDING_BYTES),
     ]);
     let is_roce = ip.protocol.eq(PROTOCOL_UDP) & udp.destination_port.eq(ROCE_PORT);
     let is_ping =
         ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
-    let is_on_our_vlan = !class.tagged | vlan::has_tag_of(beat.data, class);
+    let is_heard = network.enable & (!class.tagged | vlan::has_tag_of(data, class));
     // A host with our address must see ARP, to learn its neighbours and to notice a conflict.
-    let is_answered = !network.shares_address & (is_arp | (is_ip & is_ping));
-    network.enable & is_on_our_vlan & ((is_ip & is_roce) | is_answered)
+    let answers = !network.shares_address;
+    (is_heard & is_ip & (is_roce | (answers & is_ping)), is_heard & answers & is_arp)
 }

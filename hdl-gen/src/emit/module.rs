@@ -110,16 +110,24 @@ impl Writer<'_> {
         let graph = &self.netlist.graph;
         self.text.gap();
         for memory in self.usage.memories().map(|memory| &graph.memories[memory]) {
-            let attribute = match memory.storage {
-                Storage::Distributed => "ram_style = \"distributed\"",
-                Storage::Block => "ram_style = \"block\"",
-                Storage::Ultra => "ram_style = \"ultra\"",
-                Storage::Rom(_) => "logic_block",
-            };
             let (kind, name) =
                 (logic(graph.width(memory.handle)), self.signals.text(memory.handle));
-            let last = memory.depth - 1;
-            self.text.verbatim(1, &format!("(* {attribute} *) {kind} {name} [0:{last}];"));
+            let declaration = format!("{kind} {name} [0:{}];", memory.depth - 1);
+            let with = |attribute: &str| format!("(* {attribute} *) {declaration}");
+            let lines = match memory.storage {
+                Storage::Distributed => vec![with("ram_style = \"distributed\"")],
+                Storage::Block => vec![with("ram_style = \"block\"")],
+                Storage::Ultra => vec![with("ram_style = \"ultra\"")],
+                // A ROM is to become LUTs. Yosys would take Vivado's word for that to mean LUT RAM.
+                Storage::Rom(_) => vec![
+                    "`ifdef YOSYS".into(),
+                    with("logic_block"),
+                    "`else".into(),
+                    with("rom_style = \"distributed\""),
+                    "`endif".into(),
+                ],
+            };
+            lines.iter().for_each(|line| self.text.verbatim(1, line));
         }
         let is_register = |&id: &NodeId| matches!(graph.nodes[id].op, Op::Register(_));
         let received = self.netlist.children.iter().flat_map(|child| &child.ports);

@@ -8,7 +8,11 @@ module scramble (
   output logic [7:0]  out_0,
   output logic        out_1
 );
+  `ifdef YOSYS
   (* logic_block *) logic [7:0] boxes [0:3];
+  `else
+  (* rom_style = "distributed" *) logic [7:0] boxes [0:3];
+  `endif
 
   initial begin
     boxes[0] = 8'd3; boxes[1] = 8'd1; boxes[2] = 8'd4; boxes[3] = 8'd1;

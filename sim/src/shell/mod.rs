@@ -208,7 +208,7 @@ impl Shell {
             map::SHELL_RESET_DONE if self.cmac.is_in_reset(now) => !PORT.cmac_reset(),
             map::SHELL_RESET_DONE => u32::MAX,
             map::USER_RESET_DONE => 0xffff_0000 | u32::from(self.resets.done()),
-            0..0x6000 => UNUSED,
+            0x4..0x6000 => UNUSED,
             0x8000..0xb000 => self.cmac.read(offset, now),
             0xb000..0xc000 => self.adapter.read(offset).unwrap_or(UNUSED),
             0xc000..0x1_0000 => ABSENT_PORT | (offset - 0xc000),

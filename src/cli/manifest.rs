@@ -3,7 +3,8 @@
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use dpu_host_driver::control::manifest::{Attestation, Manifest, Signer, SigningKey};
+use dpu_host_driver::control::manifest::{Attestation, Manifest, Signer};
+use dpu_host_driver::service::SigningKey;
 use serde_json::{Value, json};
 
 use super::files::{Output, refuse_clashes};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use dpu_host_driver::control::manifest::SigningKey;
+use dpu_host_driver::service::SigningKey;
 use tempfile::TempDir;
 
 use crate::client::{CREDENTIALS, NODE, TIMEOUT_SECONDS, Tenancy};

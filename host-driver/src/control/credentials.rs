@@ -3,12 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
-use hdl_files::Draft;
 use rustls::pki_types::CertificateDer;
 
-use super::{FileError, Identity, draft, read_small};
-
-const KIND: &str = "dpu-credentials";
+use super::{FileError, Identity, read_small};
 
 /// All that a tenant needs to reach one agent: its own key and certificate, and the agent's
 /// certificate. `dpu tenant create` makes them.
@@ -19,12 +16,16 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// The first word of the file.
+    #[doc(hidden)]
+    pub const KIND: &str = "dpu-credentials";
+
     /// Reads a credentials file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
         let invalid = |cause: &str| FileError::invalid(path, format!("no credentials: {cause}"));
         let (tenant, agent) =
-            Identity::from_pem(&read_small(path)?, KIND).map_err(|cause| invalid(&cause))?;
+            Identity::from_pem(&read_small(path)?, Self::KIND).map_err(|cause| invalid(&cause))?;
         let agent = agent.ok_or_else(|| invalid("it lacks the agent's certificate"))?;
         Ok(Self { tenant, agent })
     }
@@ -32,11 +33,6 @@ impl Credentials {
     #[doc(hidden)]
     pub fn new(tenant: Identity, agent: &Identity) -> Self {
         Self { tenant, agent: agent.certificate().clone() }
-    }
-
-    /// A file for `path` that only its owner can read.
-    pub(crate) fn draft(&self, path: &Path) -> Result<Draft, FileError> {
-        draft(path, &self.tenant.to_pem(KIND, Some(&self.agent)))
     }
 }
 

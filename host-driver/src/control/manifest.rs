@@ -8,12 +8,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use ring::digest::{Context, SHA256};
-use ring::signature::{ED25519, KeyPair, UnparsedPublicKey};
+use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
-use super::identity::{PUBLIC_KEY_PREFIX, PrivateKey, commit, draft, pem};
 use super::message::bytes;
 use super::{FileError, read_small};
 
@@ -22,11 +21,10 @@ pub const MANIFEST_VARIABLE: &str = "DPU_MANIFEST";
 const VERSION: u32 = 1;
 /// What is signed before the digest, so that the signature means nothing elsewhere.
 const PURPOSE: &[u8] = b"dpu-manifest 1\n";
+/// What precedes the 32 bytes of an Ed25519 key in a `SubjectPublicKeyInfo` (RFC 8410).
+const PUBLIC_KEY_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
-/// The key that signs manifests.
-pub struct SigningKey(PrivateKey);
-
-/// The public half of a [`SigningKey`].
+/// The public half of a key that signs manifests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signer(#[serde(with = "bytes")] pub [u8; 32]);
 
@@ -64,40 +62,11 @@ pub enum IntegrityError {
     Changed,
 }
 
-impl SigningKey {
-    pub fn generate() -> Self {
-        Self(PrivateKey::generate())
-    }
-
-    /// Reads any Ed25519 private key in PEM, such as OpenSSL's.
-    pub fn load(path: &Path) -> Result<Self, FileError> {
-        let key = PrivateKey::from_pem(&read_small(path)?);
-        key.map(Self).map_err(|cause| FileError::invalid(path, cause))
-    }
-
-    /// Writes a new file that only its owner can read, and its public half as another. If the
-    /// process is killed in between, the next sweep removes that half again.
-    pub fn save(&self, private: &Path, public: &Path) -> Result<(), FileError> {
-        let key = draft(private, &pem("dpu-signing-key", [self.0.section()]))?;
-        let half = draft(public, self.signer().to_pem().as_bytes())?;
-        let _ = fs::set_permissions(half.path(), half.usual_permissions());
-        key.commit_companion(half).map_err(FileError::at(public))?;
-        commit(key, false).map_err(FileError::at(private))
-    }
-
-    pub fn signer(&self) -> Signer {
-        Signer(self.0.pair().public_key().as_ref().try_into().expect("32 bytes"))
-    }
-
-    pub fn sign(&self, library: &Path) -> Result<Manifest, FileError> {
-        let sha256 = measure(library)?;
-        let signature = self.0.pair().sign(&[PURPOSE, &sha256].concat());
-        let signature = signature.as_ref().try_into().expect("64 bytes");
-        Ok(Manifest { version: VERSION, sha256, signer: self.signer(), signature })
-    }
-}
-
 impl Signer {
+    pub fn of(key: &Ed25519KeyPair) -> Self {
+        Self(key.public_key().as_ref().try_into().expect("32 bytes"))
+    }
+
     /// Reads any Ed25519 public key in PEM.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         let der = SubjectPublicKeyInfoDer::from_pem_slice(&read_small(path)?).ok();
@@ -105,13 +74,19 @@ impl Signer {
         key.map(Self).ok_or_else(|| FileError::invalid(path, "it holds no Ed25519 public key"))
     }
 
-    pub fn to_pem(self) -> String {
-        let der = [PUBLIC_KEY_PREFIX, &self.0].concat();
-        String::from_utf8_lossy(&pem("dpu-signer", [("PUBLIC KEY", &der[..])])).into()
+    pub fn to_der(self) -> Vec<u8> {
+        [PUBLIC_KEY_PREFIX, &self.0].concat()
     }
 }
 
 impl Manifest {
+    pub fn sign(library: &Path, key: &Ed25519KeyPair) -> Result<Self, FileError> {
+        let sha256 = measure(library)?;
+        let signature = key.sign(&[PURPOSE, &sha256].concat());
+        let signature = signature.as_ref().try_into().expect("64 bytes");
+        Ok(Self { version: VERSION, sha256, signer: Signer::of(key), signature })
+    }
+
     /// Where a library's manifest is looked for: `.manifest` is added to its name.
     pub fn path_for(library: &Path) -> PathBuf {
         library.with_added_extension("manifest")
@@ -160,7 +135,8 @@ impl Attestation {
 }
 
 /// The file from which this function was loaded. If that has been replaced since, the kernel adds
-/// ` (deleted)` to its name, so its successor is never measured in its place.
+/// ` (deleted)` to its name, so its successor is never measured in its place. `dladdr` would not
+/// tell, and names a program by its `argv[0]`.
 pub fn running_file() -> Result<PathBuf, FileError> {
     use std::os::unix::ffi::OsStrExt;
 

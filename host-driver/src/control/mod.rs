@@ -13,8 +13,8 @@ mod session;
 pub(crate) mod tls;
 
 pub use credentials::Credentials;
-pub use identity::{FileError, Fingerprint, Identity};
-pub(crate) use identity::{commit, draft, read_small, sync_name, write_private};
+pub(crate) use identity::read_small;
+pub use identity::{FILE_VERSION, FileError, Fingerprint, Identity, private_key};
 pub use message::Welcome;
 pub(crate) use name::check_name;
 pub use refusal::{Reason, Refusal};

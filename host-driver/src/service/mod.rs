@@ -16,6 +16,7 @@ mod doorbell;
 mod groups;
 mod holders;
 mod host;
+mod issue;
 mod journal;
 mod metrics;
 mod peer;
@@ -38,6 +39,7 @@ use rustls::ServerConfig;
 
 pub use doorbell::Doorbell;
 pub use host::{Hop, Host, Linux};
+pub use issue::{Issued, SigningKey};
 pub use peer::MAX_HANDSHAKE_BYTES;
 pub use prefix::Prefix;
 pub use server::Server;

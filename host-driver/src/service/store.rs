@@ -13,10 +13,9 @@ use hdl_files::Draft;
 use rustix::process::geteuid;
 
 use super::Tenant;
+use super::issue::{Issued, commit, draft, sync_name, write_private};
 use super::roster::{self, MAX_LIST_BYTES, Roster};
-use crate::control::{
-    Credentials, FileError, Fingerprint, Identity, commit, draft, sync_name, write_private,
-};
+use crate::control::{FileError, Fingerprint, Identity};
 
 pub(super) const LIST: &str = "tenants.json";
 pub(super) const KNOWN: &str = "known-tenants.json";
@@ -74,7 +73,7 @@ impl Store {
                                  put it back, or revoke them all";
                     return Err(FileError::invalid(&path, cause));
                 }
-                Identity::generate("dpu agent").save(&path)?;
+                Issued::new("dpu agent").save(&path)?;
             }
         }
         Identity::load(&path)
@@ -99,13 +98,13 @@ impl Store {
         if let Some(other) = roster.find(&tenant.name).filter(|it| !it.revoked) {
             return Err(StoreError::Exists(other.name));
         }
-        let identity = Identity::generate(&tenant.name);
-        tenant.fingerprint = identity.fingerprint();
+        let issued = Issued::new(&tenant.name);
+        tenant.fingerprint = issued.identity.fingerprint();
         // The credentials come first, so that there is never a tenant that nobody can be. They
         // stay only if the list follows.
         let list = self.draft_list(&mut roster, &tenant)?;
         self.refuse_own_file(credentials)?;
-        let secret = Credentials::new(identity, &agent).draft(credentials)?;
+        let secret = issued.credentials(&agent, credentials)?;
         let place = secret.target().to_owned();
         let written = list.commit_companion(secret).and_then(|()| sync_name(&place));
         written.map_err(FileError::at(credentials))?;

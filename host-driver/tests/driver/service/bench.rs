@@ -8,7 +8,7 @@ use std::time::Duration;
 use dpu_host_driver::agent::Agent;
 use dpu_host_driver::control::message::{Answer, Call, encode};
 use dpu_host_driver::control::{Credentials, Identity, Reason};
-use dpu_host_driver::service::{Hop, Host, Options, Origin, Service, SessionId, Tenant};
+use dpu_host_driver::service::{Hop, Host, Issued, Options, Origin, Service, SessionId, Tenant};
 use rustls::ClientConnection;
 
 use super::new_agent;
@@ -85,14 +85,14 @@ impl Bench {
     }
 
     pub fn with(options: Options, hops: impl Into<VecDeque<Hop>>) -> Self {
-        let identity = Identity::generate("agent");
+        let identity = Issued::new("agent").identity;
         let service = Service::new(&identity, options, FakeHost(hops.into()));
         let origin = Origin { ip: ENDPOINT.ip.into(), mac: None };
         Self { service, agent: new_agent(), now: Duration::ZERO, identity, tenants: vec![], origin }
     }
 
     pub fn add(&mut self, mut tenant: Tenant) -> Credentials {
-        let identity = Identity::generate(&tenant.name);
+        let identity = Issued::new(&tenant.name).identity;
         tenant.fingerprint = identity.fingerprint();
         self.tenants.push(tenant);
         self.publish();

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use dpu_host_driver::control::message::{Call, MAX_MESSAGE_BYTES};
-use dpu_host_driver::control::{Credentials, Identity, Reason};
-use dpu_host_driver::service::{MAX_HANDSHAKE_BYTES, Options, Tenant};
+use dpu_host_driver::control::{Credentials, Reason};
+use dpu_host_driver::service::{Issued, MAX_HANDSHAKE_BYTES, Options, Tenant};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 
@@ -55,7 +55,7 @@ fn still_serves(bench: &mut Bench, credentials: &Credentials) {
 #[test]
 fn a_stranger_is_refused_before_it_says_anything() {
     let (mut bench, _) = bench();
-    let namesake = Credentials::new(Identity::generate("alice"), &bench.identity);
+    let namesake = Credentials::new(Issued::new("alice").identity, &bench.identity);
     let mut caller = bench.dial(&namesake);
     assert_eq!(bench.notice(&mut caller), Ended(Reason::UnknownTenant));
     bench.pass(Duration::from_secs(1));

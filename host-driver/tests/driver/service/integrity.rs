@@ -3,10 +3,10 @@
 use std::fs;
 
 use dpu_host_driver::control::manifest::{
-    Attestation, IntegrityError, Manifest, Signer, SigningKey, running_file,
+    Attestation, IntegrityError, Manifest, Signer, running_file,
 };
 use dpu_host_driver::control::{ControlError, Reason, Session};
-use dpu_host_driver::service::Tenant;
+use dpu_host_driver::service::{SigningKey, Tenant};
 
 use super::rig::{PATIENCE, Rig};
 
@@ -67,9 +67,8 @@ fn openssl_reads_the_keys_and_verifies_the_signature() {
     let manifest = serde_json::to_value(key.sign(&path("library")).unwrap()).unwrap();
     let signature = hex::decode(manifest["signature"].as_str().unwrap()).unwrap();
     let signed = [b"dpu-manifest 1\n".to_vec(), openssl("dgst -sha256 -binary library")].concat();
-    let public = key.signer().to_pem().into_bytes();
-    for (name, bytes) in [("signature", signature), ("signed", signed), ("public", public)] {
+    for (name, bytes) in [("signature", signature), ("signed", signed)] {
         fs::write(path(name), bytes).unwrap();
     }
-    openssl("pkeyutl -verify -pubin -inkey public -rawin -in signed -sigfile signature");
+    openssl("pkeyutl -verify -pubin -inkey half -rawin -in signed -sigfile signature");
 }

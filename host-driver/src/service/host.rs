@@ -1,10 +1,12 @@
 //! What the agent's machine knows of the network.
 
-use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
+use std::os::unix::net::UnixDatagram;
 
-use super::routes;
+use rustix::net::netdevice::name_to_index;
+
+use super::routes::{self, Route};
 
 /// The port of the discard service, where a datagram does nothing.
 const DISCARD_PORT: u16 = 9;
@@ -28,7 +30,7 @@ pub trait Host {
     fn next_hop(&mut self, ip: Ipv4Addr) -> Option<Hop>;
 }
 
-/// The main routing table and the neighbours of the calling thread's network namespace.
+/// The routes and the neighbours of the calling thread's network namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Linux {
     interface: Option<String>,
@@ -37,12 +39,7 @@ pub struct Linux {
 impl Linux {
     /// A machine that reaches the node's link through `interface`. The default has no such link.
     pub fn on(interface: &str) -> io::Result<Self> {
-        let devices = table("dev")?;
-        let mut names = devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim()));
-        match names.any(|name| name == interface) {
-            true => Ok(Self { interface: Some(interface.into()) }),
-            false => Err(io::Error::other(format!("there is no interface named `{interface}`"))),
-        }
+        index_of(interface).map(|_| Self { interface: Some(interface.into()) })
     }
 }
 
@@ -60,19 +57,24 @@ impl Host for Linux {
 }
 
 fn look_up(interface: &str, ip: Ipv4Addr) -> io::Result<Hop> {
-    let Some(neighbour) = routes::first_hop(&table("route")?, interface, ip) else {
-        return Ok(Hop::None(format!("the agent's machine has no route to it over {interface}")));
-    };
-    if let Some(mac) = routes::neighbour(&table("arp")?, interface, neighbour) {
+    let index = index_of(interface)?;
+    let Route { source, first_hop } = routes::route(index, ip).map_err(|cause| {
+        io::Error::other(format!(
+            "the agent's machine has no route to it over {interface}: {cause}"
+        ))
+    })?;
+    if let Some(mac) = routes::neighbour(index, first_hop)? {
         return Ok(Hop::Found(mac));
     }
     // An empty datagram makes the kernel ask, and needs no privilege.
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+    let socket = UdpSocket::bind((source, 0))?;
     socket.set_nonblocking(true)?;
-    socket.send_to(&[], (neighbour, DISCARD_PORT))?;
-    Ok(Hop::Asking(neighbour))
+    socket.send_to(&[], (first_hop, DISCARD_PORT))?;
+    Ok(Hop::Asking(first_hop))
 }
 
-fn table(name: &str) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(format!("/proc/thread-self/net/{name}"))?).into())
+/// It changes when the interface's driver is loaded again, so it is not kept.
+fn index_of(interface: &str) -> io::Result<u32> {
+    let index = name_to_index(UnixDatagram::unbound()?, interface);
+    index.map_err(|_| io::Error::other(format!("there is no interface named `{interface}`")))
 }

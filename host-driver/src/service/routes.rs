@@ -1,48 +1,51 @@
-//! Linux's tables of routes and neighbours, as `/proc/net` shows them.
+//! Asks Linux for routes and neighbours, through netlink. The kernel answers without waiting.
 
-use std::cmp::Reverse;
-use std::net::Ipv4Addr;
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr};
 
-use super::Prefix;
+use netlink_bindings::rt_neigh::{self, Ndmsg};
+use netlink_bindings::rt_route::{self, Rtmsg};
+use netlink_socket2::NetlinkSocket;
 
-const ROUTE_IS_UP: u32 = 0x1;
-const ROUTE_HAS_GATEWAY: u32 = 0x2;
-const NEIGHBOUR_IS_COMPLETE: u32 = 0x2;
+const IPV4: u8 = libc::AF_INET as u8;
 
-/// The gateway of the best route to `ip` over `interface`, or `ip` itself if it is on that link.
-pub(super) fn first_hop(routes: &str, interface: &str, ip: Ipv4Addr) -> Option<Ipv4Addr> {
-    let candidates = rows(routes).filter_map(|row| {
-        let [device, network, gateway, flags, _, _, metric, mask, ..] = row[..] else {
-            return None;
-        };
-        let prefix = Prefix::new(address(network)?, address(mask)?.to_bits().leading_ones())?;
-        let (flags, metric) = (number(flags)?, metric.parse::<u32>().ok()?);
-        let hop = if flags & ROUTE_HAS_GATEWAY == 0 { ip } else { address(gateway)? };
-        let fits = device == interface && flags & ROUTE_IS_UP != 0 && prefix.contains(ip);
-        fits.then_some(((Reverse(prefix.length()), metric), hop))
-    });
-    candidates.min_by_key(|&(rank, _)| rank).map(|(_, hop)| hop)
+/// How the machine itself would send to an address.
+pub(super) struct Route {
+    pub source: Ipv4Addr,
+    /// The gateway, or the address itself if it is on the link.
+    pub first_hop: Ipv4Addr,
+}
+
+/// The route to `ip` over the interface with this index, under the machine's routing rules.
+pub(super) fn route(interface: u32, ip: Ipv4Addr) -> io::Result<Route> {
+    let mut socket = NetlinkSocket::new();
+    let mut ask = |source: Ipv4Addr, rtm_flags| -> io::Result<Route> {
+        let header = Rtmsg { rtm_family: IPV4, rtm_flags, ..Rtmsg::new() };
+        let mut request = rt_route::Request::new().op_getroute_do(&header);
+        request.encode().push_oif(interface).push_src(source.into()).push_dst(ip.into());
+        let mut reply = socket.request(&request)?;
+        let (_, found) = reply.recv_one()?;
+        let or = |address, default| if let Ok(IpAddr::V4(it)) = address { it } else { default };
+        Ok(Route {
+            source: or(found.get_prefsrc(), source),
+            first_hop: or(found.get_gateway(), ip),
+        })
+    };
+    // Rules may select by source address, so that is chosen first, as it is for a socket.
+    let source = ask(Ipv4Addr::UNSPECIFIED, 0)?.source;
+    // Only this form fails if there is no route. The plain one then takes `ip` to be on the link.
+    ask(source, libc::RTM_F_FIB_MATCH)?;
+    Ok(Route { source, ..ask(source, 0)? })
 }
 
 /// A neighbour's Ethernet address, if it has answered.
-pub(super) fn neighbour(neighbours: &str, interface: &str, ip: Ipv4Addr) -> Option<[u8; 6]> {
-    rows(neighbours).find_map(|row| {
-        let [address, _, flags, mac, _, device] = row[..] else { return None };
-        let is_complete = number(flags)? & NEIGHBOUR_IS_COMPLETE != 0;
-        let fits = device == interface && address.parse() == Ok(ip) && is_complete;
-        fits.then(|| hex::decode(mac.replace(':', "")).ok()?.try_into().ok())?
-    })
-}
-
-fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
-    table.lines().skip(1).map(|line| line.split_whitespace().collect())
-}
-
-fn number(digits: &str) -> Option<u32> {
-    u32::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
-}
-
-/// The kernel prints an address's four bytes as if they were a native number.
-fn address(digits: &str) -> Option<Ipv4Addr> {
-    number(digits).map(|number| number.to_ne_bytes().into())
+pub(super) fn neighbour(interface: u32, ip: Ipv4Addr) -> io::Result<Option<[u8; 6]>> {
+    let header = Ndmsg { ndm_family: IPV4, ndm_ifindex: interface.cast_signed(), ..Ndmsg::new() };
+    let mut request = rt_neigh::Request::new().op_getneigh_do(&header);
+    request.encode().push_dst(ip.into());
+    match NetlinkSocket::new().request(&request)?.recv_one() {
+        Ok((_, found)) => Ok(found.get_lladdr().ok().and_then(|mac| mac.try_into().ok())),
+        Err(error) if error.as_io_error().kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error.into()),
+    }
 }

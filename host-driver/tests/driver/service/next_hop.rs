@@ -94,6 +94,11 @@ ip route add 198.51.100.0/24 via 192.0.2.254
 ip route add 198.51.100.128/25 via 192.0.2.253 metric 1
 ip route add 198.51.100.128/25 via 192.0.2.254 metric 2
 ip route add default dev lo
+ip route add 198.18.0.0/15 via 192.0.2.253
+ip route add 198.18.0.0/16 via 192.0.2.254 table 100
+ip route add 100.64.0.0/10 via 192.0.2.254 table 100
+ip rule add from 192.0.2.9 lookup 100
+ip rule add to 198.51.100.64/26 prohibit
 IN_TEST_NAMESPACE=1 "$@"
 "#;
 
@@ -134,6 +139,13 @@ fn linux_finds_neighbours_and_gateways() {
     for _ in 0..2 {
         assert_eq!(hop("198.51.100.200"), Some(Hop::Asking([192, 0, 2, 253].into())));
     }
-    assert!(matches!(hop("203.0.113.1"), Some(Hop::None(_))));
+    // A rule's table outranks the main one, and also serves where that has no route.
+    for client in ["198.18.0.1", "100.64.0.1"] {
+        assert_eq!(hop(client), Some(Hop::Found(GATEWAY_MAC)));
+    }
+    assert_eq!(hop("198.19.0.1"), Some(Hop::Asking([192, 0, 2, 253].into())));
+    for client in ["203.0.113.1", "198.51.100.65"] {
+        assert!(matches!(hop(client), Some(Hop::None(why)) if why.contains("no route to it")));
+    }
     assert_eq!(hop("192.0.2.9"), None);
 }

@@ -3,8 +3,7 @@
 import math
 from statistics import mean
 
-from . import cpu
-from .chart import Axis, Chart
+from . import chart, cpu
 from .lab import Lab, Run
 from .page import Results, size_name, table
 
@@ -114,9 +113,6 @@ def sizes(lab: Lab) -> Results:
 
 
 def draw(title: str, series: dict[str, list[float]]) -> str:
-    rates = [rate for line in series.values() for rate in line]
-    across = Axis("Request size (bytes)", {size: size_name(size) for size in SIZES}, True)
-    chart = Chart(title, across, Axis.linear("Goodput (Gb/s)", 0, max(rates)))
     colours = {
         WIRE: 5,
         NODE: 0,
@@ -127,8 +123,10 @@ def draw(title: str, series: dict[str, list[float]]) -> str:
         AES_NI: 1,
         AES_NI_4: 1,
     }
-    for name, line in series.items():
-        chart.line(
-            name, list(zip(SIZES, line)), colours[name], name in (NODE_SINGLY, CORE_SINGLY, AES_NI)
-        )
-    return chart.svg()
+    dashed = (NODE_SINGLY, CORE_SINGLY, AES_NI)
+    lines = [
+        chart.line(name, chart.by_size(SIZES, rates), colours[name], name in dashed)
+        for name, rates in series.items()
+    ]
+    across = chart.size_axis("Request size (bytes)", SIZES)
+    return chart.svg(title, across, chart.axis("Goodput (Gb/s)", 0, 100), lines)

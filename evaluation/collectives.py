@@ -1,7 +1,7 @@
 """Collectives: dense and sparse all-reduce, word count, and the overlap with computation."""
 
 from .aes import ALL_FAULTS, KIB, MIB
-from .chart import Axis, Chart
+from . import chart
 from .lab import Lab, Report, Run
 from .page import Results, size_name, table
 
@@ -87,14 +87,13 @@ def draw(lines: dict[tuple[str, int], list[Report]]) -> str:
     shown = [(name, workers) for name, workers in lines if workers in (WORKERS[0], WORKERS[-1])]
     shares = {key: [100 / case["over_port"] for case in lines[key]] for key in shown}
     efficiencies = [min(100 * it["efficiency"] for it in cases) for cases in zip(*lines.values())]
-    least = min(*efficiencies, *(min(line) for line in shares.values()))
-    chart = Chart(
-        "Simulated collectives beside a modelled computation",
-        Axis("Message size (bytes)", {size: size_name(size) for size in SIZES}, True),
-        Axis.linear("Share of the port's rate, and efficiency (%)", least, 100),
-    )
-    chart.line("Offload efficiency, the lowest", list(zip(SIZES, efficiencies)), 5)
+    drawn = [chart.line("Offload efficiency, the lowest", chart.by_size(SIZES, efficiencies), 5)]
     for (name, workers), line in shares.items():
-        label = f"{name.capitalize()}, {workers} workers"
-        chart.line(label, list(zip(SIZES, line)), COLLECTIVES.index(name), workers == WORKERS[0])
-    return chart.svg()
+        label, points = f"{name.capitalize()}, {workers} workers", chart.by_size(SIZES, line)
+        drawn.append(chart.line(label, points, COLLECTIVES.index(name), workers == WORKERS[0]))
+    return chart.svg(
+        "Simulated collectives beside a modelled computation",
+        chart.size_axis("Message size (bytes)", SIZES),
+        chart.axis("Share of the port's rate, and efficiency (%)", 100),
+        drawn,
+    )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
-from .chart import Axis, Chart
+from . import chart
 from .lab import Failure, Lab, Run
 from .page import Results, table
 
@@ -160,26 +160,29 @@ def draw_distributions(light: dict[str, Comparison]) -> str:
         name: curve(it.server["server_latency_cdf"], it.path_to_server())
         for name, it in light.items()
     }
-    micros = [time for line in [*nodes.values(), *servers.values()] for time, _ in line]
-    chart = Chart(
-        f"YCSB at {LIGHT_LOAD} million operations a second, up to p99 or {LONGEST_DRAWN_NS // 1000} µs",
-        Axis.linear("Latency at the client (µs)", min(micros), max(micros)),
-        Axis.linear("Share of requests", 0, 1),
-    )
+    lines = []
     for colour, name in enumerate(light):
-        chart.line(f"{name}: node, simulated", nodes[name], colour)
-        chart.line(f"{name}: CPU server, modelled", servers[name], colour, is_dashed=True)
-    return chart.svg()
+        lines.append(chart.line(f"{name}: node, simulated", nodes[name], colour))
+        lines.append(chart.line(f"{name}: CPU server, modelled", servers[name], colour, True))
+    return chart.svg(
+        f"YCSB at {LIGHT_LOAD} million operations a second, up to p99 or {LONGEST_DRAWN_NS // 1000} µs",
+        chart.axis("Latency at the client (µs)"),
+        chart.axis("Share of requests", 0, 1),
+        lines,
+    )
 
 
 def draw_split(light: dict[str, Comparison]) -> str:
     edges = [[0.0, *accumulate(it.part(name) / 1000 for name in PARTS)] for it in light.values()]
     heights = range(len(light), 0, -1)
-    chart = Chart(
+    bars = [
+        chart.line(name if y == 1 else "", [(row[part], y), (row[part + 1], y)], part, look="Bar")
+        for y, row in zip(heights, edges)
+        for part, name in enumerate(PARTS.values())
+    ]
+    return chart.svg(
         "Where a request's time goes on the node, simulated",
-        Axis.linear("Mean latency (µs)", 0, max(row[-1] for row in edges)),
-        Axis("YCSB workload", {0: "", **dict(zip(heights, light)), len(light) + 1: ""}),
+        chart.axis("Mean latency (µs)"),
+        chart.axis("YCSB workload", 0, len(light) + 1, marks=zip(heights, light)),
+        bars,
     )
-    for index, name in enumerate(PARTS.values()):
-        chart.bars(name, [(y, row[index], row[index + 1]) for y, row in zip(heights, edges)], index)
-    return chart.svg()

@@ -64,13 +64,19 @@ fn the_plot_is_well_formed_labelled_and_under_the_line_rate() {
     let folder = Folder::new();
     let words = "bench aes --size 64KiB --requests 32 --clients 2 --plot plot.svg";
     folder.dpu(&format!("{words} {ALL_FAULTS}")).succeeds();
-    let script = "import xml.etree.ElementTree as tree
-print(tree.parse('plot.svg').find('{*}polyline').get('points'))";
-    let points = folder.command("/usr/bin/python3", "-c").arg(script).text();
-    assert!(points.split_whitespace().count() > 20, "{points}");
+    // The heights of the grid's highest line and then of the curve's points, counted from the top.
+    let script = r#"import xml.etree.ElementTree as tree
+svg = tree.parse('plot.svg')
+print(min(int(it.get('y1')) for it in svg.findall('{*}line')))
+for point in svg.find('{*}polyline[@stroke-width="2"]').get('points').split():
+    print(point.split(',')[1])"#;
+    let heights = folder.command("/usr/bin/python3", "-c").arg(script).text();
+    let heights: Vec<u32> = heights.lines().map(|it| it.parse().unwrap()).collect();
+    assert!(heights.len() > 21 && heights.iter().all(|&it| it >= heights[0]), "{heights:?}");
     let svg = folder.text("plot.svg");
     assert!(svg.contains("Simulated goodput"));
-    assert!(svg.contains("M64 48.0H768"), "the line of 100 Gb/s is not at the top");
+    let top = svg.rsplit("text-anchor=\"end\"").next().unwrap().lines().nth(1);
+    assert_eq!(top, Some("100"), "the line of 100 Gb/s is not at the top");
 }
 
 #[test]

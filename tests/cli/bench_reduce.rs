@@ -2,10 +2,10 @@
 
 use crate::{ALL_FAULTS, Folder, Run, number};
 
-/// How many lines a well-formed chart has.
-fn lines_of(folder: &Folder, name: &str) -> usize {
+/// How many such elements the well-formed chart `plot.svg` has.
+fn count(folder: &Folder, element: &str) -> usize {
     let script = format!(
-        "import xml.etree.ElementTree as tree; print(len(tree.parse('{name}').findall('.//{{*}}polyline')))"
+        "import xml.etree.ElementTree as tree; print(len(tree.parse('plot.svg').findall('.//{{*}}{element}')))"
     );
     folder.command("/usr/bin/python3", "-c").arg(script).text().trim().parse().unwrap()
 }
@@ -18,7 +18,7 @@ fn a_collective_is_measured_checked_and_drawn() {
     let at = |key| number(&report, key);
     assert_eq!([at("/bytes"), at("/mismatches"), at("/requests")], [122_880.0, 0.0, 3.0]);
     assert!((at("/goodput_gbps") - 3.0 * at("/worker_gbps")).abs() < 0.01, "{report}");
-    assert_eq!(lines_of(&folder, "plot.svg"), 1);
+    assert_eq!(count(&folder, r#"polyline[@stroke-width="2"]"#), 1);
 }
 
 #[test]
@@ -33,7 +33,8 @@ fn the_offload_sweep_has_every_case_and_says_what_is_modelled() {
         assert!(at("/port_ns") < at("/communication_ns"), "{case}");
         assert!(at("/overlapped_ns") >= at("/computation_ns") && at("/efficiency") > 0.9, "{case}");
     }
-    assert_eq!(lines_of(&folder, "plot.svg"), 16);
+    // Two charts have eight lines each, with a dot for each size.
+    assert_eq!(count(&folder, "circle"), 2 * 8 * 2);
     assert!(folder.text("plot.svg").contains("modelled computation"));
 }
 

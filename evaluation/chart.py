@@ -22,8 +22,8 @@ def by_size(sizes: Sequence[int], values: Iterable) -> list[tuple]:
     return list(zip(map(math.log2, sizes), values))
 
 
-def line(name: str, points: list, colour: int, is_dashed: bool = False, look: str = "Plain") -> dict:
-    return {"name": name, "points": points, "colour": colour, "dashes": int(is_dashed), "look": look}
+def line(name: str, points: list, colour: int, dashed: bool = False, look: str = "Plain") -> dict:
+    return {"name": name, "points": points, "colour": colour, "dashes": int(dashed), "look": look}
 
 
 def svg(title: str, x: dict, y: dict, lines: list[dict]) -> str:

@@ -42,30 +42,42 @@ unsafe impl Structure for crate::collective::dpu_collective {}
 #[derive(Clone, Copy)]
 pub struct dpu_options {
     pub size: usize,
+    /// Such as "mlx5_0"; by default the one on the route to the node.
     pub device: *const c_char,
+    /// From 1.
     pub port: u32,
+    /// Counts only if has_gid_index is set.
     pub gid_index: u32,
     pub has_gid_index: u32,
+    /// By default the largest that both the port and the node have.
     pub mtu: u32,
     pub dscp: u32,
+    /// Requests in flight; more wait in the library. By default 32.
     pub credits: u32,
+    /// 10 s by default. Requests get a tenth more for each MiB in flight.
     pub timeout_ms: u64,
+    /// DPU_UNORDERED, or none.
     pub flags: u64,
 }
 
+/// A flag of dpu_options: operations on one key of the cache do not wait for each other.
 pub const DPU_UNORDERED: u32 = 1;
 
+/// The name and the body are copied. The input and the output belong to the node until the ack has
+/// been taken, or the connection closed. Each has less than 4 GiB, and may be empty.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct dpu_request {
     pub size: usize,
     pub accelerator: *const c_char,
+    /// The accelerator's arguments: at most 200 bytes.
     pub body: *const c_void,
     pub body_length: usize,
     pub input: *const c_void,
     pub input_length: usize,
     pub output: *mut c_void,
     pub output_capacity: usize,
+    /// Comes back in the ack.
     pub context: *mut c_void,
 }
 
@@ -74,8 +86,11 @@ pub struct dpu_request {
 pub struct dpu_ack {
     pub size: usize,
     pub context: *mut c_void,
+    /// Of the result, which lies at the start of the output.
     pub length: usize,
+    /// Since the request was posted.
     pub latency_ns: u64,
+    /// How the request ended.
     pub status: Status,
     pub reserved: u32,
 }

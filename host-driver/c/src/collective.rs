@@ -2,34 +2,64 @@
 
 use std::ffi::c_void;
 
-use dpu_host_driver::{Element, Operator, Request};
+use dpu_host_driver::{Element, KeyCount, Operator, Request};
 
 use super::*;
 
+pub const DPU_MAX_GROUP_SIZE: usize = 64;
+const _: () = assert!(DPU_MAX_GROUP_SIZE == Request::MAX_GROUP_SIZE);
+
+/// All get the inputs, combined element by element.
 pub const DPU_ALL_REDUCE: u32 = 1;
+/// The same for sums; blocks of 256 zeros do not travel.
 pub const DPU_SPARSE_ALL_REDUCE: u32 = 2;
+/// The root alone gets the combined inputs.
 pub const DPU_REDUCE: u32 = 3;
+/// The others get the root's input, in outputs of just its length.
 pub const DPU_BROADCAST: u32 = 4;
+/// All get the inputs end to end, by rank.
 pub const DPU_ALL_GATHER: u32 = 5;
+/// The root gets the inputs' dpu_key_counts, summed by key.
 pub const DPU_MERGE: u32 = 6;
 
+/// How a reduction combines elements.
 pub const DPU_SUM: u32 = 0;
 pub const DPU_MIN: u32 = 1;
 pub const DPU_MAX: u32 = 2;
 
+/// The elements' type. Sums of floats are quantised: docs/client.md has their error, and the rules
+/// for NaN.
 pub const DPU_I32: u32 = 1;
 pub const DPU_F32: u32 = 2;
 
+/// Pad the key with zeros. One for which the node's table has no room comes more than once in the
+/// result, so add its counts up, and lend an output as long as all inputs together.
+#[repr(C)]
+pub struct dpu_key_count {
+    pub key: [u8; 24],
+    pub count: u64,
+}
+const _: () = assert!(size_of::<dpu_key_count>() == KeyCount::BYTES);
+const _: () = assert!(std::mem::offset_of!(dpu_key_count, count) == KeyCount::MAX_KEY_BYTES);
+
+/// All members must post the same collectives in the same order, and each succeeds or fails for
+/// all. A member that gets no result needs no output. The buffers are as in dpu_request, but they
+/// may overlap, at the cost of a copy of the input.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct dpu_collective {
     pub size: usize,
     pub operation: u32,
+    /// DPU_SUM, or for DPU_ALL_REDUCE and DPU_REDUCE also DPU_MIN or DPU_MAX.
     pub combine: u32,
+    /// DPU_I32 or DPU_F32, for the first three operations.
     pub element: u32,
+    /// A rank, for DPU_REDUCE, DPU_BROADCAST and DPU_MERGE.
     pub root: u32,
+    /// For the others to post: 30 s by default, and 1,000 s at most.
     pub deadline_ms: u64,
     pub input: *const c_void,
+    /// In bytes.
     pub input_length: usize,
     pub output: *mut c_void,
     pub output_capacity: usize,
@@ -86,6 +116,9 @@ impl dpu_collective {
     }
 }
 
+/// Joins the tenant's group of this name, which has `size` members, as the one of `rank`, from 0.
+/// It does not wait for the others: the first collective does. A connection is in one group at
+/// most.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_join_group(
     connection: *mut dpu_connection,
@@ -101,6 +134,7 @@ pub unsafe extern "C" fn dpu_join_group(
     })
 }
 
+/// Leaves the group, as dpu_close does too. That breaks it for all members, and frees its name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_leave_group(connection: *mut dpu_connection) -> Status {
     guard(|| {
@@ -110,6 +144,8 @@ pub unsafe extern "C" fn dpu_leave_group(connection: *mut dpu_connection) -> Sta
     })
 }
 
+/// As dpu_call. A null pointer or an unknown constant is refused without the other members hearing
+/// of it, so leave the group after DPU_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_collective_call(
     connection: *mut dpu_connection,
@@ -123,6 +159,7 @@ pub unsafe extern "C" fn dpu_collective_call(
     })
 }
 
+/// The same without waiting, like dpu_async_post_req.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_collective_post(
     connection: *mut dpu_connection,

@@ -8,13 +8,21 @@ use super::*;
 
 pub const DPU_ENCRYPT: u32 = 1;
 pub const DPU_DECRYPT: u32 = 2;
+pub const DPU_AES_GCM_TAG_BYTES: usize = 16;
+const _: () = assert!(DPU_AES_GCM_TAG_BYTES == aes::GCM_TAG_BYTES);
 
+/// Encrypting gives the ciphertext and then its tag, which is the input for decrypting. Never
+/// encrypt twice with one key and IV. The associated data is copied; the rest is as in dpu_request.
+///
+/// The node decrypts into a buffer that the library owns. That is copied to the output after a good
+/// tag. After DPU_ERROR_TAG or any other error it is wiped, and the output is untouched.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct dpu_aes_gcm_request {
     pub size: usize,
+    /// DPU_ENCRYPT or DPU_DECRYPT.
     pub direction: u32,
-    pub iv: [u8; aes::GCM_IV_BYTES],
+    pub iv: [u8; 12],
     pub associated: *const c_void,
     pub associated_length: usize,
     pub input: *const c_void,
@@ -47,6 +55,9 @@ impl dpu_aes_gcm_request {
     }
 }
 
+/// As dpu_load_aes_key, for AES-GCM. A connection's first key decides its mode, and the agent
+/// refuses a key for the other. Never use one key in both: counter mode would reveal GCM's hash
+/// key.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_load_aes_gcm_key(
     connection: *mut dpu_connection,
@@ -57,6 +68,7 @@ pub unsafe extern "C" fn dpu_load_aes_gcm_key(
     unsafe { load_key(connection, key, length, Connection::load_aes_gcm_key) }
 }
 
+/// As dpu_call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_aes_gcm_call(
     connection: *mut dpu_connection,
@@ -70,6 +82,7 @@ pub unsafe extern "C" fn dpu_aes_gcm_call(
     })
 }
 
+/// As dpu_async_post_req.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_aes_gcm_post(
     connection: *mut dpu_connection,

@@ -8,6 +8,11 @@ use crate::arguments::Foreign;
 use crate::dpu_connection;
 use crate::status::{DPU_OK, Failure, Status, guard};
 
+pub const DPU_KV_MAX_KEY_BYTES: usize = 64;
+pub const DPU_KV_MAX_VALUE_BYTES: usize = 4096;
+const _: () = assert!(DPU_KV_MAX_KEY_BYTES == Request::KV_MAX_KEY_BYTES);
+const _: () = assert!(DPU_KV_MAX_VALUE_BYTES == Request::KV_MAX_VALUE_BYTES);
+
 unsafe fn get(
     key: *const c_void,
     key_length: usize,
@@ -39,6 +44,8 @@ unsafe fn delete(key: *const c_void, key_length: usize) -> Result<Request, Failu
     Ok(Request::kv_delete(unsafe { Foreign::new(key, key_length, "the key")? }))
 }
 
+/// Keys and values are bytes, not strings. A get or a delete of a key that is not there gives
+/// DPU_ERROR_NOT_FOUND. *length is as in dpu_call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_kv_get(
     connection: *mut dpu_connection,
@@ -78,6 +85,9 @@ pub unsafe extern "C" fn dpu_kv_delete(
     guard(|| unsafe { Ok(dpu_connection::get(connection)?.call(delete(key, key_length)?, &mut 0)) })
 }
 
+/// The same without waiting, like dpu_async_post_req. The key is copied, and the value belongs to
+/// the node until the ack has been taken. A connection's operations on one key take effect in the
+/// order of their posting, unless it was made with DPU_UNORDERED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_kv_post_get(
     connection: *mut dpu_connection,

@@ -1,4 +1,7 @@
-//! The client of a DPU-Direct node, as a C library. `include/dpu_client.h` is its manual.
+//! The client of a DPU-Direct node, as a C library.
+//!
+//! `tests/header.rs` generates `include/dpu_client.h` from the public items. Their comments are the
+//! manual for C.
 
 #![allow(unsafe_code, reason = "all of it is a C interface")]
 #![allow(non_camel_case_types, reason = "the names are those of the header")]
@@ -28,8 +31,14 @@ use hdl_gen::{Bundle, U};
 use arguments::*;
 use status::*;
 
-const DPU_INPUT: u32 = 1;
-const DPU_OUTPUT: u32 = 2;
+/// A role of registered memory: the node may read it.
+pub const DPU_INPUT: u32 = 1;
+/// The node may write it.
+pub const DPU_OUTPUT: u32 = 2;
+
+/// The length of what dpu_aes_ctr_body makes.
+pub const DPU_AES_CTR_BODY_BYTES: usize = 24;
+const _: () = assert!(DPU_AES_CTR_BODY_BYTES == aes::Arguments::BYTES);
 
 pub struct dpu_connection {
     connection: Connection,
@@ -88,6 +97,8 @@ fn outcome(Ack { result, .. }: Ack) -> (Status, usize) {
     }
 }
 
+/// Connects to the agent at "HOST" or "HOST:PORT". `credentials` is the path of a tenant's file.
+/// `options` may be null. After a failure, *connection is null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_connect(
     address: *const c_char,
@@ -113,6 +124,7 @@ pub unsafe extern "C" fn dpu_connect(
     })
 }
 
+/// Ends the node's access to all memory. Every unfinished request gets an ack with an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_close(connection: *mut dpu_connection) -> Status {
     guard(|| {
@@ -122,12 +134,14 @@ pub unsafe extern "C" fn dpu_close(connection: *mut dpu_connection) -> Status {
     })
 }
 
+/// Closes a connection and frees it, with the acks that were not taken. Null is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_disconnect(connection: *mut dpu_connection) {
     // SAFETY: the caller's.
     unsafe { free(connection) }
 }
 
+/// Loads the connection's key of 16 or 32 bytes for AES-CTR. It replaces the former key at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_load_aes_key(
     connection: *mut dpu_connection,
@@ -155,6 +169,9 @@ unsafe fn load_key(
     })
 }
 
+/// Registers memory once, for all requests whose input or output lies inside it. Any other input is
+/// copied, and any other output is registered for each request, which is slow on most NICs. `roles`
+/// is DPU_INPUT, DPU_OUTPUT or both. The node keeps that right between requests.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_register(
     connection: *mut dpu_connection,
@@ -183,26 +200,29 @@ pub unsafe extern "C" fn dpu_register(
     })
 }
 
+/// Call it before freeing the memory, once no request uses that. It may follow dpu_disconnect, and
+/// waits until 10 ms after the latest request that read the memory. Null is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_deregister(registration: *mut dpu_registration) {
     // SAFETY: the caller's.
     unsafe { free(registration) }
 }
 
+/// Makes the body with which "aes" encrypts or decrypts in counter mode, as OpenSSL does.
+/// cbindgen:ptrs-as-arrays=[[iv; 16], [body; DPU_AES_CTR_BODY_BYTES]]
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dpu_aes_ctr_body(
-    iv: *const [u8; 16],
-    body: *mut [u8; aes::Arguments::BYTES],
-) -> Status {
+pub unsafe extern "C" fn dpu_aes_ctr_body(iv: *const u8, body: *mut u8) -> Status {
     // SAFETY: the caller's.
     guard(|| unsafe {
-        let counter = not_null(iv, "the IV")?.read();
+        let counter = not_null(iv, "the IV")?.cast().read();
         let arguments = aes::Arguments { mode: aes::Arguments::CTR, reserved: U::ZERO, counter };
-        not_null(body, "the body")?.as_mut().copy_from_slice(&arguments.to_bytes());
+        let mut body = not_null(body, "the body")?.cast::<[u8; DPU_AES_CTR_BODY_BYTES]>();
+        body.as_mut().copy_from_slice(&arguments.to_bytes());
         Ok(DPU_OK)
     })
 }
 
+/// Makes a request, and waits for its end. *length, unless `length` is null, gets the result's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_call(
     connection: *mut dpu_connection,
@@ -216,6 +236,7 @@ pub unsafe extern "C" fn dpu_call(
     })
 }
 
+/// Posts a request without waiting. After DPU_OK, exactly one ack follows, whatever goes wrong.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_async_post_req(
     connection: *mut dpu_connection,
@@ -229,6 +250,7 @@ pub unsafe extern "C" fn dpu_async_post_req(
     })
 }
 
+/// Takes the oldest ack, whichever thread posted its request, or gives DPU_NO_ACK at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_async_ack_req(
     connection: *mut dpu_connection,
@@ -238,6 +260,8 @@ pub unsafe extern "C" fn dpu_async_ack_req(
     unsafe { dpu_poll_ack_req(connection, ack, 0) }
 }
 
+/// The same, but it waits for up to `timeout_ms`. If that is negative, it waits until there is an
+/// ack, and DPU_NO_ACK means that those of all posted requests have been taken.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_poll_ack_req(
     connection: *mut dpu_connection,

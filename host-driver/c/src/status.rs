@@ -1,51 +1,71 @@
 //! Statuses, and the text of each thread's latest error.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CString, c_char};
 use std::panic::{self, AssertUnwindSafe};
 
 use dpu_host_driver::{ConnectError, ControlError, RequestError, TransportError};
 
+/// DPU_OK, DPU_NO_ACK, or an error. Errors are negative, and later versions may add some.
 pub type Status = i32;
 
-macro_rules! statuses {
-    ($($name:ident = $value:literal, $text:literal;)*) => {
-        $(pub const $name: Status = $value;)*
-        pub const STATUSES: &[(&str, Status, &CStr)] = &[$((stringify!($name), $name, $text),)*];
-    };
-}
-
-statuses! {
-    DPU_OK = 0, c"done";
-    DPU_NO_ACK = 1, c"there is no ack";
-    DPU_ERROR_OTHER = -1, c"the call failed";
-    DPU_ERROR_ARGUMENT = -2, c"an argument is wrong";
-    DPU_ERROR_CREDENTIALS = -3, c"the credentials cannot be used";
-    DPU_ERROR_NO_DEVICE = -4, c"there is no usable RDMA device";
-    DPU_ERROR_DEVICE = -5, c"the RDMA device failed";
-    DPU_ERROR_MEMLOCK = -6, c"the memlock limit is too low";
-    DPU_ERROR_MTU = -7, c"full-size frames do not get through";
-    DPU_ERROR_UNREACHABLE = -8, c"the agent or the node does not answer";
-    DPU_ERROR_REFUSED = -9, c"the agent refused";
-    DPU_ERROR_NOT_SENT = -10, c"the connection had ended, so the request was not sent";
-    DPU_ERROR_OUTCOME_UNKNOWN = -11, c"the connection ended with the request in flight";
-    DPU_ERROR_NOT_FOUND = -20, c"the cache does not hold the key";
-    DPU_ERROR_KEY_LENGTH = -21, c"the key is empty or too long";
-    DPU_ERROR_VALUE_LENGTH = -22, c"the value is too long";
-    DPU_ERROR_NO_ROOM = -23, c"the tenant's part of the cache has no room for the value";
-    DPU_ERROR_NO_ACCELERATOR = -12, c"the connection has no such accelerator";
-    DPU_ERROR_BODY = -13, c"the accelerator does not accept the request's body";
-    DPU_ERROR_NO_KEY = -14, c"the connection has no key for this operation";
-    DPU_ERROR_OVERFLOW = -15, c"the result does not fit the output";
-    DPU_ERROR_ACCELERATOR = -16, c"the accelerator failed";
-    DPU_ERROR_TAG = -17, c"the authentication tag does not match";
-    DPU_ERROR_NO_GROUP = -30, c"the connection is in no group";
-    DPU_ERROR_MEMBER_LOST = -31, c"a member of the group has died or left";
-    DPU_ERROR_DEADLINE = -32, c"a member of the group missed the deadline";
-    DPU_ERROR_TYPE_MISMATCH = -33, c"the members' elements differ in type";
-    DPU_ERROR_OPERATION_MISMATCH = -34, c"the members ask for different operations";
-    DPU_ERROR_LENGTH_MISMATCH = -35, c"the members' vectors differ in length";
-}
+pub const DPU_OK: Status = 0;
+pub const DPU_NO_ACK: Status = 1;
+pub const DPU_ERROR_OTHER: Status = -1;
+/// A null pointer, a value out of range, or a malformed request.
+pub const DPU_ERROR_ARGUMENT: Status = -2;
+/// The file of credentials is missing or damaged.
+pub const DPU_ERROR_CREDENTIALS: Status = -3;
+/// No libibverbs, or no RoCEv2 device that leads to the node.
+pub const DPU_ERROR_NO_DEVICE: Status = -4;
+/// The device failed or refused.
+pub const DPU_ERROR_DEVICE: Status = -5;
+/// The limit on locked memory is too low.
+pub const DPU_ERROR_MEMLOCK: Status = -6;
+/// Small frames get through, and full-size ones do not.
+pub const DPU_ERROR_MTU: Status = -7;
+/// The agent or the node does not answer.
+pub const DPU_ERROR_UNREACHABLE: Status = -8;
+/// The agent refused, or has ended the session.
+pub const DPU_ERROR_REFUSED: Status = -9;
+/// The connection has ended, so make a new one. The request did not run.
+pub const DPU_ERROR_NOT_SENT: Status = -10;
+/// The connection has ended, so make a new one. The request ran once, in part, or not at all.
+pub const DPU_ERROR_OUTCOME_UNKNOWN: Status = -11;
+/// The node lacks the accelerator, or the tenant may not call it.
+pub const DPU_ERROR_NO_ACCELERATOR: Status = -12;
+/// The accelerator does not accept the body.
+pub const DPU_ERROR_BODY: Status = -13;
+/// The connection has no key for this operation.
+pub const DPU_ERROR_NO_KEY: Status = -14;
+/// The output is too small; the length is what it needs.
+pub const DPU_ERROR_OVERFLOW: Status = -15;
+/// The accelerator failed.
+pub const DPU_ERROR_ACCELERATOR: Status = -16;
+/// AES-GCM: the message is not the one that was encrypted.
+pub const DPU_ERROR_TAG: Status = -17;
+/// The node speaks another version of the protocol.
+pub const DPU_ERROR_VERSION: Status = -18;
+/// The cache does not hold the key. This and the next three leave the cache as it was.
+pub const DPU_ERROR_NOT_FOUND: Status = -20;
+/// The key is empty, or longer than DPU_KV_MAX_KEY_BYTES.
+pub const DPU_ERROR_KEY_LENGTH: Status = -21;
+/// The value is longer than DPU_KV_MAX_VALUE_BYTES.
+pub const DPU_ERROR_VALUE_LENGTH: Status = -22;
+/// The tenant's part of the cache cannot take the value.
+pub const DPU_ERROR_NO_ROOM: Status = -23;
+/// The connection has joined no group. This and the next five end a collective.
+pub const DPU_ERROR_NO_GROUP: Status = -30;
+/// A member has died or left. The group stays broken.
+pub const DPU_ERROR_MEMBER_LOST: Status = -31;
+/// A member did not post in time.
+pub const DPU_ERROR_DEADLINE: Status = -32;
+/// The members' elements differ.
+pub const DPU_ERROR_TYPE_MISMATCH: Status = -33;
+/// The members' operations, operators or roots differ.
+pub const DPU_ERROR_OPERATION_MISMATCH: Status = -34;
+/// The members' lengths differ.
+pub const DPU_ERROR_LENGTH_MISMATCH: Status = -35;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -74,11 +94,46 @@ pub fn guard(body: impl FnOnce() -> Result<Status, Failure>) -> Status {
     outcome.unwrap_or_else(bug).unwrap_or_else(Failure::report)
 }
 
+/// What a status means, in general. The text is never freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn dpu_status_text(status: Status) -> *const c_char {
-    STATUSES.iter().find(|it| it.1 == status).map_or(c"an unknown status", |it| it.2).as_ptr()
+    let text = match status {
+        DPU_OK => c"done",
+        DPU_NO_ACK => c"there is no ack",
+        DPU_ERROR_OTHER => c"the call failed",
+        DPU_ERROR_ARGUMENT => c"an argument is wrong",
+        DPU_ERROR_CREDENTIALS => c"the credentials cannot be used",
+        DPU_ERROR_NO_DEVICE => c"there is no usable RDMA device",
+        DPU_ERROR_DEVICE => c"the RDMA device failed",
+        DPU_ERROR_MEMLOCK => c"the memlock limit is too low",
+        DPU_ERROR_MTU => c"full-size frames do not get through",
+        DPU_ERROR_UNREACHABLE => c"the agent or the node does not answer",
+        DPU_ERROR_REFUSED => c"the agent refused",
+        DPU_ERROR_NOT_SENT => c"the connection had ended, so the request was not sent",
+        DPU_ERROR_OUTCOME_UNKNOWN => c"the connection ended with the request in flight",
+        DPU_ERROR_NO_ACCELERATOR => c"the connection has no such accelerator",
+        DPU_ERROR_BODY => c"the accelerator does not accept the request's body",
+        DPU_ERROR_NO_KEY => c"the connection has no key for this operation",
+        DPU_ERROR_OVERFLOW => c"the result does not fit the output",
+        DPU_ERROR_ACCELERATOR => c"the accelerator failed",
+        DPU_ERROR_TAG => c"the authentication tag does not match",
+        DPU_ERROR_VERSION => c"the node speaks another version of RAAP",
+        DPU_ERROR_NOT_FOUND => c"the cache does not hold the key",
+        DPU_ERROR_KEY_LENGTH => c"the key is empty or too long",
+        DPU_ERROR_VALUE_LENGTH => c"the value is too long",
+        DPU_ERROR_NO_ROOM => c"the tenant's part of the cache has no room for the value",
+        DPU_ERROR_NO_GROUP => c"the connection is in no group",
+        DPU_ERROR_MEMBER_LOST => c"a member of the group has died or left",
+        DPU_ERROR_DEADLINE => c"a member of the group missed the deadline",
+        DPU_ERROR_TYPE_MISMATCH => c"the members' elements differ in type",
+        DPU_ERROR_OPERATION_MISMATCH => c"the members ask for different operations",
+        DPU_ERROR_LENGTH_MISMATCH => c"the members' vectors differ in length",
+        _ => c"an unknown status",
+    };
+    text.as_ptr()
 }
 
+/// The cause of this thread's latest error, be it a call's or an ack's. It lasts until the next.
 #[unsafe(no_mangle)]
 pub extern "C" fn dpu_last_error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
@@ -149,6 +204,7 @@ impl From<RequestError> for Failure {
             OperationMismatch => DPU_ERROR_OPERATION_MISMATCH,
             LengthMismatch => DPU_ERROR_LENGTH_MISMATCH,
             BadTag => DPU_ERROR_TAG,
+            UnsupportedVersion => DPU_ERROR_VERSION,
             NoKey => DPU_ERROR_NO_KEY,
             Overflow { .. } => DPU_ERROR_OVERFLOW,
             AcceleratorFault | AcceleratorTimedOut | Core { .. } => DPU_ERROR_ACCELERATOR,

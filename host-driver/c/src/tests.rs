@@ -1,16 +1,15 @@
-//! The exported functions, against a node in software, and their header.
+//! The exported functions, against a node in software.
 
 #[allow(dead_code)]
 #[path = "../../tests/driver/stand_in.rs"]
 mod stand_in;
 
+use std::collections::HashSet;
 use std::ffi::CStr;
-use std::io::Write;
-use std::mem::{offset_of, zeroed};
-use std::process::{Command, Stdio};
+use std::fs;
+use std::mem::zeroed;
+use std::path::Path;
 use std::ptr::{null, null_mut};
-
-use dpu_host_driver::KeyCount;
 
 use super::collective::*;
 use super::gcm::*;
@@ -185,7 +184,7 @@ fn null_and_bad_arguments_are_named() {
         assert_refused(dpu_load_aes_key(connection, memory, 6), "not 6");
         assert_refused(dpu_load_aes_key(connection, null(), 16), "the key is null");
         assert_refused(dpu_register(connection, memory, 6, 4, &mut kept), "the roles");
-        assert_refused(dpu_aes_ctr_body(&[0; 16], null_mut()), "the body is null");
+        assert_refused(dpu_aes_ctr_body([0; 16].as_ptr(), null_mut()), "the body is null");
         assert_refused(dpu_close(null_mut()), "the connection is null");
         dpu_deregister(null_mut());
         dpu_disconnect(null_mut());
@@ -257,56 +256,47 @@ fn a_newer_header_works_until_its_new_fields_are_used() {
 }
 
 #[test]
-fn the_header_agrees_with_the_library() {
-    macro_rules! layout {
-        ($name:ident: $($field:ident)*) => {
-            [
-                (format!("sizeof({})", stringify!($name)), size_of::<$name>() as i64),
-                $((
-                    format!("offsetof({}, {})", stringify!($name), stringify!($field)),
-                    offset_of!($name, $field) as i64,
-                ),)*
-            ]
-        };
-    }
-    let mut facts = vec![
-        ("DPU_INPUT".into(), DPU_INPUT.into()),
-        ("DPU_OUTPUT".into(), DPU_OUTPUT.into()),
-        ("DPU_KV_MAX_KEY_BYTES".into(), Request::KV_MAX_KEY_BYTES as i64),
-        ("DPU_KV_MAX_VALUE_BYTES".into(), Request::KV_MAX_VALUE_BYTES as i64),
-        ("DPU_AES_CTR_BODY_BYTES".into(), aes::Arguments::BYTES as i64),
-    ];
-    facts.extend(STATUSES.iter().map(|&(name, value, _)| (name.into(), value.into())));
-    facts.extend(layout!(dpu_options: device port gid_index has_gid_index mtu dscp credits));
-    facts.extend(layout!(dpu_options: timeout_ms flags));
-    facts.extend(layout!(dpu_request: accelerator body body_length input input_length output));
-    facts.extend(layout!(dpu_request: output_capacity context));
-    facts.extend([
-        ("DPU_ENCRYPT".into(), DPU_ENCRYPT.into()),
-        ("DPU_DECRYPT".into(), DPU_DECRYPT.into()),
-    ]);
-    facts.extend(layout!(dpu_aes_gcm_request: direction iv associated associated_length input));
-    facts.extend(layout!(dpu_aes_gcm_request: input_length output output_capacity context));
-    macro_rules! constants {
-        ($($name:ident)*) => { [$((stringify!($name).into(), $name.into())),*] };
-    }
-    facts.extend(constants!(DPU_ALL_REDUCE DPU_SPARSE_ALL_REDUCE DPU_REDUCE DPU_BROADCAST));
-    facts.extend(constants!(DPU_ALL_GATHER DPU_MERGE DPU_SUM DPU_MIN DPU_MAX DPU_I32 DPU_F32));
-    facts.extend(constants!(DPU_UNORDERED));
-    facts.extend([
-        ("DPU_MAX_GROUP_SIZE".into(), Request::MAX_GROUP_SIZE as i64),
-        ("sizeof(dpu_key_count)".into(), KeyCount::BYTES as i64),
-        ("offsetof(dpu_key_count, count)".into(), KeyCount::MAX_KEY_BYTES as i64),
-    ]);
-    facts.extend(layout!(dpu_collective: operation combine element root deadline_ms input));
-    facts.extend(layout!(dpu_collective: input_length output output_capacity context));
-    facts.extend(layout!(dpu_ack: context length latency_ns status));
+fn every_status_has_a_text_of_its_own() {
+    let constants = include_str!("status.rs").lines().filter_map(|it| it.split_once(": Status = "));
+    let statuses = constants.map(|(_, value)| value.trim_end_matches(';').parse().unwrap());
+    // SAFETY: the texts are never freed.
+    let text = |status| unsafe { CStr::from_ptr(dpu_status_text(status)) };
+    let texts: Vec<_> = statuses.chain([Status::MIN]).map(text).collect();
+    assert!(texts.len() > 2 && HashSet::<_>::from_iter(&texts).len() == texts.len(), "{texts:?}");
+}
 
-    let mut source = String::from(include_str!("../include/dpu_client.h"));
-    source.extend(facts.iter().map(|(name, it)| format!("static_assert({name} == {it}, \"\");\n")));
-    let mut command = Command::new("c++");
-    command.args(["-fsyntax-only", "-x", "c++", "-"]).stdin(Stdio::piped());
-    let mut compiler = command.spawn().unwrap();
-    compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-    assert!(compiler.wait().unwrap().success());
+/// The Rust in a folder and below it, apart from what Cargo has built.
+fn sources(path: &Path) -> String {
+    match fs::read_dir(path) {
+        Ok(_) if path.ends_with("target") => String::new(),
+        Ok(entries) => entries.map(|it| sources(&it.unwrap().path())).collect(),
+        Err(_) if path.extension().is_some_and(|it| it == "rs") => {
+            fs::read_to_string(path).unwrap()
+        }
+        Err(_) => String::new(),
+    }
+}
+
+/// The errors are `#[non_exhaustive]`, so the compiler does not notice a variant without a status.
+#[test]
+fn no_known_error_becomes_dpu_error_other() {
+    let sources = sources(Path::new("../.."));
+    let between = |text: &str, start: String| -> String {
+        text.split_once(&start).expect(&start).1.split_once("\n}").unwrap().0.into()
+    };
+    let words = |text: &str| -> Vec<String> {
+        text.split(|it: char| !it.is_alphanumeric()).map(String::from).collect()
+    };
+    for name in ["ConnectError", "ControlError", "RequestError"] {
+        let arms = between(include_str!("status.rs"), format!("impl From<{name}> for Failure"));
+        let arms = arms.lines().filter(|it| !it.contains("DPU_ERROR_OTHER"));
+        let mapped: Vec<_> = arms.flat_map(words).collect();
+        let definition = between(&sources, format!("\npub enum {name} {{"));
+        let variants = definition.lines().filter_map(|it| it.strip_prefix("    "));
+        let variants: Vec<_> = variants.filter(|it| it.starts_with(char::is_uppercase)).collect();
+        assert!(!variants.is_empty());
+        for variant in variants {
+            assert!(mapped.contains(&words(variant)[0]), "{name}::{variant} needs a status");
+        }
+    }
 }

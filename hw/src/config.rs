@@ -2,34 +2,30 @@
 
 mod core;
 mod kv;
-mod opennic;
 mod reduce;
-mod rmt;
+mod tables;
 mod wiring;
 
 use std::path::Path;
 
 use dpu_abi::kv::Capacity;
 use dpu_abi::rmt::RmtSizes;
-use dpu_abi::sizes::{PAGE_BYTES, Sizes};
-use hdl_gen::packet::BEAT_BYTES;
+use dpu_abi::sizes::Sizes;
+use dpu_toml::{ConfigError, Fault, Format, Item, Spanned, TomlFile};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::builtin;
 use crate::opennic::Options;
 use crate::plain::VerilogCore;
-use crate::toml_file::{
-    ConfigError, DeValue, Entry, Fault, Format, KIB, MIB, TomlFile, Value, bytes_in, entries,
-    integer, quote, refuse,
-};
 
-const FORMAT: Format = Format { noun: "configuration", version: 1, max_mib: 1 };
-const KEYS: [&str; 8] =
-    ["version", "builtin", "sizes", "kv", "reduce", "rmt", "opennic", "accelerator"];
+const FORMAT: Format =
+    Format { noun: "configuration", version: 1, max_mib: 1, verbatim: core::VERBATIM };
 
 /// The sizes of a node, which of the built-in accelerators it has, and how it joins OpenNIC.
 ///
 /// Every key has a default, shown here. Sizes but `value_bytes` are powers of two, and one in bytes
-/// is a plain number or has the unit `KiB` or `MiB`.
+/// is a plain number or has a unit, such as `KiB` or `MiB`.
 ///
 /// ```
 /// let config = dpu_hw::Config::from_toml(r#"
@@ -101,13 +97,12 @@ impl Config {
     /// Reads the file at `path`, of at most 1 MiB, and the sources of its `[[accelerator]]` tables.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let folder = path.as_ref().parent().unwrap_or(Path::new(""));
-        TomlFile::read(FORMAT, path.as_ref())?.parse(|text, entries| parse(text, entries, folder))
+        TomlFile::read(FORMAT, path.as_ref())?.parse(|root| read(root, folder))
     }
 
     /// Reads the text of a file, whose paths count from the working folder.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
-        TomlFile::from_text(FORMAT, text)?
-            .parse(|text, entries| parse(text, entries, Path::new("")))
+        TomlFile::from_text(FORMAT, text)?.parse(|root| read(root, Path::new("")))
     }
 
     /// The sizes that it chooses.
@@ -121,154 +116,41 @@ impl Config {
     }
 }
 
-/// A key of the table `[sizes]`.
-struct SizeKey {
-    name: &'static str,
-    least: u64,
-    most: u64,
-    /// For a size in bytes, the bytes in each unit that the hardware counts.
-    unit_bytes: Option<usize>,
-    field: fn(&mut Sizes) -> &mut u32,
+/// The outermost keys, but for those that depend on which accelerators are built in.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Keys {
+    sizes: tables::SizeKeys,
+    rmt: tables::RmtKeys,
+    opennic: tables::OpennicKeys,
+    accelerator: Vec<Spanned<core::Keys>>,
 }
 
-const SIZE_KEYS: [SizeKey; 7] = [
-    SizeKey::count("queue_pairs", |sizes| &mut sizes.queue_pairs),
-    SizeKey::count("slots", |sizes| &mut sizes.slots),
-    SizeKey::pages("replay_bytes", |sizes| &mut sizes.replay_pages),
-    SizeKey::pages("inbox_bytes", |sizes| &mut sizes.inbox_pages),
-    SizeKey {
-        name: "receive_bytes",
-        least: 16 * KIB,
-        most: MIB,
-        unit_bytes: Some(BEAT_BYTES),
-        field: |sizes| &mut sizes.receive_beats,
-    },
-    SizeKey {
-        name: "sram_bytes",
-        least: 64 * KIB,
-        most: 16 * MIB,
-        unit_bytes: Some(1),
-        field: |sizes| &mut sizes.sram_bytes,
-    },
-    SizeKey { least: 2, most: 64, ..SizeKey::count("regions", |sizes| &mut sizes.regions) },
-];
-
-impl SizeKey {
-    const fn count(name: &'static str, field: fn(&mut Sizes) -> &mut u32) -> Self {
-        Self { name, least: 16, most: 1 << 16, unit_bytes: None, field }
-    }
-
-    /// The least such buffer holds the longest READ, and a reserve beside it.
-    const fn pages(name: &'static str, field: fn(&mut Sizes) -> &mut u32) -> Self {
-        Self { name, least: 64 * KIB, most: 8 * MIB, unit_bytes: Some(PAGE_BYTES), field }
-    }
-
-    fn parse(&self, text: &str, value: &Value<'_>) -> Result<u32, Fault> {
-        let number = match value.get_ref() {
-            DeValue::String(size) if self.unit_bytes.is_some() => bytes_in(size),
-            other => integer(other),
-        };
-        match number.filter(|n| n.is_power_of_two() && (self.least..=self.most).contains(n)) {
-            Some(number) => Ok(number as u32 / self.unit_bytes.unwrap_or(1) as u32),
-            None => {
-                let (least, most) = (self.show(self.least), self.show(self.most));
-                let rule = format!("must be a power of two from {least} to {most}");
-                refuse(value.span(), format!("`{}` {rule}, not {}", self.name, quote(text, value)))
-            }
-        }
-    }
-
-    fn show(&self, size: u64) -> String {
-        match (self.unit_bytes, size) {
-            (None, _) => size.to_string(),
-            (Some(_), MIB..) => format!("\"{} MiB\"", size / MIB),
-            (Some(_), _) => format!("\"{} KiB\"", size / KIB),
-        }
-    }
+fn read(root: &Item, folder: &Path) -> Result<Config, Fault> {
+    let keys: Keys = root.read_except(&["version", "builtin", "kv", "reduce"])?;
+    Ok(Config {
+        sizes: keys.sizes.into(),
+        builtin: root.get("builtin").map_or_else(|| Ok(builtin::names()), chosen)?,
+        kv: kv::read(root.table("kv"))?,
+        reduce: reduce::read(root.table("reduce"))?,
+        rmt: keys.rmt.sizes(),
+        opennic: keys.opennic.into(),
+        cores: core::read(&keys.accelerator, folder)?,
+    })
 }
 
-fn parse(text: &str, entries: &[Entry<'_>], folder: &Path) -> Result<Config, Fault> {
-    let mut config = Config::default();
-    for entry in entries {
-        match entry.key.as_str() {
-            "version" => {}
-            "builtin" => config.builtin = parse_builtin(text, entry.value)?,
-            "sizes" => config.sizes = parse_sizes(text, entry.value)?,
-            "kv" => config.kv = kv::parse(text, entry.value)?,
-            "reduce" => config.reduce = reduce::parse(text, entry.value)?,
-            "rmt" => config.rmt = rmt::parse(text, entry.value)?,
-            "opennic" => config.opennic = opennic::parse(text, entry.value)?,
-            "accelerator" => config.cores = core::parse(text, entry.value, folder)?,
-            key if SIZE_KEYS.iter().any(|size| size.name == key) => {
-                return refuse(entry.span.clone(), format!("`{key}` belongs under `[sizes]`"));
-            }
-            key if kv::KEYS.contains(&key) => {
-                return refuse(entry.span.clone(), format!("`{key}` belongs under `[kv]`"));
-            }
-            key if reduce::KEYS.contains(&key) => {
-                return refuse(entry.span.clone(), format!("`{key}` belongs under `[reduce]`"));
-            }
-            key if rmt::KEYS.contains(&key) => {
-                return refuse(entry.span.clone(), format!("`{key}` belongs under `[rmt]`"));
-            }
-            key if opennic::KEYS.contains(&key) => {
-                return refuse(entry.span.clone(), format!("`{key}` belongs under `[opennic]`"));
-            }
-            _ => return entry.unknown(&KEYS),
-        }
-    }
-    Ok(config)
-}
-
-fn parse_sizes(text: &str, value: &Value<'_>) -> Result<Sizes, Fault> {
-    let DeValue::Table(table) = value.get_ref() else {
-        return refuse(value.span(), "`sizes` must be a table: write `[sizes]`");
-    };
-    let mut sizes = Sizes::DEFAULT;
-    for entry in entries(table)? {
-        match SIZE_KEYS.iter().find(|size| size.name == entry.key) {
-            Some(size) => *(size.field)(&mut sizes) = size.parse(text, entry.value)?,
-            None if ["version", "builtin"].contains(&entry.key.as_str()) => {
-                return refuse(entry.span, format!("`{}` belongs above `[sizes]`", entry.key));
-            }
-            None => return entry.unknown(&SIZE_KEYS.map(|size| size.name)),
-        }
-    }
-    Ok(sizes)
-}
-
-/// The value of `entry`, which must be a power of two in `range`.
-fn power_of_two(text: &str, entry: &Entry<'_>, [least, most]: [u32; 2]) -> Result<u32, Fault> {
-    let number = integer(entry.value.get_ref()).and_then(|it| u32::try_from(it).ok());
-    match number.filter(|it| it.is_power_of_two() && (least..=most).contains(it)) {
-        Some(number) => Ok(number),
-        None => wrong(text, entry, &format!("a power of two from {least} to {most}")),
-    }
-}
-
-fn wrong<T>(text: &str, entry: &Entry<'_>, allowed: &str) -> Result<T, Fault> {
-    let (key, found) = (&entry.key, quote(text, entry.value));
-    refuse(entry.value.span(), format!("`{key}` must be {allowed}, not {found}"))
-}
-
-fn parse_builtin(text: &str, value: &Value<'_>) -> Result<Vec<String>, Fault> {
-    let known = builtin::names();
-    let wrong = |value: &Value<'_>| {
-        let found = quote(text, value);
-        refuse(
-            value.span(),
-            format!("`builtin` must be a list of names from {known:?}, not {found}"),
-        )
-    };
-    let DeValue::Array(items) = value.get_ref() else { return wrong(value) };
-    let mut chosen = Vec::new();
-    for item in items {
-        let name = item.get_ref().as_str().unwrap_or_default().to_ascii_lowercase();
+/// The names in `builtin`.
+fn chosen(list: &Item) -> Result<Vec<String>, Fault> {
+    let (known, mut chosen) = (builtin::names(), Vec::new());
+    let wrong = |item: &Item| Fault::must_be(item.at, format!("a list of names from {known:?}"));
+    list.read::<Vec<IgnoredAny>>().map_err(|_| wrong(list))?;
+    for item in list.elements() {
+        let name = item.read::<String>().unwrap_or_default().to_ascii_lowercase();
         if !known.contains(&name) {
-            return wrong(item);
+            return Err(wrong(item));
         }
         if chosen.contains(&name) {
-            return refuse(item.span(), format!("`builtin` names \"{name}\" twice"));
+            return Err(Fault::new(item.at, format!("`builtin` names \"{name}\" twice")));
         }
         chosen.push(name);
     }

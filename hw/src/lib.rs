@@ -19,8 +19,6 @@ mod top;
 pub use accelerator::Accelerator;
 pub use config::Config;
 pub use dpu_cores::Containment;
-#[doc(hidden)]
-pub use dpu_toml as toml_file;
+pub use dpu_toml::ConfigError;
 pub use node::{BuildError, Node, NodeBuilder};
 pub use plain::StreamCore;
-pub use toml_file::ConfigError;

@@ -30,6 +30,14 @@ fn sizes_are_converted_to_the_hardware_s_units() {
 }
 
 #[test]
+fn sizes_have_the_units_that_flags_have() {
+    for size in ["'64K'", "'64 kib'", "'65536 B'", "'+64KiB'", "0x1_0000"] {
+        let config = Config::from_toml(&format!("sizes.sram_bytes = {size}")).unwrap();
+        assert_eq!(config.sizes().sram_bytes, 65_536, "{size}");
+    }
+}
+
+#[test]
 fn the_pipeline_is_sized_or_left_out() {
     let (ingress, egress) = (Shape { depth: 7, stages: 4 }, Shape { depth: 12, stages: 2 });
     let expected = RmtSizes { ingress, egress, exact_entries: 2048, ternary_entries: 16 };
@@ -73,17 +81,21 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
             "line 2: `regions` must be a power of two from 2 to 64, not 128",
         ),
         ("[sizes]\nsram_bytes = 1", "line 2: `sram_bytes` must be a power of two from \"64 KiB\""),
-        ("slots = 16", "line 1: `slots` belongs under `[sizes]`"),
-        ("[sizes]\nbuiltin = []", "line 2: `builtin` belongs above `[sizes]`"),
+        ("slots = 16", "line 1: `slots` belongs under `[reduce]` or `[sizes]`"),
+        ("regions = 16", "line 1: `regions` belongs under `[sizes]`"),
+        ("[sizes]\nbuiltin = []", "line 2: `builtin` belongs above the first table"),
         ("sizes = 4", "line 1: `sizes` must be a table"),
         ("[sizes]\nslots = 16\nSlots = 32", "line 3: `slots` is set twice"),
         ("builtin = \"aes\"", &format!("line 1: {builtin} \"aes\"")),
         ("builtin = [\n\"aes\",\n\"des\"]", &format!("line 3: {builtin} \"des\"")),
         ("builtin = [\"aes\", \"AES\"]", "line 1: `builtin` names \"aes\" twice"),
         (
-            "\n[[accelerator]]\nname = \"upper\"",
-            "line 2: this `[[accelerator]]` lacks `data_width`",
+            "\n[[accelerator]]\nname = 'upper'\ntop = 'upper'\nsources = []",
+            "line 2: this table lacks `data_width`",
         ),
+        ("\n[[accelerator]]\nname = 'upper'", "line 2: this table lacks `top`"),
+        ("sizes = [16]", "line 1: `sizes` must be written as `[sizes]`"),
+        ("[sizes]\nslots = 1979-05-27", "line 2: `slots` must be a power of two from 16"),
         ("values = \"memory\"", "line 1: `values` belongs under `[kv]`"),
         ("[kv]\nvalues = \"dram\"", "line 2: `values` must be \"on-chip\" or \"memory\", not"),
         ("[kv]\nvalue_bytes = \"32 MiB\"", "line 2: `value_bytes` must be a multiple of"),
@@ -97,7 +109,10 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
         ("[rmt]\nexact_entries = 1000", "line 2: `exact_entries` must be a power of two from 128"),
         ("mtu = 1024", "line 1: `mtu` belongs under `[opennic]`"),
         ("opennic = true", "line 1: `opennic` must be a table"),
-        ("[opennic]\nmtu = 1500", "line 2: `mtu` must be 256, 512, 1024, 2048 or 4096, not 1500"),
+        (
+            "[opennic]\nmtu = 1500",
+            "line 2: `mtu` must be a power of two from 256 to 4096, not 1500",
+        ),
         (
             "[opennic]\nsecond_port = 1",
             "line 2: `second_port` must be \"pass-through\" or \"node\"",

@@ -2,31 +2,9 @@
 
 use anyhow::{Result, anyhow, ensure};
 use dpu_abi::aes::Mode;
+pub use dpu_toml::size;
 
 pub const KEY_BYTES: [usize; 2] = [16, 32];
-
-/// A number of bytes. As in `dd`, `K` and `KiB` are 1,024, and `KB` is 1,000.
-pub fn size(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (digits, suffix) =
-        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
-    let unit: u64 = match suffix.trim_start() {
-        _ if digits.is_empty() => 0,
-        "" | "b" => 1,
-        "k" | "kib" => 1 << 10,
-        "m" | "mib" => 1 << 20,
-        "g" | "gib" => 1 << 30,
-        "kb" => 1_000,
-        "mb" => 1_000_000,
-        "gb" => 1_000_000_000,
-        _ => 0,
-    };
-    if unit == 0 {
-        return Err("expected a whole number of bytes, such as 512, 4KiB or 8MiB".into());
-    }
-    let bytes = digits.parse().ok().and_then(|count| unit.checked_mul(count));
-    bytes.ok_or_else(|| "the size is too large".into())
-}
 
 /// A probability.
 pub fn chance(text: &str) -> Result<f64, String> {

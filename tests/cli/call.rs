@@ -172,7 +172,7 @@ fn a_failed_call_says_why_and_leaves_the_output_alone() {
 fn a_mistake_is_told_in_terms_of_the_users_files() {
     let folder = Folder::with_input(1);
     for (from, to, cause) in [
-        ("my [", "your [", "node.toml:5: `sources`: there is no file your [core] $1.v"),
+        ("my [", "your [", "node.toml:5: `accelerator.sources`: there is no file your [core] $1.v"),
         ("top = 'pass'", "top = 'past'", "no module `past` in my [core] $1.v, only `pass`"),
         (
             "clk, ",

@@ -2,63 +2,52 @@
 
 use dpu_abi::kv::{Capacity, PAGE_BYTES};
 use dpu_kv::{DEFAULT, LEAST, MOST};
-
-use super::{power_of_two, wrong};
-use crate::toml_file::{
-    DeValue, Entry, Fault, KIB, MIB, Value, bytes_in, entries, integer, refuse,
-};
-
-pub const KEYS: [&str; 4] = ["values", "value_bytes", "key_places", "namespaces"];
+use dpu_toml::values::{PowerOfTwo, Size, quote_size};
+use dpu_toml::{Fault, Item, KIB, MIB, Spanned};
+use serde::Deserialize;
 
 /// What `value_bytes` is a multiple of.
-const STEP_BYTES: u64 = 256 * KIB;
+const STEP_BYTES: u32 = 256 * KIB;
 /// Room for values: the most on chip, and the default behind the memory port.
-const AMPLE_BYTES: u64 = 16 * MIB;
-const PAGE: u64 = PAGE_BYTES as u64;
+const AMPLE_BYTES: u32 = 16 * MIB;
+const PAGE: u32 = PAGE_BYTES as u32;
 
-pub fn parse(text: &str, value: &Value<'_>) -> Result<Capacity, Fault> {
-    let DeValue::Table(table) = value.get_ref() else {
-        return refuse(value.span(), "`kv` must be a table: write `[kv]`");
-    };
-    let mut entries = entries(table)?;
-    // The other keys' defaults and limits depend on `values`.
-    entries.sort_by_key(|entry| entry.key != "values");
-    let mut capacity = DEFAULT;
-    for entry in &entries {
-        let count =
-            |field: fn(Capacity) -> u32| power_of_two(text, entry, [LEAST, MOST].map(field));
-        match entry.key.as_str() {
-            "values" => match entry.value.get_ref().as_str().map(str::to_lowercase).as_deref() {
-                Some("on-chip") => {}
-                Some("memory") => {
-                    capacity.is_in_memory = true;
-                    capacity.pages = (AMPLE_BYTES / PAGE) as u32;
-                }
-                _ => return wrong(text, entry, "\"on-chip\" or \"memory\""),
-            },
-            "value_bytes" => capacity.pages = pages(text, entry, capacity.is_in_memory)?,
-            "key_places" => capacity.key_places = count(|it| it.key_places)?,
-            "namespaces" => capacity.namespaces = count(|it| it.namespaces)?,
-            _ => return entry.unknown(&KEYS),
-        }
-    }
-    Ok(capacity)
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    values: Option<Values>,
+    value_bytes: Option<Spanned<Size>>,
+    key_places: Option<PowerOfTwo<{ LEAST.key_places }, { MOST.key_places }>>,
+    namespaces: Option<PowerOfTwo<{ LEAST.namespaces }, { MOST.namespaces }>>,
 }
 
-fn pages(text: &str, entry: &Entry<'_>, is_in_memory: bool) -> Result<u32, Fault> {
-    let bytes = match entry.value.get_ref() {
-        DeValue::String(size) => bytes_in(size),
-        other => integer(other),
-    };
-    let least = u64::from(LEAST.pages) * PAGE;
-    let most = if is_in_memory { u64::from(MOST.pages) * PAGE } else { AMPLE_BYTES };
-    match bytes.filter(|it| it.is_multiple_of(STEP_BYTES) && (least..=most).contains(it)) {
-        Some(bytes) => Ok((bytes / PAGE) as u32),
-        None => {
-            let (step, least, most) = (STEP_BYTES / KIB, least / KIB, most / MIB);
-            let place = if is_in_memory { "in memory" } else { "on chip" };
-            let range = format!("from \"{least} KiB\" to \"{most} MiB\" for values {place}");
-            wrong(text, entry, &format!("a multiple of \"{step} KiB\" {range}"))
-        }
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+enum Values {
+    OnChip,
+    Memory,
+}
+
+pub fn read(table: &Item) -> Result<Capacity, Fault> {
+    let keys: Keys = table.read()?;
+    let is_in_memory = keys.values == Some(Values::Memory);
+    let default = if is_in_memory { AMPLE_BYTES / PAGE } else { DEFAULT.pages };
+    Ok(Capacity {
+        pages: keys.value_bytes.map_or(Ok(default), |size| pages(&size, is_in_memory))?,
+        key_places: keys.key_places.map_or(DEFAULT.key_places, |it| it.0),
+        namespaces: keys.namespaces.map_or(DEFAULT.namespaces, |it| it.0),
+        is_in_memory,
+    })
+}
+
+fn pages(size: &Spanned<Size>, is_in_memory: bool) -> Result<u32, Fault> {
+    let (bytes, least) = (size.get_ref().0, LEAST.pages * PAGE);
+    let (most, place) =
+        if is_in_memory { (MOST.pages * PAGE, "in memory") } else { (AMPLE_BYTES, "on chip") };
+    if bytes.is_multiple_of(STEP_BYTES) && (least..=most).contains(&bytes) {
+        return Ok(bytes / PAGE);
     }
+    let [step, least, most] = [STEP_BYTES, least, most].map(quote_size);
+    let allowed = format!("a multiple of {step} from {least} to {most} for values {place}");
+    Err(Fault::must_be(size, allowed))
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use dpu_abi::cores::AddressBits;
 use dpu_cores::{MAX_ADDRESS_BITS, PORTS};
+use dpu_toml::values::{OneOrMany, Scalar};
+use dpu_toml::{Fault, excerpt};
 use hdl_gen::black_box::{Module, Pin};
 
-use crate::toml_file::excerpt;
-use crate::toml_file::table::{Parsed, Table};
+use super::core::Keys;
 
 /// The keys of `ports` that rename a whole interface.
 const INTERFACES: [&str; 3] = ["s_axis", "m_axis", "s_axil"];
@@ -15,16 +16,13 @@ const INTERFACES: [&str; 3] = ["s_axis", "m_axis", "s_axil"];
 const IDLE_INPUTS: [&str; 5] =
     ["s_axis_tuser", "s_axis_tid", "s_axis_tdest", "s_axil_awprot", "s_axil_arprot"];
 
-/// What the configuration says of a core's ports, but for their names.
+/// The widths of a core's streams.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub input_bytes: usize,
     pub output_bytes: usize,
     pub argument_bits: usize,
     pub error_bits: usize,
-    pub is_half_rate: bool,
-    pub resets_low: bool,
-    pub has_presets: bool,
 }
 
 pub struct Wiring {
@@ -39,12 +37,13 @@ pub struct Wiring {
 struct Names<'a>(BTreeMap<String, Vec<String>>, &'a Module);
 
 impl Wiring {
-    pub fn of(table: &Table, module: &Module, shape: &Shape) -> Parsed<Self> {
-        let names = Names::read(table, module)?;
+    pub fn of(keys: &Keys, module: &Module, shape: &Shape) -> Result<Self, Fault> {
+        let names = Names::read(keys, module)?;
         let is_there = |usual: &str| names.of(usual).iter().any(|name| module.has_port(name));
-        let has_axi_lite =
-            shape.has_presets || names.0.contains_key("s_axil") || is_there("s_axil_awvalid");
-        let bits = |usual| if has_axi_lite { address_bits(table, &names, usual) } else { Ok(0) };
+        let has_axi_lite = !keys.registers.is_empty()
+            || names.0.contains_key("s_axil")
+            || is_there("s_axil_awvalid");
+        let bits = |usual| if has_axi_lite { address_bits(keys, &names, usual) } else { Ok(0) };
         let address_bits =
             AddressBits { write: bits("s_axil_awaddr")?, read: bits("s_axil_araddr")? };
         let (mut pins, mut ports) = (Vec::new(), Vec::new());
@@ -59,9 +58,9 @@ impl Wiring {
                 _ => true,
             };
             let pin = match usual {
-                "clk" if !shape.is_half_rate => Pin::Clock,
-                "rst" if !shape.is_half_rate && shape.resets_low => Pin::ResetLow,
-                "rst" if !shape.is_half_rate => Pin::Reset,
+                "clk" if !keys.half_rate => Pin::Clock,
+                "rst" if !keys.half_rate && keys.resets_low() => Pin::ResetLow,
+                "rst" if !keys.half_rate => Pin::Reset,
                 "s_axil_awaddr" => Pin::Input(address_bits.write.into()),
                 "s_axil_araddr" => Pin::Input(address_bits.read.into()),
                 _ if is_input => Pin::Input(shape.width(usual)),
@@ -74,9 +73,7 @@ impl Wiring {
                 pins.push((name, pin));
             }
         }
-        for (name, value) in table.pairs("tie")? {
-            pins.push((name.to_owned(), Pin::Tied(value.number(0..=u64::MAX)?)));
-        }
+        pins.extend(keys.tie.iter().map(|(name, it)| (name.clone(), Pin::Tied(it.get_ref().0))));
         for name in IDLE_INPUTS.into_iter().flat_map(|usual| names.of(usual)) {
             if module.has_port(&name) && pins.iter().all(|pin| pin.0 != name) {
                 pins.push((name, Pin::Tied(0)));
@@ -87,15 +84,20 @@ impl Wiring {
 }
 
 /// The width of the address port `usual`. Verilator checks it, as it does every other.
-fn address_bits(table: &Table, names: &Names, usual: &str) -> Parsed<u8> {
+fn address_bits(keys: &Keys, names: &Names, usual: &str) -> Result<u8, Fault> {
     let (name, module) = (names.of(usual).concat(), names.1);
     let declared = module.input_width(&name).filter(|bits| (1..=MAX_ADDRESS_BITS).contains(bits));
-    match (declared, table.get("address_bits")) {
-        (_, Some(given)) => given.number(1..=MAX_ADDRESS_BITS as u32).map(|bits| bits as u8),
+    match (declared, &keys.address_bits) {
+        (_, Some(given)) => match *given.get_ref() {
+            Scalar::Integer(bits) if (1..=MAX_ADDRESS_BITS as i64).contains(&bits) => {
+                Ok(bits as u8)
+            }
+            _ => Err(Fault::must_be(given, format!("a number from 1 to {MAX_ADDRESS_BITS}"))),
+        },
         (Some(bits), None) => Ok(bits as u8),
         (None, None) if module.has_port(&name) => {
             let message = format!("the width of `{name}` cannot be told: give `address_bits`");
-            Err(table.blame("top", message))
+            Err(Fault::new(&keys.top, message))
         }
         // The port is missing, which is reported with the others, or a macro declares it.
         (None, None) => Ok(32),
@@ -120,19 +122,20 @@ impl Shape {
 }
 
 impl<'a> Names<'a> {
-    fn read(table: &Table, module: &'a Module) -> Parsed<Self> {
+    fn read(keys: &Keys, module: &'a Module) -> Result<Self, Fault> {
         let mut names = BTreeMap::new();
-        for (key, field) in table.pairs("ports")? {
+        for (key, value) in keys.ports.iter().flat_map(|ports| ports.get_ref().iter()) {
             let key = key.to_ascii_lowercase();
             if !INTERFACES.contains(&&*key) && PORTS.iter().all(|port| port.0 != key) {
                 let known =
                     "`clk`, `rst`, `s_axis`, `m_axis`, `s_axil`, or one like `s_axis_tdata`";
                 let message = format!("`ports` has no key `{}`, only {known}", excerpt(&key));
-                return Err(field.blame(message));
+                return Err(Fault::new(value, message));
             }
-            let items = if matches!(&*key, "clk" | "rst") { field.items() } else { vec![field] };
-            let given = items.into_iter().map(|item| item.string().map(str::to_owned));
-            let mut given = given.collect::<Parsed<Vec<_>>>()?;
+            let OneOrMany(mut given) = value.get_ref().clone();
+            if given.len() != 1 && !matches!(&*key, "clk" | "rst") {
+                return Err(Fault::must_be(value, "a string"));
+            }
             given.retain(|name| !(name.is_empty() && key.ends_with("tkeep")));
             names.insert(key, given);
         }

@@ -32,7 +32,8 @@ pub(crate) struct Options {
     pub second_port: SecondPort,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum SecondPort {
     PassThrough,
     Node,

@@ -1,20 +1,25 @@
-//! What the readers of TOML files share: files as people save them, and errors that give the line.
+//! Reads TOML files into `serde` types, with errors that give the file, the line and the key.
+//!
+//! A [`TomlFile`] is parsed into a tree of [`Item`]s, whose keys are in lower case. A reader
+//! describes its tables as structs of the types in [`values`], and checks the rest afterwards:
+//! a [`Fault`] at any [`Spanned`] value becomes a [`ConfigError`].
 
-pub mod table;
+mod deserializer;
+mod fault;
+mod item;
+pub mod values;
 
-use std::collections::HashSet;
 use std::io::ErrorKind;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, str};
 
-use toml::Spanned;
-pub use toml::de::{DeTable, DeValue};
+pub use fault::{Fault, Place};
+pub use item::Item;
+pub use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
-pub const KIB: u64 = 1 << 10;
-pub const MIB: u64 = 1 << 20;
-
-pub type Value<'a> = Spanned<DeValue<'a>>;
+pub const KIB: u32 = 1 << 10;
+pub const MIB: u32 = 1 << 20;
 
 /// A kind of file.
 #[derive(Clone, Copy)]
@@ -24,9 +29,24 @@ pub struct Format {
     /// The only value that its optional key `version` may have.
     pub version: u64,
     pub max_mib: u64,
+    /// The tables whose keys are the user's own names, and so keep their letter case.
+    pub verbatim: &'static [&'static str],
 }
 
 impl Format {
+    fn max_bytes(self) -> u64 {
+        self.max_mib * u64::from(MIB)
+    }
+
+    fn parse(self, text: &str) -> Result<Item, Fault> {
+        let document = DeTable::parse(text).map_err(|error| {
+            let at = error.span().unwrap_or_default().start;
+            Fault::new(at, syntax_message(text, at, error.message()))
+        })?;
+        let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
+        Item::new(text, self.verbatim, String::new(), 0, document)
+    }
+
     fn too_long(self) -> ConfigError {
         ConfigError::new(format!("a {} is at most {} MiB long", self.noun, self.max_mib))
     }
@@ -42,7 +62,7 @@ pub struct TomlFile {
 impl TomlFile {
     pub fn read(format: Format, path: &Path) -> Result<Self, ConfigError> {
         let read = || {
-            let bytes = hdl_files::read_text(path, format.max_mib * MIB);
+            let bytes = hdl_files::read_text(path, format.max_bytes());
             let bytes = bytes.map_err(|error| match error.kind() {
                 ErrorKind::FileTooLarge => format.too_long(),
                 _ => ConfigError::new(format!("cannot read the {}: {error}", format.noun)),
@@ -60,7 +80,7 @@ impl TomlFile {
     }
 
     pub fn from_text(format: Format, text: &str) -> Result<Self, ConfigError> {
-        if text.len() as u64 > format.max_mib * MIB {
+        if text.len() as u64 > format.max_bytes() {
             return Err(format.too_long());
         }
         Ok(Self { format, path: None, text: text.into() })
@@ -70,34 +90,36 @@ impl TomlFile {
         &self.text
     }
 
-    /// Checks the syntax and the version, and gives `parse` the text and its outermost entries.
-    pub fn parse<T>(
-        &self,
-        parse: impl FnOnce(&str, &[Entry<'_>]) -> Result<T, Fault>,
-    ) -> Result<T, ConfigError> {
-        let (text, version) = (self.text.as_str(), self.format.version);
-        let outcome = || {
-            let document = DeTable::parse(text).or_else(|error| {
-                let span = error.span().unwrap_or_default();
-                refuse(span.clone(), syntax_message(text, span.start, error.message()))
-            })?;
-            let entries = entries(document.get_ref())?;
+    /// Checks the syntax and the version, and gives `read` the outermost table.
+    pub fn parse<T>(&self, read: impl Fn(&Item) -> Result<T, Fault>) -> Result<T, ConfigError> {
+        let outcome = self.format.parse(&self.text).and_then(|root| {
             // A later version's keys would only be reported as unknown, so the version comes first.
-            if let Some(Entry { value, .. }) = entries.iter().find(|entry| entry.key == "version")
-                && integer(value.get_ref()) != Some(version)
-            {
-                let found = quote(text, value);
-                return refuse(value.span(), format!("`version` must be {version}, not {found}"));
+            let version = self.format.version;
+            if let Some(item) = root.get("version").filter(|it| it.read().ok() != Some(version)) {
+                return Err(Fault::must_be(item.at, version));
             }
-            parse(text, &entries)
-        };
-        outcome().map_err(|fault| self.locate(fault))
+            read(&root).map_err(|fault| fault.with_hint(&root, &read))
+        });
+        outcome.map_err(|fault| self.locate(fault))
     }
 
-    /// Gives a fault its file and its line.
-    pub fn locate(&self, Fault { at, message }: Fault) -> ConfigError {
+    /// Gives a fault its file, its line and its key.
+    pub fn locate(&self, fault: Fault) -> ConfigError {
+        let (at, message) = fault.describe(&self.root());
         let path = self.path.clone();
         ConfigError { path, ..ConfigError::at(self.text.as_bytes(), at, message) }
+    }
+
+    /// Blames `key` in the table `name`, or in the one at `index` if there is a list of them.
+    pub fn blame(&self, name: &str, index: usize, key: &str, cause: &str) -> ConfigError {
+        let root = self.root();
+        let table = root.table(name).elements().get(index).unwrap_or(&root);
+        self.locate(Fault::new(table.get(key).unwrap_or(table).at, format!("`{key}`: {cause}")))
+    }
+
+    /// Only an error needs the tree again, so it is not kept.
+    fn root(&self) -> Item {
+        self.format.parse(&self.text).unwrap_or(Item::EMPTY)
     }
 }
 
@@ -153,70 +175,27 @@ fn syntax_message(text: &str, at: usize, complaint: &str) -> String {
     }
 }
 
-/// A mistake, and its offset in the text.
-pub struct Fault {
-    pub at: usize,
-    pub message: String,
-}
-
-pub fn refuse<T>(span: Range<usize>, message: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault { at: span.start, message: message.into() })
-}
-
-/// A key, in lower case, and its value.
-pub struct Entry<'a> {
-    pub key: String,
-    pub span: Range<usize>,
-    pub value: &'a Value<'a>,
-}
-
-impl Entry<'_> {
-    pub fn unknown<T>(&self, known: &[&str]) -> Result<T, Fault> {
-        let (key, known) = (excerpt(&self.key), known.join("`, `"));
-        refuse(self.span.clone(), format!("unknown key `{key}`: the keys here are `{known}`"))
-    }
-}
-
-/// The entries of `table`, in the order of the file.
-pub fn entries<'a>(table: &'a DeTable<'a>) -> Result<Vec<Entry<'a>>, Fault> {
-    let mut entries: Vec<_> = table
-        .iter()
-        .map(|(key, value)| Entry { key: key.get_ref().to_lowercase(), span: key.span(), value })
-        .collect();
-    entries.sort_by_key(|entry| entry.span.start);
-    let mut seen = HashSet::new();
-    match entries.iter().find(|entry| !seen.insert(entry.key.clone())) {
-        Some(again) => {
-            refuse(again.span.clone(), format!("`{}` is set twice", excerpt(&again.key)))
-        }
-        None => Ok(entries),
-    }
-}
-
-pub fn integer(value: &DeValue<'_>) -> Option<u64> {
-    let integer = value.as_integer()?;
-    u64::from_str_radix(integer.as_str(), integer.radix()).ok()
-}
-
-/// The bytes in a size such as `512 KiB`.
-pub fn bytes_in(size: &str) -> Option<u64> {
-    let size = size.trim().to_ascii_lowercase();
-    let digits = size.trim_end_matches(char::is_alphabetic);
-    let unit = match &size[digits.len()..] {
+/// A number of bytes. As in `dd`, `K` and `KiB` are 1,024, and `KB` is 1,000.
+pub fn size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (digits, suffix) =
+        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let unit: u64 = match suffix.trim_start() {
+        _ if digits.is_empty() => 0,
         "" | "b" => 1,
-        "kib" => KIB,
-        "mib" => MIB,
-        _ => return None,
+        "k" | "kib" => 1 << 10,
+        "m" | "mib" => 1 << 20,
+        "g" | "gib" => 1 << 30,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        _ => 0,
     };
-    digits.trim_end().parse::<u64>().ok()?.checked_mul(unit)
-}
-
-/// `value` as the user wrote it.
-pub fn quote(text: &str, value: &Value<'_>) -> String {
-    match value.get_ref() {
-        DeValue::Table(_) => "a table".to_owned(),
-        _ => excerpt(text.get(value.span()).unwrap_or_default()),
+    if unit == 0 {
+        return Err("expected a whole number of bytes, such as 512, 4KiB or 8MiB".into());
     }
+    let bytes = digits.parse().ok().and_then(|count| unit.checked_mul(count));
+    bytes.ok_or_else(|| "the size is too large".into())
 }
 
 /// As much of `text` as suits a message of one line.

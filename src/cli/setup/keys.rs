@@ -1,172 +1,214 @@
 //! The keys of a set-up, and what each means.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use dpu_abi::raap::RemoteBuffer;
 use dpu_host_driver::agent::{Binding, CoreRegister, QueuePair, Region, Setup};
 use dpu_host_driver::transport::Mtu;
-use dpu_hw::toml_file::table::{Field, Parsed, Table};
-use dpu_hw::toml_file::{Entry, integer, refuse};
+use dpu_toml::values::{Number, PowerOfTwo, Size, U32, U64, checked};
+use dpu_toml::{Fault, Item, Place, Spanned};
 use hdl_gen::U;
+use serde::{Deserialize, Deserializer};
 
-use super::{Defaults, Layout};
+use super::Defaults;
 
-const NETWORK_KEYS: &[&str] =
-    &["mac", "ip", "shares_address", "vlan", "priority", "dscp", "cnp_dscp", "ecn"];
-const REGION_KEYS: &[&str] = &["rkey", "address", "length", "access", "domain"];
-const REGISTER_KEYS: &[&str] = &["accelerator", "offset", "value"];
-const QP_KEYS: &[&str] = &[
-    "number",
-    "peer_ip",
-    "peer_mac",
-    "peer_qp",
-    "recv_psn",
-    "send_psn",
-    "mtu",
-    "domain",
-    "type",
-    "qkey",
-    "timeout_us",
-    "retries",
-    "rnr_retries",
-    "rnr_timer",
-    "accelerator",
-    "peer_address",
-    "peer_rkey",
-    "peer_length",
-];
-const PEER_BUFFER_KEYS: &[&str] = &["peer_address", "peer_rkey", "peer_length"];
+type U24 = Number<u32, 0, 0xff_ffff>;
+/// The domain above these is that of clients' connections.
+type Domain = Number<u16, 0, 0xfffe>;
 
-const MAX_24_BITS: u32 = (1 << 24) - 1;
-/// The domain above it is that of clients' connections.
-const MAX_DOMAIN: u16 = u16::MAX - 1;
-const MAX_TIMEOUT_US: u64 = 17_000_000;
-
-pub fn parse(text: &str, entries: &[Entry<'_>], defaults: Defaults) -> Parsed<(Setup, Layout)> {
-    let mut setup = Setup::new(defaults.node.mac, defaults.node.ip);
-    let mut layout = Layout::default();
-    for entry in entries {
-        match entry.key.as_str() {
-            "version" => {}
-            "network" => {
-                let table = Table::new(text, "[network]", entry.value, NETWORK_KEYS)?;
-                network(&table, &mut setup)?;
-                layout.network = table.places();
-            }
-            "region" => {
-                for table in Table::each(text, "[[region]]", entry.value, REGION_KEYS)? {
-                    setup.regions.push(region(&table)?);
-                    layout.regions.push(table.places());
-                }
-            }
-            "qp" => {
-                for table in Table::each(text, "[[qp]]", entry.value, QP_KEYS)? {
-                    setup.queue_pairs.push(queue_pair(&table, defaults)?);
-                    layout.queue_pairs.push(table.places());
-                }
-            }
-            "register" => {
-                for table in Table::each(text, "[[register]]", entry.value, REGISTER_KEYS)? {
-                    setup.registers.push(CoreRegister {
-                        accelerator: table.require("accelerator")?.string()?.to_ascii_lowercase(),
-                        offset: table.require("offset")?.number(0..=u32::MAX)?,
-                        value: table.require("value")?.number(0..=u32::MAX)?,
-                    });
-                    layout.registers.push(table.places());
-                }
-            }
-            key if NETWORK_KEYS.contains(&key) => {
-                return refuse(entry.span.clone(), format!("`{key}` belongs under `[network]`"));
-            }
-            _ => return entry.unknown(&["version", "network", "region", "qp", "register"]),
-        }
-    }
-    Ok((setup, layout))
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Keys {
+    network: NetworkKeys,
+    region: Vec<RegionKeys>,
+    qp: Vec<Spanned<QpKeys>>,
+    register: Vec<RegisterKeys>,
 }
 
-fn network(table: &Table<'_>, setup: &mut Setup) -> Parsed<()> {
-    table.update("mac", &mut setup.mac, |it| it.mac())?;
-    table.update("ip", &mut setup.ip, |it| it.ip())?;
-    table.update("shares_address", &mut setup.shares_address, |it| it.flag())?;
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NetworkKeys {
+    mac: Option<Mac>,
+    ip: Option<Ip>,
+    shares_address: Option<bool>,
+    vlan: Option<Number<u16, 0, 4094>>,
+    priority: Option<Spanned<Number<u8, 0, 7>>>,
+    dscp: Option<Number<u8, 0, 63>>,
+    cnp_dscp: Option<Number<u8, 0, 63>>,
+    ecn: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RegionKeys {
+    rkey: U32,
+    address: U64,
+    length: Size,
+    access: Vec<Right>,
+    domain: Option<Domain>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Right {
+    Read,
+    Write,
+    Atomic,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct QpKeys {
+    /// InfiniBand keeps 0 and 1 for management, and the last for multicast.
+    number: Number<u32, 2, 0xff_fffe>,
+    peer_ip: Ip,
+    peer_mac: Mac,
+    peer_qp: U24,
+    recv_psn: Option<U24>,
+    send_psn: Option<U24>,
+    mtu: Option<PowerOfTwo<256, 4096>>,
+    domain: Option<Domain>,
+    r#type: Option<Service>,
+    qkey: Option<Spanned<U32>>,
+    timeout_us: Option<Number<u64, 1, 17_000_000>>,
+    retries: Option<Number<u8, 0, 31>>,
+    rnr_retries: Option<Number<u8, 0, 7>>,
+    rnr_timer: Option<Number<u8, 0, 31>>,
+    accelerator: Option<Name>,
+    peer_address: Option<Spanned<U64>>,
+    peer_rkey: Option<Spanned<U32>>,
+    peer_length: Option<Spanned<Size>>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Service {
+    Rc,
+    Ud,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RegisterKeys {
+    accelerator: Name,
+    offset: U32,
+    value: U32,
+}
+
+pub fn read(root: &Item, defaults: Defaults) -> Result<Setup, Fault> {
+    let keys: Keys = root.read_except(&["version"])?;
+    let mut setup = network(keys.network, defaults)?;
+    setup.regions.extend(keys.region.into_iter().map(region));
+    for table in keys.qp {
+        setup.queue_pairs.push(queue_pair((&table).at(), table.into_inner(), defaults)?);
+    }
+    setup.registers.extend(keys.register.into_iter().map(|it| CoreRegister {
+        accelerator: it.accelerator.0,
+        offset: it.offset.0,
+        value: it.value.0,
+    }));
+    Ok(setup)
+}
+
+fn network(keys: NetworkKeys, Defaults { node, .. }: Defaults) -> Result<Setup, Fault> {
+    if let (None, Some(priority)) = (keys.vlan, &keys.priority) {
+        return Err(Fault::new(priority, "`priority` is part of a VLAN tag, so it needs `vlan`"));
+    }
+    let mut setup =
+        Setup::new(keys.mac.map_or(node.mac, |it| it.0), keys.ip.map_or(node.ip, |it| it.0));
+    setup.shares_address = keys.shares_address.unwrap_or(setup.shares_address);
     let class = &mut setup.class;
-    class.tagged = table.get("vlan").is_some();
-    if !class.tagged {
-        table.forbid(&["priority"], "is part of a VLAN tag, so it needs `vlan`")?;
-    }
-    table.update("vlan", &mut class.vlan, |it| bits(it, 4094))?;
-    table.update("priority", &mut class.priority, |it| bits(it, 7))?;
-    table.update("dscp", &mut class.dscp, |it| bits(it, 63))?;
-    table.update("cnp_dscp", &mut class.cnp_dscp, |it| bits(it, 63))?;
-    table.update("ecn", &mut class.ecn_capable, |it| it.flag())
+    class.tagged = keys.vlan.is_some();
+    class.vlan = keys.vlan.map_or(class.vlan, |it| U::new(it.0.into()));
+    class.priority = keys.priority.map_or(class.priority, |it| U::new(it.get_ref().0.into()));
+    class.dscp = keys.dscp.map_or(class.dscp, |it| U::new(it.0.into()));
+    class.cnp_dscp = keys.cnp_dscp.map_or(class.cnp_dscp, |it| U::new(it.0.into()));
+    class.ecn_capable = keys.ecn.unwrap_or(class.ecn_capable);
+    Ok(setup)
 }
 
-fn region(table: &Table<'_>) -> Parsed<Region> {
-    let mut region = Region::new(
-        table.require("rkey")?.number(0..=u32::MAX)?,
-        table.require("address")?.number(0..=u64::MAX)?,
-        table.require("length")?.size()?,
-    );
-    let rights = ["read", "write", "atomic"];
-    let access = table.require("access")?.words(&rights)?;
-    [region.read, region.write, region.atomic] = rights.map(|right| access.contains(&right));
-    table.update("domain", &mut region.domain, |it| it.number(0..=MAX_DOMAIN))?;
-    Ok(region)
+fn region(keys: RegionKeys) -> Region {
+    let mut region = Region::new(keys.rkey.0, keys.address.0, keys.length.0);
+    [region.read, region.write, region.atomic] =
+        [Right::Read, Right::Write, Right::Atomic].map(|right| keys.access.contains(&right));
+    region.domain = keys.domain.map_or(region.domain, |it| it.0);
+    region
 }
 
-fn queue_pair(table: &Table<'_>, defaults: Defaults) -> Parsed<QueuePair> {
-    let mut qp = QueuePair::new(
-        // InfiniBand keeps 0 and 1 for management, and the last for multicast.
-        table.require("number")?.number(2..=MAX_24_BITS - 1)?,
-        table.require("peer_ip")?.ip()?,
-        table.require("peer_mac")?.mac()?,
-        table.require("peer_qp")?.number(0..=MAX_24_BITS)?,
-    );
-    (qp.mtu, qp.policy.timeout) = (defaults.mtu, defaults.timeout);
-    table.update("recv_psn", &mut qp.recv_psn, |it| it.number(0..=MAX_24_BITS))?;
-    table.update("send_psn", &mut qp.send_psn, |it| it.number(0..=MAX_24_BITS))?;
-    table.update("mtu", &mut qp.mtu, mtu)?;
-    table.update("domain", &mut qp.domain, |it| it.number(0..=MAX_DOMAIN))?;
-    table.update("timeout_us", &mut qp.policy.timeout, |it| {
-        it.number(1..=MAX_TIMEOUT_US).map(Duration::from_micros)
-    })?;
-    table.update("retries", &mut qp.policy.retry_limit, |it| it.number(0..=31))?;
-    table.update("rnr_retries", &mut qp.policy.rnr_retry_limit, |it| it.number(0..=7))?;
-    table.update("rnr_timer", &mut qp.rnr_timer, |it| it.number(0..=31))?;
-    match table.get("type").map(|it| it.word(&["rc", "ud"])).transpose()? {
-        Some("ud") => {
-            table.forbid(PEER_BUFFER_KEYS, "needs `type = \"rc\"`")?;
-            qp.qkey = Some(table.require("qkey")?.number(0..=u32::MAX)?);
+fn queue_pair(table: usize, keys: QpKeys, defaults: Defaults) -> Result<QueuePair, Fault> {
+    let mut qp = QueuePair::new(keys.number.0, keys.peer_ip.0, keys.peer_mac.0, keys.peer_qp.0);
+    qp.recv_psn = keys.recv_psn.map_or(qp.recv_psn, |it| it.0);
+    qp.send_psn = keys.send_psn.map_or(qp.send_psn, |it| it.0);
+    qp.mtu = keys.mtu.and_then(|it| Mtu::new(it.0).ok()).unwrap_or(defaults.mtu);
+    qp.domain = keys.domain.map_or(qp.domain, |it| it.0);
+    qp.rnr_timer = keys.rnr_timer.map_or(qp.rnr_timer, |it| it.0);
+    let policy = &mut qp.policy;
+    policy.timeout = keys.timeout_us.map_or(defaults.timeout, |it| Duration::from_micros(it.0));
+    policy.retry_limit = keys.retries.map_or(policy.retry_limit, |it| it.0);
+    policy.rnr_retry_limit = keys.rnr_retries.map_or(policy.rnr_retry_limit, |it| it.0);
+
+    let is_datagram = keys.r#type == Some(Service::Ud);
+    qp.qkey = match &keys.qkey {
+        Some(qkey) if !is_datagram => return Err(Fault::new(qkey, "`qkey` needs `type = \"ud\"`")),
+        qkey => is_datagram.then(|| required(table, "qkey", qkey)).transpose()?.map(|it| it.0),
+    };
+    let places = [
+        keys.peer_address.as_ref().map(|it| (it.at(), "peer_address")),
+        keys.peer_rkey.as_ref().map(|it| (it.at(), "peer_rkey")),
+        keys.peer_length.as_ref().map(|it| (it.at(), "peer_length")),
+    ];
+    let peer_buffer = match places.into_iter().flatten().min() {
+        None => RemoteBuffer { address: 0, rkey: 0, length: 0 },
+        Some((at, key)) if is_datagram || keys.accelerator.is_none() => {
+            let need = if is_datagram { "type = \"rc\"" } else { "accelerator" };
+            return Err(Fault::new(at, format!("`{key}` needs `{need}`")));
         }
-        _ => table.forbid(&["qkey"], "needs `type = \"ud\"`")?,
-    }
-    qp.binding = binding(table)?;
+        Some(_) => RemoteBuffer {
+            address: required(table, "peer_address", &keys.peer_address)?.0,
+            rkey: required(table, "peer_rkey", &keys.peer_rkey)?.0,
+            length: required(table, "peer_length", &keys.peer_length)?.0,
+        },
+    };
+    qp.binding = keys.accelerator.map(|Name(accelerator)| Binding { accelerator, peer_buffer });
     Ok(qp)
 }
 
-fn binding(table: &Table<'_>) -> Parsed<Option<Binding>> {
-    let Some(name) = table.get("accelerator") else {
-        return table.forbid(PEER_BUFFER_KEYS, "needs `accelerator`").map(|()| None);
-    };
-    let accelerator = name.read("an accelerator's name", |value| {
-        value.as_str().filter(|name| !name.contains(char::is_control)).map(str::to_ascii_lowercase)
-    })?;
-    let peer_buffer = match PEER_BUFFER_KEYS.iter().any(|key| table.get(key).is_some()) {
-        true => RemoteBuffer {
-            address: table.require("peer_address")?.number(0..=u64::MAX)?,
-            rkey: table.require("peer_rkey")?.number(0..=u32::MAX)?,
-            length: table.require("peer_length")?.size()?,
-        },
-        false => RemoteBuffer { address: 0, rkey: 0, length: 0 },
-    };
-    Ok(Some(Binding { accelerator, peer_buffer }))
+fn required<T: Copy>(
+    table: usize,
+    key: &'static str,
+    value: &Option<Spanned<T>>,
+) -> Result<T, Fault> {
+    value.as_ref().map(|it| *it.get_ref()).ok_or_else(|| Fault::lacks(table, key))
 }
 
-fn mtu(field: Field<'_>) -> Parsed<Mtu> {
-    field.read("256, 512, 1024, 2048 or 4096", |value| {
-        Mtu::new(integer(value)?.try_into().ok()?).ok()
-    })
+struct Name(String);
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
+        checked(value, "an accelerator's name", |name: String| {
+            (!name.contains(char::is_control)).then(|| Self(name.to_ascii_lowercase()))
+        })
+    }
 }
 
-fn bits<const N: usize>(field: Field<'_>, most: u16) -> Parsed<U<N>> {
-    field.number(0..=most).map(|number| U::new(number.into()))
+struct Ip(Ipv4Addr);
+
+impl<'de> Deserialize<'de> for Ip {
+    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
+        let allowed = "an IPv4 address such as \"192.0.2.1\"";
+        checked(value, allowed, |text: String| text.trim().parse().ok().map(Self))
+    }
+}
+
+struct Mac([u8; 6]);
+
+impl<'de> Deserialize<'de> for Mac {
+    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
+        checked(value, "a MAC address such as \"02:00:00:00:00:01\"", |text: String| {
+            let pairs = Vec::from_iter(text.trim().split([':', '-']));
+            let bytes = hex::decode(pairs.concat()).ok()?.try_into().ok()?;
+            pairs.iter().all(|pair| pair.len() == 2).then_some(Self(bytes))
+        })
+    }
 }

@@ -8,13 +8,12 @@ use std::time::Duration;
 use anyhow::{Error, Result};
 use dpu_host_driver::agent::{AgentError, Entry, Setup, SetupError};
 use dpu_host_driver::transport::Mtu;
-use dpu_hw::toml_file::table::Places;
-use dpu_hw::toml_file::{Fault, Format, TomlFile};
 use dpu_sim::wire::Host;
 use dpu_sim::{World, WorldError};
+use dpu_toml::{Format, TomlFile};
 
 /// Large enough for as many queue pairs as a node can have.
-const FORMAT: Format = Format { noun: "set-up", version: 1, max_mib: 16 };
+const FORMAT: Format = Format { noun: "set-up", version: 1, max_mib: 16, verbatim: &[] };
 
 /// What holds where the file says nothing.
 #[derive(Clone, Copy)]
@@ -24,26 +23,17 @@ pub struct Defaults {
     pub timeout: Duration,
 }
 
-/// A set-up, and where in its file each part stands.
+/// A set-up, and the file that it came from.
 pub struct SetupFile {
     file: TomlFile,
     setup: Setup,
-    layout: Layout,
-}
-
-#[derive(Default)]
-struct Layout {
-    network: Places,
-    regions: Vec<Places>,
-    queue_pairs: Vec<Places>,
-    registers: Vec<Places>,
 }
 
 impl SetupFile {
     pub fn read(path: &Path, defaults: Defaults) -> Result<Self> {
         let file = TomlFile::read(FORMAT, path)?;
-        let (setup, layout) = file.parse(|text, entries| keys::parse(text, entries, defaults))?;
-        Ok(Self { file, setup, layout })
+        let setup = file.parse(|root| keys::read(root, defaults))?;
+        Ok(Self { file, setup })
     }
 
     pub fn setup(&self) -> &Setup {
@@ -61,36 +51,32 @@ impl SetupFile {
     /// Gives the agent's objection to this set-up its line and its key.
     pub fn explain(&self, error: SetupError) -> Error {
         use AgentError::{CoreTaken, Declined, OutOfRange, OutOfSram, UnknownAccelerator};
-        let (places, key) = match (error.entry, &error.cause) {
+        let (table, index, key) = match (error.entry, &error.cause) {
             (None, _) => return error.into(),
             (Some(Entry::Region(index)), cause) => {
                 let is_length = matches!(cause, OutOfSram { .. } | OutOfRange(..));
-                (&self.layout.regions[index], if is_length { "length" } else { "rkey" })
+                ("region", index, if is_length { "length" } else { "rkey" })
             }
             (Some(Entry::Register(index)), cause) => {
                 let is_name = matches!(cause, UnknownAccelerator(_));
-                (&self.layout.registers[index], if is_name { "accelerator" } else { "offset" })
+                ("register", index, if is_name { "accelerator" } else { "offset" })
             }
             (Some(Entry::QueuePair(index)), cause) => {
                 let is_binding = matches!(
                     cause,
                     OutOfSram { .. } | UnknownAccelerator(_) | Declined(_) | CoreTaken(_)
                 );
-                (&self.layout.queue_pairs[index], if is_binding { "accelerator" } else { "number" })
+                ("qp", index, if is_binding { "accelerator" } else { "number" })
             }
         };
-        self.blame(places, key, &error.to_string())
+        self.file.blame(table, index, key, &error.to_string()).into()
     }
 
     /// Fails, for this reason, if it puts the node in a VLAN.
     pub fn refuse_vlan(&self, reason: &str) -> Result<()> {
         match self.setup.class.tagged {
-            true => Err(self.blame(&self.layout.network, "vlan", reason)),
+            true => Err(self.file.blame("network", 0, "vlan", reason).into()),
             false => Ok(()),
         }
-    }
-
-    fn blame(&self, places: &Places, key: &str, cause: &str) -> Error {
-        self.file.locate(Fault { at: places.of(key), message: format!("`{key}`: {cause}") }).into()
     }
 }

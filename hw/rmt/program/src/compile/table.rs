@@ -29,7 +29,7 @@ pub struct Builder<'a> {
 
 impl Table {
     pub(super) fn fault(&self, at: usize, cause: impl std::fmt::Display) -> Fault {
-        Fault { at, message: format!("`{}`: {cause}", self.name) }
+        Fault::new(at, format!("`{}`: {cause}", self.name))
     }
 }
 

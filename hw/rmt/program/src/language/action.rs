@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use dpu_abi::rmt::{Destination, FRONT_BYTES};
-use dpu_toml::{Fault, excerpt};
+use dpu_toml::{Fault, Spanned, excerpt};
 
 use super::Scope;
 use super::headers::{ETHERNET, Field, IPV6, Set};
-use super::source::{Item, check_name, unknown};
+use super::source::{self, ActionKeys, check_name, unknown};
 use super::value::ones;
 
 const MAX_ACTION_BYTES: usize = 2048;
@@ -111,30 +111,22 @@ impl Effect {
 }
 
 impl Named {
-    pub fn read(scope: &Scope, item: &Item<'_>) -> Result<Self, Fault> {
-        if KEYWORDS.contains(&item.name()?.as_str()) {
-            return Err(item.fault("the language has this name already; choose another"));
+    pub fn read(scope: &Scope, key: &str, table: &Spanned<ActionKeys>) -> Result<Self, Fault> {
+        if KEYWORDS.contains(&source::name(key, table)?.as_str()) {
+            return Err(Fault::because(
+                table,
+                "the language has this name already; choose another",
+            ));
         }
-        let (mut parameters, mut body) = (Vec::new(), None);
-        for key in item.members()? {
-            match key.key.as_str() {
-                "parameters" => {
-                    parameters = key.words()?;
-                    parameters
-                        .iter()
-                        .try_for_each(|it| check_name(it).map_err(|it| key.fault(it)))?;
-                }
-                "do" => body = Some(key),
-                _ => return Err(key.unknown(&["parameters", "do"])),
-            }
-        }
-        let body = body.ok_or_else(|| item.fault("an action needs `do`"))?;
+        let ActionKeys { parameters, r#do: body } = table.get_ref();
+        parameters.0.iter().try_for_each(|name| source::read(name, check_name))?;
+        let parameters = source::texts(parameters);
         let zeros = Vec::from_iter(parameters.iter().map(|name| (name.as_str(), "0")));
         let mut trial = Effect::default();
-        for statement in body.elements() {
-            statement.read(|text| trial.extend(scope, text, Some(&zeros)))?;
+        for statement in &body.0 {
+            source::read(statement, |text| trial.extend(scope, text, Some(&zeros)))?;
         }
-        Ok(Self { parameters, statements: body.words()? })
+        Ok(Self { parameters, statements: source::texts(body) })
     }
 }
 

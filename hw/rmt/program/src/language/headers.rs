@@ -1,10 +1,11 @@
 //! `[header]`, `[metadata]` and `[parser]`: what a frame is made of.
 
 use dpu_abi::rmt::{METADATA, WINDOW_BYTES};
-use dpu_toml::Fault;
+use dpu_toml::values::{Named, Word};
+use dpu_toml::{Fault, Spanned};
 
-use super::source::{Item, unknown};
-use super::value::Constants;
+use super::source::{self, HeaderKeys, Rules, unknown};
+use super::value::{Constants, Masked};
 
 // The first headers of `standard.toml`.
 pub const ETHERNET: usize = 0;
@@ -101,17 +102,17 @@ impl HeaderType {
         fields().all(|it| it.offset + it.width <= 16 * word + 32).then_some(word)
     }
 
-    fn read_fields(&mut self, header: usize, item: &Item<'_>) -> Result<(), Fault> {
+    fn read_fields(&mut self, header: usize, fields: &Spanned<Named<Word>>) -> Result<(), Fault> {
         let mut offset = 0;
-        for member in item.members()? {
-            let width = width(&member, 128)?;
-            self.fields.push((member.name()?, Field { header, offset, width }));
+        for (key, bits) in fields.get_ref().iter() {
+            let width = width(bits, 128)?;
+            self.fields.push((source::name(key, bits)?, Field { header, offset, width }));
             offset += width;
         }
         self.bytes = offset / 8;
         if !offset.is_multiple_of(16) || !(2..=MAX_BYTES).contains(&self.bytes) {
             let rule = format!("a header is a multiple of 16 bits, and at most {MAX_BYTES} bytes");
-            return Err(item.fault(format!("these are {offset} bits, but {rule}")));
+            return Err(Fault::because(fields, format!("these are {offset} bits, but {rule}")));
         }
         Ok(())
     }
@@ -186,106 +187,112 @@ impl Headers {
         self.levels(start).iter().sum()
     }
 
-    pub fn define(&mut self, item: &Item<'_>, constants: &Constants) -> Result<(), Fault> {
-        let (name, number) = (item.name()?, self.0.len());
+    pub fn define(
+        &mut self,
+        key: &str,
+        table: &Spanned<HeaderKeys>,
+        constants: &Constants,
+    ) -> Result<(), Fault> {
+        let (name, number, keys) = (source::name(key, table)?, self.0.len(), table.get_ref());
         if self.find(&name).is_ok() || ["malformed", "from", "do"].contains(&name.as_str()) {
-            return Err(item.fault("the language has this name already; choose another"));
+            return Err(Fault::because(
+                table,
+                "the language has this name already; choose another",
+            ));
         }
         if number == MAX_HEADERS {
-            return Err(item.fault(format!("a program has at most {MAX_HEADERS} headers")));
+            return Err(Fault::because(
+                table,
+                format!("a program has at most {MAX_HEADERS} headers"),
+            ));
         }
-        let (mut header, mut keys) =
-            (HeaderType { name, ..HeaderType::default() }, item.members()?);
-        keys.sort_by_key(|key| !["fields", "like"].contains(&key.key.as_str()));
-        for key in &keys {
-            match key.key.as_str() {
-                "fields" | "like" if header.bytes > 0 => {
-                    return Err(key.fault("give `fields` or `like`, not both"));
-                }
-                "fields" => header.read_fields(number, key)?,
-                "like" => {
-                    let model = &self.0[key.read(|name| self.find_real(name))?];
-                    let own = |field: &Field| Field { header: number, ..*field };
-                    header.fields =
-                        model.fields.iter().map(|it| (it.0.clone(), own(&it.1))).collect();
-                    header.defaults = model.defaults.iter().map(|it| (own(&it.0), it.1)).collect();
-                    (header.bytes, header.length) = (model.bytes, model.length);
-                }
-                "length" => header.length = Some(key.read(|text| header.read_length(text))?),
-                "defaults" => {
-                    for default in key.members()? {
-                        let field = header.field(&default.key).map_err(|it| default.fault(it))?;
-                        let value = default.read(|text| constants.number(text, field.width))?;
-                        header.defaults.push((field, value));
-                    }
-                }
-                _ => return Err(key.unknown(&["fields", "like", "length", "defaults"])),
+        let mut header = HeaderType { name, ..HeaderType::default() };
+        match (&keys.fields, &keys.like) {
+            (Some(fields), None) => header.read_fields(number, fields)?,
+            (None, Some(like)) => {
+                let model = &self.0[source::read(like, |name| self.find_real(name))?];
+                let own = |field: &Field| Field { header: number, ..*field };
+                header.fields = model.fields.iter().map(|it| (it.0.clone(), own(&it.1))).collect();
+                header.defaults = model.defaults.iter().map(|it| (own(&it.0), it.1)).collect();
+                (header.bytes, header.length) = (model.bytes, model.length);
             }
+            _ => return Err(Fault::because(table, "a header needs either `fields` or `like`")),
         }
-        if header.bytes == 0 {
-            return Err(item.fault("a header needs `fields`"));
+        if let Some(length) = &keys.length {
+            header.length = Some(source::read(length, |text| header.read_length(text))?);
+        }
+        for (key, value) in keys.defaults.iter() {
+            let field = header.field(key).map_err(|cause| Fault::because(value, cause))?;
+            let value = source::read(value, |text| constants.number(text, field.width))?;
+            header.defaults.push((field, value));
         }
         self.0.push(header);
         Ok(())
     }
 
     /// Packs the fields of `[metadata]` so that none lies in two containers.
-    pub fn define_metadata(&mut self, item: &Item<'_>) -> Result<(), Fault> {
+    pub fn define_metadata(&mut self, fields: &Named<Word>) -> Result<(), Fault> {
         let (meta, mut offset) = (&mut self.0[META], 0_usize);
-        for member in item.members()? {
-            let width = width(&member, 32)?;
+        for (key, bits) in fields.iter() {
+            let width = width(bits, 32)?;
             if offset % 32 + width > 32 {
                 offset = offset.next_multiple_of(32);
             }
-            meta.fields.push((member.name()?, Field { header: META, offset, width }));
+            meta.fields.push((source::name(key, bits)?, Field { header: META, offset, width }));
             offset += width;
             meta.bytes = 4 * offset.div_ceil(32);
             if meta.bytes > 4 * METADATA.len() {
-                return Err(
-                    member.fault(format!("metadata is {} words of 32 bits", METADATA.len()))
-                );
+                let cause = format!("metadata is {} words of 32 bits", METADATA.len());
+                return Err(Fault::because(bits, cause));
             }
         }
         Ok(())
     }
 
     /// Reads one header's rules, which come before any that it has.
-    pub fn link(&mut self, item: &Item<'_>, constants: &Constants) -> Result<(), Fault> {
-        let from = self.find_real(&item.key).map_err(|cause| item.fault(cause))?;
+    pub fn link(
+        &mut self,
+        key: &str,
+        rules: &Spanned<Rules>,
+        constants: &Constants,
+    ) -> Result<(), Fault> {
+        let from = self.find_real(key).map_err(|cause| Fault::because(rules, cause))?;
         let too_many = format!("a header has at most {MAX_EDGES} rules");
         let mut edges = Vec::new();
-        for rule in item.elements() {
+        for rule in &rules.get_ref().0 {
             let (mut choices, mut next) = (vec![Vec::new()], None);
-            for member in rule.members()? {
-                if member.key == "next" {
-                    next = Some(member.read(|name| self.find_real(name))?);
+            for (key, values) in rule.get_ref().iter() {
+                if key == "next" {
+                    let [name] = &values.get_ref().0[..] else {
+                        return Err(Fault::must_be(values, "one header"));
+                    };
+                    next = Some(source::read(name, |name| self.find_real(name))?);
                     continue;
                 }
-                let field = self.0[from].field(&member.key).map_err(|cause| member.fault(cause))?;
+                let field = self.0[from].field(key).map_err(|it| Fault::because(values, it))?;
                 let mut tests = Vec::new();
-                for element in member.elements() {
-                    let pieces = element.read(|text| constants.pattern(text, field.width))?;
-                    tests.extend(pieces.iter().map(|it| Test {
-                        field,
-                        value: it.value,
-                        mask: it.mask,
-                    }));
+                for value in &values.get_ref().0 {
+                    let pieces = source::read(value, |text| constants.pattern(text, field.width))?;
+                    let test = |Masked { value, mask, .. }| Test { field, value, mask };
+                    tests.extend(pieces.into_iter().map(test));
                     if edges.len() + choices.len() * tests.len() > MAX_EDGES {
-                        return Err(member.fault(too_many));
+                        return Err(Fault::because(values, too_many));
                     }
                 }
                 let with =
                     |others| tests.iter().map(move |&it| [Vec::as_slice(others), &[it]].concat());
                 choices = choices.iter().flat_map(with).collect();
             }
-            let next =
-                next.ok_or_else(|| rule.fault("a rule needs `next`, the header that follows"))?;
+            let next = next.ok_or_else(|| {
+                Fault::because(rule, "a rule needs `next`, the header that follows")
+            })?;
             edges.extend(choices.into_iter().map(|tests| Edge { tests, next }));
         }
         self.0[from].edges.splice(..0, edges);
-        self.require_one_packet().map_err(|cause| item.fault(cause))?;
+        self.require_one_packet().map_err(|cause| Fault::because(rules, cause))?;
         self.0[from].key_word().map(drop).ok_or_else(|| {
-            item.fault(
+            Fault::because(
+                rules,
                 "the fields that choose the next header, in the standard rules too, must lie \
                  within 4 bytes that start at an even offset of at most 30",
             )
@@ -312,7 +319,7 @@ impl Headers {
     }
 }
 
-fn width(item: &Item<'_>, most: usize) -> Result<usize, Fault> {
-    let bits = item.word()?.parse().ok().filter(|bits| (1..=most).contains(bits));
-    bits.ok_or_else(|| item.fault(format!("expected a width of 1 to {most} bits")))
+fn width(word: &Spanned<Word>, most: usize) -> Result<usize, Fault> {
+    let bits = word.get_ref().0.parse().ok().filter(|bits| (1..=most).contains(bits));
+    bits.ok_or_else(|| Fault::because(word, format!("expected a width of 1 to {most} bits")))
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use dpu_abi::rmt::Direction;
-use dpu_toml::{Entry, Fault, Format, TomlFile, excerpt};
+use dpu_toml::{Fault, Format, Item, TomlFile, excerpt};
 
 pub use amendments::Amendment;
 pub use table::{Row, RowId, Table};
@@ -20,19 +20,16 @@ pub use table::{Row, RowId, Table};
 use crate::ProgramError;
 use action::Named;
 use headers::{HeaderType, Headers, META};
-use source::Item;
+use source::Sections;
 use table::Choices;
 use value::Constants;
 
-const FORMAT: Format = Format { noun: "program", version: 1, max_mib: 1 };
-/// In the order in which they are read, each needing only those before it.
-const SECTIONS: [&str; 8] =
-    ["version", "constants", "header", "metadata", "parser", "action", "ingress", "egress"];
+const FORMAT: Format = Format { noun: "program", version: 1, max_mib: 1, verbatim: &[] };
 const MAX_TABLES: usize = 32;
 
 static STANDARD: LazyLock<Scope> = LazyLock::new(|| {
     let file = TomlFile::from_text(FORMAT, include_str!("standard.toml"));
-    let parsed = file.and_then(|file| file.parse(|text, it| parse(Scope::default(), text, it)));
+    let parsed = file.and_then(|file| file.parse(|root| read(Scope::default(), root)));
     let (mut scope, _) = parsed.expect("the standard headers are valid");
     scope.headers.0[META] = HeaderType { name: "meta".into(), ..HeaderType::default() };
     scope.headers.0.iter_mut().for_each(|header| header.is_standard = true);
@@ -72,7 +69,7 @@ impl Program {
     }
 
     fn from_file(file: TomlFile) -> Result<Self, ProgramError> {
-        let (scope, tables) = file.parse(|text, entries| parse(STANDARD.clone(), text, entries))?;
+        let (scope, tables) = file.parse(|root| read(STANDARD.clone(), root))?;
         Ok(Self { file: Arc::new(file), scope, tables })
     }
 
@@ -161,54 +158,33 @@ impl Program {
     }
 }
 
-fn parse(
-    mut scope: Scope,
-    text: &str,
-    entries: &[Entry<'_>],
-) -> Result<(Scope, Vec<Table>), Fault> {
-    let mut sections = Vec::from_iter(entries.iter().map(|entry| Item::outermost(text, entry)));
-    sections.sort_by_key(|section| SECTIONS.iter().position(|&known| known == section.key));
+fn read(mut scope: Scope, root: &Item) -> Result<(Scope, Vec<Table>), Fault> {
+    let sections: Sections = root.read_except(&["version"])?;
+    for (key, value) in sections.constants.iter() {
+        source::read(value, Constants::check)?;
+        scope.constants.0.insert(source::name(key, value)?, value.get_ref().0.clone());
+    }
+    for (key, header) in sections.header.iter() {
+        scope.headers.define(key, header, &scope.constants)?;
+    }
+    scope.headers.define_metadata(&sections.metadata)?;
+    for (key, rules) in sections.parser.iter() {
+        scope.headers.link(key, rules, &scope.constants)?;
+    }
+    for (key, action) in sections.action.iter() {
+        scope.actions.insert(key.clone(), Named::read(&scope, key, action)?);
+    }
+    let ingress = sections.ingress.iter().map(|it| (Direction::Ingress, it));
+    let egress = sections.egress.iter().map(|it| (Direction::Egress, it));
     let mut tables = Vec::new();
-    for section in sections {
-        match section.key.as_str() {
-            "version" => {}
-            "constants" => {
-                for item in section.members()? {
-                    item.read(Constants::check)?;
-                    scope.constants.0.insert(item.name()?, item.word()?);
-                }
-            }
-            "header" => {
-                for item in section.members()? {
-                    scope.headers.define(&item, &scope.constants)?;
-                }
-            }
-            "metadata" => scope.headers.define_metadata(&section)?,
-            "parser" => {
-                for item in section.members()? {
-                    scope.headers.link(&item, &scope.constants)?;
-                }
-            }
-            "action" => {
-                for item in section.members()? {
-                    let action = Named::read(&scope, &item)?;
-                    scope.actions.insert(item.key, action);
-                }
-            }
-            key @ ("ingress" | "egress") => {
-                let direction =
-                    if key == "ingress" { Direction::Ingress } else { Direction::Egress };
-                for item in section.members()? {
-                    if tables.len() == MAX_TABLES {
-                        return Err(
-                            item.fault(format!("a program has at most {MAX_TABLES} tables"))
-                        );
-                    }
-                    tables.push(Table::read(&scope, direction, tables.len(), &item)?);
-                }
-            }
-            _ => return Err(section.unknown(&SECTIONS)),
+    for (direction, (key, table)) in ingress.chain(egress) {
+        if tables.len() == MAX_TABLES {
+            return Err(Fault::because(
+                table,
+                format!("a program has at most {MAX_TABLES} tables"),
+            ));
         }
+        tables.push(Table::read(&scope, direction, tables.len(), key, table)?);
     }
     Ok((scope, tables))
 }

@@ -1,86 +1,69 @@
-//! The values of a program's file, each with the key that errors name.
+//! The keys of a program's file.
 
-use dpu_toml::{DeValue, Entry, Fault, Value, entries, excerpt, quote};
+use dpu_toml::values::{Dotted, Named, OneOrMany, Word};
+use dpu_toml::{Fault, Spanned, excerpt};
+use serde::Deserialize;
 
 const MAX_NAME_BYTES: usize = 32;
 
-/// A value, and the path of keys that leads to it.
-#[derive(Clone)]
-pub struct Item<'a> {
-    text: &'a str,
-    value: &'a Value<'a>,
-    path: String,
-    /// The last key of the path, in lower case.
-    pub key: String,
-    pub at: usize,
+pub type Words = OneOrMany<Spanned<Word>>;
+/// The values of a header's fields, and the `next` header that they choose.
+pub type Rules = OneOrMany<Spanned<Named<Words>>>;
+/// The values of keys, and what to `do` to a frame that has them.
+pub type Entry = Spanned<Dotted<Words>>;
+
+/// In the order in which they are read, each needing only those before it.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sections {
+    pub constants: Named<Word>,
+    pub header: Named<HeaderKeys>,
+    pub metadata: Named<Word>,
+    pub parser: Named<Rules>,
+    pub action: Named<ActionKeys>,
+    pub ingress: Named<TableKeys>,
+    pub egress: Named<TableKeys>,
 }
 
-impl<'a> Item<'a> {
-    pub fn outermost(text: &'a str, entry: &Entry<'a>) -> Self {
-        let (key, at) = (entry.key.clone(), entry.span.start);
-        Self { text, value: entry.value, path: excerpt(&key), key, at }
-    }
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HeaderKeys {
+    pub fields: Option<Spanned<Named<Word>>>,
+    pub like: Option<Spanned<Word>>,
+    pub length: Option<Spanned<Word>>,
+    pub defaults: Named<Word>,
+}
 
-    pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
-        Fault { at: self.at, message: format!("`{}`: {cause}", self.path) }
-    }
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ActionKeys {
+    #[serde(default)]
+    pub parameters: Words,
+    pub r#do: Words,
+}
 
-    pub fn unknown(&self, known: &[&str]) -> Fault {
-        self.fault(format!("unknown key; the keys here are `{}`", known.join("`, `")))
-    }
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TableKeys {
+    pub entries: OneOrMany<Entry>,
+    pub default: Option<Spanned<Words>>,
+}
 
-    fn expected(&self, what: &str) -> Fault {
-        self.fault(format!("expected {what}, not {}", quote(self.text, self.value)))
-    }
+/// Gives `read` the text of `word`, and a complaint its place.
+pub fn read<T>(
+    word: &Spanned<Word>,
+    read: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<T, Fault> {
+    read(&word.get_ref().0).map_err(|cause| Fault::because(word, cause))
+}
 
-    /// Its key, as the name of something that the program defines.
-    pub fn name(&self) -> Result<String, Fault> {
-        check_name(&self.key).map(|()| self.key.clone()).map_err(|cause| self.fault(cause))
-    }
+pub fn texts(words: &Words) -> Vec<String> {
+    words.0.iter().map(|word| word.get_ref().0.clone()).collect()
+}
 
-    pub fn is_table(&self) -> bool {
-        self.value.get_ref().is_table()
-    }
-
-    /// The members of a table, in the order of the file.
-    pub fn members(&self) -> Result<Vec<Self>, Fault> {
-        let table = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
-        let member = |entry: &Entry<'a>| Self {
-            path: format!("{}.{}", self.path, excerpt(&entry.key)),
-            ..Self::outermost(self.text, entry)
-        };
-        Ok(entries(table)?.iter().map(member).collect())
-    }
-
-    /// The elements of an array. Any other value is its own only element.
-    pub fn elements(&self) -> Vec<Self> {
-        let element = |value: &'a Value<'a>| Self { value, at: value.span().start, ..self.clone() };
-        match self.value.get_ref() {
-            DeValue::Array(values) => values.iter().map(element).collect(),
-            _ => vec![self.clone()],
-        }
-    }
-
-    /// A string, a whole number or a boolean, as text in lower case.
-    pub fn word(&self) -> Result<String, Fault> {
-        match self.value.get_ref() {
-            DeValue::String(text) => Ok(text.trim().to_lowercase()),
-            DeValue::Integer(_) | DeValue::Boolean(_) => {
-                Ok(self.text[self.value.span()].to_lowercase())
-            }
-            _ => Err(self.expected("a string or a whole number")),
-        }
-    }
-
-    /// One such value, or an array of them.
-    pub fn words(&self) -> Result<Vec<String>, Fault> {
-        self.elements().iter().map(Self::word).collect()
-    }
-
-    /// Gives `read` its text, and a complaint its place.
-    pub fn read<T>(&self, read: impl FnOnce(&str) -> Result<T, String>) -> Result<T, Fault> {
-        read(&self.word()?).map_err(|cause| self.fault(cause))
-    }
+/// The `key` of `value`, as the name of something that the program defines.
+pub fn name<T>(key: &str, value: &Spanned<T>) -> Result<String, Fault> {
+    check_name(key).map(|()| key.into()).map_err(|cause| Fault::because(value, cause))
 }
 
 pub fn check_name(name: &str) -> Result<(), String> {

@@ -1,12 +1,12 @@
 //! Tables and their entries.
 
 use dpu_abi::rmt::{Destination, Direction, Source};
-use dpu_toml::Fault;
+use dpu_toml::{Fault, Place, Spanned};
 
 use super::Scope;
 use super::action::Effect;
 use super::headers::{ETHERNET, MALFORMED, Set, Test, members};
-use super::source::Item;
+use super::source::{self, Entry, TableKeys, Words};
 
 /// In one table, once lists and ranges are spelt out.
 const MAX_ROWS: usize = 8192;
@@ -163,57 +163,47 @@ impl Table {
         scope: &Scope,
         direction: Direction,
         number: usize,
-        item: &Item<'_>,
+        key: &str,
+        keys: &Spanned<TableKeys>,
     ) -> Result<Self, Fault> {
-        let name = format!("{direction:?}.{}", item.name()?).to_lowercase();
-        let (id, at) = (RowId(number, 0), item.at);
+        let name = format!("{direction:?}.{}", source::name(key, keys)?).to_lowercase();
+        let (id, at) = (RowId(number, 0), keys.at());
         let default = Row { id, at, action: "pass".into(), ..Row::default() };
         let (rows, struck) = Default::default();
         let mut table =
             Self { name, direction, at, rows, default, latest: id, last_read: id, struck };
-        for key in item.members()? {
-            match key.key.as_str() {
-                "entries" => {
-                    key.elements().iter().try_for_each(|it| table.read_entry(scope, it))?
-                }
-                "default" => {
-                    let row = table.row(scope, &key.words()?).map_err(|it| key.fault(it))?;
-                    if let Some(header) = members(row.effect.needs()).next() {
-                        let name = &scope.headers.0[header].name;
-                        return Err(key.fault(format!(
-                            "a default also gets frames without `{name}`; make this an entry"
-                        )));
-                    }
-                    table.default = Row { id, at: key.at, ..row };
-                }
-                _ => return Err(key.unknown(&["entries", "default"])),
+        for entry in &keys.get_ref().entries.0 {
+            table.read_entry(scope, entry)?;
+        }
+        if let Some(default) = &keys.get_ref().default {
+            table.default = Row { id, at: default.at(), ..table.read_row(scope, default)? };
+            if let Some(header) = members(table.default.effect.needs()).next() {
+                let name = &scope.headers.0[header].name;
+                let cause =
+                    format!("a default also gets frames without `{name}`; make this an entry");
+                return Err(Fault::because(default, cause));
             }
         }
         Ok(Self { last_read: table.latest, ..table })
     }
 
-    fn read_entry(&mut self, scope: &Scope, entry: &Item<'_>) -> Result<(), Fault> {
+    fn read_entry(&mut self, scope: &Scope, entry: &Entry) -> Result<(), Fault> {
         let (mut choices, mut row) = (Choices::new(), None);
-        for member in entry.members()? {
-            if member.key == "do" {
-                row = Some(self.row(scope, &member.words()?).map_err(|it| member.fault(it))?);
-                continue;
-            }
-            // To TOML, `ipv4.dst` is a key of the table `ipv4`.
-            let keys = match member.is_table() {
-                true => member
-                    .members()?
-                    .into_iter()
-                    .map(|it| (format!("{}.{}", member.key, it.key), it))
-                    .collect(),
-                false => vec![(member.key.clone(), member)],
-            };
-            for (key, item) in keys {
-                choices.narrow(scope, &key, &item.words()?).map_err(|cause| item.fault(cause))?;
+        for (key, words) in entry.get_ref().0.iter() {
+            if key == "do" {
+                row = Some(self.read_row(scope, words)?);
+            } else {
+                let values = source::texts(words.get_ref());
+                choices.narrow(scope, key, &values).map_err(|it| Fault::because(words, it))?;
             }
         }
-        let row = row.ok_or_else(|| entry.fault("an entry needs `do`"))?;
-        self.insert(scope, choices, &Row { at: entry.at, ..row }).map_err(|it| entry.fault(it))
+        let row = row.ok_or_else(|| Fault::because(entry, "an entry needs `do`"))?;
+        let row = Row { at: entry.at(), ..row };
+        self.insert(scope, choices, &row).map_err(|it| Fault::because(entry, it))
+    }
+
+    fn read_row(&self, scope: &Scope, words: &Spanned<Words>) -> Result<Row, Fault> {
+        self.row(scope, &source::texts(words.get_ref())).map_err(|it| Fault::because(words, it))
     }
 
     /// A row that does `statements`, and matches nothing in particular yet.

@@ -11,8 +11,15 @@ fn refuses(text: &str, start: &str) -> String {
 fn a_mistake_has_its_line_and_its_key() {
     for (text, start) in [
         ("version = 2", "line 1: `version` must be 1"),
-        ("\n[tables.a]", "line 2: `tables`: unknown key"),
-        ("[ingress.a]\nentry = []", "line 2: `ingress.a.entry`: unknown key"),
+        ("\n[tables.a]", "line 2: unknown key `tables`: the keys here are `version`, `constants`,"),
+        ("[ingress.a]\nentry = []", "line 2: unknown key `entry`: the keys here are `entries`,"),
+        ("[ingress.a]\naction = 'drop'", "line 2: unknown key `action`"),
+        ("[ingress.a]\nversion = 1", "line 2: `version` belongs above the first table"),
+        ("[header.h]\nfields = { a = 8, A = 8 }", "line 2: `a` is set twice"),
+        (
+            "[ingress.a]\nentries = [{ udp.dst = 1.5, do = 'drop' }]",
+            "line 2: `dst` must be a string or a whole number, not 1.5",
+        ),
         ("[constants]\nip = '1.2.3.256'", "line 2: `constants.ip`: `1.2.3.256` is no number"),
         ("[header.udp]", "line 1: `header.udp`: the language has this name"),
         ("[header.h]\nfields = { a = 8 }", "line 2: `header.h.fields`: these are 8 bits"),
@@ -34,7 +41,7 @@ fn a_mistake_has_its_line_and_its_key() {
     for (entry, start) in [
         ("udp.dst = 65536, do = 'drop'", ".entries.udp.dst`: 65536 does not fit in 16 bits"),
         ("ipv4.dst = '10.0.0.1/8', do = 'drop'", ".entries.ipv4.dst`: 10.0.0.1/8 has bits set"),
-        ("udp.dst = 1.5, do = 'drop'", ".entries.udp.dst`: expected a string or a whole number"),
+        ("udp.dst = 1, 'udp.dst' = 2, do = 'drop'", ".entries.udp.dst`: a key is given once"),
         ("udp = true", ".entries`: an entry needs `do`"),
         ("arp = true, do = 'pass'", ".entries`: there is an entry for `arp=true` already"),
         ("do = ''", ".entries.do`: an action needs a statement"),

@@ -2,10 +2,6 @@
 
 use std::error::Error;
 
-#[cfg(feature = "default-node")]
-#[path = "src/cli/fingerprint.rs"]
-mod fingerprint;
-
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(embedded_model)");
@@ -20,10 +16,9 @@ mod embed {
     use std::path::PathBuf;
     use std::{env, fs};
 
-    use dpu_hw::{Config, NodeBuilder};
+    use dpu_builtin::Config;
+    use dpu_hw::NodeBuilder;
     use hdl_testbench::verilator::{self, BuildOptions, Library, Sources};
-
-    use crate::fingerprint::fingerprint;
 
     pub fn default_model() -> Result<(), Box<dyn Error>> {
         if env::var("PROFILE")? != "release" || env::var("HOST")? != env::var("TARGET")? {
@@ -54,7 +49,7 @@ mod embed {
             }
             Err(error) => return Err(error.to_string().into()),
         }
-        println!("cargo::rustc-env=DPU_MODEL_FINGERPRINT={}", fingerprint(&sources));
+        println!("cargo::rustc-env=DPU_MODEL_FINGERPRINT={}", sources.fingerprint());
         println!("cargo::rustc-cfg=embedded_model");
         Ok(())
     }

@@ -11,18 +11,27 @@
 #![warn(missing_docs)]
 
 #[cfg(feature = "sim")]
-mod cli;
+mod commands;
 
 pub use dpu_host_driver::{
-    Ack, Buffer, ConnectError, ConnectOptions, Connection, ConnectionError, ControlError, Element,
-    FileError, KeyCount, Operator, QpFault, Reason, Refusal, Request, RequestError, RequestId,
-    TransportError, Withheld,
+    Ack, Buffer, ConnectError, ConnectOptions, Connection, ConnectionError, Control, ControlError,
+    Element, FileError, KeyCount, Operator, QpFault, Reason, Refusal, Request, RequestError,
+    RequestId, Secret, TransportError, Withheld,
 };
 #[cfg(feature = "sim")]
 pub use {
-    cli::run,
+    commands::run,
     dpu_abi::hverb::{self, HverbIn, HverbOut},
     dpu_abi::{raap::Status, sizes::Sizes},
-    dpu_hw::{Accelerator, Config, Containment, NodeBuilder, StreamCore},
+    dpu_builtin::Config,
+    dpu_hw::{Accelerator, Containment, NodeBuilder, StreamCore},
     dpu_noc::interleaved,
 };
+
+/// An accelerator's host half: what the agent must know and do for it.
+#[cfg(feature = "sim")]
+pub mod host {
+    pub use dpu_driver::{
+        Caller, Driver, HostHalf, Metrics, Outcome, Quota, TenantId, Value, Waiting, Window,
+    };
+}

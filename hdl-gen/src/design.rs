@@ -2,7 +2,6 @@
 
 use std::panic::{self, AssertUnwindSafe, Location};
 
-use crate::emit;
 use crate::error::Error;
 use crate::ir::{check, context, graph::Graph};
 
@@ -43,24 +42,19 @@ impl Design {
     ///
     /// It declares ports with [`input`](crate::input), [`input_stream`](crate::input_stream) and
     /// [`output`](crate::output). The ports `clk` and `rst` (synchronous, active high) are added.
+    #[cfg(feature = "emit")]
     #[track_caller]
     pub fn new(top: &str, describe: impl FnOnce()) -> Result<Self, Error> {
         Self::with_prefix("", top, describe)
     }
 
     /// As [`Design::new`], with `prefix` before the name of every module, `top` included.
+    #[cfg(feature = "emit")]
     #[track_caller]
     pub fn with_prefix(prefix: &str, top: &str, describe: impl FnOnce()) -> Result<Self, Error> {
-        let outer = context::replace(Some(Graph::new(top, Location::caller())));
-        let outcome = panic::catch_unwind(AssertUnwindSafe(describe));
-        let graph = context::replace(outer).expect("elaboration leaves its graph in place");
-        match outcome.map_err(|payload| payload.downcast::<Error>()) {
-            Ok(()) => {}
-            Err(Ok(error)) => return Err(*error),
-            Err(Err(payload)) => panic::resume_unwind(payload),
-        }
+        let graph = elaborate(top, describe)?;
         check::check(&graph)?;
-        emit::design(&graph, prefix)
+        crate::emit::design(&graph, prefix)
     }
 
     /// The name of the top module.
@@ -81,5 +75,18 @@ impl Design {
     /// The names of the clock domains. The first, `main`, is that of `clk` and `rst`.
     pub fn clock_domains(&self) -> &[String] {
         &self.domains
+    }
+}
+
+/// The graph that `describe` builds.
+#[track_caller]
+pub(crate) fn elaborate(top: &str, describe: impl FnOnce()) -> Result<Graph, Error> {
+    let outer = context::replace(Some(Graph::new(top, Location::caller())));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(describe));
+    let graph = context::replace(outer).expect("elaboration leaves its graph in place");
+    match outcome.map_err(|payload| payload.downcast::<Error>()) {
+        Ok(()) => Ok(graph),
+        Err(Ok(error)) => Err(*error),
+        Err(Err(payload)) => panic::resume_unwind(payload),
     }
 }

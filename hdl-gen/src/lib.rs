@@ -27,13 +27,20 @@
 //!
 //! A mistake in a description unwinds to [`Design::new`], which returns it as an [`Error`] that
 //! names the line at fault.
+//!
+//! A program that only shares a design's [`Bundle`]s and registers can do without the default feature
+//! `emit`, and then compiles no emitter.
 
 #![warn(missing_docs)]
+// What only the emitter reads is still recorded without it.
+#![cfg_attr(not(feature = "emit"), allow(dead_code, unused_imports))]
 
 extern crate self as hdl_gen;
 
+#[cfg(feature = "emit")]
 pub mod black_box;
 mod design;
+#[cfg(feature = "emit")]
 mod emit;
 mod error;
 mod ir;

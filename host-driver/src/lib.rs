@@ -1,59 +1,31 @@
-//! The RAAP client and the agent of a DPU-Direct node.
+//! The client library of a DPU-Direct node.
 //!
 //! A [`Connection`] takes [`Request`]s, and answers each with one [`Ack`] that gives its buffers
-//! back. Inside it is a [`Client`], a state machine that the simulator runs too.
-//!
-//! The driver meets the world through three traits: a register bus, a [`Transport`] and a
-//! [`Clock`]. Only the clock ever waits, so the same code runs against a card and inside a
-//! single-threaded simulation.
-//!
-//! The agent, the register bus and the methods of [`Transport`] are internal, and may change at any
-//! time. Use `Transport` only as a bound.
+//! back. Both serve any accelerator, and have methods for the built-in ones. This crate only puts
+//! those together: the client is in `client/`, and each accelerator's calls are in its own folder.
 
 #![warn(missing_docs)]
 
-#[doc(hidden)]
-pub mod agent;
-mod buffer;
-mod bus;
-#[doc(hidden)]
-pub mod card;
-mod client;
-mod clock;
-#[doc(hidden)]
-pub mod connection;
-#[doc(hidden)]
-pub mod control;
-#[doc(hidden)]
-pub mod handshake;
-#[doc(hidden)]
-pub mod service;
-#[doc(hidden)]
-pub mod transport;
-mod verbs;
+mod aes;
+mod collectives;
+mod connection;
+mod error;
+mod key_count;
+mod kv;
+mod request;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use buffer::Buffer;
-#[doc(hidden)]
-pub use bus::{BusError, RegisterBus};
-#[doc(hidden)]
-pub use client::Membership;
-pub use client::{
-    Ack, Client, ConnectionError, Element, KeyCount, Operator, Request, RequestError, RequestId,
-    Timing,
+pub use connection::Connection;
+pub use dpu_client_core::{
+    Buffer, ConnectError, ConnectOptions, ConnectionError, ControlError, QpFault, RequestId,
+    TransportError,
 };
-pub use clock::{Clock, SystemClock};
-#[doc(inline)]
-pub use connection::{ConnectError, ConnectOptions, Connection};
-#[doc(inline)]
-pub use control::{ControlError, FileError, Reason, Refusal};
-#[doc(inline)]
-pub use handshake::Withheld;
-#[doc(inline)]
-pub use transport::{QpFault, Transport, TransportError};
+pub use dpu_protocol::handshake::Withheld;
+pub use dpu_protocol::session::FileError;
+pub use dpu_protocol::{Control, Reason, Refusal, Secret};
+pub use dpu_reduce_host::client::{Element, Operator};
+pub use error::RequestError;
+pub use key_count::KeyCount;
+pub use request::Request;
 
-/// One thread's panic must not keep the others' requests from ending.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// The end of a request. The node can no longer reach its buffers.
+pub type Ack = dpu_client_core::Ack<RequestError>;

@@ -4,6 +4,7 @@ use dpu_abi::cores::{self, FIRST_OFFSET};
 use dpu_abi::hverb::{HverbIn, HverbOut, MAX_READ_BYTES};
 use dpu_abi::sizes::{PAGE_BYTES, Sizes};
 use dpu_cores::{Containment, guarded};
+use dpu_driver::HostHalf;
 use dpu_noc::Inbox;
 use hdl_gen::internal::instantiate;
 use hdl_gen::prelude::*;
@@ -14,7 +15,8 @@ use hdl_gen::regmap::{CsrBusSig, Description};
 /// ```
 /// use dpu_abi::hverb::{HverbIn, HverbOut};
 /// use dpu_abi::{raap::Status, sizes::Sizes};
-/// use dpu_hw::{Accelerator, Config, NodeBuilder};
+/// # use dpu_builtin::Config;
+/// use dpu_hw::{Accelerator, NodeBuilder};
 /// use hdl_gen::{packet::BeatSig, prelude::*, regmap::CsrBusSig};
 ///
 /// /// Inverts every bit of its input.
@@ -95,6 +97,13 @@ pub trait Accelerator {
     /// With `None` it is trusted, and costs less area and latency.
     fn containment(&self) -> Option<Containment> {
         Some(Containment::default())
+    }
+
+    /// Its part in the host's software, if it keeps anything for connections or tenants, or has
+    /// control calls, quotas, metrics, a deadline or errors of its own. The node's agent must then
+    /// be a program that has it too.
+    fn host_half(&self) -> Option<HostHalf> {
+        None
     }
 
     /// Why it cannot be built as it is configured.

@@ -20,6 +20,8 @@ pub struct Identity<'a> {
     pub names: Vec<&'a str>,
     /// The indices of the accelerators that are not shared.
     pub single_tenant: Vec<u32>,
+    /// A bit for each accelerator of a user's that has a host half.
+    pub host_halves: u32,
     pub hash: u64,
 }
 
@@ -75,6 +77,10 @@ fn describe(map: &RegMap, identity: &Identity<'_>) {
     map.ro(registers::ACCELERATORS, identity.names.len());
     let single_tenant = identity.single_tenant.iter().fold(0_u32, |mask, index| mask | 1 << index);
     map.ro(registers::SINGLE_TENANT, single_tenant);
+    // An address without a register reads as zero too.
+    if identity.host_halves != 0 {
+        map.ro(registers::HOST_HALVES, identity.host_halves);
+    }
     map.ro(registers::SIZES, *identity.sizes);
     for (index, name) in (0..).zip(&identity.names) {
         let padded: [u8; 32] = std::array::from_fn(|at| *name.as_bytes().get(at).unwrap_or(&0));
@@ -145,8 +151,14 @@ mod tests {
     fn bench() -> Result<(Bench, AxiLite)> {
         Bench::new(|io| {
             let (cpu, master, slave) = io.axi_lite("cpu");
-            let (names, single_tenant) = (vec!["aes", "other"], vec![1]);
-            let identity = Identity { sizes: &SIZES, names, single_tenant, hash: 0xfeed << 24 };
+            let (names, single_tenant) = (vec!["one", "other"], vec![1]);
+            let identity = Identity {
+                sizes: &SIZES,
+                names,
+                single_tenant,
+                host_halves: 0,
+                hash: 0xfeed << 24,
+            };
             let data = [(); 3].map(|()| wire_like(u32::zeros()));
             let (blocks, windows) = (data[..1].to_vec(), data[1..].to_vec());
             let control = control(&identity, master, true.constant(), blocks, windows);

@@ -17,6 +17,7 @@ mod port;
 mod top;
 
 pub use accelerator::Accelerator;
+pub use builtin::{Builtin, Builtins};
 pub use config::Config;
 pub use dpu_cores::Containment;
 pub use dpu_toml::ConfigError;

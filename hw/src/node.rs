@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use dpu_abi::registers::ACCELERATOR_WINDOW_BYTES;
 use dpu_abi::rmt::RmtSizes;
 use dpu_abi::sizes::{MAX_ACCELERATORS, Sizes};
+use dpu_driver::HostHalves;
 use hdl_gen::black_box::BlackBox;
 use hdl_gen::prelude::*;
 use sha2::{Digest, Sha256};
@@ -12,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::manual::{self, Section};
 use crate::opennic::{self, Options};
 use crate::plain::VerilogCore;
-use crate::{Accelerator, Config, accelerator, builtin, memory, top};
+use crate::{Accelerator, Builtins, Config, accelerator, memory, top};
 
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
@@ -60,6 +61,8 @@ pub struct NodeBuilder {
     opennic: Options,
     /// What the configuration chooses for the built-in accelerators, for the hash.
     settings: Vec<u8>,
+    /// All the built-in accelerators, also those that the node is without.
+    catalogue: Vec<Box<dyn Accelerator>>,
     /// How many of the accelerators, from the first on, are built in.
     builtins: usize,
     accelerators: Vec<Box<dyn Accelerator>>,
@@ -68,19 +71,46 @@ pub struct NodeBuilder {
 
 impl NodeBuilder {
     /// A node of the sizes in `config`, with only the cores of its `[[accelerator]]` tables.
-    pub fn new(config: Config) -> Self {
-        let Config { sizes, rmt, opennic, cores, .. } = config;
-        let accelerators = cores.iter().map(|core| Box::new(core.clone()) as _).collect();
-        Self { sizes, rmt, opennic, settings: Vec::new(), builtins: 0, accelerators, cores }
+    pub fn new<B: Builtins>(mut config: Config<B>) -> Self {
+        config.chosen.clear();
+        Self::with_builtin(config)
     }
 
     /// The same, after the built-in accelerators that `config` chooses.
-    pub fn with_builtin(config: Config) -> Self {
-        let (chosen, settings): (Vec<_>, Vec<_>) = builtin::chosen(&config).into_iter().unzip();
-        let mut builder =
-            Self { settings: settings.concat(), builtins: chosen.len(), ..Self::new(config) };
-        builder.accelerators.splice(..0, chosen);
-        builder
+    pub fn with_builtin<B: Builtins>(config: Config<B>) -> Self {
+        let Config { sizes, chosen, settings, rmt, opennic, cores, .. } = config;
+        let make = |place: usize| (B::ALL[place].make)(&settings[place]);
+        let own = cores.iter().map(|core| Box::new(core.clone()) as _);
+        Self {
+            sizes,
+            rmt,
+            opennic,
+            settings: chosen.iter().flat_map(|&place| settings[place].clone()).collect(),
+            catalogue: (0..B::ALL.len()).map(make).collect(),
+            builtins: chosen.len(),
+            accelerators: chosen.iter().copied().map(make).chain(own).collect(),
+            cores,
+        }
+    }
+
+    /// The sizes of the match-action pipeline, unless it is left out.
+    #[doc(hidden)]
+    pub fn rmt_sizes(&self) -> Option<RmtSizes> {
+        self.rmt
+    }
+
+    /// Those of the user's accelerators and of every built-in one: a card need not be this node.
+    #[doc(hidden)]
+    pub fn host_halves(&self) -> Result<HostHalves, BuildError> {
+        let mut halves = HostHalves::default();
+        for accelerator in self.catalogue.iter().chain(&self.accelerators[self.builtins..]) {
+            let (name, Some(half)) = (accelerator.name(), accelerator.host_half()) else {
+                continue;
+            };
+            let refusal = |reason| BuildError::Accelerator { name: name.into(), reason };
+            halves.add(name, half).map_err(refusal)?;
+        }
+        Ok(halves)
     }
 
     /// Adds `accelerator`.
@@ -91,19 +121,19 @@ impl NodeBuilder {
     }
 
     /// Elaborates and checks the node.
-    pub fn build(self) -> Result<Node, BuildError> {
-        let Self { sizes, rmt, opennic, settings, builtins, accelerators, cores } = self;
+    pub fn build(&self) -> Result<Node, BuildError> {
+        let &Self { sizes, rmt, opennic, builtins, ref accelerators, .. } = self;
         if !(1..=MAX_ACCELERATORS).contains(&accelerators.len()) {
             return Err(BuildError::AcceleratorCount(accelerators.len()));
         }
         let wanted: Vec<_> = accelerators.iter().map(|it| it.sram_bytes(&sizes)).collect();
-        let mut sections = Section::of_node(&wanted, &accelerator::single_tenant(&accelerators));
-        let mut names = Vec::new();
+        let mut sections = Section::of_node(&wanted, &accelerator::single_tenant(accelerators));
+        let mut taken = Vec::from_iter(self.catalogue.iter().map(|it| it.name()));
         for (index, accelerator) in accelerators.iter().enumerate() {
             let name = accelerator.name().to_owned();
             let registers = accelerator::registers(&**accelerator);
             let section = Section::of_accelerator(index, &name, registers);
-            let fault = if index < builtins { None } else { name_fault(&name, &names) };
+            let fault = if index < builtins { None } else { name_fault(&name, &taken) };
             let fault = fault.or_else(|| section_fault(&section));
             let fault = fault.or_else(|| accelerator::fault(&**accelerator));
             let fault = fault.or_else(|| opennic.window_fault(index));
@@ -111,31 +141,43 @@ impl NodeBuilder {
             if let Some(reason) = fault.or_else(|| sram_fault(&wanted[..=index], &sizes)) {
                 return Err(BuildError::Accelerator { name, reason });
             }
-            names.push(name);
+            taken.push(accelerator.name());
             sections.push(section);
         }
-        let settings = [settings, rmt.map_or(Vec::new(), |it| it.to_bytes())].concat();
+        let names = Vec::from_iter(accelerators.iter().map(|it| it.name().to_owned()));
+        let settings = [self.settings.clone(), rmt.map_or(Vec::new(), |it| it.to_bytes())].concat();
         let hash = hash(&sizes, &settings, &names);
         let design = Design::with_prefix("dpu_", "node", || {
-            top::node(&sizes, rmt.as_ref(), &accelerators, &wanted, hash)
+            top::node(&sizes, rmt.as_ref(), accelerators, builtins, &wanted, hash)
         })?;
         let plugin = opennic::plugin(&design, &opennic)?;
-        Ok(Node { design, plugin, opennic, sizes, rmt, names, hash, sections, cores })
+        let (cores, host_halves) = (self.cores.clone(), self.host_halves()?);
+        Ok(Node {
+            design,
+            plugin,
+            opennic,
+            sizes,
+            rmt,
+            names,
+            builtins,
+            hash,
+            sections,
+            cores,
+            host_halves,
+        })
     }
 }
 
 /// Why a user's accelerator cannot have that name. The agent drives the registers of any that has a
-/// built-in one's, so those are refused even in a node without them.
-pub(crate) fn name_fault(name: &str, taken: &[String]) -> Option<String> {
+/// built-in one's, so those are `taken` even in a node without them.
+pub(crate) fn name_fault(name: &str, taken: &[&str]) -> Option<String> {
     let is_plain = name.len() <= MAX_NAME_BYTES
         && name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
     if !is_plain {
         let letters = "lower-case letters, digits and underscores";
         Some(format!("a name is 1 to {MAX_NAME_BYTES} {letters}, and starts with a letter"))
-    } else if RESERVED_NAMES.contains(&name)
-        || taken.iter().chain(&builtin::names()).any(|other| other == name)
-    {
+    } else if RESERVED_NAMES.contains(&name) || taken.contains(&name) {
         Some("another block has that name".to_owned())
     } else {
         None
@@ -178,6 +220,8 @@ pub struct Node {
     sizes: Sizes,
     rmt: Option<RmtSizes>,
     names: Vec<String>,
+    builtins: usize,
+    host_halves: HostHalves,
     hash: u64,
     sections: Vec<Section>,
     cores: Vec<VerilogCore>,
@@ -211,7 +255,12 @@ impl Node {
 
     /// Whether any of its accelerators is a user's.
     pub fn has_own_cores(&self) -> bool {
-        self.names.iter().any(|name| !builtin::names().contains(name))
+        self.names.len() > self.builtins
+    }
+
+    /// What its agent needs for its accelerators.
+    pub fn host_halves(&self) -> &HostHalves {
+        &self.host_halves
     }
 
     /// Whether `accelerator` is a core that runs on every other edge of the clock.

@@ -94,7 +94,8 @@ impl Accelerator for VerilogCore {
 ///
 /// ```
 /// use dpu_abi::raap::Status;
-/// use dpu_hw::{Config, NodeBuilder, StreamCore};
+/// # use dpu_builtin::Config;
+/// use dpu_hw::{NodeBuilder, StreamCore};
 /// use hdl_gen::{packet::BeatSig, prelude::*};
 ///
 /// let xor = StreamCore::new::<u8>("xor", |input| {

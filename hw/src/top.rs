@@ -37,6 +37,7 @@ pub fn node(
     sizes: &Sizes,
     rmt_sizes: Option<&RmtSizes>,
     accelerators: &[Box<dyn Accelerator>],
+    builtins: usize,
     wanted: &[u32],
     hash: u64,
 ) {
@@ -44,7 +45,11 @@ pub fn node(
     let (from_host, to_host) = frame_port("s_axis_host", "m_axis_host");
 
     let names = accelerators.iter().map(|it| it.name()).collect();
-    let identity = Identity { sizes, names, single_tenant: single_tenant(accelerators), hash };
+    let driven =
+        (builtins..accelerators.len()).filter(|&it| accelerators[it].host_half().is_some());
+    let host_halves = driven.fold(0, |mask, index| mask | 1 << index);
+    let single_tenant = single_tenant(accelerators);
+    let identity = Identity { sizes, names, single_tenant, host_halves, hash };
     let block_data = [(); 6].map(|()| wire_like(u32::zeros()));
     let window_data: Vec<_> = accelerators.iter().map(|_| wire_like(u32::zeros())).collect();
     let blocks_ready = wire_like(bool::zeros());

@@ -4,7 +4,8 @@ use std::fs;
 
 use dpu_abi::rmt::{RmtSizes, Shape};
 use dpu_abi::sizes::Sizes;
-use dpu_hw::{Config, NodeBuilder};
+use dpu_builtin::Config;
+use dpu_hw::NodeBuilder;
 
 const SMALL: &str = "version = 1\n[sizes]\nqueue_pairs = 64\nslots = 0x100\n\
                      replay_bytes = \"2 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n\

@@ -21,7 +21,6 @@ type Word = [u8; WORD_BYTES];
 
 /// How the memory behaves.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct DramOptions {
     /// From a read's address to its first word, and from a write's last word to its answer; 150 ns
     /// by default.

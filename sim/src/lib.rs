@@ -17,10 +17,9 @@ pub mod serve;
 pub mod shell;
 pub mod time;
 pub mod wire;
-pub mod workload;
 mod world;
 
 pub use world::{
-    Bench, ClientId, ConnectOptions, Departure, Latency, Part, Report, Split, World, WorldError,
-    WorldOptions, jain_index,
+    Bench, ClientId, ConnectOptions, Departure, Latency, Part, Report, Samples, Split, Stopwatch,
+    World, WorldError, WorldOptions, jain_index,
 };

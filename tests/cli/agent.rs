@@ -6,10 +6,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::Duration;
 
-use dpu_host_driver::control::manifest::Attestation;
-use dpu_host_driver::control::{ControlError, Credentials, Reason, Session};
-use dpu_host_driver::handshake::{Application, Token, Withheld};
-use dpu_host_driver::transport::{Endpoint, Mtu};
+use dpu_abi::sizes::Mtu;
+use dpu_client_core::ControlError;
+use dpu_client_core::connection::Session;
+use dpu_client_core::transport::Endpoint;
+use dpu_protocol::Reason;
+use dpu_protocol::handshake::{Application, Token, Withheld};
+use dpu_protocol::session::Credentials;
+use dpu_protocol::session::manifest::Attestation;
 use serde_json::json;
 
 use crate::call::in_project;

@@ -9,7 +9,7 @@ use dpu_abi::opennic::{PLUGIN, PORT_STRIDE, Plugin};
 use dpu_abi::registers::{self as node, MAGIC, MAP_VERSION};
 use dpu_abi::rmt::{Commit, RMT_COMMIT, RMT_RUNNING};
 use dpu_abi::sizes::{Mtu, Sizes};
-use dpu_host_driver::card::{Role, Sysfs};
+use dpu_card::{Role, Sysfs};
 use hdl_gen::regmap::to_words;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Users' cores among several tenants: what leaks, and what a broken core can harm.
 
+use dpu_agent::{Agent, CoreRegister, Setup};
 use dpu_direct::{Accelerator, Config, NodeBuilder, Request, RequestError};
-use dpu_host_driver::agent::{Agent, CoreRegister, Setup};
 use dpu_sim::network::{Fate, NODE, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World, WorldError, WorldOptions};

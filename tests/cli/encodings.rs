@@ -1,6 +1,6 @@
 //! Text in UTF-16, as PowerShell's `>` and Notepad save it.
 
-use dpu_host_driver::control::Credentials;
+use dpu_protocol::session::Credentials;
 
 use super::*;
 

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use dpu_host_driver::control::Credentials;
+use dpu_protocol::session::Credentials;
 
 use super::*;
 

@@ -1,11 +1,11 @@
 //! DCQCN between the node and the simulated RNICs, through the switch.
 
 use dpu_abi::congestion::{Decrease, RATE_DECREASE};
-use dpu_host_driver::agent::Registers;
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_driver::Registers;
 use dpu_sim::network::SwitchConfig;
 use dpu_sim::time::Picos;
-use dpu_sim::workload::{Bottleneck, CongestionBench, CongestionOutcome};
+use dpu_workload::{Bottleneck, CongestionBench, CongestionOutcome};
 
 use crate::scene::{MIB, Scene};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use aes_gcm::aead::{Aead, KeyInit, Payload};
 use aes_gcm::{Aes128Gcm, Aes256Gcm};
-use dpu_abi::aes::{self, GcmArguments, Mode};
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_aes_host::abi::{self as aes, GcmArguments, Mode};
 use dpu_host_driver::{Ack, Request, RequestError, RequestId};
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, Report};
@@ -40,7 +40,7 @@ impl Clients {
     /// Clients alternate between 128- and 256-bit keys.
     fn connect(&mut self, mtu: usize) -> ClientId {
         let mut options = ConnectOptions::default();
-        options.mtu = Mtu::new(mtu as u32).unwrap();
+        options.mtu = Mtu::from_size(mtu).unwrap();
         let client = self.scene.world.connect(&options).unwrap();
         let key = self.random_bytes(16 << (client.index() % 2));
         self.scene.world.load_aes_key_for(Mode::Gcm, client, &key).unwrap();

@@ -1,8 +1,8 @@
 //! Rates in simulated time, on the default link.
 
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
 use dpu_sim::rnic::ReadResume;
-use dpu_sim::workload::{RdmaBench, RdmaOp, RdmaOutcome};
+use dpu_workload::{RdmaBench, RdmaOp, RdmaOutcome};
 
 use crate::scene::{KIB, MIB, Scene, gigabits};
 

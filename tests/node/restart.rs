@@ -1,9 +1,11 @@
 //! An agent that takes over a node from one that was killed.
 
-use dpu_host_driver::agent::{Agent, Policy, QueuePair, Region};
-use dpu_host_driver::handshake::Applicant;
-use dpu_host_driver::transport::{Mtu, RcPeer};
-use dpu_host_driver::{Request, RequestError, Timing};
+use dpu_abi::sizes::Mtu;
+use dpu_agent::{Agent, Policy, QueuePair, Region};
+use dpu_client_core::Timing;
+use dpu_client_core::handshake::Applicant;
+use dpu_client_core::transport::RcPeer;
+use dpu_host_driver::{Request, RequestError};
 use dpu_sim::World;
 use dpu_sim::network::NODE;
 use dpu_sim::rnic::{Event, Remote, RequesterConfig, RnicConfig, Work, WorkError};

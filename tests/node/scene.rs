@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use aes::cipher::{KeyIvInit, StreamCipher};
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_builtin::Config;
 use dpu_host_driver::{Ack, Request, RequestId};
-use dpu_hw::{Config, NodeBuilder};
+use dpu_hw::NodeBuilder;
 use dpu_sim::rnic::ReadResume;
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, Report, World, WorldOptions};
@@ -56,7 +57,7 @@ impl Scene {
     }
 
     pub fn connect_at(&mut self, mtu: usize, style: ReadResume) -> ClientId {
-        let mtu = Mtu::new(mtu as u32).unwrap();
+        let mtu = Mtu::from_size(mtu).unwrap();
         self.connect_with(|options| (options.mtu, options.rnic.read_resume) = (mtu, style))
     }
 

@@ -1,7 +1,7 @@
 //! Peers that fall silent for a while or for good, and READs that come late.
 
-use dpu_host_driver::control::Reason;
 use dpu_host_driver::{ConnectionError, ControlError, Request, RequestError};
+use dpu_protocol::Reason;
 use dpu_sim::network::{Fate, Outage};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::{Body, Frame, Opcode};

@@ -2,13 +2,14 @@
 
 use std::sync::LazyLock;
 
-use dpu_host_driver::transport::Mtu;
-use dpu_hw::{Config, NodeBuilder};
+use dpu_abi::sizes::Mtu;
+use dpu_builtin::Config;
+use dpu_hw::NodeBuilder;
 use dpu_sim::ClientId;
 use dpu_sim::network::{Fate, client_host};
 use dpu_sim::rnic::ReadResume;
 use dpu_sim::time::Picos;
-use dpu_sim::workload::{RdmaBench, RdmaOp};
+use dpu_workload::{RdmaBench, RdmaOp};
 use hdl_testbench::verilator::{BuildOptions, Library, Sources};
 use rand::Rng;
 
@@ -40,7 +41,7 @@ impl Node {
         MTUS.map(|mtu| {
             scene.connect_with(|options| {
                 options.credits = options.credits.min(self.slots / MTUS.len());
-                (options.mtu, options.rnic.read_resume) = (Mtu::new(mtu as u32).unwrap(), style);
+                (options.mtu, options.rnic.read_resume) = (Mtu::from_size(mtu).unwrap(), style);
             })
         })
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use dpu_host_driver::service::SigningKey;
+use dpu_agent::service::SigningKey;
 use tempfile::TempDir;
 
 use crate::client::{CREDENTIALS, NODE, TIMEOUT_SECONDS, Tenancy};

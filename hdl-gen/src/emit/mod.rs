@@ -6,9 +6,7 @@
 
 mod expression;
 mod gating;
-mod keywords;
 mod module;
-pub mod names;
 mod netlist;
 mod ports;
 mod process;
@@ -22,8 +20,8 @@ use crate::black_box::add_file;
 use crate::design::{Design, Port, SourceFile};
 use crate::error::{Error, ErrorKind};
 use crate::ir::graph::{Graph, InstanceId, Storage, TOP};
+use crate::ir::names::{Namespace, check_external};
 use module::CHILD_NAME;
-use names::{Namespace, check_external};
 use netlist::Netlist;
 use ports::{Clocking, Line};
 

@@ -5,11 +5,11 @@ use std::iter::successors;
 
 use rustc_hash::FxHashSet;
 
-use super::names::{Namespace, check_external};
 use super::netlist::Netlist;
 use super::usage::Usage;
 use crate::error::{Error, ErrorKind};
 use crate::ir::graph::{DomainId, Graph, InstanceId, Op, TOP};
+use crate::ir::names::{Namespace, check_external};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Line {

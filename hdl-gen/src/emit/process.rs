@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 use super::expression::Expression;
 use super::gating::{Group, Home};
 use super::module::Writer;
-use super::names::Namespace;
 use super::ports::Line;
 use super::text::{fits, quoted};
 use crate::ir::bits::Bits;
 use crate::ir::graph::{DomainId, Lane, MemoryId, NodeId, Op, Storage, Write};
+use crate::ir::names::Namespace;
 
 type Logic<'a> = Vec<&'a (NodeId, Expression)>;
 

@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::expression::Expression;
 use super::gating::reads_ram;
-use super::names::Namespace;
 use super::netlist::Netlist;
 use super::usage::Usage;
 use crate::ir::graph::{Binary, Graph, NodeId, Op};
+use crate::ir::names::Namespace;
 
 /// The longest expression that is written inside another.
 const MAX_INLINE: usize = 72;

@@ -6,3 +6,5 @@ pub mod check;
 pub mod context;
 mod fold;
 pub mod graph;
+mod keywords;
+pub mod names;

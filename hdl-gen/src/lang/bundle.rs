@@ -67,7 +67,7 @@ pub trait Bundle: Copy {
     /// Each field's name and width, lowest first, with nested fields joined by `_`.
     fn fields() -> Vec<(String, usize)> {
         let mut fields = Vec::new();
-        let listed = crate::Design::new("layout", || {
+        let listed = crate::design::elaborate("layout", || {
             crate::Interface::map_leaves(&Self::zeros(), "", &mut |name, _, leaf| {
                 fields.push((name.to_owned(), leaf.width()));
                 leaf

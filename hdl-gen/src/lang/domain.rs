@@ -7,10 +7,10 @@ use super::interface::leaves;
 use super::signal::Signal;
 use super::state::{reg_from_zero, wire};
 use super::uint::UInt;
-use crate::emit::names::check_external;
 use crate::error::ErrorKind;
 use crate::ir::context::{build, if_building};
 use crate::ir::graph::{Domain, DomainId, Graph, Op, TOP};
+use crate::ir::names::check_external;
 
 /// A clock and its synchronous reset.
 ///

@@ -22,7 +22,7 @@ use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use dpu_abi::aes;
+use dpu_aes_host::abi as aes;
 use dpu_host_driver::{
     Ack, Buffer, ConnectOptions, Connection, ControlError, Request, RequestError, RequestId,
 };

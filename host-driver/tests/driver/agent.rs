@@ -1,12 +1,12 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use dpu_abi::aes::{KeyKind, Mode};
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{self as map, Network, QpAction};
-use dpu_host_driver::agent::{Agent, AgentError, Policy};
-use dpu_host_driver::handshake::{Application, Grant};
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_aes_host::abi::{KeyKind, Mode};
+use dpu_agent::{Agent, AgentError, Policy};
+use dpu_protocol::handshake::{Application, Grant};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
@@ -19,7 +19,7 @@ fn start(node: MockNode) -> Result<Agent<MockNode>, AgentError> {
 }
 
 fn application(credits: usize) -> Application {
-    let mtu = Mtu::new(1024).unwrap();
+    let mtu = Mtu::from_size(1024).unwrap();
     Application { endpoint: ENDPOINT, credits, mtu, receipts_address: 0x7000, receipts_rkey: 9 }
 }
 

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dpu_abi::raap::{self, Status};
-use dpu_host_driver::handshake::{Applicant, Grant, Token};
-use dpu_host_driver::transport::{
-    Access, Completion, Mtu, QpFault, RcPeer, TransportError, UdPeer,
-};
-use dpu_host_driver::{Ack, Buffer, Client, Clock, Request, Timing};
+use dpu_abi::sizes::Mtu;
+use dpu_client_core::handshake::Applicant;
+use dpu_client_core::transport::{Access, Completion, QpFault, RcPeer, TransportError, UdPeer};
+use dpu_client_core::{Client, Clock, Timing};
+use dpu_host_driver::{Ack, Buffer, Request};
+use dpu_protocol::handshake::{Grant, Token};
 
 use crate::mock_transport::{ENDPOINT, MockTransport};
 

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use dpu_abi::raap::{self, RemoteBuffer, RequestHeader, Status};
-use dpu_abi::reduce::{BLOCK_BYTES, Header, Operation, Operator, Terms, map_bytes};
-use dpu_host_driver::{Ack, Client, Membership, Request};
+use dpu_client_core::Client;
+use dpu_host_driver::{Ack, Request};
+use dpu_reduce_host::abi::{BLOCK_BYTES, Header, Operation, Operator, Terms, map_bytes};
+use dpu_reduce_host::client::Membership;
 use hdl_gen::Bundle;
 
 use crate::client::{RECEIPTS, connect_to};

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use dpu_abi::aes::LoadKey;
-use dpu_abi::reduce::{self, Capacity, Change, GroupCommand, Seat};
 use dpu_abi::registers::{self as map, ConnectionCommand, QpCommand, QpState, QpStatus};
 use dpu_abi::sizes::Sizes;
-use dpu_host_driver::{BusError, RegisterBus};
+use dpu_aes_host::abi::LoadKey;
+use dpu_driver::{BusError, RegisterBus};
+use dpu_reduce_host::abi::{self as reduce, Capacity, Change, GroupCommand, Seat};
 use hdl_gen::regmap::{PENDING, Ro, from_words, to_words};
 use hdl_gen::{Bundle, U};
 

@@ -7,10 +7,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use dpu_abi::raap::{self, RequestHeader, Status};
-use dpu_host_driver::transport::{
+use dpu_client_core::Transport;
+use dpu_client_core::transport::{
     Access, Completion, Endpoint, RcPeer, Region, RegisterError, TransportError, UdPeer,
 };
-use dpu_host_driver::{Buffer, Transport};
+use dpu_host_driver::Buffer;
 use hdl_gen::{Bundle, U};
 
 pub const ENDPOINT: Endpoint = Endpoint {
@@ -88,13 +89,13 @@ impl Transport for MockTransport {
         access: Access,
     ) -> Result<Region, RegisterError> {
         if access == Access::RemoteWrite && buffer.bytes_mut().is_none() {
-            return Err(RegisterError::new(TransportError::ReadOnly, buffer));
+            return Err(RegisterError { cause: TransportError::ReadOnly, buffer });
         }
         let device = &mut *self.0.borrow_mut();
         let pinned: usize = device.regions.values().map(|(it, _)| it.len()).sum();
         if let Some(limit) = device.memlock_limit.filter(|&limit| pinned + range.len() > limit) {
             let cause = TransportError::memory_lock(range.len(), limit as u64);
-            return Err(RegisterError::new(cause, buffer));
+            return Err(RegisterError { cause, buffer });
         }
         device.next_rkey += 1;
         device.regions.insert(device.next_rkey, (buffer, access));

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use dpu_abi::kv::{self, Operation};
 use dpu_abi::raap::Status;
-use dpu_host_driver::{Client, Request, RequestError};
+use dpu_client_core::Client;
+use dpu_host_driver::{Request, RequestError};
+use dpu_kv_host::abi::{self as kv, Operation};
 
 use crate::client::connect_to;
 use crate::mock_transport::MockTransport;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use dpu_abi::raap::Status;
-use dpu_host_driver::{Client, Request};
+use dpu_client_core::Client;
+use dpu_host_driver::Request;
 
 use crate::client::connect_to;
 use crate::mock_transport::MockTransport;

@@ -11,13 +11,15 @@ use std::time::Duration;
 
 use aes_gcm::{AeadInPlace, Aes128Gcm, KeyInit};
 use ctr::cipher::{KeyIvInit, StreamCipher};
-use dpu_abi::aes::{GcmArguments, Mode};
 use dpu_abi::raap::{self, RemoteBuffer, RequestHeader, Status};
-use dpu_abi::reduce::{Header, Operator};
-use dpu_host_driver::connection::{Device, Lease};
-use dpu_host_driver::handshake::{Applicant, Grant, Token};
-use dpu_host_driver::transport::*;
-use dpu_host_driver::{Buffer, Connection, ControlError, Timing};
+use dpu_aes_host::abi::{GcmArguments, Mode};
+use dpu_client_core::Timing;
+use dpu_client_core::connection::{Device, Lease};
+use dpu_client_core::handshake::Applicant;
+use dpu_client_core::transport::*;
+use dpu_host_driver::{Buffer, Connection, ControlError};
+use dpu_protocol::handshake::{Grant, Token};
+use dpu_reduce_host::abi::{Header, Operator};
 use hdl_gen::{Bundle, U};
 
 const IP: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);

@@ -2,24 +2,38 @@
 //!
 //! This crate is internal. The formats that it defines are stable; its Rust names are not.
 
-pub mod adapter;
-pub mod aes;
-pub mod congestion;
-pub mod cores;
-pub mod counters;
 pub mod crc32;
-pub mod debug;
-pub mod engine;
-pub mod hverb;
-pub mod kv;
-pub mod memory;
-pub mod opennic;
 pub mod raap;
-pub mod reduce;
-pub mod registers;
-pub mod rmt;
-pub mod shell;
 pub mod sizes;
-pub mod sram;
-pub mod trace;
+pub mod time;
 pub mod wire;
+
+// A client needs none of these.
+#[cfg(feature = "node")]
+pub mod adapter;
+#[cfg(feature = "node")]
+pub mod congestion;
+#[cfg(feature = "node")]
+pub mod cores;
+#[cfg(feature = "node")]
+pub mod counters;
+#[cfg(feature = "node")]
+pub mod debug;
+#[cfg(feature = "node")]
+pub mod engine;
+#[cfg(feature = "node")]
+pub mod hverb;
+#[cfg(feature = "node")]
+pub mod memory;
+#[cfg(feature = "node")]
+pub mod opennic;
+#[cfg(feature = "node")]
+pub mod registers;
+#[cfg(feature = "node")]
+pub mod rmt;
+#[cfg(feature = "node")]
+pub mod shell;
+#[cfg(feature = "node")]
+pub mod sram;
+#[cfg(feature = "node")]
+pub mod trace;

@@ -42,54 +42,64 @@ pub struct RemoteBuffer {
 }
 
 /// How a request ended.
-#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Like `errno`, these are one fixed vocabulary that all accelerators share. One that has something
+/// else to say gives [`CoreError`](Self::CoreError), with a code of its own.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[bundle(width = 5)]
 #[non_exhaustive]
 pub enum Status {
+    #[error("the request succeeded")]
     Ok,
-    /// The node does not speak the request's version.
+    #[error("the node does not speak this client's version of RAAP")]
     UnsupportedVersion,
     /// The request is too short or too long, sets reserved bits, or has a buffer that wraps around.
+    #[error("the node found the request malformed")]
     Malformed,
-    /// The accelerator does not accept the arguments.
+    #[error("the accelerator does not accept the request's arguments")]
     BadArguments,
-    /// The connection has no key for this operation.
+    #[error("the connection has no key for this operation")]
     NoKey,
-    /// The result does not fit the output buffer; the length is what it needs.
+    /// The length is what the result needs.
+    #[error("the result does not fit the output")]
     Overflow,
-    /// The connection failed, so no client ever sees this.
+    /// No client ever sees this.
+    #[error("the connection failed")]
     ConnectionFailed,
-    /// The accelerator failed, or broke the rules of HVerb.
+    /// It may also have broken the rules of HVerb.
+    #[error("the accelerator failed")]
     AcceleratorFault,
-    /// The cache does not hold the key.
+    #[error("nothing is stored under the key")]
     NotFound = 8,
-    /// The key has more bytes than the cache takes.
+    #[error("the key is longer than the accelerator takes")]
     KeyTooLong,
-    /// The value has more bytes than the cache takes. The old one stays.
+    #[error("the value is longer than the accelerator takes")]
     ValueTooLong,
-    /// The connection has no namespace in the cache.
+    #[error("the connection has no namespace")]
     NoNamespace,
-    /// The value alone exceeds the namespace's quota. The old one stays.
+    #[error("the tenant's quota has no room for the value")]
     NoRoom,
-    /// The input is not what its tag vouches for, so the output must not be used.
+    /// The output must not be used.
+    #[error("the authentication tag does not match")]
     BadTag = 13,
-    /// The input is longer than the accelerator takes.
+    #[error("the input is longer than the accelerator takes")]
     TooLong = 15,
-    /// The accelerator made no progress within its time-out, and was reset.
+    #[error("the accelerator stalled past its time-out, and was reset")]
     TimedOut,
-    /// The core reports an error; the length is its code.
+    /// The length is the error's code.
+    #[error("the core reports an error")]
     CoreError,
-    /// The connection is in no group.
+    #[error("the connection is in no group")]
     NoGroup,
-    /// A member of the group has died or left. The group stays broken.
+    #[error("a member of the group has died or left")]
     MemberLost,
-    /// A member did not ask for the collective within its deadline.
+    #[error("a member of the group missed the deadline")]
     DeadlineMissed,
-    /// The members' elements differ in type.
+    #[error("the members' elements differ in type")]
     TypeMismatch,
-    /// The members ask for different operations, operators or roots.
+    #[error("the members ask for different operations, operators or roots")]
     OperationMismatch,
-    /// The members' vectors differ in length.
+    #[error("the members' vectors differ in length")]
     LengthMismatch,
 }
 

@@ -80,6 +80,8 @@ hdl_gen::registers! {
     pub const ACCELERATORS: Ro<u32> = Ro::at(0x0014);
     /// A bit for each accelerator that may serve only one tenant.
     pub const SINGLE_TENANT: Ro<u32> = Ro::at(0x0018);
+    /// A bit for each accelerator of a user's that has a host half, which the agent must have.
+    pub const HOST_HALVES: Ro<u32> = Ro::at(0x001c);
     /// The sizes that the node was built with.
     pub const SIZES: Ro<Sizes> = Ro::at(0x0040);
     /// The time base, in ticks of 256 cycles.

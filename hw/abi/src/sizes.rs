@@ -57,6 +57,8 @@ pub enum Mtu {
 }
 
 impl Mtu {
+    pub const MAX: Self = Self::B4096;
+
     pub const fn bytes(self) -> usize {
         128 << self as usize
     }

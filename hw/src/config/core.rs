@@ -12,6 +12,7 @@ use hdl_gen::black_box::{Module, Value as Parameter, Verilog};
 use serde::Deserialize;
 
 use super::wiring::{Shape, Wiring};
+use crate::Builtin;
 use crate::node::name_fault;
 use crate::plain::{MAX_TIMEOUT_US, VerilogCore};
 
@@ -67,11 +68,16 @@ enum Level {
 }
 
 /// Reads each table's sources. Paths count from `folder`.
-pub fn read(tables: &[Spanned<Keys>], folder: &Path) -> Result<Vec<VerilogCore>, Fault> {
+pub fn read(
+    tables: &[Spanned<Keys>],
+    folder: &Path,
+    builtins: &[Builtin],
+) -> Result<Vec<VerilogCore>, Fault> {
     let mut cores = Vec::<VerilogCore>::new();
     for table in tables {
         let (keys, name) = (table.get_ref(), table.get_ref().name.get_ref());
-        let taken: Vec<_> = cores.iter().map(|core| core.name.clone()).collect();
+        let earlier = cores.iter().map(|core| core.name.as_str());
+        let taken = Vec::from_iter(builtins.iter().map(|it| it.name).chain(earlier));
         if let Some(reason) = name_fault(name, &taken) {
             let message = format!("{name:?} cannot name an accelerator: {reason}");
             return Err(Fault::new(&keys.name, message));

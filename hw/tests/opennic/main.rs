@@ -7,7 +7,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use dpu_hw::{Config, Node, NodeBuilder};
+use dpu_builtin::Config;
+use dpu_hw::{Node, NodeBuilder};
 use tempfile::TempDir;
 
 const TWO_NODES: &str = "[opennic]\nsecond_port = 'node'\nmtu = 1024";

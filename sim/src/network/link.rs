@@ -31,7 +31,6 @@ pub fn wire_bytes(length: usize) -> u64 {
 
 /// The link's delay and faults. Each chance is per frame, and holds in both directions.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct LinkConfig {
     /// The delay each way; 1 µs by default, and at most a second.
     pub delay: Picos,
@@ -69,7 +68,6 @@ impl Default for LinkConfig {
 
 /// Why a [`LinkConfig`] was refused.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum LinkError {
     /// The named chance is not a probability.
     #[error("the {0} chance must be from 0 to 1, not {1}")]
@@ -121,7 +119,6 @@ pub enum Fate {
 
 /// What happened to the frames of one direction, by chance or through a hook.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LinkCounters {
     /// Frames handed to the link.
     pub sent: u64,

@@ -81,7 +81,6 @@ pub struct Network {
 
 /// What became of the frames on a [`Network`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct NetworkCounters {
     /// The link towards the node.
     pub to_node: LinkCounters,

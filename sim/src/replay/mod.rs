@@ -30,7 +30,6 @@ pub enum Side {
 
 /// Why a replay stopped.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ReplayError {
     #[error(transparent)]
     World(#[from] WorldError),
@@ -48,7 +47,6 @@ pub struct Replay<'a> {
 
 /// What a replay did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ReplayOutcome {
     pub to_wire: u64,
     pub to_host: u64,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use dpu_host_driver::transport::{Completion, UdPeer};
+use dpu_client_core::transport::{Completion, UdPeer};
 
 use super::dcqcn::Dcqcn;
 use super::memory::Memory;

@@ -7,7 +7,6 @@ use crate::wire::ParseError;
 /// A breach of the protocol by the sender. No loss, reordering, duplication or corruption on the
 /// link causes one, so a correct node commits none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Violation {
     /// A header is missing or the padding is wrong, under a correct ICRC.
     Layout,
@@ -53,7 +52,6 @@ pub enum Violation {
 
 /// Why a frame was not acted on, where the link or timing may be to blame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Discard {
     /// It failed a length check, a checksum or the ICRC.
     Unparsable(ParseError),
@@ -87,7 +85,6 @@ pub enum Discard {
 
 /// The counters of one RNIC, or the sum of several.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Counters {
     /// Frames received, whatever became of them.
     pub rx_frames: u64,

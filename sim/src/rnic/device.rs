@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 
-use dpu_host_driver::transport::Completion;
+use dpu_client_core::transport::Completion;
 
 use super::connection::{Connection, Qp, Role, Service};
 use super::memory::RegionNames;

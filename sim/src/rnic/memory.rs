@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::ops::Range;
 
-use dpu_host_driver::Buffer;
-use dpu_host_driver::transport::{Access, Region, RegisterError, TransportError};
+use dpu_client_core::Buffer;
+use dpu_client_core::transport::{Access, Region, RegisterError, TransportError};
 
 use super::Violation;
 use crate::wire::Reth;
@@ -60,10 +60,13 @@ impl Memory {
         rights: &[Access],
     ) -> Result<Region, RegisterError> {
         if buffer.get(range.clone()).is_none() {
-            return Err(RegisterError::new(TransportError::BadRange(range, buffer.len()), buffer));
+            return Err(RegisterError {
+                cause: TransportError::BadRange(range, buffer.len()),
+                buffer,
+            });
         }
         if rights.contains(&Access::RemoteWrite) && buffer.bytes_mut().is_none() {
-            return Err(RegisterError::new(TransportError::ReadOnly, buffer));
+            return Err(RegisterError { cause: TransportError::ReadOnly, buffer });
         }
         let region = names.next(&range);
         let (address, rights) = (region.address(), rights.to_vec());

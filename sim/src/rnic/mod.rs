@@ -49,7 +49,6 @@ pub enum ReadResume {
 
 /// The choices of one [`Rnic`].
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct RnicConfig {
     /// What an access to host memory takes; 500 ns by default. It delays each datagram, response
     /// and completion, and any number of accesses overlap.

@@ -2,8 +2,8 @@
 //!
 //! [`Rnic::poll`]: super::Rnic::poll
 
-use dpu_host_driver::transport::{Access, RcPeer, Region, TransportError, UdPeer};
-use dpu_host_driver::{Buffer, Transport};
+use dpu_client_core::transport::{Access, RcPeer, Region, TransportError, UdPeer};
+use dpu_client_core::{Buffer, Transport};
 
 use super::connection::Qp;
 use super::device::{Device, Wake};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::num::NonZeroU32;
 
-use dpu_host_driver::transport::RcPeer;
+use dpu_client_core::transport::RcPeer;
 
 use super::message::{Message, Position};
 use super::{Counters, Discard, Event, MAX_READS, Outcome, Violation, Work, WorkError};
@@ -22,7 +22,6 @@ const RNR_WAITS: [u64; 32] = [
 
 /// When a requester asks for ACKs, resends and gives up.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct RequesterConfig {
     /// How long it waits for progress before it resends; 128 µs by default.
     pub timeout: Picos,
@@ -325,6 +324,6 @@ impl Requester {
     }
 
     fn mtu(&self) -> usize {
-        self.peer.mtu.bytes() as usize
+        self.peer.mtu.bytes()
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use dpu_host_driver::transport::{QpFault, RcPeer};
+use dpu_client_core::transport::{QpFault, RcPeer};
 
 use super::memory::Memory;
 use super::responses::{ReadCursor, Response, rewind, skip};
@@ -118,7 +118,7 @@ impl Responder {
         write: OpenWrite,
         cx: &mut Context,
     ) -> Result<Option<Arrival>, Violation> {
-        let (mtu, left) = (self.peer.mtu.bytes(), write.unwritten.length);
+        let (mtu, left) = (self.peer.mtu.bytes() as u32, write.unwritten.length);
         let is_last = !matches!(packet.bth.opcode, Opcode::WRITE_FIRST | Opcode::WRITE_MIDDLE);
         let carried = left.min(mtu);
         if is_last != (left <= mtu) || packet.payload.len() != carried as usize {
@@ -139,7 +139,7 @@ impl Responder {
     }
 
     fn send(&mut self, packet: &Packet, cx: &mut Context) -> Result<Option<Arrival>, Violation> {
-        let (opcode, mtu) = (packet.bth.opcode, self.peer.mtu.bytes() as usize);
+        let (opcode, mtu) = (packet.bth.opcode, self.peer.mtu.bytes());
         let is_first =
             matches!(opcode, Opcode::SEND_FIRST | Opcode::SEND_ONLY | Opcode::SEND_ONLY_IMM);
         let is_last = !matches!(opcode, Opcode::SEND_FIRST | Opcode::SEND_MIDDLE);
@@ -191,7 +191,7 @@ impl Responder {
             self.reads.pop_front();
         }
         let psn = self.expected;
-        let packets = request.length.div_ceil(self.peer.mtu.bytes()).max(1);
+        let packets = request.length.div_ceil(self.peer.mtu.bytes() as u32).max(1);
         let retryable = 0..request.length.into();
         self.reads.push_back(ReadRecord { psn, packets, request, retryable, answered: false });
         self.expected = psn + packets;
@@ -222,7 +222,7 @@ impl Responder {
             cx.counters.discard(Discard::ForgottenRead);
             return Ok(());
         };
-        let start = u64::from(psn.since(read.psn) * self.peer.mtu.bytes());
+        let start = u64::from(psn.since(read.psn) * self.peer.mtu.bytes() as u32);
         let end = start + u64::from(retry.length);
         if retry.rkey != read.request.rkey
             || retry.address != read.request.address.wrapping_add(start)
@@ -310,7 +310,7 @@ impl Responder {
             let ack = Packet::new(Opcode::ACK, self.peer.qpn, psn);
             return Ok(Some(Packet { aeth: Some(aeth), ..ack }));
         };
-        let (opcode, carried) = cursor.step(self.peer.mtu.bytes());
+        let (opcode, carried) = cursor.step(self.peer.mtu.bytes() as u32);
         let payload = match memory.readable(carried) {
             Ok(payload) => payload,
             Err(violation) => {

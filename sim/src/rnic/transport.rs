@@ -4,10 +4,11 @@ use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 use std::rc::Rc;
 
-use dpu_host_driver::transport::{
-    Access, Completion, Endpoint, Mtu, RcPeer, Region, RegisterError, TransportError, UdPeer,
+use dpu_abi::sizes::Mtu;
+use dpu_client_core::transport::{
+    Access, Completion, Endpoint, RcPeer, Region, RegisterError, TransportError, UdPeer,
 };
-use dpu_host_driver::{Buffer, Transport};
+use dpu_client_core::{Buffer, Transport};
 
 use super::MAX_READS;
 use super::connection::{Connection, Datagram, Qp, Role};
@@ -55,7 +56,7 @@ impl SimTransport {
         immediate: Option<u32>,
     ) -> Result<(), TransportError> {
         check_24_bits(peer.qpn)?;
-        if payload.len() > Mtu::MAX.bytes() as usize {
+        if payload.len() > Mtu::MAX.bytes() {
             return Err(TransportError::DatagramTooLong(payload.len()));
         }
         let mut device = self.device.borrow_mut();

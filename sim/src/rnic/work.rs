@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use dpu_host_driver::transport::QpFault;
+use dpu_client_core::transport::QpFault;
 
 /// A place in the peer's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,6 @@ pub enum Outcome {
 
 /// Why [`Work`] failed. Its queue pair is then in the error state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum WorkError {
     #[error("the peer did not answer, however often it was asked")]
     RetriesExceeded,

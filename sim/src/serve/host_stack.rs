@@ -8,9 +8,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
-use dpu_host_driver::RegisterBus;
-use dpu_host_driver::agent::Agent;
-use dpu_host_driver::service::{Origin, Service, SessionId};
+use dpu_agent::Agent;
+use dpu_agent::service::{Origin, Service, SessionId};
+use dpu_driver::RegisterBus;
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{Device, DeviceCapabilities, Medium, RxToken, TxToken};
 use smoltcp::socket::tcp::{Socket, SocketBuffer, State};

@@ -37,7 +37,6 @@ const LAST_WORK: Picos = Picos::from_nanos(200_000);
 
 /// Why a [`Server`] could not start or go on.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ServeError {
     #[error(transparent)]
     World(#[from] WorldError),
@@ -49,7 +48,6 @@ pub enum ServeError {
 
 /// What has happened at the cable's other end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Notice {
     #[error("a peer has connected")]
     Connected,
@@ -63,7 +61,6 @@ pub enum Notice {
 
 /// The frames that entered and left the simulation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Tally {
     pub from_peer: u64,
     pub to_peer: u64,

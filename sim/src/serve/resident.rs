@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use dpu_host_driver::service::{Doorbell, Server};
+use dpu_agent::service::{Doorbell, Server};
 
 use super::Remote;
 use super::host_stack::HostStack;

@@ -1,7 +1,7 @@
 //! The 100G MAC: its settings, its link and its statistics.
 
 use dpu_abi::shell::{RxStatus, cmac as map};
-use dpu_host_driver::card::Fec;
+use dpu_card::Fec;
 use hdl_gen::regmap::to_words;
 
 use super::adapter::word_of;
@@ -13,7 +13,6 @@ const ALIGNMENT_TIME: Picos = Picos::from_nanos(10_000);
 
 /// What the transceivers are connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Line {
     Sound,
     Unplugged,

@@ -20,7 +20,7 @@ use std::collections::VecDeque;
 
 use dpu_abi::shell::{self as map, Port};
 use dpu_abi::wire::MIN_FRAME_BYTES;
-use dpu_host_driver::card::Fec;
+use dpu_card::Fec;
 
 pub use cmac::Line;
 pub(crate) use resets::ResetLines;
@@ -45,7 +45,6 @@ type Fault = Box<dyn FnMut(&mut Vec<u8>) -> Reception>;
 
 /// How a shell was built, and what it is plugged into.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct ShellOptions {
     /// The longest frame that it receives, with its FCS, which also sizes its buffers. 4,182 by
     /// default: the least for an MTU of 4,096.

@@ -59,7 +59,6 @@ pub enum Body<'a> {
 
 /// Why bytes are not a [`Frame`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-#[non_exhaustive]
 pub enum ParseError {
     /// A header is cut short, or a length field disagrees with the frame.
     #[error("the frame's lengths do not add up")]

@@ -1,9 +1,8 @@
 //! The check at the end of a run.
 
 use dpu_abi::counters::Counter;
-use dpu_abi::reduce::{CAPACITY, FREE_SLOTS};
 use dpu_abi::registers::{BUSY_SLOTS, FREE_PAGES, NEXT_DEADLINE, free_inbox_pages, inbox_pages};
-use dpu_host_driver::agent::Registers;
+use dpu_driver::Registers;
 use hdl_gen::Variants;
 use hdl_gen::regmap::Ro;
 
@@ -24,18 +23,12 @@ impl World {
         let inboxes = self.agent.accelerators().len() as u32;
         let mut of_all_inboxes = |register: fn(u32) -> Ro<u32>| {
             self.with_agent(|agent| {
-                (0..inboxes).map(|it| agent.bus_mut().get(register(it)).map(u64::from)).sum()
+                (0..inboxes).map(|it| Ok(u64::from(agent.bus_mut().get(register(it))?))).sum()
             })
         };
         let (free_in_inboxes, in_inboxes) =
             (of_all_inboxes(free_inbox_pages)?, of_all_inboxes(inbox_pages)?);
-        let (free_for_collectives, for_collectives) = self.with_agent(|agent| {
-            let bus = agent.bus_mut();
-            match bus.of_reducer(FREE_SLOTS).zip(bus.of_reducer(CAPACITY)) {
-                Some((free, capacity)) => Ok((bus.get(free)?, bus.get(capacity)?.slots)),
-                None => Ok((0, 0)),
-            }
-        })?;
+        let leaks = self.with_agent(|agent| agent.each_driver(|it, window| it.leak(window)))?;
         let pages = self.agent.sizes().replay_pages;
         let bench = self.bench();
         bench.clients.close_all();
@@ -47,7 +40,6 @@ impl World {
             ("busy slots", busy_slots.into(), standing_handles),
             ("free pages", free_pages.into(), pages.into()),
             ("free inbox pages", free_in_inboxes, in_inboxes),
-            ("free slots of the reducer", free_for_collectives.into(), for_collectives.into()),
             ("running timers", deadline.armed.into(), 0),
             ("frames counted in", frames_in, bench.node.wire.frames_in),
             ("frames counted out", frames_out, bench.node.wire.frames_out),
@@ -60,7 +52,11 @@ impl World {
         let violations = report.network.rnics.violations.iter();
         let violations = violations.map(|(kind, count)| format!("RNICs saw {count} × {kind:?}"));
         let breach = bench.node.shell().and_then(|shell| shell.breach().or(bench.node.host.breach));
-        let faults: Vec<_> = unmet.chain(violations).chain(breach.map(str::to_owned)).collect();
+        let faults: Vec<_> = unmet
+            .chain(leaks.into_iter().flatten())
+            .chain(violations)
+            .chain(breach.map(str::to_owned))
+            .collect();
         if faults.is_empty() { Ok(report) } else { Err(WorldError::Unclean(faults)) }
     }
 }

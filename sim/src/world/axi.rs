@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use dpu_host_driver::{BusError, RegisterBus};
+use dpu_driver::{BusError, RegisterBus};
 use hdl_testbench::verilator::PortId;
 
 use super::idle::LONG_WAIT;

@@ -2,9 +2,6 @@
 
 use std::collections::VecDeque;
 
-use hdl_gen::Bundle;
-use hdl_gen::regmap::Ro;
-
 use super::axi::Failure;
 use super::clients::Clients;
 use super::idle::Sleep;
@@ -25,8 +22,6 @@ pub struct Bench {
     pub(super) failure: Failure,
     /// How many slots may stay busy for ever, because they are those of bound queue pairs.
     pub(super) standing_handles: u32,
-    /// Where the reducer's registers start, if the node has one.
-    pub(super) reducer: Option<u32>,
     /// What has reached the link's far end, if that is outside the simulation.
     pub(super) outside: Option<VecDeque<Departure>>,
 }
@@ -49,7 +44,6 @@ impl Bench {
             watchdog: Watchdog::new(options.watchdog_cycles),
             failure: Failure::default(),
             standing_handles: 0,
-            reducer: None,
             outside: options.is_open.then(VecDeque::new),
         };
         bench.clients.monitor.borrow_mut().link_delay = options.link.delay;
@@ -60,11 +54,6 @@ impl Bench {
     #[inline]
     pub(super) fn now(&self) -> Picos {
         self.network.clock().get()
-    }
-
-    /// Where one of the reducer's registers is, if the node has one.
-    pub(super) fn of_reducer<T: Bundle>(&self, register: Ro<T>) -> Option<Ro<T>> {
-        self.reducer.map(|window| Ro::at(window + register.offset))
     }
 
     /// Runs until `done`, or until the time is `limit`.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use dpu_abi::counters::Counter;
 use dpu_abi::shell::{BOX_BASE, BOX_BYTES, Port};
-use dpu_host_driver::card::{Card, CardBus, CardError};
-use dpu_host_driver::{BusError, RegisterBus};
+use dpu_card::{Card, CardBus, CardError};
+use dpu_driver::{BusError, RegisterBus};
 
 use super::{Bench, Result, World, WorldError};
 use crate::shell::Shell;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use dpu_host_driver::control::Refusal;
-use dpu_host_driver::handshake::Grant;
-use dpu_host_driver::{Ack, Client, Request, RequestId};
+use dpu_client_core::{Ack, Client, Request, RequestId};
+use dpu_protocol::Refusal;
+use dpu_protocol::handshake::Grant;
 
 use super::monitor::Monitor;
 use super::timeline::Timeline;

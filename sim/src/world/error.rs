@@ -3,16 +3,16 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use dpu_host_driver::agent::{AgentError, SetupError};
-use dpu_host_driver::card::CardError;
-use dpu_host_driver::handshake::HandshakeError;
+use dpu_agent::{AgentError, SetupError};
+use dpu_card::CardError;
+use dpu_client_core::handshake::HandshakeError;
+use dpu_driver::BusError;
 use hdl_testbench::verilator;
 
 use crate::network::LinkError;
 
 /// Why a [`World`](super::World) could not go on. A request's own failure is in its ack instead.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum WorldError {
     /// The link's settings are out of range.
     #[error(transparent)]
@@ -29,6 +29,9 @@ pub enum WorldError {
     /// The agent or the node refused something.
     #[error(transparent)]
     Agent(#[from] AgentError),
+    /// A register could not be reached.
+    #[error(transparent)]
+    Bus(#[from] BusError),
     /// The card's driver refused something.
     #[error(transparent)]
     Card(#[from] CardError),

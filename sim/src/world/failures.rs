@@ -1,6 +1,6 @@
 //! The agent's watch over the clients' queue pairs, as its service keeps it beside a card.
 
-use dpu_host_driver::agent::FAILURE_INTERVAL;
+use dpu_agent::FAILURE_INTERVAL;
 
 use super::{Bench, Result, World};
 use crate::time::Picos;

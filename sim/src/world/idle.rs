@@ -1,8 +1,8 @@
 //! Skipping the time in which the node only waits.
 //!
 //! A node whose port has long been quiet is put to sleep, unless it holds a request that no timer
-//! explains or is pacing a queue pair. The deadline of a collective is such a timer, for the members
-//! that wait for the others. The rest of the world then jumps from event to event. A frame,
+//! explains or is pacing a queue pair. An accelerator can name such a timer, for the requests
+//! that only wait in it. The rest of the world then jumps from event to event. A frame,
 //! a register access or the node's own deadline wakes it, and it catches up before anything else
 //! moves: most of the way with `ADVANCE_TIME`, and the rest cycle by cycle. So sleep costs its time
 //! base nothing.
@@ -11,10 +11,11 @@
 //! is up to date: a node whose replay store is empty has nothing to resend, and so needs no timer.
 
 use dpu_abi::congestion::LIMITED_QPS;
-use dpu_abi::reduce::{WAITING, Waiting};
 use dpu_abi::registers::{ADVANCE_TIME, BUSY_SLOTS, FREE_PAGES, NEXT_DEADLINE, TIME};
 use dpu_abi::sizes::{Sizes, TICK_CYCLES};
-use dpu_host_driver::agent::{AgentError, Registers};
+use dpu_abi::time::Waiting;
+use dpu_driver::{BusError, Registers};
+use hdl_gen::regmap::Ro;
 
 use super::{Bench, Result, World, WorldError};
 use crate::time::Picos;
@@ -35,6 +36,8 @@ pub(super) struct Sleep {
     /// How much longer than the pipeline `NEXT_DEADLINE` takes to be up to date.
     timer_passes: Picos,
     replay_pages: u32,
+    /// The register of each accelerator that can hold requests which only wait.
+    pub waiting: Vec<Ro<Waiting>>,
     /// Whether `awake_until` leaves those passes out.
     is_early: bool,
     pub awake_until: Picos,
@@ -50,6 +53,7 @@ impl Sleep {
             may_skip,
             timer_passes: Picos::ZERO,
             replay_pages: 0,
+            waiting: Vec::new(),
             is_early: false,
             awake_until: Picos::ZERO,
             alarm: None,
@@ -67,7 +71,7 @@ impl World {
             let deadline = bench.get(NEXT_DEADLINE)?;
             let left = bench.just_before(deadline.time)?.map(|time| time - bench.now());
             match left.filter(|&left| deadline.armed && left > LONG_WAIT) {
-                Some(left) => bench.command(ADVANCE_TIME, (span.min(left).0 / TICK.0) as u32),
+                Some(left) => Ok(bench.command(ADVANCE_TIME, (span.min(left).0 / TICK.0) as u32)?),
                 None => Ok(()),
             }
         })
@@ -106,46 +110,49 @@ impl Bench {
     }
 
     /// When the node will next act by itself; `None` if it may be at work now.
-    fn read_alarm(&mut self) -> Result<Option<Picos>, AgentError> {
+    fn read_alarm(&mut self) -> Result<Option<Picos>, BusError> {
         if self.get(LIMITED_QPS)? > 0 {
             // On a quiet port every rate recovers, but that can outlast the watchdog's patience.
             self.watchdog.feed();
             return Ok(None);
         }
         let requests = self.get(BUSY_SLOTS)?.saturating_sub(self.standing_handles);
-        let (waiting, collective) = if requests > 0 { self.read_waiting()? } else { NOBODY_WAITS };
+        let (waiting, due) = if requests > 0 { self.read_waiting()? } else { NOBODY_WAITS };
         let only_waits = requests <= waiting;
-        if only_waits && waiting > 0 && collective.is_some() {
+        if only_waits && waiting > 0 && due.is_some() {
             // A deadline can outlast the watchdog's patience too.
             self.watchdog.feed();
         }
         if self.sleep.is_early {
             let has_no_work = self.get(FREE_PAGES)? == self.sleep.replay_pages;
-            return Ok(collective.filter(|_| only_waits && has_no_work));
+            return Ok(due.filter(|_| only_waits && has_no_work));
         }
         let deadline = self.get(NEXT_DEADLINE)?;
         if !deadline.armed {
-            return Ok(collective.filter(|_| only_waits));
+            return Ok(due.filter(|_| only_waits));
         }
         let alarm = self.just_before(deadline.time)?;
         if alarm.is_some_and(|alarm| alarm > self.now() + LONG_WAIT) {
             // Many clients' retries can outlast the watchdog's patience, but they do run out.
             self.watchdog.feed();
         }
-        Ok(alarm.zip(collective).map(|(one, other)| one.min(other)))
+        Ok(alarm.zip(due).map(|(one, other)| one.min(other)))
     }
 
-    /// How many requests wait for the rest of their groups, and the alarm that they need.
-    fn read_waiting(&mut self) -> Result<(u32, Option<Picos>), AgentError> {
-        let Some(register) = self.of_reducer(WAITING) else { return Ok(NOBODY_WAITS) };
-        match self.get(register)? {
-            Waiting { requests: 0, .. } => Ok(NOBODY_WAITS),
-            Waiting { requests, deadline } => Ok((requests.into(), self.just_before(deadline)?)),
+    /// How many requests only wait, and the alarm that they need.
+    fn read_waiting(&mut self) -> Result<(u32, Option<Picos>), BusError> {
+        let (mut total, mut alarm) = NOBODY_WAITS;
+        for register in self.sleep.waiting.clone() {
+            if let Waiting { requests: requests @ 1.., deadline } = self.get(register)? {
+                total += u32::from(requests);
+                alarm = alarm.min(self.just_before(deadline)?);
+            }
         }
+        Ok((total, alarm))
     }
 
     /// A moment before the node's time base reaches `time`, unless that is at hand.
-    fn just_before(&mut self, time: u32) -> Result<Option<Picos>, AgentError> {
+    fn just_before(&mut self, time: u32) -> Result<Option<Picos>, BusError> {
         // The present tick is partly over, so it does not count.
         let ticks = time.wrapping_sub(self.get(TIME)?).cast_signed().saturating_sub(1);
         Ok((ticks > 0).then(|| self.now() + TICK * ticks as u64))

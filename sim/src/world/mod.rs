@@ -31,11 +31,11 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use dpu_abi::registers::accelerator_window;
-use dpu_abi::{aes, reduce};
-use dpu_host_driver::agent::{Agent, AgentError, FAILURE_INTERVAL, Setup};
-use dpu_host_driver::handshake::{Applicant, Grant};
-use dpu_host_driver::{Ack, Client, Clock, Request, RequestId};
+use dpu_agent::{Agent, AgentError, FAILURE_INTERVAL, Setup};
+use dpu_client_core::handshake::Applicant;
+use dpu_client_core::{Ack, Client, Clock, Request, RequestId};
+use dpu_driver::{Control, HostHalves, Value, in_window};
+use dpu_protocol::handshake::Grant;
 use hdl_testbench::verilator::Library;
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -46,12 +46,13 @@ pub use error::WorldError;
 pub use fairness::jain_index;
 pub use options::{ConnectOptions, WorldOptions};
 pub use outside::Departure;
-pub(crate) use report::Samples;
+pub use report::Samples;
 pub use report::{Latency, Report};
 pub use split::{Part, Split};
-pub(crate) use stopwatch::Stopwatch;
+pub use stopwatch::Stopwatch;
 
 use crate::network::Network;
+use crate::rnic::SimTransport;
 use crate::time::Picos;
 use crate::wire::Host;
 use node::Node;
@@ -62,15 +63,15 @@ type Result<T, E = WorldError> = std::result::Result<T, E>;
 /// A simulation. Time passes only inside its methods, and a run is determined by its options.
 ///
 /// ```no_run
-/// # fn run(node: &hdl_testbench::verilator::Library) -> Result<(), Box<dyn std::error::Error>> {
-/// use dpu_host_driver::Request;
+/// # use {dpu_driver::HostHalves, hdl_testbench::verilator::Library};
+/// # fn run(node: &Library, halves: &HostHalves) -> Result<(), Box<dyn std::error::Error>> {
+/// use dpu_client_core::Request;
 /// use dpu_sim::{ConnectOptions, World, WorldOptions};
 ///
-/// let mut world = World::new(node, &WorldOptions::default())?;
+/// let mut world = World::new(node, halves, &WorldOptions::default())?;
 /// let client = world.connect(&ConnectOptions::default())?;
-/// world.load_aes_key(client, &[7; 32])?;
 /// world.settle()?;
-/// let request = Request::aes_ctr([0; 16]).input(vec![1; 4096]).output(vec![0; 4096]);
+/// let request = Request::new("upper").input(vec![1; 4096]).output(vec![0; 4096]);
 /// world.async_post_req(client, request);
 /// while let Some(ack) = world.poll_ack_req(client)? {
 ///     assert_eq!(ack.result?, 4096);
@@ -93,7 +94,7 @@ pub struct World {
 impl World {
     /// Resets a model of `node`, and lets the agent start it. A model of the plugin is put in a
     /// [`Shell`](crate::shell::Shell), whose port the card's driver brings up first.
-    pub fn new(node: &Library, options: &WorldOptions) -> Result<Self> {
+    pub fn new(node: &Library, host_halves: &HostHalves, options: &WorldOptions) -> Result<Self> {
         let mut network = Network::new(options.link)?;
         let node = Node::new(node, options)?;
         if let Some(path) = &options.pcap {
@@ -103,12 +104,14 @@ impl World {
         let bench = Bench::new(node, network, timeline, options)?;
         let random = ChaCha20Rng::seed_from_u64(options.link.seed);
         let (failure, address) = (bench.failure.clone(), options.node);
-        let mut agent = Agent::start(bench, address.mac, address.ip, random)
+        let mut agent = Agent::start(bench, address.mac, address.ip, host_halves.clone(), random)
             .map_err(|it| failure.explain(it))?;
         let sizes = *agent.sizes();
         agent.bus_mut().allow_for_timer_passes(&sizes);
-        let reducer = agent.accelerators().iter().position(|name| name == reduce::NAME);
-        agent.bus_mut().reducer = reducer.map(|index| accelerator_window(index as u32));
+        let waiting =
+            |(index, name): (u8, &String)| Some(in_window(index, host_halves.of(name)?.waiting?));
+        agent.bus_mut().sleep.waiting =
+            (0..).zip(agent.accelerators()).filter_map(waiting).collect();
         Ok(Self {
             agent,
             address,
@@ -141,38 +144,19 @@ impl World {
         self.with_agent(|agent| agent.revoke(connection))
     }
 
-    /// Has the agent make a group of these clients, ranked in this order.
-    pub fn form_group(&mut self, clients: &[ClientId]) -> Result<()> {
-        let connections: Vec<_> = clients.iter().map(|&it| self.grant(it).connection).collect();
-        let memberships = self.with_agent(|agent| agent.form_group(&connections))?;
-        for (&client, membership) in clients.iter().zip(memberships) {
-            self.bench().clients.call(client, |driver, _| driver.join_group(membership));
-        }
-        Ok(())
-    }
-
-    /// Takes a client out of its group, which breaks that for the others.
-    pub fn leave_group(&mut self, client: ClientId) -> Result<()> {
+    /// Has the agent do a control call of this client's.
+    pub fn control(&mut self, client: ClientId, call: &Control) -> Result<Value> {
         let connection = self.grant(client).connection;
-        self.with_agent(|agent| agent.leave_group(connection))?;
-        self.bench().clients.call(client, Client::leave_group);
-        Ok(())
+        self.with_agent(|agent| agent.control(connection, call))
     }
 
-    /// Has the agent load a key of 16 or 32 bytes for this client, for counter mode.
-    pub fn load_aes_key(&mut self, client: ClientId, key: &[u8]) -> Result<()> {
-        self.load_aes_key_for(aes::Mode::Ctr, client, key)
-    }
-
-    /// The same for either mode.
-    pub fn load_aes_key_for(
+    /// Lets `act` use a client's library, and tells it the time. No time passes.
+    pub fn with_client<R>(
         &mut self,
-        mode: aes::Mode,
         client: ClientId,
-        key: &[u8],
-    ) -> Result<()> {
-        let connection = self.grant(client).connection;
-        self.with_agent(|agent| agent.load_aes_key_for(mode, connection, key))
+        act: impl FnOnce(&mut Client<SimTransport>, Duration) -> R,
+    ) -> R {
+        self.bench().clients.call(client, act)
     }
 
     /// Keeps all of a client's requests out of the report's times and out of the timeline: those
@@ -182,11 +166,11 @@ impl World {
     }
 
     /// Posts a request. No time passes.
-    pub fn async_post_req(&mut self, client: ClientId, request: Request) -> RequestId {
+    pub fn async_post_req(&mut self, client: ClientId, request: impl Into<Request>) -> RequestId {
         if !self.bench().clients.monitor.borrow().left_out.contains(&client.index()) {
             self.network().schedule_outage();
         }
-        self.bench().clients.post(client, request)
+        self.bench().clients.post(client, request.into())
     }
 
     /// Models a computation: for `span` from now, none of this client's software runs. It neither
@@ -284,14 +268,18 @@ impl World {
         })
     }
 
-    /// The node's counters, by their names in `snake_case`. Reading them takes time.
+    /// The counters of the node and its accelerators, by their names in `snake_case`. Reading them takes time.
     pub fn counters(&mut self) -> Result<BTreeMap<String, u64>> {
         self.with_agent(|agent| {
             let mut counters = agent.counters()?;
-            let reducer = agent.reducer_counters()?.into_iter();
-            counters.extend(reducer.map(|(name, count)| (format!("reduce_{name}"), count)));
+            counters.extend(agent.accelerator_counters()?);
             Ok(counters)
         })
+    }
+
+    /// What its agent was given.
+    pub fn host_halves(&self) -> &HostHalves {
+        self.agent.host_halves()
     }
 
     /// The simulated time.
@@ -300,7 +288,7 @@ impl World {
     }
 
     /// The link's delay each way.
-    pub(crate) fn link_delay(&self) -> Picos {
+    pub fn link_delay(&self) -> Picos {
         self.link_delay.into()
     }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use dpu_abi::raap::{Completion, RequestHeader};
 use dpu_abi::trace::Point;
-use dpu_host_driver::handshake::Grant;
-use dpu_host_driver::{Ack, RequestError};
+use dpu_client_core::{Ack, CallError, Status};
+use dpu_protocol::handshake::Grant;
 use hdl_gen::Bundle;
 
 use super::Result;
@@ -64,7 +64,7 @@ impl Monitor {
     }
 
     pub fn watch(&mut self, client: usize, grant: &Grant, credits: usize) {
-        let (mtu, next_psn) = (grant.peer.mtu.bytes(), Psn::new(grant.peer.receive_psn));
+        let (mtu, next_psn) = (grant.peer.mtu.bytes() as u32, Psn::new(grant.peer.receive_psn));
         let credits = vec![Track::default(); credits];
         self.connections.insert(client, Connection { mtu, next_psn, credits });
         self.clients.insert(grant.connection, client);
@@ -144,7 +144,7 @@ impl Monitor {
         });
         let split = Split::of(&stages, ack.latency.into(), self.link_delay);
         // A miss is an answer too.
-        if matches!(ack.result, Ok(_) | Err(RequestError::NotFound)) {
+        if matches!(ack.result, Ok(_) | Err(CallError::Status(Status::NotFound))) {
             self.client_latency.add(ack.latency.into());
             split.iter().for_each(|split| self.splits.add(split));
             if let Some((arrived, sent)) = stages.arrived.zip(stages.final_write) {

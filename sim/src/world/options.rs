@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use dpu_host_driver::Timing;
-use dpu_host_driver::agent::Policy;
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_agent::Policy;
+use dpu_client_core::Timing;
 
 use crate::dram::DramOptions;
 use crate::network::{LinkConfig, NODE};
@@ -14,7 +14,6 @@ use crate::wire::Host;
 
 /// The choices of a [`World`](super::World).
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct WorldOptions {
     /// The link's delay and faults. Its seed also decides tokens, PSNs and the node's state before
     /// reset.
@@ -60,7 +59,6 @@ impl Default for WorldOptions {
 
 /// The choices of one client. Its times are by default those of the library and the agent on a card.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ConnectOptions {
     /// How many requests it may have in flight; 8 by default.
     pub credits: usize,

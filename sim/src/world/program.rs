@@ -1,6 +1,6 @@
 //! Loading an RMT program into the simulated node.
 
-use dpu_host_driver::agent::Program;
+use dpu_agent::Program;
 
 use super::{Result, World, WorldError};
 use crate::network::{FarEnd, client_host};

@@ -10,7 +10,6 @@ use crate::time::Picos;
 
 /// The figures of a run.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Report {
     /// From the first request's posting to the last ack.
     pub span: Picos,
@@ -39,7 +38,6 @@ impl Report {
 
 /// A distribution of times, in nanoseconds. The percentiles are right to four digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Latency {
     pub p50: u64,
     pub p99: u64,
@@ -47,7 +45,7 @@ pub struct Latency {
 }
 
 /// Gathers a [`Latency`], in memory that does not grow with the number of samples.
-pub(crate) struct Samples {
+pub struct Samples {
     histogram: Histogram<u64>,
     max: u64,
 }

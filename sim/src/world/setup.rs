@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use dpu_abi::registers::QpState;
-use dpu_host_driver::agent::{AgentError, Entry, Setup};
+use dpu_agent::{AgentError, Entry, Setup};
 
 use super::{Result, World, WorldError};
 use crate::rnic::{Rnic, RnicConfig};
@@ -66,7 +66,7 @@ impl World {
     }
 
     /// Numbers from `first` up, one for each place in the node that the set-up's queue pairs leave.
-    pub(crate) fn spare_qp_numbers(&self, first: u32) -> Vec<u32> {
+    pub fn spare_qp_numbers(&self, first: u32) -> Vec<u32> {
         let places = self.agent.sizes().queue_pairs;
         let fixed = self.setup.iter().flat_map(|setup| &setup.queue_pairs);
         let taken: HashSet<_> = fixed.map(|it| it.number % places).collect();

@@ -7,7 +7,6 @@ use crate::time::Picos;
 /// The parts of a request's latency. Their means add up to that of the client's latency, and the
 /// last three to that of the node's.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Split<T = Part> {
     /// The client's RNIC and host memory, and its wait for the link.
     pub client: T,
@@ -24,7 +23,6 @@ pub struct Split<T = Part> {
 
 /// One part of a [`Split`], over all requests.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Part {
     /// In nanoseconds.
     pub mean: f64,

@@ -9,7 +9,7 @@ use crate::time::Picos;
 use crate::wire::{Aeth, Body, Frame, Opcode, Packet, Psn};
 
 #[derive(Default)]
-pub(crate) struct Stopwatch {
+pub struct Stopwatch {
     /// The node's queue pair, by its peer's address and number.
     partners: HashMap<(Ipv4Addr, u32), u32>,
     /// For each of the node's queue pairs, the packets that end a request, and when they arrived.

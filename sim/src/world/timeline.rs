@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use dpu_host_driver::Ack;
+use dpu_client_core::Ack;
 use serde_json::{Value, json};
 
 use super::{Result, Split, WorldError};

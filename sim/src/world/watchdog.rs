@@ -2,7 +2,8 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{BUSY_SLOTS, FREE_PAGES, NEXT_DEADLINE};
-use dpu_host_driver::agent::{AgentError, Registers};
+use dpu_agent::AgentError;
+use dpu_driver::Registers;
 use hdl_gen::Variants;
 
 use super::{Bench, Result, WorldError};

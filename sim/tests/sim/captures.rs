@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use dpu_host_driver::Transport;
-use dpu_host_driver::transport::{Access, Completion, QpFault};
+use dpu_client_core::Transport;
+use dpu_client_core::transport::{Access, Completion, QpFault};
 use dpu_sim::network::NODE;
 use dpu_sim::rnic::RnicConfig;
 use dpu_sim::wire::{Body, Frame, Opcode, Packet, ParseError};

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, Cursor};
 use std::rc::Rc;
 
-use dpu_host_driver::Transport;
-use dpu_host_driver::transport::Access;
+use dpu_client_core::Transport;
+use dpu_client_core::transport::Access;
 use dpu_sim::network::{
     BEAT_BYTES, Direction, Fate, LinkConfig, NODE, Network, RxBeat, client_host,
 };

@@ -1,7 +1,8 @@
 //! A scripted stand-in for the node, wired straight to one RNIC.
 
-use dpu_host_driver::Transport;
-use dpu_host_driver::transport::{Access, Completion, Mtu, RcPeer, Region, UdPeer};
+use dpu_abi::sizes::Mtu;
+use dpu_client_core::Transport;
+use dpu_client_core::transport::{Access, Completion, RcPeer, Region, UdPeer};
 use dpu_sim::network::{NODE, client_host};
 use dpu_sim::rnic::{Rnic, RnicConfig, SimTransport};
 use dpu_sim::time::{Picos, SimClock};
@@ -15,7 +16,7 @@ pub fn pattern(length: usize) -> Vec<u8> {
 }
 
 pub fn peer(psn: u32, mtu: u32) -> RcPeer {
-    let mtu = Mtu::new(mtu).unwrap();
+    let mtu = Mtu::from_size(mtu).unwrap();
     RcPeer { ip: NODE.ip, qpn: NODE_QPN, receive_psn: psn, send_psn: 0, mtu }
 }
 

@@ -1,7 +1,7 @@
 //! The RC responder's rules.
 
-use dpu_host_driver::Transport;
-use dpu_host_driver::transport::{Access, Completion, QpFault, Region};
+use dpu_client_core::Transport;
+use dpu_client_core::transport::{Access, Completion, QpFault, Region};
 use dpu_sim::network::{NODE, client_host};
 use dpu_sim::rnic::{Discard, ReadResume, RnicConfig, Violation};
 use dpu_sim::wire::{Aeth, Frame, Opcode as Op, Packet, Reth};

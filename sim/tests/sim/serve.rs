@@ -3,7 +3,7 @@
 use std::thread;
 
 use dpu_abi::registers::TIME;
-use dpu_host_driver::agent::Registers;
+use dpu_driver::Registers;
 use dpu_sim::serve::{Cable, ServeError, Server};
 use dpu_sim::{World, WorldError, WorldOptions};
 use tempfile::TempDir;

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use dpu_abi::registers::{Deadline, TIME};
-use dpu_host_driver::agent::{AgentError, Registers};
-use dpu_host_driver::{BusError, RegisterBus, Request};
+use dpu_agent::AgentError;
+use dpu_driver::{BusError, RegisterBus, Registers};
+use dpu_host_driver::Request;
 use dpu_sim::network::Fate;
 use dpu_sim::time::Picos;
 use dpu_sim::{ConnectOptions, World, WorldError, WorldOptions};

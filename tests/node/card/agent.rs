@@ -4,12 +4,16 @@ use std::sync::mpsc::{self, Sender, TryRecvError};
 use std::thread;
 use std::time::Duration;
 
-use dpu_host_driver::agent::{Program, QueuePair, Setup};
-use dpu_host_driver::card::{Dump, Fec, Keeper};
-use dpu_host_driver::control::{ControlError, Credentials, Reason, Session};
-use dpu_host_driver::handshake::Application;
-use dpu_host_driver::service::{Linux, Options, Server, Store, Tenant};
-use dpu_host_driver::transport::{Endpoint, Mtu};
+use dpu_abi::sizes::Mtu;
+use dpu_agent::service::{Linux, Options, Server, Store, Tenant};
+use dpu_agent::{Program, QueuePair, Setup};
+use dpu_card::{Dump, Fec, Keeper};
+use dpu_client_core::ControlError;
+use dpu_client_core::connection::Session;
+use dpu_client_core::transport::Endpoint;
+use dpu_protocol::Reason;
+use dpu_protocol::handshake::Application;
+use dpu_protocol::session::Credentials;
 use dpu_sim::network::{NODE, client_host};
 use dpu_sim::wire::Host;
 

@@ -8,7 +8,8 @@ mod traffic;
 
 use std::sync::LazyLock;
 
-use dpu_hw::{Config, NodeBuilder};
+use dpu_builtin::Config;
+use dpu_hw::NodeBuilder;
 use dpu_sim::WorldOptions;
 use dpu_sim::time::Picos;
 use hdl_testbench::verilator::{BuildOptions, Library, Sources};

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use dpu_host_driver::agent::{Program, Setup};
-use dpu_host_driver::card::{CardError, Fec, Keeper};
+use dpu_agent::{Program, Setup};
+use dpu_card::{CardError, Fec, Keeper};
 use dpu_sim::World;
 use dpu_sim::network::{Direction, Fate, NODE};
 

@@ -1,6 +1,6 @@
 //! The link, the counters and the self-test.
 
-use dpu_host_driver::card::{CardError, Fec, LinkState, SelfTest, Stage};
+use dpu_card::{CardError, Fec, LinkState, SelfTest, Stage};
 use dpu_sim::WorldError;
 use dpu_sim::shell::{Line, Reception, Shell};
 

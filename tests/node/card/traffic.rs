@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use dpu_card::{Cause, Dump, Fec};
 use dpu_host_driver::Request;
-use dpu_host_driver::card::{Cause, Dump, Fec};
 use dpu_sim::network::{Direction, Fate};
 use dpu_sim::shell::Reception;
 use dpu_sim::time::Picos;

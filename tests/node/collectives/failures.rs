@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use dpu_abi::reduce::{self, Header, Operation, Terms};
 use dpu_host_driver::{Element, Request, RequestError};
+use dpu_reduce_host::abi::{self as reduce, Header, Operation, Terms};
 use dpu_sim::network::{Fate, client_host, wire_time};
 use dpu_sim::{ClientId, ConnectOptions};
 use hdl_gen::Bundle;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use dpu_abi::reduce::BLOCK_BYTES;
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
 use dpu_host_driver::{Ack, Element, Operator, Request, RequestError};
+use dpu_reduce_host::abi::BLOCK_BYTES;
 use dpu_sim::rnic::ReadResume;
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World};
@@ -61,7 +61,7 @@ impl Group {
     /// Its members have all MTUs, and both ways to resume a READ.
     pub fn mixed(world: &mut World, size: usize) -> Self {
         Self::form_with(world, size, |rank, options| {
-            options.mtu = Mtu::new(MTUS[(4 + 2 * rank) % MTUS.len()] as u32).unwrap();
+            options.mtu = Mtu::from_size(MTUS[(4 + 2 * rank) % MTUS.len()] as u32).unwrap();
             options.rnic.read_resume = [ReadResume::Continue, ReadResume::Restart][rank % 2];
         })
     }

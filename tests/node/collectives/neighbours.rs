@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dpu_host_driver::agent::CacheShare;
+use dpu_agent::CacheShare;
 use dpu_host_driver::{Element, Request, RequestError};
 use dpu_sim::ClientId;
 

@@ -1,8 +1,9 @@
 //! Rates, and the overlap with computation.
 
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_reduce_host::workload::{Collective, CollectiveBench, OffloadBench};
 use dpu_sim::network::Fate;
-use dpu_sim::workload::{Collective, CollectiveBench, OffloadBench, Simulated};
+use dpu_workload::Simulated;
 
 use super::*;
 use crate::scene::{KIB, MIB, gigabits};

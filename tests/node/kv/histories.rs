@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
 use dpu_sim::WorldOptions;
 use dpu_sim::network::{Direction, Fate, client_host};
 use dpu_sim::wire::{Body, Frame, Opcode};
@@ -45,7 +45,7 @@ impl Race {
     pub fn run(&self, world: &mut World) -> History {
         let clients = MTUS.map(|mtu| {
             let mut options = ConnectOptions::default();
-            options.mtu = Mtu::new(mtu as u32).unwrap();
+            options.mtu = Mtu::from_size(mtu).unwrap();
             options.policy.cache.quota_bytes = self.quota_bytes;
             world.connect(&options).unwrap()
         });

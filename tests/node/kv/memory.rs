@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use dpu_hw::{Config, NodeBuilder};
+use dpu_builtin::Config;
+use dpu_hw::NodeBuilder;
 use hdl_testbench::verilator::{BuildOptions, Library, Sources};
 
 use super::checker::Eviction;

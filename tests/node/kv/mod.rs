@@ -10,7 +10,7 @@ mod requests;
 mod service;
 mod tenants;
 
-use dpu_host_driver::agent::CacheShare;
+use dpu_agent::CacheShare;
 use dpu_host_driver::{Request, RequestError};
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World};

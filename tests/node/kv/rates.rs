@@ -1,8 +1,8 @@
 //! Rates, latencies and the use of memory, on the default link. The soak has the sizes of the manual.
 
-use dpu_host_driver::transport::Mtu;
-use dpu_sim::workload::ycsb::Workload;
-use dpu_sim::workload::{KvBench, KvOutcome, KvWork};
+use dpu_abi::sizes::Mtu;
+use dpu_kv_host::workload::ycsb::Workload;
+use dpu_kv_host::workload::{KvBench, KvOutcome, KvWork};
 use dpu_sim::{Latency, Report};
 
 use super::*;

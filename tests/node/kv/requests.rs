@@ -1,7 +1,7 @@
 //! One client's requests, one at a time.
 
-use dpu_abi::kv::{self, Operation};
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_kv_host::abi::{self as kv, Operation};
 
 use super::*;
 
@@ -9,7 +9,7 @@ use super::*;
 fn values_of_every_kind_of_length_come_back_whole() {
     let mut world = world();
     let mut options = ConnectOptions::default();
-    options.mtu = Mtu::new(256).unwrap();
+    options.mtu = Mtu::from_size(256).unwrap();
     let clients = [connect(&mut world, 0, None), world.connect(&options).unwrap()];
     let lengths = [0, 1, 63, 64, 65, 104, 105, 255, 256, 257, 1000, 4095, 4096, 3];
     let key_lengths = [1, 27, 28, 29, 60, 61, 64].into_iter().cycle();

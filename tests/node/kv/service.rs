@@ -3,11 +3,12 @@
 use std::thread;
 use std::time::Duration;
 
-use dpu_host_driver::control::{Credentials, Session};
-use dpu_host_driver::handshake::Applicant;
-use dpu_host_driver::service::{Linux, Options, Server, Store, Tenant};
-use dpu_host_driver::transport::Mtu;
-use dpu_host_driver::{Client, Timing};
+use dpu_abi::sizes::Mtu;
+use dpu_agent::service::{Linux, Options, Server, Store, Tenant};
+use dpu_client_core::connection::Session;
+use dpu_client_core::handshake::Applicant;
+use dpu_client_core::{Client, Timing};
+use dpu_protocol::session::Credentials;
 use dpu_sim::rnic::{RnicConfig, SimTransport};
 use tempfile::TempDir;
 

@@ -1,6 +1,6 @@
 //! Namespaces, quotas and wipes, as the agent makes them.
 
-use dpu_abi::kv;
+use dpu_kv_host::abi as kv;
 
 use super::*;
 

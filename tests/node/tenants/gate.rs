@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use dpu_abi::counters::Counter::{self, *};
 use dpu_abi::raap::{RequestHeader, SLOT_BYTES, Status};
-use dpu_host_driver::Transport;
+use dpu_client_core::Transport;
 use dpu_sim::World;
 use dpu_sim::network::{Direction, Fate, client_host};
 use dpu_sim::wire::Opcode;

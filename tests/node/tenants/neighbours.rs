@@ -1,7 +1,7 @@
 //! A healthy client beside dead and broken ones.
 
 use dpu_abi::counters::Counter;
-use dpu_host_driver::Transport;
+use dpu_client_core::Transport;
 
 use super::crowd::{Crowd, Load};
 use super::raw_client::RawClient;

@@ -1,10 +1,10 @@
 //! A client without the library, which so can break its rules.
 
-use dpu_abi::aes::Arguments;
 use dpu_abi::raap::{self, RemoteBuffer, RequestHeader, Status};
-use dpu_host_driver::Transport;
-use dpu_host_driver::handshake::{Application, Grant};
-use dpu_host_driver::transport::{Access, Completion};
+use dpu_aes_host::abi::Arguments;
+use dpu_client_core::Transport;
+use dpu_client_core::transport::{Access, Completion};
+use dpu_protocol::handshake::{Application, Grant};
 use dpu_sim::network::NODE;
 use dpu_sim::rnic::SimTransport;
 use dpu_sim::wire::{Deth, Frame, Host, Opcode, Packet, Psn};

@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use aes::cipher::{KeyIvInit, StreamCipher};
-use dpu_abi::aes::{KeyKind, LOAD_KEY, LoadKey};
 use dpu_abi::counters::Counter;
 use dpu_abi::raap::{MAX_BODY_BYTES, PROBE};
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES, accelerator_window};
-use dpu_host_driver::agent::{Region, Registers};
-use dpu_host_driver::{RegisterBus, Request, RequestError, RequestId};
+use dpu_aes_host::abi::{KeyKind, LOAD_KEY, LoadKey};
+use dpu_agent::Region;
+use dpu_driver::{RegisterBus, Registers};
+use dpu_host_driver::{Request, RequestError, RequestId};
 use dpu_sim::network::{Direction, Fate, NODE, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::{Aeth, AtomicEth, Body, Frame, Mac, Opcode, Packet, Psn, Reth};

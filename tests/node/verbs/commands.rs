@@ -7,7 +7,7 @@ use dpu_abi::registers::{
     WhitelistCommand, WhitelistEntry,
 };
 use dpu_abi::sizes::Mtu;
-use dpu_host_driver::agent::Registers;
+use dpu_driver::Registers;
 use dpu_sim::network::{NODE, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::{Aeth, Frame, Opcode, Packet, Psn};

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{BUSY_SLOTS, FREE_PAGES, QpState};
-use dpu_host_driver::agent::{QueuePair, Region, Registers};
+use dpu_agent::{QueuePair, Region};
+use dpu_driver::Registers;
 use dpu_host_driver::{Request, RequestError};
 use dpu_sim::network::{Direction, Fate, NODE, client_host};
 use dpu_sim::rnic::Remote;

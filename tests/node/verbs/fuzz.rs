@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use dpu_abi::sizes::Mtu;
+use dpu_agent::Region;
 use dpu_host_driver::Request;
-use dpu_host_driver::agent::Region;
-use dpu_host_driver::transport::Mtu;
 use dpu_sim::network::{Direction, Fate, client_host};
 use dpu_sim::rnic::{Outcome, Remote, Work};
 use dpu_sim::wire::{Aeth, Opcode, Packet};
@@ -221,7 +221,7 @@ fn fuzz_queue_pairs(seed: u64, rounds: usize) {
     for _ in 0..rounds {
         let open = |(index, (&qp, &mtu)): (usize, (&u32, &usize))| {
             let strand = Strand::open_as(&mut lab, qp, |settings| {
-                (settings.domain, settings.mtu) = (DOMAIN, Mtu::new(mtu as u32).unwrap());
+                (settings.domain, settings.mtu) = (DOMAIN, Mtu::from_size(mtu).unwrap());
                 if index < 6 {
                     bound(settings);
                 }
@@ -271,7 +271,7 @@ fn fuzz_client(seed: u64, rounds: usize) {
     });
     for round in 0..rounds {
         let mut options = ConnectOptions::default();
-        options.mtu = Mtu::new(MTUS[round % 3] as u32).unwrap();
+        options.mtu = Mtu::from_size(MTUS[round % 3] as u32).unwrap();
         options.policy.timeout = std::time::Duration::from_micros(2);
         let client = lab.scene.connect_with(|it| *it = options);
         victim.set(client_host(client.index()).mac);

@@ -6,8 +6,9 @@ use std::ops::Range;
 use dpu_abi::counters::Counter;
 use dpu_abi::raap::RemoteBuffer;
 use dpu_abi::registers::QpState;
-use dpu_host_driver::agent::{Agent, AgentError, Binding, QueuePair, Region};
-use dpu_host_driver::transport::{Mtu, RcPeer};
+use dpu_abi::sizes::Mtu;
+use dpu_agent::{Agent, AgentError, Binding, QueuePair, Region};
+use dpu_client_core::transport::RcPeer;
 use dpu_sim::network::NODE;
 use dpu_sim::rnic::{
     Arrival, Event, Outcome, RcQueuePair, Remote, RequesterConfig, Rnic, RnicConfig, Work,
@@ -132,7 +133,7 @@ impl Lab {
         let buffer = queue_pair.share(contents.clone());
         let mut settings = QueuePair::new(qp, host.ip, host.mac, queue_pair.number());
         [settings.recv_psn, settings.send_psn] = [(); 2].map(|()| PSNS - 1 - self.below(12) as u32);
-        (settings.mtu, settings.binding) = (Mtu::new(mtu as u32).unwrap(), Some(echo(buffer)));
+        (settings.mtu, settings.binding) = (Mtu::from_size(mtu).unwrap(), Some(echo(buffer)));
         change(&mut settings);
         self.agent(|agent| agent.open_queue_pair(&settings));
 

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use dpu_host_driver::agent::QueuePair;
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_agent::QueuePair;
 use dpu_sim::network::{Direction, NODE, client_host};
 use dpu_sim::rnic::Remote;
 use dpu_sim::wire::{
@@ -136,7 +136,7 @@ pub fn bound(settings: &mut QueuePair) {
 pub fn datagrams(mtu: usize) -> impl FnOnce(&mut QueuePair) {
     move |settings| {
         bound(settings);
-        (settings.qkey, settings.mtu) = (Some(QKEY), Mtu::new(mtu as u32).unwrap());
+        (settings.qkey, settings.mtu) = (Some(QKEY), Mtu::from_size(mtu).unwrap());
     }
 }
 

@@ -5,10 +5,11 @@ use std::io::{self, Read, Write};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use dpu_host_driver::agent::Agent;
-use dpu_host_driver::control::message::{Answer, Call, encode};
-use dpu_host_driver::control::{Credentials, Identity, Reason};
-use dpu_host_driver::service::{Hop, Host, Issued, Options, Origin, Service, SessionId, Tenant};
+use dpu_agent::Agent;
+use dpu_agent::service::{Hop, Host, Issued, Options, Origin, Service, SessionId, Tenant};
+use dpu_protocol::Reason;
+use dpu_protocol::session::message::{Answer, Call, encode};
+use dpu_protocol::session::{Credentials, Identity};
 use rustls::ClientConnection;
 
 use super::new_agent;

@@ -4,11 +4,11 @@ use std::fs;
 
 use dpu_abi::raap::RemoteBuffer;
 use dpu_abi::registers::{BIND, SINGLE_TENANT, tenant_mark};
-use dpu_host_driver::agent::{AgentError, Binding, QueuePair};
-use dpu_host_driver::control::Credentials;
-use dpu_host_driver::control::message::{Answer, Call, encode};
-use dpu_host_driver::handshake::Withheld::{self, *};
-use dpu_host_driver::service::{Linux, Options, Server, Tenant};
+use dpu_agent::service::{Linux, Options, Server, Tenant};
+use dpu_agent::{AgentError, Binding, QueuePair};
+use dpu_protocol::handshake::Withheld::{self, *};
+use dpu_protocol::session::Credentials;
+use dpu_protocol::session::message::{Answer, Call, encode};
 
 use super::bench::Bench;
 use super::rig::Rig;

@@ -4,8 +4,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::thread;
 
-use dpu_host_driver::control::Credentials;
-use dpu_host_driver::service::{Store, StoreError, Tenant};
+use dpu_agent::service::{Store, StoreError, Tenant};
+use dpu_protocol::session::Credentials;
 use tempfile::TempDir;
 
 use super::rig::Rig;

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use dpu_host_driver::Membership;
-use dpu_host_driver::agent::{AgentError, Policy};
-use dpu_host_driver::control::message::Call;
-use dpu_host_driver::control::{ControlError, Credentials, Reason};
-use dpu_host_driver::service::{Options, Tenant};
+use dpu_agent::service::{Options, Tenant};
+use dpu_agent::{AgentError, Policy};
+use dpu_client_core::ControlError;
+use dpu_protocol::Reason;
+use dpu_protocol::session::Credentials;
+use dpu_protocol::session::message::Call;
+use dpu_reduce_host::client::Membership;
 
 use super::bench::Verdict::{Refused, Yes};
 use super::bench::{Bench, Caller, Verdict};

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use dpu_host_driver::control::message::{Call, MAX_MESSAGE_BYTES};
-use dpu_host_driver::control::{Credentials, Reason};
-use dpu_host_driver::service::{Issued, MAX_HANDSHAKE_BYTES, Options, Tenant};
+use dpu_agent::service::{Issued, MAX_HANDSHAKE_BYTES, Options, Tenant};
+use dpu_protocol::Reason;
+use dpu_protocol::session::Credentials;
+use dpu_protocol::session::message::{Call, MAX_MESSAGE_BYTES};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 

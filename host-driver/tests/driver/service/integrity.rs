@@ -2,11 +2,13 @@
 
 use std::fs;
 
-use dpu_host_driver::control::manifest::{
+use dpu_agent::service::{SigningKey, Tenant};
+use dpu_client_core::ControlError;
+use dpu_client_core::connection::Session;
+use dpu_protocol::Reason;
+use dpu_protocol::session::manifest::{
     Attestation, IntegrityError, Manifest, Signer, running_file,
 };
-use dpu_host_driver::control::{ControlError, Reason, Session};
-use dpu_host_driver::service::{SigningKey, Tenant};
 
 use super::rig::{PATIENCE, Rig};
 

@@ -15,12 +15,13 @@ mod tenants;
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
-use dpu_abi::aes::KeyKind;
 use dpu_abi::registers::QpAction;
-use dpu_host_driver::agent::{Agent, Vacancy};
-use dpu_host_driver::handshake::Application;
-use dpu_host_driver::service::Tenant;
-use dpu_host_driver::transport::{Endpoint, Mtu};
+use dpu_abi::sizes::Mtu;
+use dpu_aes_host::abi::KeyKind;
+use dpu_agent::service::Tenant;
+use dpu_agent::{Agent, Vacancy};
+use dpu_client_core::transport::Endpoint;
+use dpu_protocol::handshake::Application;
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 

@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use dpu_host_driver::control::Reason;
-use dpu_host_driver::control::message::{Answer, Call};
-use dpu_host_driver::service::{Hop, Host, Linux, Options, Tenant};
+use dpu_agent::service::{Hop, Host, Linux, Options, Tenant};
+use dpu_protocol::Reason;
+use dpu_protocol::session::message::{Answer, Call};
 
 use super::bench::Verdict::{Refused, Silence, Yes};
 use super::bench::{Bench, Caller, verdict};

@@ -7,9 +7,11 @@ use std::sync::mpsc::{self, Sender, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use dpu_host_driver::agent::Agent;
-use dpu_host_driver::control::{ControlError, Credentials, Session};
-use dpu_host_driver::service::{Linux, Options, Server, Store, Tenant};
+use dpu_agent::Agent;
+use dpu_agent::service::{Linux, Options, Server, Store, Tenant};
+use dpu_client_core::ControlError;
+use dpu_client_core::connection::Session;
+use dpu_protocol::session::Credentials;
 use tempfile::TempDir;
 
 use super::new_agent;

@@ -4,11 +4,11 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use dpu_abi::registers as map;
-use dpu_host_driver::agent::{Agent, AgentError, Policy, QueuePair};
-use dpu_host_driver::control::Reason;
-use dpu_host_driver::control::message::{Answer, Call, encode};
-use dpu_host_driver::service::{Options, Tenant};
-use dpu_host_driver::transport::Mtu;
+use dpu_abi::sizes::Mtu;
+use dpu_agent::service::{Options, Tenant};
+use dpu_agent::{Agent, AgentError, Policy, QueuePair};
+use dpu_protocol::Reason;
+use dpu_protocol::session::message::{Answer, Call, encode};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
@@ -125,12 +125,12 @@ fn a_burst_of_applications_is_answered_in_turns_and_in_order() {
 #[test]
 fn a_full_node_and_values_out_of_range_are_refused_and_take_nothing() {
     let mut options = Options::default();
-    options.max_mtu = Mtu::new(2048).unwrap();
+    options.max_mtu = Mtu::from_size(2048).unwrap();
     let mut bench = Bench::with(options, []);
     let credentials = bench.add(super::big_tenant("alice"));
     let mut caller = bench.join(&credentials);
     let mut good = application(0x21, 4096);
-    good.mtu = Mtu::new(2048).unwrap();
+    good.mtu = Mtu::from_size(2048).unwrap();
     let mut bad = [good; 6];
     (bad[0].credits, bad[1].credits, bad[2].mtu) = (0, usize::MAX, Mtu::MAX);
     (bad[3].endpoint.rc_qpn, bad[4].endpoint.ud_qpn, bad[5].endpoint.max_reads) = (1, 1 << 24, 0);

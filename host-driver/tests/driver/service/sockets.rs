@@ -6,8 +6,10 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use dpu_host_driver::control::{ControlError, Reason, Session};
-use dpu_host_driver::service::Tenant;
+use dpu_agent::service::Tenant;
+use dpu_client_core::ControlError;
+use dpu_client_core::connection::Session;
+use dpu_protocol::Reason;
 
 use super::bench::{HELLO, metric};
 use super::rig::{PATIENCE, Rig};

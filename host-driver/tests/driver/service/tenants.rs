@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use dpu_host_driver::control::{ControlError, Credentials, Reason};
-use dpu_host_driver::service::{Linux, Options, Server, Store, StoreError, Tenant};
+use dpu_agent::service::{Linux, Options, Server, Store, StoreError, Tenant};
+use dpu_client_core::ControlError;
+use dpu_protocol::Reason;
+use dpu_protocol::session::Credentials;
 
 use super::rig::{PATIENCE, Rig};
 use super::{application, big_tenant, held};

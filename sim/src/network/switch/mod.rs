@@ -25,7 +25,6 @@ const RANDOM_STREAM: u64 = 2;
 /// An ECN-capable packet may be marked as it leaves a queue. The chance grows with the bytes that
 /// wait behind it, from 0 at `mark_from` to `mark_chance` at `mark_all_from`, and beyond that is 1.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct SwitchConfig {
     /// The speed of every client's port, from 1 to 100 Gb/s; 100 by default, like the node's.
     pub client_gbps: u32,
@@ -66,7 +65,6 @@ impl SwitchConfig {
 
 /// What happened in the switch's output queues.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct SwitchCounters {
     /// The queue of the node's port.
     pub to_node: QueueCounters,

@@ -9,7 +9,6 @@ use crate::network::wire_bytes;
 
 /// What happened in one or more output queues.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct QueueCounters {
     /// The bytes sent, with each frame's preamble, FCS and gap.
     pub wire_bytes: u64,

@@ -29,7 +29,6 @@ const COMPRESSORS: [(&[u8], &str); 5] = [
 
 /// Why a file cannot be played. Frames are numbered from 1, in the order of the file.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum RecordingError {
     #[error(transparent)]
     Read(io::Error),

@@ -1,0 +1,104 @@
+//! Requests and keys. GCM's need their input laid out, and their unverified plaintext kept back.
+
+use std::mem;
+
+use dpu_client_core::procedure::{Loan, Part, Procedure, Round};
+use dpu_client_core::{Buffer, CallError, Control, Request, Secret, Status};
+use hdl_gen::{Bundle, U};
+use zeroize::Zeroizing;
+
+use crate::abi::{
+    self, Arguments, GCM_IV_BYTES, GCM_TAG_BYTES, GCM_TEXT_ALIGNMENT, GcmArguments, Mode,
+};
+
+/// Memory of the library's own, which is wiped when it is dropped.
+type Private = Zeroizing<Vec<u8>>;
+
+/// Gives the connection a key of 16 or 32 bytes, in place of any that it had.
+pub fn load_key(mode: Mode, key: &[u8]) -> Control {
+    Control::new(abi::NAME, abi::LOAD).with("usage", mode.usage()).with("key", Secret::new(key))
+}
+
+pub fn ctr(counter: [u8; 16]) -> Request {
+    let arguments = Arguments { mode: Arguments::CTR, reserved: U::ZERO, counter };
+    Request::new(abi::NAME).body(arguments.to_bytes())
+}
+
+pub fn gcm_encrypt(iv: [u8; GCM_IV_BYTES], associated: impl Into<Vec<u8>>) -> Request {
+    Request::new(abi::NAME).procedure(Gcm { iv, associated: associated.into(), ..Gcm::default() })
+}
+
+pub fn gcm_decrypt(iv: [u8; GCM_IV_BYTES], associated: impl Into<Vec<u8>>) -> Request {
+    gcm_encrypt(iv, associated).amend(|gcm: &mut Gcm| gcm.decrypts = true)
+}
+
+#[derive(Default)]
+struct Gcm {
+    iv: [u8; GCM_IV_BYTES],
+    associated: Vec<u8>,
+    decrypts: bool,
+    /// The caller's buffers, where the node has been lent the library's own instead.
+    input: Option<Loan>,
+    output: Option<Loan>,
+}
+
+impl Procedure for Gcm {
+    fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
+        let input = round.input.bytes()?;
+        let (text, tag) = match self.decrypts {
+            true => input.split_last_chunk().map(|(text, tag)| (text, Some(*tag))),
+            false => Some((input, None)),
+        }
+        .ok_or(Status::BadTag)?;
+        let (start, length) =
+            (self.associated.len().next_multiple_of(GCM_TEXT_ALIGNMENT), text.len());
+        u32::try_from(start + length).or(Err(CallError::BufferTooLong(start + length)))?;
+        *round.body = GcmArguments::new(self.iv, self.associated.len() as u32, tag).to_bytes();
+
+        if start > 0 {
+            let mut joined = vec![0; start + length];
+            joined[..self.associated.len()].copy_from_slice(&self.associated);
+            joined[start..].copy_from_slice(text);
+            self.input = Some(mem::replace(round.input, private(joined)));
+        } else if let (Some(_), Loan::Unregistered(part)) = (tag, &mut *round.input) {
+            part.range.end -= GCM_TAG_BYTES;
+        }
+        if self.decrypts {
+            check_room(round.output, length)?;
+            self.output = Some(mem::replace(round.output, private(vec![0; length])));
+        }
+        Ok(())
+    }
+
+    fn end(
+        self: Box<Self>,
+        result: &mut Result<usize, CallError>,
+        [input, output]: &mut [Option<Buffer>; 2],
+    ) {
+        if let Some(own) = self.input {
+            *input = own.unlent().map(|part| part.buffer);
+        }
+        let Some(own) = self.output else { return };
+        let plaintext = output.take().and_then(|buffer| buffer.into_inner::<Private>().ok());
+        let plaintext = plaintext.zip(result.as_ref().ok().copied());
+        *output = match (own.unlent(), plaintext) {
+            (Some(Part { mut buffer, range }), Some((text, length))) => {
+                let room = buffer.bytes_mut().expect("it was checked before the request was sent");
+                room[range][..length].copy_from_slice(&text[..length]);
+                Some(buffer)
+            }
+            (Some(part), None) => Some(part.buffer),
+            (None, released) => released.map(|(mut text, _)| mem::take(&mut *text).into()),
+        };
+    }
+}
+
+fn private(bytes: Vec<u8>) -> Loan {
+    Loan::of(Buffer::new(Private::new(bytes)))
+}
+
+/// The checks that the device and the node would make of an output, if they saw it.
+fn check_room(output: &mut Loan, needed: usize) -> Result<(), CallError> {
+    let is_short = output.bytes_mut()?.len() < needed && !matches!(output, Loan::Absent);
+    if is_short { Err(CallError::Overflow { needed }) } else { Ok(()) }
+}

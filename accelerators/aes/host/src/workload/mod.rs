@@ -1,0 +1,9 @@
+//! Work for the AES accelerator: a stream, a message and a benchmark.
+
+mod bench;
+mod message;
+mod stream;
+
+pub use bench::{AesBench, decrypt_in_software};
+pub use message::AesMessage;
+pub use stream::AesStream;

@@ -1,0 +1,60 @@
+//! The keystream, from a counter of 128 bits as in OpenSSL. GCM's has 32, but a request is too short
+//! to wrap them.
+
+use dpu_abi::raap::Status;
+use dpu_abi::sizes::Sizes;
+use dpu_aes_host::abi::BLOCK_BYTES;
+use hdl_gen::packet::{BEAT_BYTES, BeatSig};
+use hdl_gen::prelude::*;
+
+use super::cipher::{CIPHER_LATENCY, aes_cipher};
+use super::keys::{KeyLoadSig, aes_keys};
+use super::orders::Operation;
+use super::steps::{NoteSig, STEPS_LATENCY, Step};
+
+const LANES: usize = BEAT_BYTES / BLOCK_BYTES;
+/// The beats that may be between input and output. It covers the cipher and the stages around it.
+const BEATS_IN_FLIGHT: usize = (CIPHER_LATENCY + 8).next_power_of_two();
+
+/// Gives each step's beat with its keystream, and whether another step may start. A part keeps the
+/// key that its first step finds. Latency 20, full rate.
+///
+/// The cipher never stalls: a step starts only if there is room for it to wait for its keystream,
+/// and then there is room for the keystream too.
+#[module]
+pub fn aes_keystream(
+    sizes: &Sizes,
+    steps: Flow<Step>,
+    key_loads: Stream<KeyLoadSig>,
+) -> (Stream<(BeatSig<NoteSig>, UInt)>, Bool) {
+    let (mut pipe, step) = Pipeline::from_flow(steps);
+    let held = pipe.hold(step.beat);
+    let lookups = pipe.flow(step.connection).filter(step.starts_part);
+    let (entry, has_keys) = aes_keys(sizes, key_loads, lookups);
+    let counters = counter_blocks(&mut pipe, step.iv, step.block);
+    let keystream = aes_cipher(pipe.flow(counters), entry.key).queue(BEATS_IN_FLIGHT);
+
+    let beat = pipe.get(held);
+    let has_key = beat.head.operation.eq(Operation::Ctr).select(entry.serves_ctr, entry.serves_gcm);
+    let note = NoteSig { status: has_key.select(Status::Ok, Status::NoKey), ..beat.head };
+    let (waiting, has_room) =
+        pipe.flow(beat.with_head(note)).queue_with_slack(BEATS_IN_FLIGHT, STEPS_LATENCY + 2);
+    let (beats, may_start) = (waiting.join(keystream), has_room & has_keys);
+    (beats, may_start)
+}
+
+/// The counter blocks of one beat, `iv + block` and those after it, two stages on.
+///
+/// `block` has fewer than 32 bits, so the upper 96 bits of a counter are the IV's or one more.
+#[named]
+fn counter_blocks(pipe: &mut Pipeline, iv: UInt, block: UInt) -> UInt {
+    let start = iv.swap_bytes();
+    let (low, high) = (start.bits(..32).widen(33) + block.widen(33), start.bits(32..));
+    let (low, high, next_high) = pipe.step((low, high, high + 1));
+    let (high, next_high) = (high.swap_bytes(), next_high.swap_bytes());
+    let counters = concat((0..LANES).map(|lane| {
+        let low = low + lane;
+        concat([low.top_bit().select(next_high, high), low.bits(..32).swap_bytes()])
+    }));
+    pipe.step(counters)
+}

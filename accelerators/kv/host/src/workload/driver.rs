@@ -1,0 +1,189 @@
+//! Turns a script's operations into requests, and checks and counts their acks.
+
+use std::collections::HashMap;
+
+use dpu_client_core::transport::Access;
+use dpu_client_core::{Ack, Buffer, CallError, Request, RequestId, Status};
+use dpu_sim::time::Picos;
+use dpu_workload::{WorkloadError, reclaim, writable};
+
+use super::ledger::{Ledger, Ticket};
+use super::outcome::KvOutcome;
+use super::pace::Pace;
+use super::script::{Operation, Script};
+use super::ycsb::Action;
+use crate::abi::MAX_INLINE_BYTES;
+use crate::client;
+
+/// Arrivals beyond the node's rate pile up in the clients, each with a buffer.
+const MAX_WAITING: usize = 1 << 18;
+
+/// Clients of one tenant's cache, simulated or running. They are numbered from zero.
+pub(super) trait Clients {
+    fn now(&self) -> Picos;
+
+    /// Prepares a buffer that the client will use again and again.
+    fn register(
+        &mut self,
+        client: usize,
+        buffer: &mut Buffer,
+        access: Access,
+    ) -> Result<(), WorkloadError>;
+
+    fn post(&mut self, client: usize, request: Request) -> RequestId;
+
+    /// Waits for an ack, but not beyond `limit`. It may give up earlier.
+    fn wait(&mut self, limit: Picos) -> Result<Option<(usize, Ack)>, WorkloadError>;
+
+    /// Adds what is known about why a request failed.
+    fn explain(&mut self, cause: CallError) -> WorkloadError;
+}
+
+pub(super) struct Driver<C, P> {
+    pub clients: C,
+    progress: P,
+    ledger: Ledger,
+    longest_value: usize,
+    /// The buffers that no request holds, by their client and whether they are inputs.
+    spare: HashMap<(usize, bool), Vec<Buffer>>,
+    in_flight: HashMap<(usize, RequestId), (Operation, Ticket)>,
+    moved_bytes: u64,
+}
+
+impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
+    pub fn new(clients: C, ledger: Ledger, longest_value: usize, progress: P) -> Self {
+        let (spare, in_flight) = (HashMap::new(), HashMap::new());
+        Self { clients, progress, ledger, longest_value, spare, in_flight, moved_bytes: 0 }
+    }
+
+    /// Makes the buffers that `depth` requests of each client need, so that this is not timed.
+    pub fn prepare(&mut self, clients: usize, depth: usize) -> Result<(), WorkloadError> {
+        let has_inputs = self.longest_value > MAX_INLINE_BYTES;
+        for (client, is_input) in (0..clients).flat_map(|it| [(it, false), (it, has_inputs)]) {
+            let buffers = (0..depth).map(|_| self.buffer(client, is_input));
+            let buffers = buffers.collect::<Result<_, _>>()?;
+            self.spare.insert((client, is_input), buffers);
+        }
+        Ok(())
+    }
+
+    /// Runs a script to its end.
+    pub fn run(
+        &mut self,
+        mut script: impl Script,
+        mut pace: Pace,
+    ) -> Result<KvOutcome, WorkloadError> {
+        let (mut outcome, mut next, start) = (KvOutcome::default(), None, self.clients.now());
+        loop {
+            next = next.or_else(|| script.next());
+            let due = match &next {
+                Some(operation) if !self.must_wait(operation) => pace.due(),
+                None if self.in_flight.is_empty() => break,
+                _ => Picos::NEVER,
+            };
+            if let Some(operation) = next.take_if(|_| due <= self.clients.now()) {
+                self.post(pace.start(), operation)?;
+            } else if let Some((client, ack)) = self.clients.wait(due)? {
+                let operation = self.finish(client, ack, &mut outcome)?;
+                if operation.action == Action::ReadModifyWrite {
+                    self.post(client, Operation { action: Action::Update, ..operation })?;
+                } else {
+                    outcome.operations += 1;
+                    script.ended(&operation);
+                    pace.ended(client);
+                }
+            }
+        }
+        outcome.span = self.clients.now() - start;
+        Ok(outcome)
+    }
+
+    fn must_wait(&self, operation: &Operation) -> bool {
+        let will_exist = match operation.action {
+            Action::Read | Action::ReadModifyWrite => None,
+            Action::Update | Action::Insert => Some(true),
+            Action::Delete => Some(false),
+        };
+        self.ledger.must_wait(&operation.key, will_exist)
+    }
+
+    fn post(&mut self, client: usize, operation: Operation) -> Result<(), WorkloadError> {
+        if self.in_flight.len() == MAX_WAITING {
+            return Err(WorkloadError::Overload(MAX_WAITING));
+        }
+        let Operation { key, value, .. } = &operation;
+        let (request, ticket) = match operation.action {
+            Action::Read | Action::ReadModifyWrite => {
+                let request = client::get(key).output(self.buffer(client, false)?);
+                (request, self.ledger.begin_read(key))
+            }
+            Action::Update | Action::Insert => {
+                (self.set(client, &operation)?, self.ledger.begin_write(key, Some(value.clone())))
+            }
+            Action::Delete => (client::delete(key), self.ledger.begin_write(key, None)),
+        };
+        // YCSB's operations are independent, and the ledger allows for any order among them.
+        let id = self.clients.post(client, client::unordered(request));
+        self.in_flight.insert((client, id), (operation, ticket));
+        Ok(())
+    }
+
+    fn set(&mut self, client: usize, operation: &Operation) -> Result<Request, WorkloadError> {
+        let Operation { key, value, .. } = operation;
+        if value.len() <= MAX_INLINE_BYTES {
+            return Ok(client::set(key, Buffer::read_only(value.clone())));
+        }
+        let mut buffer = self.buffer(client, true)?;
+        writable(&mut buffer)[..value.len()].copy_from_slice(value);
+        Ok(client::set_range(key, buffer, 0..value.len()))
+    }
+
+    fn finish(
+        &mut self,
+        client: usize,
+        ack: Ack,
+        outcome: &mut KvOutcome,
+    ) -> Result<Operation, WorkloadError> {
+        let posted = self.in_flight.remove(&(client, ack.id));
+        let (operation, ticket) = posted.expect("every ack answers a request that was posted");
+        let (Operation { action, key, value, .. }, before) = (&operation, outcome.totals.bytes);
+        let length = match ack.result {
+            Ok(length) => Some(length),
+            Err(CallError::Status(Status::NotFound | Status::NoRoom)) => None,
+            Err(cause) => return Err(self.clients.explain(cause)),
+        };
+        match action {
+            Action::Read | Action::ReadModifyWrite => {
+                let mut output = reclaim(ack.output);
+                let found = length.map(|length| &output[..length]);
+                let verdict = self.ledger.end_read(key, ticket, found);
+                outcome.add_get(length, verdict, ack.latency);
+                // The next result must not be able to pass by what this one left.
+                writable(&mut output).fill(0);
+                self.spare.entry((client, false)).or_default().push(output);
+            }
+            Action::Update | Action::Insert => {
+                self.ledger.end_write(key, ticket, length.is_none());
+                outcome.add_set(length.map(|_| (key.len(), value.len())), ack.latency);
+                let input = ack.input.filter(|_| value.len() > MAX_INLINE_BYTES);
+                self.spare.entry((client, true)).or_default().extend(input);
+            }
+            Action::Delete => {
+                self.ledger.end_write(key, ticket, false);
+                outcome.add_request(0, ack.latency);
+            }
+        }
+        self.moved_bytes += outcome.totals.bytes - before;
+        (self.progress)(self.moved_bytes);
+        Ok(operation)
+    }
+
+    fn buffer(&mut self, client: usize, is_input: bool) -> Result<Buffer, WorkloadError> {
+        if let Some(buffer) = self.spare.get_mut(&(client, is_input)).and_then(Vec::pop) {
+            return Ok(buffer);
+        }
+        let mut buffer = Buffer::from(vec![0; self.longest_value.max(1)]);
+        let access = if is_input { Access::RemoteRead } else { Access::RemoteWrite };
+        self.clients.register(client, &mut buffer, access).map(|()| buffer)
+    }
+}

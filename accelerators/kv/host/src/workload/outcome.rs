@@ -1,0 +1,89 @@
+//! What a benchmark of the cache found.
+
+use std::time::Duration;
+
+use dpu_sim::time::Picos;
+use dpu_sim::{Latency, Samples};
+use dpu_workload::{Measured, Totals};
+
+use super::ledger::Verdict;
+
+/// The figures of the measured operations. Its latencies are those at the clients.
+#[derive(Default)]
+pub struct KvOutcome {
+    /// The requests, and the bytes of the values that were stored or found.
+    pub totals: Totals,
+    /// A read-modify-write is one operation and two requests.
+    pub operations: u64,
+    pub gets: u64,
+    pub hits: u64,
+    /// The GETs whose value was never written, or had been overwritten or deleted; and those that
+    /// missed a key though a simulated node had evicted none.
+    pub mismatches: u64,
+    /// The SETs for which the cache had no room.
+    pub refused_sets: u64,
+    /// The bytes of the keys and values of all other SETs.
+    pub stored_bytes: u64,
+    /// How many keys a simulated node has evicted since its start.
+    pub evictions: Option<u64>,
+    /// The rate of the AES neighbour, if there was one.
+    pub neighbour_gbps: Option<f64>,
+    pub(super) found_bytes: u64,
+    pub(super) span: Picos,
+    /// The misses that only an eviction explains.
+    lost: u64,
+    latencies: Samples,
+    get_latencies: Samples,
+    set_latencies: Samples,
+}
+
+impl KvOutcome {
+    /// `None` if nothing was read.
+    pub fn hit_rate(&self) -> Option<f64> {
+        (self.gets > 0).then(|| self.hits as f64 / self.gets as f64)
+    }
+
+    pub fn measured(&self) -> Measured {
+        Measured { span: self.span.into(), latency: self.latencies.latency() }
+    }
+
+    /// The latency of GETs, and of SETs.
+    pub fn latencies(&self) -> [Option<Latency>; 2] {
+        [&self.get_latencies, &self.set_latencies].map(Samples::latency)
+    }
+
+    /// For all requests, for GETs and for SETs: times in nanoseconds, each with the share of the
+    /// requests that took no longer.
+    pub fn distributions(&self) -> [Vec<(u64, f64)>; 3] {
+        [&self.latencies, &self.get_latencies, &self.set_latencies].map(Samples::distribution)
+    }
+
+    pub(super) fn set_evictions(&mut self, evictions: u64) {
+        self.evictions = Some(evictions);
+        self.mismatches += if evictions == 0 { self.lost } else { 0 };
+    }
+
+    pub(super) fn add_request(&mut self, bytes: usize, latency: Duration) {
+        self.totals.add(bytes);
+        self.latencies.add(latency.into());
+    }
+
+    pub(super) fn add_get(&mut self, found: Option<usize>, verdict: Verdict, latency: Duration) {
+        self.add_request(found.unwrap_or(0), latency);
+        self.get_latencies.add(latency.into());
+        self.found_bytes += found.unwrap_or(0) as u64;
+        self.gets += 1;
+        self.hits += u64::from(found.is_some());
+        self.mismatches += u64::from(verdict == Verdict::Wrong);
+        self.lost += u64::from(verdict == Verdict::Evicted);
+    }
+
+    /// `stored` has the lengths of the key and the value, unless they were refused.
+    pub(super) fn add_set(&mut self, stored: Option<(usize, usize)>, latency: Duration) {
+        let (key, value) = stored.unwrap_or_default();
+        self.add_request(value, latency);
+        self.set_latencies.add(latency.into());
+        self.refused_sets += u64::from(stored.is_none());
+        self.stored_bytes += (key + value) as u64;
+    }
+}

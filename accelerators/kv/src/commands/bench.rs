@@ -1,0 +1,238 @@
+//! `dpu bench kv`: YCSB's workloads on the cache.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, value_parser};
+use dpu_cli::console::{self, Progress};
+use dpu_cli::destination::{Destination, Timed};
+use dpu_cli::files::{self, Output};
+use dpu_cli::summary::Figures;
+use dpu_cli::{Common, plot, require_accelerator, usage, values};
+use dpu_hw::Node;
+use dpu_kv_host::workload::ycsb::{Trace, Workload};
+use dpu_kv_host::workload::{Filling, KvBench, KvOutcome, KvWork};
+use dpu_sim::Latency;
+use dpu_workload::Site;
+use serde_json::json;
+
+const DEFAULT_RECORDS: u64 = 10_000;
+/// In millions a second: from one a second to more than any link carries.
+const RATES: RangeInclusive<f64> = 1e-6..=1000.0;
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("work").required(true))]
+pub struct Arguments {
+    /// YCSB's a (50% reads), b (95%), c (100%), d (95%, of the latest) or f (read-modify-write)
+    #[arg(long, value_name = "LETTER", group = "work")]
+    workload: Option<Workload>,
+    /// Replay the output of YCSB's `basic` binding instead; - is standard input
+    #[arg(long, value_name = "FILE", group = "work", conflicts_with = "ops")]
+    trace: Option<PathBuf>,
+    /// Instead, find how much of the memory holds keys and values before the first eviction
+    #[arg(long, group = "work")]
+    #[arg(conflicts_with_all = ["node", "records", "ops", "clients", "depth", "rate", "beside_aes"])]
+    fill: bool,
+    /// The records that are loaded first [default: 10000, and none for a trace]
+    #[arg(long, value_name = "N")]
+    records: Option<u64>,
+    /// The operations of all clients together
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    #[arg(value_parser = value_parser!(u64).range(1..))]
+    ops: u64,
+    /// The bytes in each value, up to 4096; or MIN..MAX, to draw them evenly
+    #[arg(long, value_name = "BYTES", default_value = "64", value_parser = value_sizes)]
+    value_size: RangeInclusive<usize>,
+    /// The clients, each with its own connection
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    clients: u32,
+    /// The requests that each client keeps in flight
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    depth: u32,
+    /// Let operations arrive at random (Poisson), at this many million a second in all
+    #[arg(long, value_name = "MILLIONS", value_parser = rate)]
+    rate: Option<f64>,
+    /// Let another tenant encrypt as fast as it can meanwhile
+    #[arg(long, conflicts_with = "node")]
+    beside_aes: bool,
+    /// Draw the distribution of the clients' latency (SVG)
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    let Arguments { trace, plot, destination, .. } = arguments;
+    let node = destination.node(common, dpu_kv_host::abi::NAME)?;
+    let (inputs, outputs) = ([("--trace", trace.as_deref())], [("--plot", plot.as_deref())]);
+    let style = destination.check_files(common, &inputs, &outputs)?;
+    let (bench, work) = (arguments.bench(common)?, arguments.work()?);
+    bench.check(work.as_ref(), node.as_ref().map(Node::sizes)).map_err(usage)?;
+    let chart = plot.as_deref().map(Output::create).transpose()?;
+    let ignored_lines = match &work {
+        Some(KvWork::Trace(trace)) => Some(show_ignored(trace)),
+        _ => None,
+    };
+
+    let (outcome, mut figures, filling) =
+        measure(destination, &bench, work, common, node.as_ref())?;
+    let clock = if node.is_some() { "simulated" } else { "measured" };
+    describe(&outcome, clock, &mut figures);
+    if let Some(filling) = &filling {
+        describe_filling(filling, &mut figures);
+    }
+    if let Some(count) = ignored_lines {
+        figures.extend(json!({ "ignored_lines": count }));
+        figures.add_rows([("Ignored lines", count.to_string())]);
+    }
+    figures.print(style)?;
+    let KvOutcome { mismatches, gets, .. } = outcome;
+    ensure!(mismatches == 0, "{mismatches} of {gets} GETs did not find what the key held");
+
+    let Some(chart) = chart else { return Ok(()) };
+    let [_, gets, sets] = outcome.distributions().map(|points| {
+        Vec::from_iter(points.into_iter().map(|(nanos, share)| (nanos as f64, share)))
+    });
+    let curves = [("GET", &gets[..]), ("SET", &sets[..])];
+    let curves = Vec::from_iter(curves.into_iter().filter(|(_, points)| !points.is_empty()));
+    chart.write(&plot::distribution(&arguments.title(), &curves))?;
+    chart.commit()
+}
+
+fn measure(
+    destination: &Destination,
+    bench: &KvBench,
+    work: Option<KvWork>,
+    common: &Common,
+    node: Option<&Node>,
+) -> Result<(KvOutcome, Figures, Option<Filling>)> {
+    if let Some((node, neighbour)) = node.zip(bench.neighbour.as_ref()) {
+        require_accelerator(node, neighbour.accelerator)?;
+    }
+    // The benchmark counts the bytes of values itself.
+    let ((filling, outcome), timed) = destination.run(
+        common,
+        node,
+        || Box::new(drop),
+        |site| {
+            let progress = &mut *Progress::watch("Measuring", None);
+            Ok(match (site, &work) {
+                (Site::Running(node), Some(work)) => {
+                    (None, bench.run_remotely(work, node, progress)?)
+                }
+                (Site::Running(_), None) => bail!("--fill needs a simulated node"),
+                (Site::Simulated(it), Some(work)) => {
+                    (None, bench.run(work, it.world, it.mtu, progress)?)
+                }
+                (Site::Simulated(it), None) => bench
+                    .fill(it.world, it.mtu, progress)
+                    .map(|(it, outcome)| (Some(it), outcome))?,
+            })
+        },
+    )?;
+    let timed = if node.is_some() { timed } else { Timed::Measured(outcome.measured()) };
+    let figures = timed.figures(outcome.totals, Some(outcome.mismatches));
+    Ok((outcome, figures, filling))
+}
+
+impl Arguments {
+    fn bench(&self, common: &Common) -> Result<KvBench> {
+        let &Self { clients, depth, rate, beside_aes, .. } = self;
+        let records = self.records.or(self.workload.map(|_| DEFAULT_RECORDS)).unwrap_or(0);
+        let (value_bytes, seed) = (self.value_size.clone(), self.destination.simulation.seed);
+        let neighbour = beside_aes.then(|| common.neighbour("aes")).transpose()?;
+        Ok(KvBench { records, value_bytes, clients, depth, rate, neighbour, seed })
+    }
+
+    /// `None` stands for `--fill`.
+    fn work(&self) -> Result<Option<KvWork>> {
+        let Some(path) = &self.trace else {
+            return Ok(self.workload.map(|workload| KvWork::Core(workload, self.ops)));
+        };
+        let trace = Trace::parse(&files::read_text(path, Trace::MAX_BYTES)?);
+        let trace = trace.with_context(|| format!("cannot replay {}", path.display()))?;
+        Ok(Some(KvWork::Trace(trace)))
+    }
+
+    fn title(&self) -> String {
+        let Self { clients, depth, .. } = self;
+        match self.workload {
+            Some(workload) => format!("YCSB-{workload:?}: clients {clients}, depth {depth}"),
+            None if self.fill => "Reading a full cache".into(),
+            None => format!("A YCSB trace: clients {clients}, depth {depth}"),
+        }
+    }
+}
+
+/// Shows where a trace has lines that are no operations, and gives their number.
+fn show_ignored(trace: &Trace) -> usize {
+    let ignored = trace.ignored();
+    if ignored.lines > 0 {
+        console::note(format!("note: ignored lines, which are no operations: {}", ignored.lines));
+    }
+    for (lines, start) in &ignored.stretches {
+        console::note(match (lines.start(), lines.end()) {
+            (first, last) if first == last => format!("  line {first}: {start}"),
+            (first, last) => format!("  lines {first} to {last}: {start}"),
+        });
+    }
+    ignored.lines
+}
+
+fn describe(outcome: &KvOutcome, clock: &str, figures: &mut Figures) {
+    let &KvOutcome { operations, gets, hits, refused_sets, evictions, .. } = outcome;
+    let ([get, set], [all, ..]) = (outcome.latencies(), outcome.distributions());
+    let percentiles = |it: Latency| json!({ "p50": it.p50, "p99": it.p99, "max": it.max });
+    figures.extend(json!({
+        "operations": operations,
+        "gets": gets,
+        "hits": hits,
+        "hit_rate": outcome.hit_rate(),
+        "refused_sets": refused_sets,
+        "evictions": evictions,
+        "get_latency_ns": get.map(percentiles),
+        "set_latency_ns": set.map(percentiles),
+        "client_latency_cdf": all,
+        "aes_goodput_gbps": outcome.neighbour_gbps,
+    }));
+    let latency =
+        |it: Latency| format!("p50 {} ns, p99 {} ns, max {} ns, {clock}", it.p50, it.p99, it.max);
+    let count = |count: u64| (count > 0).then(|| count.to_string());
+    let rows = [
+        ("Hits", outcome.hit_rate().map(|it| format!("{:.2}% of {gets} GETs", 100.0 * it))),
+        ("Client GETs", get.map(latency)),
+        ("Client SETs", set.map(latency)),
+        ("Evictions", evictions.and_then(count)),
+        ("Refused SETs", count(refused_sets)),
+        ("AES beside it", outcome.neighbour_gbps.map(|it| format!("{it:.2} Gb/s, {clock}"))),
+    ];
+    figures.add_rows(rows.into_iter().filter_map(|(label, text)| Some((label, text?))));
+}
+
+fn describe_filling(filling: &Filling, figures: &mut Figures) {
+    let &Filling { records, bytes, capacity_bytes, .. } = filling;
+    let share = bytes as f64 / capacity_bytes as f64;
+    figures.extend(json!({
+        "memory_used": share,
+        "records": records,
+        "stored_bytes": bytes,
+        "capacity_bytes": capacity_bytes,
+    }));
+    let text =
+        format!("{:.1}%: {bytes} of {capacity_bytes} bytes, {records} records", 100.0 * share);
+    figures.add_rows([("Memory used", text)]);
+}
+
+fn value_sizes(text: &str) -> Result<RangeInclusive<usize>, String> {
+    let (least, most) = text.split_once("..").unwrap_or((text, text));
+    let [least, most] = [least, most.trim_start_matches('=')].map(values::size);
+    let sizes = least? as usize..=most? as usize;
+    if sizes.is_empty() { Err("the smaller size comes first".into()) } else { Ok(sizes) }
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.trim().parse().ok().filter(|it| RATES.contains(it));
+    rate.ok_or("expected millions of operations a second, from 0.000001 to 1000")
+}

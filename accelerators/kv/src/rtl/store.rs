@@ -1,0 +1,35 @@
+//! The pages, when they are on chip.
+
+use dpu_abi::memory::{MemoryReplies, MemoryRequests, WORD_BYTES};
+use dpu_kv_host::abi::Capacity;
+use hdl_gen::packet::BeatSig;
+use hdl_gen::prelude::*;
+
+use crate::rtl::messages::WORD_BITS;
+
+/// Stands in for the memory port, for accesses that start at a page's first word and end within it.
+///
+/// A read takes 2 cycles and a write 1. Each moves a word a cycle, and neither ever fails.
+#[module]
+pub fn kv_store(capacity: &Capacity, accesses: MemoryRequests) -> MemoryReplies {
+    let MemoryRequests { reads, writes } = accesses;
+    let words = Ram::<[u8; WORD_BYTES]>::ultra((capacity.pages as usize) << WORD_BITS);
+    let within = |page: UInt, word: UInt| words.wrap(concat([word, page.bits(WORD_BITS..)]));
+    let never = false.constant();
+
+    let address = within(writes.at_first_beat(writes.payload.head), writes.beat_index(WORD_BITS));
+    words.write(writes.fire(), address, writes.payload.data);
+    let ends_write = writes.payload.last;
+    let written = writes.filter(ends_write).with(()).cut().with(never);
+
+    let (read, word) = (reads.payload, reg(uint(WORD_BITS, 0)));
+    let ends_read = (word + 1).eq(read.words.resize(WORD_BITS));
+    let addresses = Stream::new(reads.valid, within(read.address, word));
+    reads.ready.set(addresses.ready & ends_read);
+    word.set_when(addresses.fire(), ends_read.select(0, word + 1));
+    let fetched = addresses.stage_with(|go, at| (words.read(go, at), ends_read.sample(go)));
+    let fetched = fetched.stage().skid();
+    let bytes = uint(7, WORD_BYTES as u128);
+    let data = fetched.map(|(data, last)| BeatSig { head: never, data, bytes, last });
+    MemoryReplies { data, written }
+}

@@ -1,0 +1,142 @@
+//! Many requests at once, on few keys, with stalls and failures.
+
+use std::collections::HashMap;
+
+use dpu_abi::raap::Status;
+use dpu_kv_host::abi::{self, Capacity, MAX_VALUE_BYTES, Operation};
+use hdl_testbench::Result;
+use rand::Rng;
+
+use crate::rig::{Answer, CONNECTIONS, Call, IN_MEMORY, ON_CHIP, Rig, TENANTS, key};
+
+/// A namespace and a record.
+type Name = (u16, usize);
+
+/// The cycles of its start and its end, and the value that it leaves.
+type Change<'a> = (u64, u64, Option<&'a [u8]>);
+
+struct Attempt {
+    name: Name,
+    operation: Operation,
+    value: Option<Vec<u8>>,
+}
+
+fn attempt(rig: &mut Rig, records: usize) -> (Attempt, Call) {
+    let connection = rig.random.random_range(0..CONNECTIONS);
+    let record = rig.random.random_range(0..records);
+    let (name, key) = ((connection % TENANTS, record), key(record));
+    let (operation, value, call) = match rig.random.random_range(0..10) {
+        0 => (Operation::Delete, None, Call::delete(connection, &key)),
+        1..6 => {
+            let longest = [100, 600, MAX_VALUE_BYTES][rig.random.random_range(0..3)];
+            let length = rig.random.random_range(0..=longest);
+            let value = rig.bytes(length);
+            let dies_after = rig.random.random_bool(0.1).then(|| rig.random.random_range(0..3));
+            let call = Call { dies_after, ..Call::set(connection, &key, &value) };
+            (Operation::Set, Some(value), call)
+        }
+        _ => (Operation::Get, None, Call::get(connection, &key)),
+    };
+    (Attempt { name, operation, value }, call)
+}
+
+/// Holds every GET to a change that was made, and had not certainly been replaced.
+fn check(attempts: &[Attempt], answers: &[Answer], may_evict: bool) {
+    let mut changes = HashMap::<Name, Vec<Change<'_>>>::new();
+    for (attempt, answer) in attempts.iter().zip(answers) {
+        let changes = changes.entry(attempt.name).or_insert_with(|| vec![(0, 0, None)]);
+        let took_effect = matches!(answer.status, Status::Ok | Status::NotFound);
+        if attempt.operation != Operation::Get && took_effect {
+            changes.push((answer.start, answer.end, attempt.value.as_deref()));
+        }
+    }
+    let mut hits = 0;
+    for (attempt, get) in attempts.iter().zip(answers).filter(|it| it.0.operation == Operation::Get)
+    {
+        let seen = match get.status {
+            Status::Ok => Some(&get.bytes[..]),
+            Status::NotFound if !may_evict => None,
+            _ => continue,
+        };
+        let changes = &changes[&attempt.name];
+        let is_replaced =
+            |end| changes.iter().any(|later| end <= later.0 && later.1 <= get.start && later.1 > 0);
+        let explains =
+            |&(start, end, value)| value == seen && start <= get.end && !is_replaced(end);
+        assert!(changes.iter().any(explains), "{:?} in cycle {}", attempt.name, get.end);
+        hits += usize::from(seen.is_some());
+    }
+    assert!(hits > attempts.len() / 40, "only {hits} hits");
+}
+
+/// Runs `count` requests on `records` keys of each tenant, checks them, and wipes the cache.
+fn exercise(rig: &mut Rig, count: usize, records: usize, may_evict: bool) -> Result<Vec<Answer>> {
+    rig.busy = 0.2;
+    rig.bench.stall_all(0.2);
+    let (attempts, calls): (Vec<_>, Vec<_>) = (0..count).map(|_| attempt(rig, records)).unzip();
+    let answers = rig.run(&calls, 24)?;
+    check(&attempts, &answers, may_evict);
+    rig.bench.stall_all(0.0);
+    assert_eq!(rig.read(kv::EVICTIONS)? > 0, may_evict);
+    (0..TENANTS).try_for_each(|namespace| rig.wipe(namespace))?;
+    Ok(answers)
+}
+
+/// Shows that no page was lost: the empty cache takes all that it should without an eviction.
+fn expect_every_page(rig: &mut Rig, capacity: Capacity) -> Result {
+    let (count, evictions) = (capacity.pages as usize / 16 - 2, rig.read(kv::EVICTIONS)?);
+    rig.set_quota(0, u32::MAX)?;
+    let sets: Vec<_> = (0..count).map(|n| Call::set(3, &key(n), &[1; MAX_VALUE_BYTES])).collect();
+    rig.run(&sets, 8)?;
+    assert_eq!((rig.usage(0)?, rig.read(kv::EVICTIONS)?), (16 * count, evictions));
+    Ok(())
+}
+
+#[test]
+fn hot_keys_show_their_latest_values() -> Result {
+    let mut rig = Rig::new(ON_CHIP, 20)?;
+    let answers = exercise(&mut rig, 1000, 3, false)?;
+    let expected = [Status::Ok, Status::NotFound, Status::ConnectionFailed];
+    assert!(answers.iter().all(|answer| expected.contains(&answer.status)));
+    Ok(())
+}
+
+#[test]
+fn a_failing_memory_fails_requests_and_never_gives_wrong_bytes() -> Result {
+    let mut rig = Rig::new(IN_MEMORY, 21)?;
+    rig.memory.as_mut().expect("it has one").error = 0.03;
+    rig.set_quota(1, 60)?;
+    let answers = exercise(&mut rig, 1500, 100, true)?;
+    let faults = answers.iter().filter(|answer| answer.status == Status::AcceleratorFault).count();
+    assert!(faults > 20 && rig.read(kv::MEMORY_ERRORS)? >= faults as u64);
+    rig.memory.as_mut().expect("it has one").error = 0.0;
+    expect_every_page(&mut rig, IN_MEMORY)
+}
+
+#[test]
+fn pages_are_not_reused_while_a_slow_read_needs_them() -> Result {
+    let mut rig = Rig::new(IN_MEMORY, 22)?;
+    // With few pages to spare, one that is freed is written again at once.
+    let values: Vec<_> = (0..125).map(|_| rig.bytes(MAX_VALUE_BYTES)).collect();
+    let sets: Vec<_> = values.iter().zip(0..).map(|(it, n)| Call::set(3, &key(n), it)).collect();
+    rig.run(&sets, 1)?;
+    let memory = rig.memory.as_mut().expect("it has one");
+    (memory.read_latency, memory.write_latency) = (2000, 1);
+    let mut calls = vec![Call::get(3, &key(0))];
+    calls.extend((0..8).map(|n| Call::set(3, &key(n), &[0; MAX_VALUE_BYTES])));
+    assert_eq!(rig.run(&calls, 16)?[0].bytes, values[0]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "a long soak"]
+fn many_seeds() -> Result {
+    for seed in 100..110 {
+        exercise(&mut Rig::new(ON_CHIP, seed)?, 3000, 2, false)?;
+        let mut rig = Rig::new(IN_MEMORY, seed)?;
+        rig.set_quota(1, 20 + seed as u32 % 7)?;
+        exercise(&mut rig, 3000, 200, true)?;
+        expect_every_page(&mut rig, IN_MEMORY)?;
+    }
+    Ok(())
+}

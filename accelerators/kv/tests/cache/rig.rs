@@ -1,0 +1,259 @@
+//! The cache on a bench, with a model of the NoC around it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use dpu_abi::hverb::{
+    Claim, Handle, HverbIn, Request, RequestKind, Segment, Verdict, Write, Written,
+};
+use dpu_abi::raap::Status;
+use dpu_abi::sizes::{Mtu, Sizes};
+use dpu_kv_host::abi::{self, Attachment, Capacity, Operation, Quota};
+use hdl_gen::packet::Beat;
+use hdl_gen::prelude::*;
+use hdl_gen::regmap::Ro;
+use hdl_testbench::{AxiLite, Bench, Options, Result, Sink, Source};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::memory::Memory;
+
+pub const ON_CHIP: Capacity = dpu_kv::DEFAULT;
+pub const IN_MEMORY: Capacity = Capacity { namespaces: 4, is_in_memory: true, ..dpu_kv::LEAST };
+/// Connection `c` starts in namespace `c % TENANTS`, which has no limit.
+pub const TENANTS: u16 = 3;
+pub const CONNECTIONS: u16 = 9;
+const PATIENCE: u64 = 20_000;
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub connection: u16,
+    pub kind: RequestKind,
+    pub body: Vec<u8>,
+    pub input: Vec<u8>,
+    /// The connection fails once this many packets of the input have come.
+    pub dies_after: Option<usize>,
+}
+
+impl Call {
+    pub fn raw(connection: u16, body: Vec<u8>, input: &[u8]) -> Self {
+        Self { connection, kind: RequestKind::Call, body, input: input.to_vec(), dies_after: None }
+    }
+
+    pub fn get(connection: u16, key: &[u8]) -> Self {
+        Self::raw(connection, kv::body(Operation::Get, key, &[]), &[])
+    }
+
+    pub fn delete(connection: u16, key: &[u8]) -> Self {
+        Self::raw(connection, kv::body(Operation::Delete, key, &[]), &[])
+    }
+
+    pub fn set(connection: u16, key: &[u8], value: &[u8]) -> Self {
+        let is_inline = value.len() <= kv::MAX_INLINE_BYTES;
+        let (inline, input) = if is_inline { (value, &[][..]) } else { (&[][..], value) };
+        Self::raw(connection, kv::body(Operation::Set, key, inline), input)
+    }
+}
+
+/// How a call ended, and the cycles of its start and its end.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub status: Status,
+    pub bytes: Vec<u8>,
+    pub start: u64,
+    pub end: u64,
+}
+
+struct Ends {
+    cpu: AxiLite,
+    requests: Source<Beat<Request>>,
+    verdicts: Source<Verdict>,
+    segments: Source<Beat<Segment>>,
+    claims: Sink<Claim>,
+    writes: Sink<Beat<Write>>,
+}
+
+pub struct Rig {
+    pub bench: Bench,
+    pub memory: Option<Memory>,
+    pub random: ChaCha8Rng,
+    /// The chance that the NoC has no room, and takes a request back.
+    pub busy: f64,
+    ends: Ends,
+    /// The segments that each connection has yet to give.
+    fetching: BTreeMap<u16, VecDeque<(Segment, Vec<u8>)>>,
+}
+
+/// A call that has not been answered: its index, and the cycle of its start.
+type Live = BTreeMap<u16, (usize, u64)>;
+
+impl Rig {
+    pub fn new(capacity: Capacity, seed: u64) -> Result<Self> {
+        let (bench, (ends, memory)) = Bench::with_options(Options::seeded(seed), |io| {
+            let (cpu, csr, read_data) = io.csr_bus("cpu");
+            let (requests, arriving) = io.source::<Beat<Request>>("requests");
+            let (verdicts, answers) = io.source::<Verdict>("verdicts");
+            let (segments, fetched) = io.source::<Beat<Segment>>("segments");
+            let mut hverb =
+                HverbIn::new(arriving, answers, fetched, io.source::<Written>("sent").1);
+            let (replies, finish) = capacity.is_in_memory.then(|| Memory::ports(io)).unzip();
+            hverb.memory = replies;
+            let (out, word) = dpu_kv::cache(&Sizes::DEFAULT, &capacity, hverb, csr);
+            read_data.set(word);
+            let (claims, writes) = (io.sink("claims", out.claims), io.sink("writes", out.writes));
+            let memory = finish.zip(out.memory).map(|(finish, requests)| finish(io, requests));
+            (Ends { cpu, requests, verdicts, segments, claims, writes }, memory)
+        })?;
+        let random = ChaCha8Rng::seed_from_u64(seed);
+        let mut rig = Self { bench, memory, random, busy: 0.0, ends, fetching: BTreeMap::new() };
+        let hash_seed = rig.random.random();
+        rig.seed(hash_seed)?;
+        for connection in 0..CONNECTIONS {
+            assert!(rig.attach(connection, Some(connection % TENANTS))?);
+        }
+        for namespace in 0..TENANTS {
+            assert!(rig.set_quota(namespace, u32::MAX)?);
+        }
+        Ok(rig)
+    }
+
+    pub fn seed(&mut self, seed: [u8; 16]) -> Result {
+        self.bench.command(self.ends.cpu, kv::SEED, seed, PATIENCE)
+    }
+
+    /// Whether the cache agreed.
+    pub fn attach(&mut self, connection: u16, namespace: Option<u16>) -> Result<bool> {
+        let (is_attached, namespace) = (namespace.is_some(), namespace.unwrap_or(0));
+        let attachment = Attachment { connection, namespace, is_attached };
+        Ok(!self.bench.command(self.ends.cpu, kv::ATTACH, attachment, PATIENCE)?)
+    }
+
+    /// Whether the cache agreed.
+    pub fn set_quota(&mut self, namespace: u16, pages: u32) -> Result<bool> {
+        Ok(!self.bench.command(self.ends.cpu, kv::QUOTA, Quota { pages, namespace }, PATIENCE)?)
+    }
+
+    pub fn usage(&mut self, namespace: u16) -> Result<usize> {
+        Ok(self.bench.command(self.ends.cpu, kv::USAGE, namespace, PATIENCE)?.get() as usize)
+    }
+
+    pub fn wipe(&mut self, namespace: u16) -> Result {
+        let limit = self.bench.cycle() + 20 * self.usage(namespace)? as u64 + 1000;
+        self.set_quota(namespace, 0)?;
+        while self.usage(namespace)? > 0 {
+            assert!(self.bench.cycle() < limit, "a wipe does not end");
+        }
+        Ok(())
+    }
+
+    pub fn read<T: Bundle>(&mut self, register: Ro<T>) -> Result<T> {
+        self.bench.read(self.ends.cpu, register)
+    }
+
+    pub fn bytes(&mut self, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        self.random.fill(&mut bytes[..]);
+        bytes
+    }
+
+    pub fn call(&mut self, call: Call) -> Result<(Status, Vec<u8>)> {
+        let answer = self.run(&[call], 1)?.remove(0);
+        Ok((answer.status, answer.bytes))
+    }
+
+    /// Makes `calls`, `depth` at a time, and gives their answers in the same order.
+    pub fn run(&mut self, calls: &[Call], depth: u16) -> Result<Vec<Answer>> {
+        let (mut answers, mut live) = (BTreeMap::new(), Live::new());
+        let (mut free_slots, mut next) = (Vec::from_iter(0..depth), 0);
+        let mut latest = self.bench.cycle();
+        while answers.len() < calls.len() {
+            while next < calls.len()
+                && let Some(slot) = free_slots.pop()
+            {
+                live.insert(slot, (next, self.bench.cycle()));
+                self.deliver(slot, &calls[next]);
+                next += 1;
+            }
+            self.bench.step()?;
+            if let Some(memory) = &mut self.memory {
+                memory.serve(&mut self.bench, &mut self.random)?;
+            }
+            for claim in self.bench.take(self.ends.claims) {
+                self.judge(claim, &calls[live[&claim.handle.slot].0]);
+            }
+            self.fetch();
+            // Looking for the end of a packet decodes every beat that waits.
+            let looks = depth == 1 || self.bench.cycle().is_multiple_of(8);
+            let packets = if looks { self.bench.take_packets(self.ends.writes)? } else { vec![] };
+            for packet in packets {
+                let (write, end) = (packet.head, self.bench.cycle());
+                let (slot, status) = (write.handle.slot, packet.last_head.status);
+                let (index, start) = live[&slot];
+                assert_eq!(write.is_reply, calls[index].kind == RequestKind::Call);
+                assert_eq!(write.reply_length.get() as usize, packet.bytes.len());
+                assert!(packet.last_head.finish && write.offset == 0);
+                if !packet.bytes.is_empty() && self.random.random_bool(self.busy) {
+                    self.deliver(slot, &calls[index]);
+                    continue;
+                }
+                answers.insert(index, Answer { status, bytes: packet.bytes, start, end });
+                live.remove(&slot);
+                free_slots.push(slot);
+                latest = end;
+            }
+            assert!(self.bench.cycle() < latest + PATIENCE, "no answer to {live:?}");
+        }
+        Ok(answers.into_values().collect())
+    }
+
+    fn deliver(&mut self, slot: u16, call: &Call) {
+        let mtu = Mtu::ALL[usize::from(call.connection) % Mtu::ALL.len()];
+        let request = Request {
+            handle: Handle { slot, mtu },
+            connection: call.connection,
+            input_length: call.input.len() as u32,
+            output_capacity: kv::MAX_VALUE_BYTES as u32,
+            kind: call.kind,
+        };
+        self.bench.send_packet(self.ends.requests, request, &call.body);
+    }
+
+    fn judge(&mut self, claim: Claim, call: &Call) {
+        assert!(claim.read && claim.hands_back && claim.read_offset == 0);
+        assert_eq!(usize::from(claim.read_length), call.input.len());
+        if self.random.random_bool(self.busy) {
+            self.bench.send(self.ends.verdicts, Verdict::Busy);
+            return self.deliver(claim.handle.slot, call);
+        }
+        self.bench.send(self.ends.verdicts, Verdict::Granted);
+        let (handle, mtu) = (claim.handle, claim.handle.mtu.bytes());
+        for (index, part) in call.input.chunks(mtu).enumerate() {
+            let (offset, failed) = (index * mtu, call.dies_after == Some(index));
+            let length = if failed { call.input.len() - offset } else { part.len() };
+            let ends_read = offset + length == call.input.len();
+            let (offset, length) = (offset as u32, length as u16);
+            let segment = Segment { handle, offset, length, ends_read, failed, label: 0 };
+            let bytes = if failed { Vec::new() } else { part.to_vec() };
+            self.fetching.entry(call.connection).or_default().push_back((segment, bytes));
+            if failed {
+                break;
+            }
+        }
+    }
+
+    /// Lets the connections' segments interleave.
+    fn fetch(&mut self) {
+        if self.fetching.is_empty() || self.bench.unsent(self.ends.segments) > 1 {
+            return;
+        }
+        let turn = self.random.random_range(0..self.fetching.len());
+        let due = self.fetching.values_mut().nth(turn).and_then(VecDeque::pop_front);
+        let (segment, bytes) = due.expect("no connection's queue is empty");
+        self.bench.send_packet(self.ends.segments, segment, &bytes);
+        self.fetching.retain(|_, segments| !segments.is_empty());
+    }
+}
+
+/// A key like YCSB's, of 23 or 24 bytes.
+pub fn key(record: usize) -> Vec<u8> {
+    format!("user{}", (record as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)).into_bytes()
+}

@@ -1,0 +1,103 @@
+//! One collective on random integers, with every result checked.
+
+use dpu_sim::time::Picos;
+use dpu_workload::{Simulated, Target, Totals, WorkloadError};
+use rand::seq::index;
+use rand::{RngCore, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::{Collective, ELEMENT_BYTES, ROOT, Team};
+use crate::abi::BLOCK_BYTES;
+use crate::client::{Element, Operator};
+
+/// A benchmark, whose collective has passed its [`check`](Collective::check).
+#[derive(Clone, Copy, Debug)]
+pub struct CollectiveBench {
+    pub collective: Collective,
+    pub workers: usize,
+    /// The bytes in each worker's vector.
+    pub size: u64,
+    /// The share of blocks that are zero. They lie at random, and alike for all workers.
+    pub zero_blocks: f64,
+    pub seed: u64,
+}
+
+/// What a [`CollectiveBench`] found.
+#[derive(Clone, Copy, Debug)]
+pub struct CollectiveOutcome {
+    /// Its bytes are the [payload](Collective::payload) of the busier direction.
+    pub totals: Totals,
+    /// From the posts until the last worker had its ack.
+    pub time: Picos,
+    /// How many workers' results differ from software's.
+    pub mismatches: u64,
+}
+
+impl CollectiveBench {
+    pub fn run(&self, target: &mut Simulated) -> Result<CollectiveOutcome, WorkloadError> {
+        let team = Team::form(target, self.workers)?;
+        target.start()?;
+        self.run_beside(Picos::ZERO, &team, target)
+    }
+
+    /// Runs it while each worker of `team` computes for a time.
+    pub(super) fn run_beside(
+        &self,
+        computation: Picos,
+        team: &Team,
+        target: &mut Simulated,
+    ) -> Result<CollectiveOutcome, WorkloadError> {
+        let &Self { collective, workers, size, .. } = self;
+        let inputs = self.inputs();
+        let expected = match collective.operator() {
+            Some(operator) => combine(operator, &inputs),
+            None if collective == Collective::Broadcast => inputs[ROOT].clone(),
+            None => inputs.concat(),
+        };
+        let request = |(rank, input)| collective.request(Element::I32, rank, workers, input);
+        let round = team.run(target, inputs.into_iter().enumerate().map(request), computation)?;
+        let differs = |&(rank, result): &(usize, &Vec<u8>)| {
+            *result != expected[..size as usize * collective.vectors_for(rank, workers)]
+        };
+        let [inward, outward] = collective.payload(workers, size);
+        Ok(CollectiveOutcome {
+            totals: Totals { requests: workers as u64, bytes: inward.max(outward) },
+            time: round.time,
+            mismatches: round.results.iter().enumerate().filter(differs).count() as u64,
+        })
+    }
+
+    fn inputs(&self) -> Vec<Vec<u8>> {
+        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
+        // The link's faults come from the same seed, and must not follow the data.
+        random.set_stream(u64::MAX);
+        let size = self.size as usize;
+        let blocks = size.div_ceil(BLOCK_BYTES);
+        let zeros = (self.zero_blocks * blocks as f64).round() as usize;
+        let filled = index::sample(&mut random, blocks, blocks - zeros);
+        let vector = |_| {
+            let mut vector = vec![0; size];
+            for start in filled.iter().map(|block| block * BLOCK_BYTES) {
+                random.fill_bytes(&mut vector[start..size.min(start + BLOCK_BYTES)]);
+            }
+            vector
+        };
+        (0..self.workers).map(vector).collect()
+    }
+}
+
+fn combine(operator: Operator, inputs: &[Vec<u8>]) -> Vec<u8> {
+    let apply = match operator {
+        Operator::Min => i32::min,
+        Operator::Max => i32::max,
+        _ => i32::wrapping_add,
+    };
+    let mut result = inputs[0].clone();
+    for input in &inputs[1..] {
+        let totals = result.as_chunks_mut::<ELEMENT_BYTES>().0;
+        for (total, &element) in totals.iter_mut().zip(input.as_chunks().0) {
+            *total = apply(i32::from_le_bytes(*total), i32::from_le_bytes(element)).to_le_bytes();
+        }
+    }
+    result
+}

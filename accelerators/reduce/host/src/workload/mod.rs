@@ -1,0 +1,152 @@
+//! Collectives among simulated workers: on given vectors, as benchmarks, and as a word count.
+
+mod bench;
+mod offload;
+mod team;
+mod word_count;
+
+use dpu_abi::sizes::{Mtu, Sizes};
+use dpu_client_core::Request;
+use dpu_sim::network::wire_time;
+use dpu_sim::time::Picos;
+
+pub use bench::{CollectiveBench, CollectiveOutcome};
+pub use offload::{OffloadBench, Overlap};
+pub use team::{Round, Team, form_group};
+pub use word_count::{WordCount, WordCounts};
+
+use crate::abi::MAX_MEMBERS;
+use crate::client;
+use crate::client::{Element, Operator};
+
+/// The rank that sends a broadcast, and gets a reduction or a merge.
+const ROOT: usize = 0;
+const ELEMENT_BYTES: usize = 4;
+/// Ethernet, IPv4, UDP, BTH and ICRC: what every RoCEv2 frame has.
+const HEADER_BYTES: usize = 14 + 20 + 8 + 12 + 4;
+const MAX_BUFFER_BYTES: u64 = 2 << 30;
+
+/// What workers do with vectors of one size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Collective {
+    AllReduce(Operator),
+    SparseAllReduce,
+    Reduce(Operator),
+    Broadcast,
+    AllGather,
+}
+
+/// A limit that a collective is beyond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CollectiveLimitError {
+    #[error("a group has 2 to {most} workers, not {asked}")]
+    Workers { asked: usize, most: usize },
+    #[error("a vector of {0} bytes is no whole number of {ELEMENT_BYTES}-byte elements")]
+    Size(u64),
+    #[error(
+        "the workers' inputs and results may hold at most {} GiB together",
+        MAX_BUFFER_BYTES >> 30
+    )]
+    Memory,
+}
+
+impl Collective {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AllReduce(_) => "all-reduce",
+            Self::SparseAllReduce => "sparse all-reduce",
+            Self::Reduce(_) => "reduce",
+            Self::Broadcast => "broadcast",
+            Self::AllGather => "all-gather",
+        }
+    }
+
+    /// Whether a node of these sizes, if they are known, and a bounded amount of memory, can run it.
+    pub fn check(
+        self,
+        workers: usize,
+        size: u64,
+        node: Option<&Sizes>,
+    ) -> Result<(), CollectiveLimitError> {
+        check_workers(workers, node)?;
+        let vectors = (0..workers).map(|rank| 1 + self.vectors_for(rank, workers) as u64);
+        if size.saturating_mul(vectors.sum()) > MAX_BUFFER_BYTES {
+            Err(CollectiveLimitError::Memory)
+        } else if self.operator().is_some() && !size.is_multiple_of(ELEMENT_BYTES as u64) {
+            Err(CollectiveLimitError::Size(size))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The payload that enters the node and that leaves it, if no block is zero.
+    pub fn payload(self, workers: usize, size: u64) -> [u64; 2] {
+        let vectors = match self {
+            Self::AllReduce(_) | Self::SparseAllReduce => [workers, workers],
+            Self::Reduce(_) => [workers, 1],
+            Self::Broadcast => [1, workers - 1],
+            Self::AllGather => [workers, workers * (workers - 1)],
+        };
+        vectors.map(|count| count as u64 * size)
+    }
+
+    /// The least time that the port allows: that of the busier direction's payload, in full frames
+    /// back to back. It has no round trip, request or ACK.
+    pub fn port_time(self, workers: usize, size: u64, mtu: Mtu) -> Picos {
+        let ([inward, outward], mtu) = (self.payload(workers, size), mtu.bytes());
+        Picos((wire_time(HEADER_BYTES + mtu) * inward.max(outward)).0 / mtu as u64)
+    }
+
+    /// The request of the worker of this rank, whose vector is `input`.
+    pub fn request(self, element: Element, rank: usize, workers: usize, input: Vec<u8>) -> Request {
+        let request = match self {
+            Self::AllReduce(operator) => client::all_reduce(operator, element),
+            Self::SparseAllReduce => client::sparse_all_reduce(element),
+            Self::Reduce(operator) => client::reduce(operator, element, ROOT),
+            Self::Broadcast => client::broadcast(ROOT),
+            Self::AllGather => client::all_gather(),
+        };
+        let request = request.output(vec![0; input.len() * self.vectors_for(rank, workers)]);
+        if self == Self::Broadcast && rank != ROOT { request } else { request.input(input) }
+    }
+
+    fn operator(self) -> Option<Operator> {
+        match self {
+            Self::AllReduce(operator) | Self::Reduce(operator) => Some(operator),
+            Self::SparseAllReduce => Some(Operator::Sum),
+            Self::Broadcast | Self::AllGather => None,
+        }
+    }
+
+    /// How many vectors long the result of this rank is.
+    fn vectors_for(self, rank: usize, workers: usize) -> usize {
+        match self {
+            Self::AllReduce(_) | Self::SparseAllReduce => 1,
+            Self::Reduce(_) => usize::from(rank == ROOT),
+            Self::Broadcast => usize::from(rank != ROOT),
+            Self::AllGather => workers,
+        }
+    }
+}
+
+/// Whether a node of these sizes, or any node, takes a group of so many.
+pub fn check_workers(workers: usize, node: Option<&Sizes>) -> Result<(), CollectiveLimitError> {
+    let most =
+        node.map_or(MAX_MEMBERS, |it| MAX_MEMBERS.min(it.queue_pairs.min(it.slots) as usize));
+    let error = CollectiveLimitError::Workers { asked: workers, most };
+    (2..=most).contains(&workers).then_some(()).ok_or(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_port_allows_a_frame_of_4178_bytes_for_each_4096() {
+        let frames = |it: Collective| it.port_time(8, 4096, Mtu::MAX).0 / (80 * 4178);
+        assert_eq!(frames(Collective::AllReduce(Operator::Sum)), 8);
+        assert_eq!(frames(Collective::Reduce(Operator::Sum)), 8);
+        assert_eq!(frames(Collective::Broadcast), 7);
+        assert_eq!(Collective::AllGather.port_time(8, 4096, Mtu::MAX), Picos(56 * 80 * 4178));
+    }
+}

@@ -1,0 +1,121 @@
+//! `dpu bench reduce`: the rate of one collective.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use dpu_cli::console::Progress;
+use dpu_cli::files::Output;
+use dpu_cli::simulation::Simulation;
+use dpu_cli::summary::Summary;
+use dpu_cli::{Common, plot, usage, values};
+use dpu_reduce_host::client::Operator;
+use dpu_reduce_host::workload::{Collective, CollectiveBench, CollectiveOutcome};
+use dpu_workload::Simulated;
+use serde_json::json;
+
+use super::arrays::Reduction;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The workers, each on an RNIC of its own: 2 to 64
+    #[arg(long, alias = "clients", value_name = "N", default_value_t = 4)]
+    workers: usize,
+    /// The bytes in each worker's vector of i32, such as 4096 or 4MiB
+    #[arg(long, value_name = "BYTES", default_value = "4MiB", value_parser = values::size)]
+    size: u64,
+    /// What the workers do; rank 0 is the root
+    #[arg(long, default_value = "all-reduce", ignore_case = true)]
+    collective: Kind,
+    #[command(flatten)]
+    reduction: Reduction,
+    /// The share of 1 KiB blocks that are zero, the same ones for every worker
+    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = values::chance)]
+    #[arg(allow_negative_numbers = true)]
+    zero_blocks: f64,
+    /// Draw the node's output over simulated time (SVG)
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    simulation: Simulation,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Kind {
+    #[value(alias = "bcast")]
+    Broadcast,
+    Reduce,
+    #[value(alias = "allgather")]
+    AllGather,
+    #[value(alias = "allreduce")]
+    AllReduce,
+}
+
+impl Kind {
+    pub fn with(self, operator: Operator) -> Collective {
+        match self {
+            Self::Broadcast => Collective::Broadcast,
+            Self::Reduce => Collective::Reduce(operator),
+            Self::AllGather => Collective::AllGather,
+            Self::AllReduce => Collective::AllReduce(operator),
+        }
+    }
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    let &Arguments { workers, size, collective: kind, zero_blocks, .. } = arguments;
+    let Arguments { reduction, plot, simulation, .. } = arguments;
+    let node = &common.node_with(dpu_reduce_host::abi::NAME)?;
+    let collective = match kind {
+        Kind::AllReduce => reduction.all_reduce()?,
+        _ if reduction.sparse => return Err(usage("--sparse needs --collective all-reduce")),
+        Kind::Broadcast | Kind::AllGather if reduction.op.is_some() => {
+            return Err(usage("--op needs --collective all-reduce or reduce"));
+        }
+        _ => kind.with(reduction.operator()),
+    };
+    collective.check(workers, size, Some(node.sizes())).map_err(usage)?;
+    let style = simulation.check_files(common, &[], &[("--plot", plot.as_deref())])?;
+    let chart = plot.as_deref().map(Output::create).transpose()?;
+
+    let bench = CollectiveBench { collective, workers, size, zero_blocks, seed: simulation.seed };
+    let [inward, outward] = collective.payload(workers, size);
+    let ((outcome, samples), finished) = simulation.run(node, |world| {
+        let mut progress = Progress::start("Measuring", (!reduction.sparse).then_some(outward));
+        let mut target =
+            Simulated::new(world, simulation.mtu, |bytes: u64| progress.set(bytes.min(outward)));
+        Ok((bench.run(&mut target)?, target.into_samples()))
+    })?;
+
+    let CollectiveOutcome { totals, time, mismatches, .. } = outcome;
+    let gbps = |bytes: u64| 8.0 * bytes as f64 / time.as_nanos().max(1) as f64;
+    let port = collective.port_time(workers, size, simulation.mtu).as_nanos();
+    let title = format!("{}: {workers} workers with {size} bytes each", collective.name());
+    let mut figures = Summary { finished, totals, mismatches: Some(mismatches) }.figures();
+    figures.extend(json!({
+        "collective": kind.with(reduction.operator()).name(),
+        "sparse": reduction.sparse,
+        "workers": workers,
+        "size": size,
+        "zero_blocks": zero_blocks,
+        "input_gbps": gbps(inward),
+        "output_gbps": gbps(outward),
+        "worker_gbps": gbps(size),
+        "port_ns": port,
+    }));
+    let zeros = if reduction.sparse { ", counting the zeros that did not travel" } else { "" };
+    let payload =
+        format!("{:.2} Gb/s in, {:.2} out, simulated{zeros}", gbps(inward), gbps(outward));
+    figures.rows.insert(0, ("Collective", title.clone()));
+    figures.add_rows([
+        ("Payload", payload),
+        ("Each worker", format!("{:.2} Gb/s of its vector, as all share one port", gbps(size))),
+        ("The port allows", format!("{:.3} µs with every block, computed", port as f64 / 1000.0)),
+    ]);
+    figures.print(style)?;
+    ensure!(mismatches == 0, "{mismatches} of {workers} results differ from software's");
+
+    let Some(chart) = chart else { return Ok(()) };
+    let samples: Vec<_> = samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect();
+    chart.write(&plot::goodput(&format!("The node's output in {title}"), &samples))?;
+    chart.commit()
+}

@@ -1,0 +1,206 @@
+//! NumPy's `.npy` files of `int32` or `float32`.
+
+use std::fs::File;
+use std::io::{BufWriter, Chain, Cursor, ErrorKind, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use dpu_cli::files;
+use dpu_reduce_host::client::Element;
+use ndarray::{ArrayD, ArrayViewD, ShapeBuilder};
+use ndarray_npy::WriteNpyExt;
+use ndarray_npy::npy::header::{Header, ParseHeaderError, ReadHeaderError};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// NumPy's own limits.
+const MAX_HEADER_BYTES: usize = 10_000;
+const MAX_DIMENSIONS: usize = 64;
+/// The magic string, the version and the header's length.
+const MAX_PREAMBLE_BYTES: usize = 12;
+const ELEMENT_BYTES: usize = 4;
+
+/// A file whose header has been read and accepted.
+pub struct Input<'a> {
+    pub path: &'a Path,
+    pub element: Element,
+    /// The size of its elements, all together.
+    pub bytes: usize,
+    header: Header,
+    /// How many bytes follow the header, if that is known.
+    held: Option<u64>,
+    data: Chain<Cursor<Vec<u8>>, File>,
+}
+
+impl<'a> Input<'a> {
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let (mut file, length) = files::open_input(path)?;
+        let mut start = Vec::new();
+        let most = (MAX_PREAMBLE_BYTES + MAX_HEADER_BYTES) as u64;
+        (&mut file).take(most).read_to_end(&mut start).with_context(|| files::cannot_read(path))?;
+        let describe = || {
+            let dictionary = screen(&start)?;
+            drop_python2_marks(&mut start[dictionary]);
+            let mut start = Cursor::new(start);
+            let header = Header::from_reader(&mut start).map_err(explain_header)?;
+            let (element, bytes) = (element_of(&header)?, size_of(&header.shape)?);
+            let held = length.map(|it| it.saturating_sub(start.position()));
+            if let Some(held) = held {
+                ensure!(
+                    held >= bytes as u64,
+                    "it is cut off, after {held} of {bytes} bytes of data"
+                );
+            }
+            Ok(Self { path, element, bytes, header, held, data: start.chain(file) })
+        };
+        describe().with_context(|| cannot_use(path))
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.header.shape
+    }
+
+    /// The elements in C order, and little-endian.
+    pub fn read(self) -> Result<Vec<u8>> {
+        let path = self.path;
+        self.read_elements().with_context(|| cannot_use(path))
+    }
+
+    fn read_elements(self) -> Result<Vec<u8>> {
+        let Self { bytes, header, held, data, .. } = self;
+        let mut stored = match hdl_files::read_all(data, held, bytes as u64) {
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                bail!("more data follows its array")
+            }
+            outcome => outcome?,
+        };
+        ensure!(stored.len() == bytes, "it is cut off, within {bytes} bytes of data");
+        let words = stored.as_chunks_mut::<ELEMENT_BYTES>().0;
+        if header.type_descriptor.as_string().is_some_and(|code| code.starts_with('>')) {
+            words.iter_mut().for_each(|word| word.reverse());
+        }
+        if !header.layout.is_fortran() {
+            return Ok(stored);
+        }
+        Ok(ArrayViewD::from_shape(header.shape.f(), words)?.iter().flatten().copied().collect())
+    }
+}
+
+/// Writes a vector that is as [`Input::read`] gives it.
+pub fn write(file: &File, element: Element, shape: &[usize], vector: &[u8]) -> Result<()> {
+    let (words, mut writer) = (vector.as_chunks().0.iter().copied(), BufWriter::new(file));
+    let written = match element {
+        Element::F32 => ArrayD::from_shape_vec(shape, words.map(f32::from_le_bytes).collect())?
+            .write_npy(&mut writer),
+        _ => ArrayD::from_shape_vec(shape, words.map(i32::from_le_bytes).collect())?
+            .write_npy(&mut writer),
+    };
+    written.map_err(|error| anyhow!("{error}"))?;
+    Ok(writer.flush()?)
+}
+
+/// As NumPy calls it.
+pub fn type_name(element: Element) -> &'static str {
+    if element == Element::F32 { "float32" } else { "int32" }
+}
+
+/// As Python prints it.
+pub fn shape_name(shape: &[usize]) -> String {
+    let lengths: Vec<_> = shape.iter().map(usize::to_string).collect();
+    format!("({}{})", lengths.join(", "), if shape.len() == 1 { "," } else { "" })
+}
+
+fn cannot_use(path: &Path) -> String {
+    format!("cannot use {}", path.display())
+}
+
+/// Refuses what the library must not see: it allocates whatever length a header claims, and its
+/// parser's time is exponential in the depth of brackets. Gives the place of the header's dictionary.
+fn screen(start: &[u8]) -> Result<Range<usize>> {
+    ensure!(!start.is_empty(), "it is empty, without even a .npy header");
+    ensure!(!start.starts_with(b"PK"), "it is a zip or .npz archive; unzip its .npy files first");
+    let is_npy = start.starts_with(MAGIC) || MAGIC.starts_with(start);
+    ensure!(is_npy, "it is not a .npy file, which `numpy.save` writes");
+    let (length, rest) = match start.get(MAGIC.len()..).unwrap_or_default() {
+        &[1, 0, low, high, ref rest @ ..] => (u16::from_le_bytes([low, high]).into(), rest),
+        &[2 | 3, 0, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
+        [] | [_] | [1..=3, 0, ..] => bail!("it is cut off within its header"),
+        [major, minor, ..] => bail!("its format version is {major}.{minor}, not 1.0, 2.0 or 3.0"),
+    };
+    ensure!(
+        length <= MAX_HEADER_BYTES,
+        "its header claims {length} bytes, and may have {MAX_HEADER_BYTES} at most"
+    );
+    let text = rest.get(..length).context("it is cut off within its header")?;
+    // The dictionary and the shape have one each.
+    if text.iter().filter(|byte| b"{([".contains(byte)).count() > 2 {
+        let is_structured = String::from_utf8_lossy(text).contains("'descr': [(");
+        ensure!(!is_structured, "its elements are structured records, not int32 or float32");
+        bail!("its header is malformed: it has too many brackets");
+    }
+    let offset = start.len() - rest.len();
+    Ok(offset..offset + length)
+}
+
+/// Python 2 wrote `4L` for a long integer and `u'<i4'` for a Unicode string.
+fn drop_python2_marks(dictionary: &mut [u8]) {
+    for index in 1..dictionary.len() {
+        if let [b'0'..=b'9', b'L', ..] | [b' ' | b'{', b'u', b'\'', ..] = dictionary[index - 1..] {
+            dictionary[index] = b' ';
+        }
+    }
+}
+
+fn explain_header(error: ReadHeaderError) -> anyhow::Error {
+    const MOST_CHARACTERS: usize = 100;
+    let cause = match error {
+        // The parser's own message quotes all of the header.
+        ReadHeaderError::Parse(ParseHeaderError::DictParse(_)) => "it is no Python literal".into(),
+        ReadHeaderError::Parse(cause) => cause.to_string(),
+        ReadHeaderError::Io(cause) => cause.to_string(),
+    };
+    anyhow!("its header is malformed: {cause:.MOST_CHARACTERS$}")
+}
+
+fn element_of(header: &Header) -> Result<Element> {
+    let descriptor = &header.type_descriptor;
+    let code = descriptor.as_string().map_or("", String::as_str);
+    let kind = match code.trim_start_matches(['<', '>', '|', '=']) {
+        _ if matches!(code, "<i4" | ">i4") => return Ok(Element::I32),
+        _ if matches!(code, "<f4" | ">f4") => return Ok(Element::F32),
+        "i4" | "f4" => bail!("its element type {descriptor} does not state a byte order"),
+        kind => kind.split_at_checked(1).unwrap_or_default(),
+    };
+    let name = match (kind.0, kind.1.parse::<u8>().map(|bytes| 8 * u32::from(bytes))) {
+        ("i", Ok(bits)) => format!("int{bits}"),
+        ("u", Ok(bits)) => format!("uint{bits}"),
+        ("f", Ok(bits)) => format!("float{bits}"),
+        ("c", Ok(bits)) => format!("complex{bits}"),
+        ("b", _) => "bool".into(),
+        ("O", _) => "Python objects".into(),
+        ("S" | "U", _) => "strings".into(),
+        ("M", _) => "datetime64".into(),
+        ("m", _) => "timedelta64".into(),
+        _ => "of an unknown type".into(),
+    };
+    let descriptor = descriptor.to_string();
+    let convert =
+        |to| format!("; convert it with `numpy.save(NEW, numpy.load(OLD).astype('{to}'))`");
+    let advice = match kind.0 {
+        "i" | "u" | "b" => convert("int32") + ", if its values fit",
+        "f" => convert("float32"),
+        _ => String::new(),
+    };
+    bail!("its elements are {name} ({descriptor:.20}), not int32 or float32{advice}")
+}
+
+fn size_of(shape: &[usize]) -> Result<usize> {
+    let count = shape.len();
+    ensure!(count <= MAX_DIMENSIONS, "it has {count} dimensions, and may have {MAX_DIMENSIONS}");
+    // As in NumPy, even an empty array's other dimensions must fit.
+    let mut lengths = shape.iter().filter(|&&length| length > 0);
+    let bytes = lengths.try_fold(ELEMENT_BYTES, |bytes, &length| bytes.checked_mul(length));
+    let bytes = bytes.filter(|&bytes| isize::try_from(bytes).is_ok());
+    let bytes = bytes.with_context(|| format!("its shape {} is too large", shape_name(shape)))?;
+    Ok(if shape.contains(&0) { 0 } else { bytes })
+}

@@ -1,0 +1,99 @@
+//! Combines READ data with what its slot holds.
+
+use dpu_abi::hverb::SegmentSig;
+use dpu_abi::sizes::PAGE_BYTES;
+use dpu_reduce_host::abi::{Capacity, Operator};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::prelude::*;
+
+use crate::rtl::messages::{Label, OpeningSig, Progress, ProgressSig, Word};
+use crate::rtl::slots;
+
+/// The width of a word's place in its page. Segments start at a page, whatever their MTU.
+const IN_PAGE: usize = index_width(PAGE_BYTES / BEAT_BYTES);
+
+/// What [`reduce_combiner`] drives.
+#[derive(Interface)]
+pub struct Combiner {
+    pub reads: Flow<UInt>,
+    pub writes: Flow<(UInt, UInt)>,
+    /// Each change of a slot's progress. The data is in the slot two cycles later.
+    pub progress: Flow<(UInt, ProgressSig)>,
+    /// The group of each READ that is over, and whether it failed.
+    pub reads_ended: Flow<(UInt, Bool)>,
+    pub is_swept: Bool,
+}
+
+/// The first data for a page replaces what is there, so slots need no clearing: only their progress
+/// is wiped. `held` is what `reads` find. Latency 5, a beat a cycle.
+#[module]
+pub fn reduce_combiner(
+    capacity: &Capacity,
+    segments: Packets<SegmentSig>,
+    openings: Flow<OpeningSig>,
+    wipes: Stream<UInt>,
+    held: UInt,
+) -> Combiner {
+    let uses = Ram::like(openings.payload, capacity.slots as usize);
+    uses.write(openings.valid, uses.wrap(openings.payload.slot), openings.payload);
+    let progresses = Table::new(Progress::zeros(), capacity.slots as usize);
+
+    let index = segments.beat_index(Word::WIDTH);
+    let (mut pipe, beat) = Pipeline::from_flow(a_page_at_a_time(segments));
+    let (segment, label) = (beat.head, Label::unpack(beat.head.label));
+    let first_word = segment.offset.bits(index_width(BEAT_BYTES)..).resize(Word::WIDTH);
+    let used_for = uses.read(pipe.fire(), uses.wrap(label.slot));
+    let (data, failed) = (pipe.hold(beat.data), pipe.hold(segment.failed));
+    let ends = pipe.hold((beat.last, beat.last & (segment.ends_read | segment.failed)));
+    let (slot, word) = pipe.step((label.slot, first_word + label.shift + index));
+    let (slot, word, used_for) = pipe.step((slot, word, used_for));
+
+    let reads = pipe.flow(slots::address(slot, word)).filter(used_for.combines);
+    let progress = progresses.read(pipe.fire(), slot);
+    let (slot, word, used_for) = pipe.step((slot, word, used_for));
+    let page = uint(progress.pages.width(), 1) << word.bits(IN_PAGE..);
+    let (slot, word, used_for, page) = pipe.step((slot, word, used_for, page));
+
+    let (is_last, ends_read) = pipe.get(ends);
+    let ends_page = pipe.fire() & (is_last | word.bits(..IN_PAGE).all());
+    let (wipes, wiped) = wipes.accept_when(!ends_page & progresses.ready());
+    let more =
+        ProgressSig { pages: progress.pages | page, reads: progress.reads.increment_if(ends_read) };
+    let change =
+        Flow::new(ends_page | wipes, ends_page.select((slot, more), (wiped, Progress::zeros())));
+    progresses.write(change.valid, change.payload.0, change.payload.1);
+    let reads_ended = pipe.flow((used_for.group, pipe.get(failed))).filter(ends_read).stage();
+
+    let is_first = !used_for.combines | !(progress.pages & page).any();
+    let elements = held.chunks(32).into_iter().zip(pipe.get(data).chunks(32));
+    let combined =
+        concat(elements.map(|(held, new)| combine(used_for.operator, is_first, held, new)));
+    let write = pipe.step((slots::address(slot, word), combined));
+    Combiner {
+        reads,
+        writes: pipe.flow(write),
+        progress: change.stage(),
+        reads_ended,
+        is_swept: progresses.ready(),
+    }
+}
+
+/// Rests after a segment that ends within a page, for as long as the whole page would have taken.
+/// So two beats for one word are four cycles apart, by when the first has been written.
+#[named]
+fn a_page_at_a_time(segments: Packets<SegmentSig>) -> Flow<BeatSig<SegmentSig>> {
+    let (cycle, is_resting) = (reg(uint(IN_PAGE, 0)), reg(false));
+    let (passes, beat) = segments.accept_when(!is_resting);
+    when(passes | is_resting, || {
+        cycle.set(cycle + 1);
+        is_resting.set((is_resting | beat.last) & !cycle.all());
+    });
+    Flow::new(passes, beat)
+}
+
+#[named]
+fn combine(operator: Enum<Operator>, is_first: Bool, held: UInt, new: UInt) -> UInt {
+    let is_better = new.signed().lt(held.signed()) ^ operator.eq(Operator::Max);
+    let chosen = (is_first | is_better).select(new, held);
+    (operator.eq(Operator::Sum) & !is_first).select(held + new, chosen)
+}

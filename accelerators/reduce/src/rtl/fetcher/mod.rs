@@ -1,0 +1,108 @@
+//! Cuts each job into parts, and makes their READs.
+//!
+//! ```text
+//! jobs ─► tasks ─► scout ─► survey ─► step ─► claim ─┬─► parts
+//!           ▲                                        │
+//!           └────────────────────────────────────────┘
+//! ```
+
+mod maps;
+mod steps;
+
+use dpu_abi::hverb::{ClaimSig, Verdict};
+use dpu_reduce_host::abi::{Capacity, MAX_MEMBERS, SLOT_BYTES};
+use hdl_gen::prelude::*;
+
+use crate::rtl::asking::ask;
+use crate::rtl::health::{StandingSig, standing_of};
+use crate::rtl::messages::{JobSig, Length, LinedSig, MemberSig, OFFSET_BITS, OpeningSig, seat_of};
+use crate::rtl::runs::first_run;
+use steps::{Survey, Task};
+
+/// What [`reduce_fetcher`] listens to.
+#[derive(Interface)]
+pub struct FetcherIn {
+    pub jobs: Flow<JobSig>,
+    pub members: Flow<MemberSig>,
+    pub pool: Stream<UInt>,
+    pub free_slots: UInt,
+    /// What `map_reads` find.
+    pub word: UInt,
+}
+
+/// What [`reduce_fetcher`] drives.
+#[derive(Interface)]
+pub struct Fetcher {
+    pub claims: Stream<ClaimSig>,
+    /// The group of each READ that has been made.
+    pub reads: Flow<UInt>,
+    pub openings: Flow<OpeningSig>,
+    pub parts: Flow<LinedSig>,
+    pub map_reads: Stream<UInt>,
+}
+
+/// A job makes a READ in about 30 cycles, and any other step in about 13. Jobs overlap fully.
+#[module]
+pub fn reduce_fetcher(
+    capacity: &Capacity,
+    heard: FetcherIn,
+    standings: Vec<StandingSig>,
+    verdicts: Stream<Enum<Verdict>>,
+) -> Fetcher {
+    let FetcherIn { jobs, members, pool, free_slots, word } = heard;
+    let (groups, member) = (capacity.groups as usize, members.payload);
+    let inputs = Ram::like((member.handle, member.length), groups * MAX_MEMBERS);
+    let seat = inputs.wrap(seat_of(member.group, member.rank));
+    inputs.write(members.valid, seat, (member.handle, member.length));
+
+    let again = Flow::feedback::<Task>();
+    let tasks = priority([jobs.queue(groups).map(steps::first), again.queue(groups)]);
+    let (map_reads, scouted) = maps::scout(tasks.skid(), word, groups);
+
+    let (mut pipe, (task, piece)) = Pipeline::new(scouted);
+    let input = inputs.read(pipe.fire(), inputs.wrap(seat_of(task.job.group, task.rank)));
+    let (task, sighting) = pipe.step((task, maps::sighting(task, piece)));
+    let (task, sighting, (handle, length)) = pipe.step((task, sighting, input));
+
+    let whole_chunks = length.bits(OFFSET_BITS..).widen(task.chunk.width());
+    let tail = length.bits(..OFFSET_BITS).widen(Length::WIDTH);
+    let bytes =
+        task.chunk.lt(whole_chunks).select(SLOT_BYTES, task.chunk.eq(whole_chunks).select(tail, 0));
+    let map = maps::rest_of_map(task, length);
+    let (task, sighting, handle, bytes, map) = pipe.step((task, sighting, handle, bytes, map));
+
+    let standing = standing_of(&standings, task.job.group);
+    let (task, survey) = pipe.step((
+        task,
+        Survey {
+            handle,
+            bytes,
+            run: first_run(sighting.blocks, task.block, bytes),
+            map: maps::stretch(task, map),
+            sighting,
+            standing,
+            free_slots,
+        },
+    ));
+
+    let slot = Flow::new(pool.valid, pool.payload);
+    let step = steps::step(capacity, task, survey, slot);
+    let openings = pipe.flow(step.opening.payload).filter(step.opening.valid);
+    pool.ready.set(openings.valid);
+    let (task, step) = pipe.step((task, step));
+    let planned = pipe.finish((task, step.next, step.claim.valid, step.part, step.retires));
+    let (claims, answered) = ask(planned, step.claim, verdicts, groups);
+
+    let answered = answered.into_flow();
+    let ((task, next, has_read, part, retires), goes_on) = answered.payload;
+    let (group, made) = (task.job.group, answered.filter(goes_on));
+    again.set(answered.filter(!retires).map(|_| goes_on.select(next, task)));
+    let lined = LinedSig { group, turn: task.turn, part: part.payload };
+    Fetcher {
+        claims,
+        reads: made.filter(has_read).map(|_| group).stage(),
+        openings: openings.stage(),
+        parts: made.filter(part.valid).map(|_| lined).stage(),
+        map_reads,
+    }
+}

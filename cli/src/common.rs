@@ -1,0 +1,72 @@
+//! What every command is given.
+
+use std::cell::LazyCell;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use dpu_driver::HostHalves;
+use dpu_hw::{ConfigError, Node, NodeBuilder};
+use dpu_workload::Neighbour;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Every command")]
+pub struct Flags {
+    /// The node's sizes and accelerators (TOML)
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print one JSON object on standard output, and nothing else there
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+type Configured = Result<NodeBuilder, ConfigError>;
+
+/// The flags of every command, and the node that they describe.
+pub struct Common<'a> {
+    pub config: Option<PathBuf>,
+    pub json: bool,
+    /// Only the commands that need a node read the configuration.
+    builder: LazyCell<Configured, Box<dyn FnOnce() -> Configured + 'a>>,
+    neighbours: Vec<Neighbour>,
+}
+
+impl<'a> Common<'a> {
+    pub fn new(
+        Flags { config, json }: Flags,
+        builder: impl FnOnce() -> Configured + 'a,
+        neighbours: Vec<Neighbour>,
+    ) -> Self {
+        Self { config, json, builder: LazyCell::new(Box::new(builder)), neighbours }
+    }
+
+    pub fn builder(&self) -> Result<&NodeBuilder> {
+        Ok(self.builder.as_ref().map_err(ConfigError::clone)?)
+    }
+
+    /// Elaborates the node, which takes a moment.
+    pub fn node(&self) -> Result<Node> {
+        Ok(self.builder()?.build()?)
+    }
+
+    /// The same, for a command that needs this accelerator.
+    pub fn node_with(&self, accelerator: &str) -> Result<Node> {
+        let node = self.node()?;
+        require_accelerator(&node, accelerator).map(|()| node)
+    }
+
+    pub fn host_halves(&self) -> Result<HostHalves> {
+        Ok(self.builder()?.host_halves()?)
+    }
+
+    pub fn neighbour(&self, accelerator: &str) -> Result<Neighbour> {
+        let neighbour = self.neighbours.iter().find(|it| it.accelerator == accelerator);
+        neighbour.cloned().with_context(|| format!("`{accelerator}` cannot be kept busy"))
+    }
+}
+
+pub fn require_accelerator(node: &Node, name: &str) -> Result<()> {
+    let names = node.accelerator_names();
+    let is_there = names.iter().any(|other| other == name);
+    ensure!(is_there, "the node has no accelerator named `{name}`, only: {}", names.join(", "));
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Standard output and standard error, either of which may have been closed.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+
+/// The least time between two lines of progress in a log.
+const LINE_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Prints a command's result. A reader that has seen enough, like `head`, is no failure.
+pub fn print(text: impl Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// Prints a line on standard error, if anyone is listening.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Shows how many bytes are done: as a bar on a terminal, and otherwise as sparse lines.
+pub struct Progress {
+    activity: &'static str,
+    total: Option<u64>,
+    bar: Option<ProgressBar>,
+    last_line: Instant,
+    shown: u64,
+}
+
+impl Progress {
+    /// `total` is unknown for a pipe.
+    pub fn start(activity: &'static str, total: Option<u64>) -> Self {
+        let bar = io::stderr().is_terminal().then(|| bar(activity, total));
+        let progress = Self { activity, total, bar, last_line: Instant::now(), shown: 0 };
+        if progress.bar.is_none() {
+            progress.line(0);
+        }
+        progress
+    }
+
+    /// The same, as a workload takes it.
+    pub fn watch(activity: &'static str, total: Option<u64>) -> dpu_workload::Progress<'static> {
+        let mut progress = Self::start(activity, total);
+        Box::new(move |bytes| progress.set(bytes))
+    }
+
+    pub fn set(&mut self, done: u64) {
+        if let Some(bar) = &self.bar {
+            bar.set_position(done);
+        } else if self.last_line.elapsed() >= LINE_INTERVAL
+            || (Some(done) == self.total && done != self.shown)
+        {
+            (self.last_line, self.shown) = (Instant::now(), done);
+            self.line(done);
+        }
+    }
+
+    fn line(&self, done: u64) {
+        let total = self.total.map(|total| format!(" of {}", HumanBytes(total)));
+        note(format!("{}: {}{}", self.activity, HumanBytes(done), total.unwrap_or_default()));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+fn bar(activity: &'static str, total: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => {
+            (ProgressBar::new(total), "{msg} [{wide_bar}] {bytes} of {total_bytes}, {eta} left")
+        }
+        None => (ProgressBar::no_length(), "{msg}: {bytes}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    bar.with_style(style.progress_chars("=> ")).with_message(activity)
+}

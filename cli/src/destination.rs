@@ -1,0 +1,83 @@
+//! Where a command's requests go: to a simulated node, or with `--node` to one that runs.
+
+use anyhow::Result;
+use dpu_hw::Node;
+use dpu_workload::{Measured, Progress, Sample, Simulated, Site, Totals};
+
+use crate::Common;
+use crate::files::Named;
+use crate::remote::{self, Remote};
+use crate::simulation::{Finished, Simulation};
+use crate::summary::{Figures, Style, Summary};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Destination {
+    #[command(flatten)]
+    remote: Remote,
+    #[command(flatten)]
+    pub simulation: Simulation,
+}
+
+/// The times of a workload.
+pub enum Timed {
+    /// With the node's output over time.
+    Simulated(Box<Finished>, Vec<Sample>),
+    Measured(Measured),
+}
+
+impl Destination {
+    /// The node to simulate, which must have `accelerator`, unless `--node` names one that runs.
+    pub fn node(&self, common: &Common, accelerator: &str) -> Result<Option<Node>> {
+        (!self.remote.is_named()).then(|| common.node_with(accelerator)).transpose()
+    }
+
+    /// Checks a command's files against each other and its own, and says where the summary goes.
+    pub fn check_files(
+        &self,
+        common: &Common,
+        inputs: &[Named],
+        outputs: &[Named],
+    ) -> Result<Style> {
+        let credentials = self.remote.credentials();
+        let inputs = [inputs, &[("the credentials", credentials.as_deref())]].concat();
+        self.simulation.check_files(common, &inputs, outputs)
+    }
+
+    /// Lets `work` use the `node` that [`node`](Self::node) gave. `progress` starts once that is ready.
+    pub fn run<T>(
+        &self,
+        common: &Common,
+        node: Option<&Node>,
+        progress: impl FnOnce() -> Progress<'static>,
+        work: impl FnOnce(Site) -> Result<T>,
+    ) -> Result<(T, Timed)> {
+        let Some(node) = node else {
+            let node = self.remote.node(common, progress)?;
+            return Ok((work(Site::Running(&node))?, Timed::Measured(node.finish())));
+        };
+        let ((value, samples), finished) = self.simulation.run(node, |world| {
+            let mut target = Simulated::new(world, self.simulation.mtu, progress());
+            Ok((work(Site::Simulated(&mut target))?, target.into_samples()))
+        })?;
+        Ok((value, Timed::Simulated(finished.into(), samples)))
+    }
+}
+
+impl Timed {
+    /// Times in nanoseconds, and the bytes that a simulated node had written by each.
+    pub fn samples(&self) -> Vec<(u64, u64)> {
+        let Self::Simulated(_, samples) = self else { return Vec::new() };
+        samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect()
+    }
+
+    /// Only a benchmark has `mismatches`.
+    pub fn figures(self, totals: Totals, mismatches: Option<u64>) -> Figures {
+        match self {
+            Self::Simulated(finished, _) => {
+                Summary { finished: *finished, totals, mismatches }.figures()
+            }
+            Self::Measured(measured) => remote::figures(measured, totals, mismatches),
+        }
+    }
+}

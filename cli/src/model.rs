@@ -1,0 +1,75 @@
+//! Finds a node's Verilator model: inside this program, in the cache, or by building it.
+
+use std::sync::OnceLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use dpu_hw::Node;
+use hdl_testbench::verilator::{self, BuildOptions, Library, Sources, WaveFormat, check_black_box};
+
+use super::console;
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The model that the program carries, after the fingerprint of its RTL.
+pub static EMBEDDED: OnceLock<(&str, &[u8])> = OnceLock::new();
+
+/// A model of `node` that can write waveforms of the format `trace`.
+pub fn load(node: &Node, trace: Option<WaveFormat>) -> Result<Library> {
+    let sources = Sources::from(node.design());
+    if let Some(&(rtl, bytes)) = EMBEDDED.get()
+        && trace.is_none()
+        && rtl == sources.fingerprint()
+    {
+        return Ok(Library::from_bytes(bytes)?);
+    }
+    build(node, &sources, trace)
+}
+
+/// The same of `node` inside its plugin, which a world takes for a card.
+pub fn load_card(node: &Node, trace: Option<WaveFormat>) -> Result<Library> {
+    build(node, &Sources::from(node.plugin()), trace)
+}
+
+/// `node`, once each of its cores in Verilog has compiled by itself. That takes moments, and words
+/// a mistake in terms of the user's files.
+pub fn checked(node: &Node) -> Result<&Node> {
+    for (name, black_box, _) in node.verilog_cores() {
+        match check_black_box(black_box) {
+            Err(error @ verilator::Error::MissingTool { .. }) if black_box.needs_elaboration() => {
+                bail!("the numbers and memory files of `{name}` cannot be checked: {error}");
+            }
+            Err(verilator::Error::MissingTool { .. }) => {
+                console::note(format!(
+                    "Without Verilator, the sources of `{name}` are not checked"
+                ));
+            }
+            outcome => outcome?,
+        }
+    }
+    Ok(node)
+}
+
+fn build(node: &Node, sources: &Sources, trace: Option<WaveFormat>) -> Result<Library> {
+    let mut options = BuildOptions::default();
+    options.trace = trace;
+    if Library::is_cached(sources, &options)? {
+        return Ok(Library::build(sources, &options)?);
+    }
+    checked(node)?;
+    console::note("Building this node's model with Verilator; later runs will reuse it");
+    let (start, (building, ended)) = (Instant::now(), mpsc::channel::<()>());
+    let library = thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(PROGRESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                console::note(format!("Building: {} s", start.elapsed().as_secs()));
+            }
+        });
+        let _building = building;
+        Library::build(sources, &options)
+    })?;
+    console::note(format!("Built the model in {} s", start.elapsed().as_secs()));
+    Ok(library)
+}

@@ -1,0 +1,158 @@
+//! `--node`: the flags that reach a running node, and the figures that are measured on it.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::Resettable;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Id, value_parser};
+use dpu_abi::sizes::Mtu;
+use dpu_client_core::ConnectOptions;
+use dpu_workload::{Measured, Progress, RemoteNode, Totals};
+use serde_json::json;
+
+use super::Common;
+use super::error::usage;
+use super::simulation::Simulation;
+use super::summary::Figures;
+
+const CREDENTIALS_VARIABLE: &str = "DPU_CREDENTIALS";
+/// The one flag of a simulation that a running node has too.
+const MTU: &str = "mtu";
+
+/// It must come before the [`Simulation`] beside it, which takes the value of `--mtu` away.
+#[derive(Args)]
+#[group(skip)]
+#[command(next_help_heading = "A running node")]
+pub struct Remote {
+    /// Use the node whose agent is at HOST or HOST:PORT, through this machine's RDMA NIC. Of the
+    /// simulation's flags only --mtu applies, and its default is the largest that both ends have
+    #[arg(long, value_name = "ADDRESS", conflicts_with_all = simulation_only())]
+    node: Option<String>,
+    /// The tenant's credentials [default: $DPU_CREDENTIALS, or ~/.config/dpu-direct/credentials]
+    #[arg(long, value_name = "FILE", requires = "node")]
+    credentials: Option<PathBuf>,
+    /// The RDMA device [default: the one on the route to the node]
+    #[arg(long, value_name = "NAME", requires = "node")]
+    device: Option<String>,
+    /// Its port, from 1
+    #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(1..))]
+    device_port: Option<u8>,
+    /// Its GID [default: the RoCEv2 one of the route's IPv4 address]
+    #[arg(long, value_name = "N", requires = "node")]
+    gid_index: Option<u8>,
+    /// The DSCP of this end's frames [default: 0]
+    #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(..64))]
+    dscp: Option<u8>,
+    /// How long the agent and the node may take to answer [default: 10]
+    #[arg(long, value_name = "SECONDS", requires = "node")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
+    #[command(flatten)]
+    mtu: GivenMtu,
+}
+
+fn simulation_only() -> Vec<Id> {
+    let flags = Simulation::augment_args(Command::new("simulation"));
+    flags.get_arguments().map(|flag| flag.get_id().clone()).filter(|id| id != MTU).collect()
+}
+
+/// Makes `--node` that of a command which simulates nothing.
+pub fn required(node: Arg) -> Arg {
+    let help = "The node's agent, at HOST or HOST:PORT";
+    node.required(true).conflicts_with(Resettable::<Id>::Reset).help(help)
+}
+
+impl Remote {
+    pub fn is_named(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// The file that will be read, if a node is named and there is any place to look.
+    pub fn credentials(&self) -> Option<PathBuf> {
+        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let folder = variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
+        let usual = folder.map(|folder| folder.join("dpu-direct/credentials"));
+        let file = self.credentials.clone().or(variable(CREDENTIALS_VARIABLE)).or(usual);
+        file.filter(|_| self.is_named())
+    }
+
+    /// Checks the flags. Only the node's clients will connect.
+    pub fn node(
+        &self,
+        common: &Common,
+        progress: impl FnOnce() -> Progress<'static>,
+    ) -> Result<RemoteNode> {
+        if common.config.is_some() {
+            return Err(usage("--config describes a node to build, and --node one that runs"));
+        }
+        let credentials = self.credentials().ok_or_else(|| usage("--node needs --credentials"))?;
+        let mut options = ConnectOptions::default();
+        options.device = self.device.clone();
+        (options.port, options.gid_index) = (self.device_port, self.gid_index);
+        options.mtu = self.mtu.0.map(|mtu| mtu.bytes() as u32);
+        options.dscp = self.dscp.unwrap_or(options.dscp);
+        options.timeout = self.timeout.map_or(options.timeout, |it| Duration::from_secs(it.into()));
+        Ok(RemoteNode::new(self.node.clone().unwrap_or_default(), credentials, options, progress()))
+    }
+}
+
+/// The value of `--mtu`, unless that is the simulation's default.
+struct GivenMtu(Option<Mtu>);
+
+impl FromArgMatches for GivenMtu {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let is_given = matches.value_source(MTU) == Some(ValueSource::CommandLine);
+        Ok(Self(matches.get_one(MTU).copied().filter(|_| is_given)))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|given| *self = given)
+    }
+}
+
+impl Args for GivenMtu {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}
+
+/// What was measured. Only a benchmark has `mismatches`.
+pub fn figures(measured: Measured, totals: Totals, mismatches: Option<u64>) -> Figures {
+    let (Measured { span, latency, .. }, Totals { bytes, requests, .. }) = (measured, totals);
+    let per_nanosecond = |count: u64| count as f64 / span.as_nanos().max(1) as f64;
+    let (goodput_gbps, mops) = (8.0 * per_nanosecond(bytes), 1000.0 * per_nanosecond(requests));
+
+    let percentiles = latency.map(|it| json!({ "p50": it.p50, "p99": it.p99, "max": it.max }));
+    let mut object = json!({
+        "simulated": false,
+        "bytes": bytes,
+        "requests": requests,
+        "wall_s": span.as_secs_f64(),
+        "goodput_gbps": goodput_gbps,
+        "mops": mops,
+        "client_latency_ns": percentiles,
+    });
+    let plural = if requests == 1 { "" } else { "s" };
+    let mut rows = vec![
+        ("Bytes", format!("{bytes} in {requests} request{plural}")),
+        ("Time", format!("{span:.3?}, measured")),
+        ("Goodput", format!("{goodput_gbps:.3} Gb/s, measured")),
+    ];
+    if let Some(mismatches) = mismatches {
+        object["mismatches"] = mismatches.into();
+        rows.push(("Rate", format!("{:.0} requests/s, measured", mops * 1e6)));
+        rows.extend(latency.map(|it| {
+            let text = format!("p50 {} ns, p99 {} ns, max {} ns, measured", it.p50, it.p99, it.max);
+            ("Client latency", text)
+        }));
+        rows.push(("Mismatches", mismatches.to_string()));
+    }
+    Figures { json: object, rows }
+}

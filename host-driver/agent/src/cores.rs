@@ -1,0 +1,116 @@
+//! The registers of users' cores.
+
+use dpu_abi::cores::{
+    self, Access, AddressBits, FIRST_OFFSET, GUARDED, PLAIN, PLAIN_WITH_AXI_LITE,
+};
+use dpu_abi::registers::accelerator_window;
+use dpu_driver::{RegisterBus, Registers};
+use hdl_gen::regmap::{Command, Ro};
+
+use super::{Agent, AgentError, Result};
+
+/// A word that a set-up writes to an accelerator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CoreRegister {
+    pub accelerator: String,
+    /// On its AXI-Lite port if it has one, and otherwise in its window.
+    pub offset: u32,
+    pub value: u32,
+}
+
+/// What the node has counted of a user's core since its reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CoreActivity {
+    /// How often it was reset for stalling or for breaking a rule.
+    pub faults: u64,
+    /// For a plain core, the cycles in which a request waited for it: the mean of its instances.
+    pub busy_cycles: Option<u64>,
+}
+
+impl<B: RegisterBus> Agent<B> {
+    /// Writes a register of every instance of `accelerator`. The node restores it whenever it resets
+    /// the core.
+    pub fn write_core_register(&mut self, accelerator: &str, offset: u32, data: u32) -> Result<()> {
+        let access = Access { address: offset, data, instance: 0, is_write: true };
+        self.access_core(accelerator, access).map(drop)
+    }
+
+    /// Reads a register of one instance of `accelerator`.
+    pub fn read_core_register(
+        &mut self,
+        accelerator: &str,
+        instance: u8,
+        offset: u32,
+    ) -> Result<u32> {
+        self.access_core(
+            accelerator,
+            Access { address: offset, data: 0, instance, is_write: false },
+        )
+    }
+
+    /// `None` for an accelerator that is neither plain nor guarded.
+    pub fn core_activity(&mut self, accelerator: &str) -> Result<Option<CoreActivity>> {
+        let (window, kind) = self.core_window(accelerator)?;
+        let busy_cycles = match kind {
+            PLAIN | PLAIN_WITH_AXI_LITE => {
+                let instances = self.bus.read(window + cores::INSTANCES.offset)?;
+                let all = self.bus.count(Ro::at(window + cores::BUSY_CYCLES.offset))?;
+                Some(all / u64::from(instances.max(1)))
+            }
+            GUARDED => None,
+            _ => return Ok(None),
+        };
+        let faults = self.bus.count(Ro::at(window + cores::FAULTS.offset))?;
+        Ok(Some(CoreActivity { faults, busy_cycles }))
+    }
+
+    /// Undoes every write to the registers of `accelerator`, if it is plain or guarded.
+    pub(super) fn forget_core_registers(&mut self, accelerator: &str) -> Result<()> {
+        if let (window, PLAIN | PLAIN_WITH_AXI_LITE | GUARDED) = self.core_window(accelerator)? {
+            self.bus.write(window + cores::FORGET.offset, 1)?;
+        }
+        self.set_up_registers.retain(|it| it.0 != accelerator);
+        Ok(())
+    }
+
+    /// Whether it is a plain core, which ends a standing handle without a look at it.
+    pub(super) fn is_plain(&mut self, accelerator: &str) -> Result<bool> {
+        Ok(matches!(self.core_window(accelerator)?.1, PLAIN | PLAIN_WITH_AXI_LITE))
+    }
+
+    /// Where its window starts, and what its `KIND` shows.
+    fn core_window(&mut self, accelerator: &str) -> Result<(u32, u32)> {
+        let window = accelerator_window(self.index_of(accelerator)?.into());
+        Ok((window, self.bus.read(window + cores::KIND.offset)?))
+    }
+
+    fn access_core(&mut self, accelerator: &str, access: Access) -> Result<u32> {
+        let ((window, kind), offset) = (self.core_window(accelerator)?, access.address);
+        if !offset.is_multiple_of(4) {
+            return Err(AgentError::OutOfRange("a register's offset", "a multiple of 4"));
+        }
+        if kind == PLAIN_WITH_AXI_LITE {
+            let widths =
+                self.bus.get(Ro::<AddressBits>::at(window + cores::ADDRESS_BITS.offset))?;
+            if let Some(bits) = widths.too_few_for(access) {
+                return Err(AgentError::BeyondCore {
+                    accelerator: accelerator.into(),
+                    offset,
+                    bits,
+                });
+            }
+            let command = Command::<Access, bool>::at(window + cores::ACCESS.offset);
+            if self.bus.secret_command(command, access)? {
+                return Err(AgentError::CoreRefused { accelerator: accelerator.into(), offset });
+            }
+            return Ok(self.bus.read(window + cores::READ_DATA.offset)?);
+        }
+        if offset >= FIRST_OFFSET {
+            return Err(AgentError::OutOfRange("without AXI-Lite, an offset", "below 0x3f00"));
+        }
+        if access.is_write {
+            self.bus.write(window + offset, access.data)?;
+        }
+        Ok(self.bus.read(window + offset)?)
+    }
+}

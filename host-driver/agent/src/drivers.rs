@@ -1,0 +1,138 @@
+//! The accelerators' drivers, and when the agent calls them.
+
+use dpu_abi::registers::HOST_HALVES;
+use dpu_driver::{
+    Caller, Control, Driver, HostHalf, HostHalves, Outcome, Reason, RegisterBus, Registers,
+    TenantId, Value, Window, in_window,
+};
+
+use super::{Agent, AgentError, Result};
+
+/// An accelerator that has a host half.
+pub(super) struct Driven {
+    index: u8,
+    half: HostHalf,
+    pub driver: Box<dyn Driver>,
+}
+
+impl<B: RegisterBus> Agent<B> {
+    pub fn host_halves(&self) -> &HostHalves {
+        &self.host_halves
+    }
+
+    /// The accelerator that a control call is for.
+    pub fn addressee(&self, call: &Control) -> Result<&str> {
+        Ok(self.name_of(&self.drivers[self.driver_for(call)?]))
+    }
+
+    /// Has a driver do a control call of a connection.
+    pub fn control(&mut self, connection: u16, call: &Control) -> Result<Value> {
+        let place = self.driver_for(call)?;
+        let held = self.callers.get(&connection).cloned();
+        let (caller, allowed) = held.ok_or(AgentError::UnknownConnection(connection))?;
+        if !allowed.contains(&self.drivers[place].index) {
+            let name = self.name_of(&self.drivers[place]);
+            let problem = format!("the connection may not call the accelerator `{name}`");
+            return Err(Reason::Forbidden.because(problem).into());
+        }
+        Ok(self.drive(place, |driver, window| driver.control(window, &caller, call))?)
+    }
+
+    /// Has the drivers erase what these tenants hold. Revoke their connections first. After an
+    /// error, do it again.
+    pub fn revoke_tenants(&mut self, tenants: &[TenantId]) -> Result<()> {
+        self.each_driver(|driver, window| driver.revoke(window, tenants)).map(drop)
+    }
+
+    /// The accelerators' counters, each named after its accelerator and then itself.
+    pub fn accelerator_counters(&mut self) -> Result<Vec<(String, u64)>> {
+        let mut counts = Vec::new();
+        for Driven { index, half, .. } in &self.drivers {
+            for &(name, register) in &half.counters {
+                let name = format!("{}_{name}", self.accelerators[usize::from(*index)]);
+                counts.push((name, self.bus.count(in_window(*index, register))?));
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Lets `act` use every driver. One that fails does not keep the others from their turn.
+    pub fn each_driver<T>(
+        &mut self,
+        mut act: impl FnMut(&mut dyn Driver, &mut Window) -> Outcome<T>,
+    ) -> Result<Vec<T>> {
+        let outcomes = Vec::from_iter((0..self.drivers.len()).map(|it| self.drive(it, &mut act)));
+        Ok(outcomes.into_iter().collect::<Outcome<_>>()?)
+    }
+
+    /// Makes a new driver for each accelerator that has a host half.
+    pub(super) fn make_drivers(&mut self) -> Result<()> {
+        let needed = self.bus.get(HOST_HALVES)?;
+        self.drivers.clear();
+        for (index, name) in (0..).zip(&self.accelerators) {
+            match self.host_halves.of(name).cloned() {
+                Some(half) => self.drivers.push(Driven { index, driver: (half.driver)(), half }),
+                // Nobody would erase what the right agent's clients have left in it.
+                None if needed >> index & 1 == 1 => return Err(AgentError::NoDriver(name.clone())),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets a connection up in its `accelerators`, and takes out those that have no room for it: a
+    /// tenant must not be turned away for one that it does not use.
+    pub(super) fn connect_drivers(
+        &mut self,
+        caller: &Caller,
+        accelerators: &mut Vec<(String, u8)>,
+    ) -> Result<()> {
+        self.declined.clear();
+        self.disconnect_drivers(caller.connection)?;
+        for place in 0..self.drivers.len() {
+            let index = self.drivers[place].index;
+            let Some(wanted) = accelerators.iter().position(|it| it.1 == index) else { continue };
+            match self.drive(place, |driver, window| driver.connect(window, caller)) {
+                Err(refusal) if refusal.reason == Reason::Exhausted && accelerators.len() > 1 => {
+                    let (name, _) = accelerators.remove(wanted);
+                    self.declined.push(format!("it may not call `{name}`: {refusal}"));
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn disconnect_drivers(&mut self, connection: u16) -> Result<()> {
+        self.each_driver(|driver, window| driver.disconnect(window, connection)).map(drop)
+    }
+
+    /// What a grant says of the errors of its `accelerators`.
+    pub(super) fn errors_of(&self, accelerators: &[(String, u8)]) -> Vec<(u8, u32, String)> {
+        let granted =
+            self.drivers.iter().filter(|it| accelerators.iter().any(|own| own.1 == it.index));
+        let errors = granted.flat_map(|it| it.half.errors.iter().map(|error| (it.index, error)));
+        errors.map(|(index, &(code, message))| (index, code, message.into())).collect()
+    }
+
+    fn driver_for(&self, call: &Control) -> Result<usize> {
+        let named = call.accelerator().map(|name| self.index_of(name));
+        // The client wrote the name, so it must reach no log.
+        let absent = |_| Reason::Invalid.because("the node has no accelerator of that name");
+        let named = named.transpose().map_err(absent)?;
+        let has_it = |it: &Driven| {
+            named.is_none_or(|index| index == it.index) && it.half.calls.contains(&call.name())
+        };
+        let unknown = || Reason::Unsupported.because("the agent does not know this call").into();
+        self.drivers.iter().position(has_it).ok_or_else(unknown)
+    }
+
+    fn name_of(&self, driven: &Driven) -> &str {
+        &self.accelerators[usize::from(driven.index)]
+    }
+
+    fn drive<T>(&mut self, place: usize, act: impl FnOnce(&mut dyn Driver, &mut Window) -> T) -> T {
+        let Driven { index, driver, .. } = &mut self.drivers[place];
+        act(&mut **driver, &mut Window::new(&mut self.bus, *index, &self.sizes, &mut *self.random))
+    }
+}

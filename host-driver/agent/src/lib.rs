@@ -1,0 +1,414 @@
+//! The agent, which sets a node up for its clients. This crate is internal.
+//!
+//! An [`Agent`] reaches the node through its registers alone. The [`service`] lets tenants share it.
+
+mod cores;
+mod drivers;
+mod error;
+mod failures;
+mod policy;
+mod pool;
+mod queue_pairs;
+mod regions;
+mod restart;
+mod rmt;
+pub mod service;
+mod setup;
+mod sram;
+mod sweep;
+mod tenancy;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use dpu_abi::counters::Counter;
+use dpu_abi::raap::MAX_CREDITS;
+use dpu_abi::registers::{
+    self as map, ConnectionCommand, DatagramQp, Network, QpAction, QpCommand, QpPath, QpPolicy,
+    QpStatus, ResponderPolicy, TrafficClass, WhitelistCommand, WhitelistEntry,
+};
+use dpu_abi::sizes::{MAX_ACCELERATORS, Mtu, Sizes};
+use dpu_driver::{BusError, Caller, HostHalves, RegisterBus, Registers};
+use dpu_protocol::handshake::{Application, Grant, RcPeer, Token, UdPeer};
+use hdl_gen::{U, Variants};
+use rand_core::CryptoRng;
+
+pub use cores::{CoreActivity, CoreRegister};
+pub use dpu_rmt_program::Program;
+pub use error::AgentError;
+pub use failures::FAILURE_INTERVAL;
+pub use policy::Policy;
+pub use pool::Vacancy;
+pub use queue_pairs::{Binding, QueuePair};
+pub use regions::Region;
+pub use setup::{Entry, Setup, SetupError};
+pub use tenancy::{Mark, PrivateCore};
+
+use drivers::Driven;
+use pool::{Lease, Pool};
+use queue_pairs::Opened;
+use regions::Placed;
+use rmt::Running;
+use sram::Sram;
+
+type Result<T, E = AgentError> = std::result::Result<T, E>;
+
+/// The protection domain of clients' connections, which no region may have.
+const RAAP_DOMAIN: u16 = u16::MAX;
+/// A client's queue pair reaches no region, and has no use for SENDs.
+const RAAP_RESPONDER: ResponderPolicy =
+    ResponderPolicy { domain: RAAP_DOMAIN, rnr_timer: U::ZERO, has_receives: false };
+
+/// The control plane of one node. It keeps no token and no key.
+pub struct Agent<B> {
+    bus: B,
+    random: Box<dyn CryptoRng + Send>,
+    gate: UdPeer,
+    sizes: Sizes,
+    accelerators: Vec<String>,
+    pool: Pool,
+    live: BTreeMap<u16, Lease>,
+    /// Whose each live connection is, and the indices of the accelerators that it may call.
+    callers: BTreeMap<u16, (Caller, Vec<u8>)>,
+    /// Revoked connections of which the node may still hold work.
+    draining: Vec<Lease>,
+    /// The node's count of failed queue pairs, when they were last looked for.
+    failures_seen: u64,
+    /// The queue pairs of fixed numbers, by index.
+    opened: BTreeMap<u16, Opened>,
+    sram: Sram,
+    /// By rkey.
+    regions: BTreeMap<u32, Placed>,
+    /// Where each accelerator's part of the SRAM starts, if it has one.
+    windows: BTreeMap<u8, u32>,
+    /// The accelerator and the offset of each register that holds a value of a set-up.
+    set_up_registers: BTreeSet<(String, u32)>,
+    host_halves: HostHalves,
+    drivers: Vec<Driven>,
+    /// Why the latest grant lacks accelerators that its policy allows.
+    declined: Vec<String>,
+    running: Option<Running>,
+}
+
+impl<B: RegisterBus> Agent<B> {
+    /// Takes over a node, removes what an earlier agent left in it, and gives it its addresses.
+    /// Tokens and PSNs will come from `random`.
+    pub fn start(
+        mut bus: B,
+        mac: [u8; 6],
+        ip: Ipv4Addr,
+        host_halves: HostHalves,
+        random: impl CryptoRng + Send + 'static,
+    ) -> Result<Self> {
+        let (sizes, accelerators) = identify(&mut bus)?;
+        let DatagramQp { qkey, number } = DatagramQp::DEFAULT;
+        bus.set(map::DATAGRAM_QP, DatagramQp::DEFAULT)?;
+        let gate = UdPeer { ip, qpn: number.get() as u32, qkey };
+        let mut agent = Self {
+            bus,
+            random: Box::new(random),
+            gate,
+            sizes,
+            accelerators,
+            pool: Pool::new(&sizes, gate.qpn),
+            live: BTreeMap::new(),
+            callers: BTreeMap::new(),
+            draining: Vec::new(),
+            failures_seen: 0,
+            opened: BTreeMap::new(),
+            sram: Sram::new(sizes.sram_bytes),
+            regions: BTreeMap::new(),
+            windows: BTreeMap::new(),
+            set_up_registers: BTreeSet::new(),
+            host_halves,
+            drivers: Vec::new(),
+            declined: Vec::new(),
+            running: None,
+        };
+        agent.make_drivers()?;
+        agent.sweep()?;
+        agent.accelerators.clone().iter().try_for_each(|it| agent.forget_core_registers(it))?;
+        agent.each_driver(|driver, window| driver.start(window))?;
+        agent.set_addresses(mac, ip, false)?;
+        Ok(agent)
+    }
+
+    /// Sets how the node's frames are marked, and its VLAN.
+    pub fn set_traffic_class(&mut self, class: TrafficClass) -> Result<()> {
+        Ok(self.bus.set(map::TRAFFIC_CLASS, class)?)
+    }
+
+    /// The sizes that the node was built with.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    /// Makes tokens and PSNs come from the operating system, as they must once clients are real.
+    pub fn use_system_random(&mut self) {
+        self.random = Box::new(rand_core::UnwrapErr(rand_core::OsRng));
+    }
+
+    /// The node's address.
+    pub fn ip(&self) -> Ipv4Addr {
+        self.gate.ip
+    }
+
+    /// What is free to be granted.
+    pub fn vacancy(&self) -> Vacancy {
+        Vacancy { draining: self.draining.len(), ..self.pool.vacancy() }
+    }
+
+    /// The names of the node's accelerators, by index.
+    pub fn accelerators(&self) -> &[String] {
+        &self.accelerators
+    }
+
+    pub fn bus(&self) -> &B {
+        &self.bus
+    }
+
+    /// The bus, on which [`Registers`] reaches any register.
+    pub fn bus_mut(&mut self) -> &mut B {
+        &mut self.bus
+    }
+
+    /// Gives a client a connection. A refusal leaves nothing behind. Its tenant gets a core that is
+    /// not shared only if nobody else has had it.
+    pub fn grant(&mut self, application: &Application, policy: &Policy) -> Result<Grant> {
+        let Application { endpoint, credits, mtu, receipts_address, receipts_rkey, .. } =
+            *application;
+        if !(1..=MAX_CREDITS).contains(&credits) {
+            return Err(AgentError::Credits(credits));
+        }
+        if endpoint.max_reads == 0 {
+            return Err(AgentError::OutOfRange("a client's outstanding READs", "at least 1"));
+        }
+        let (source_qp, peer_qp) = (qp_number(endpoint.ud_qpn)?, qp_number(endpoint.rc_qpn)?);
+        let mut accelerators = policy.allowed(&self.accelerators)?;
+        let qp_policy = policy.for_queue_pair(mtu)?;
+
+        self.reclaim()?;
+        let user = Mark::of_tenant(&policy.tenant);
+        let withheld = self.withhold_cores(user, &mut accelerators)?;
+        let lease = self.pool.take(credits as u32)?;
+        let caller = Caller::new(lease.connection, policy.tenant, policy.limits.clone());
+        if let Err(error) = self.connect_drivers(&caller, &mut accelerators) {
+            self.disconnect_drivers(lease.connection)?;
+            self.free(lease);
+            return Err(error);
+        }
+        let (token, psn) = (self.random.next_u64(), U::wrapping(self.random.next_u32().into()));
+        let path = QpPath {
+            number: U::new(lease.qp_number.into()),
+            peer_ip: endpoint.ip.to_bits(),
+            peer_mac: mac_number(endpoint.mac),
+            peer_qp,
+            ..BLANK.path
+        };
+        let queue_pair =
+            QpCommand { action: QpAction::Open, path, send_psn: psn, policy: qp_policy, ..BLANK };
+        let entry = WhitelistEntry {
+            token,
+            source_ip: endpoint.ip.to_bits(),
+            accelerators: accelerators.iter().fold(0, |mask, (_, index)| mask | 1 << index),
+            first_slot: lease.slots.start as u16,
+            credits: credits as u16,
+            receipts_address,
+            receipts_rkey,
+            source_qp,
+            mtu,
+        };
+        let (connection, qpn) = (lease.connection, lease.qp_number);
+        // The whitelist comes last, so that no request is admitted to half a connection.
+        let whitelist = WhitelistCommand { connection: connection.into(), entry };
+        let opened = self
+            .open(&lease, endpoint.max_reads, queue_pair)
+            .and_then(|()| self.mark_cores(user, &accelerators))
+            .and_then(|()| Ok(self.bus.secret_command(map::WHITELIST, whitelist)?));
+        self.live.insert(connection, lease);
+        self.callers.insert(connection, (caller, accelerators.iter().map(|it| it.1).collect()));
+        if let Err(error) = opened {
+            // If the node cannot even revoke it, the lease stays taken, which is the safe side.
+            let _ = self.revoke(connection);
+            return Err(error);
+        }
+        // A client makes no RC requests, so its first PSN does not matter.
+        let (receive_psn, send_psn) = (psn.get() as u32, 0);
+        let gate = UdPeer { ip: self.ip_seen_by(endpoint.ip), ..self.gate };
+        let peer = RcPeer { ip: gate.ip, qpn, receive_psn, send_psn, mtu };
+        let errors = self.errors_of(&accelerators);
+        Ok(Grant { connection, token: Token(token), gate, peer, accelerators, withheld, errors })
+    }
+
+    /// Shuts a connection out, fails its work, and has the drivers erase its state. What it held is
+    /// reused once that work has drained.
+    pub fn revoke(&mut self, connection: u16) -> Result<()> {
+        let lease = self.lease(connection)?.clone();
+        self.bus.command(
+            map::WHITELIST,
+            WhitelistCommand { connection: connection.into(), entry: NOBODY },
+        )?;
+        self.act_on_queue_pair(&lease, QpAction::Close)?;
+        self.disconnect_drivers(connection)?;
+        self.callers.remove(&connection);
+        self.live.remove(&connection);
+        self.draining.push(lease);
+        Ok(())
+    }
+
+    /// Frees the revoked connections that have drained, lets the drivers tidy up, and tells how
+    /// many things are left to do. Each grant does this first.
+    pub fn reclaim(&mut self) -> Result<usize> {
+        let mut index = 0;
+        while let Some(lease) = self.draining.get(index).cloned() {
+            if self.has_drained(&lease)? {
+                self.draining.remove(index);
+                self.free(lease);
+            } else {
+                index += 1;
+            }
+        }
+        let left = self.each_driver(|driver, window| driver.tidy(window))?;
+        Ok(self.draining.len() + left.iter().sum::<usize>())
+    }
+
+    /// The state of a connection's queue pair.
+    pub fn queue_pair(&mut self, connection: u16) -> Result<QpStatus> {
+        let lease = self.lease(connection)?.clone();
+        self.act_on_queue_pair(&lease, QpAction::Query)
+    }
+
+    /// Reads one counter.
+    pub fn counter(&mut self, counter: Counter) -> Result<u64> {
+        Ok(self.bus.count(counter.register())?)
+    }
+
+    /// Reads the node's own counters, one after another, and names them in `snake_case`.
+    pub fn counters(&mut self) -> Result<BTreeMap<String, u64>> {
+        Counter::ALL.iter().map(|&name| Ok((name.snake_name(), self.counter(name)?))).collect()
+    }
+
+    fn free(&mut self, lease: Lease) {
+        self.drivers.iter_mut().for_each(|it| it.driver.drained(lease.connection));
+        self.pool.give_back(lease);
+    }
+
+    fn lease(&self, connection: u16) -> Result<&Lease> {
+        self.live.get(&connection).ok_or(AgentError::UnknownConnection(connection))
+    }
+
+    /// The index of the accelerator of this name.
+    pub fn index_of(&self, accelerator: &str) -> Result<u8> {
+        let index = self.accelerators.iter().position(|name| name == accelerator);
+        index.map(|it| it as u8).ok_or_else(|| AgentError::UnknownAccelerator(accelerator.into()))
+    }
+
+    fn set_addresses(&mut self, mac: [u8; 6], ip: Ipv4Addr, shares_address: bool) -> Result<()> {
+        self.gate.ip = ip;
+        // The enable bit is in the last word, so the addresses are whole by then.
+        let network = Network { ip: ip.to_bits(), mac: mac_number(mac), ..Network::DISABLED };
+        Ok(self.bus.set(map::NETWORK, Network { shares_address, enable: true, ..network })?)
+    }
+
+    fn open(&mut self, lease: &Lease, max_reads: u8, queue_pair: QpCommand) -> Result<()> {
+        if !self.clear(lease, max_reads)?
+            || self.bus.command(map::QUEUE_PAIR, queue_pair)?.holds_work
+        {
+            return Err(AgentError::StillBusy(lease.connection));
+        }
+        Ok(())
+    }
+
+    /// Whether the node holds nothing more of a closed queue pair.
+    fn has_drained(&mut self, lease: &Lease) -> Result<bool> {
+        // Its slots come first: until they are free, an accelerator may give it more work.
+        Ok(self.clear(lease, 0)? && !self.act_on_queue_pair(lease, QpAction::Query)?.holds_work)
+    }
+
+    /// Resets a connection's slots and its READ credits; `false` if the node still holds work of it.
+    fn clear(&mut self, lease: &Lease, max_reads: u8) -> Result<bool> {
+        for slot in lease.slots.clone() {
+            if self.bus.command(map::RESET_SLOT, slot as u16)? {
+                return Ok(false);
+            }
+        }
+        let command = ConnectionCommand { connection: lease.connection, max_reads };
+        Ok(!self.bus.command(map::CONNECTION, command)?)
+    }
+
+    /// Gives a command that needs nothing but the queue pair's number.
+    fn act_on_queue_pair(&mut self, lease: &Lease, action: QpAction) -> Result<QpStatus> {
+        let path = QpPath { number: U::new(lease.qp_number.into()), ..BLANK.path };
+        Ok(self.bus.command(map::QUEUE_PAIR, QpCommand { action, path, ..BLANK })?)
+    }
+}
+
+/// A command with no settings.
+const BLANK: QpCommand = QpCommand {
+    action: QpAction::Query,
+    path: QpPath {
+        number: U::ZERO,
+        peer_ip: 0,
+        peer_mac: U::ZERO,
+        peer_qp: U::ZERO,
+        is_datagram: false,
+        qkey: 0,
+    },
+    send_psn: U::ZERO,
+    policy: QpPolicy {
+        timeout: U::ZERO,
+        mtu: Mtu::B256,
+        retry_limit: U::ZERO,
+        rnr_retry_limit: U::ZERO,
+    },
+    responder: RAAP_RESPONDER,
+    recv_psn: U::ZERO,
+};
+
+/// The whitelist entry that admits nothing.
+const NOBODY: WhitelistEntry = WhitelistEntry {
+    token: 0,
+    source_ip: 0,
+    accelerators: 0,
+    first_slot: 0,
+    credits: 0,
+    receipts_address: 0,
+    receipts_rkey: 0,
+    source_qp: U::ZERO,
+    mtu: Mtu::B256,
+};
+
+/// Checks that a node is on the bus, waits for it, and reads its sizes and its accelerators' names.
+pub fn identify(bus: &mut impl RegisterBus) -> Result<(Sizes, Vec<String>)> {
+    match bus.get(map::ID)? {
+        map::MAGIC => {}
+        other => return Err(AgentError::NotANode(other)),
+    }
+    match bus.get(map::VERSION)? {
+        map::MAP_VERSION => {}
+        other => return Err(AgentError::Version(other)),
+    }
+    bus.wait_for(map::READY.offset, |ready| ready == 1)?.ok_or(AgentError::NotReady)?;
+    let sizes = bus.get(map::SIZES)?;
+    let is_possible = |size: u32| size.is_power_of_two() && size <= 1 << 16;
+    if !is_possible(sizes.queue_pairs) || !is_possible(sizes.slots) {
+        return Err(BusError::BadValue(map::SIZES.offset).into());
+    }
+    let count = bus.get(map::ACCELERATORS)?;
+    if count as usize > MAX_ACCELERATORS {
+        return Err(BusError::BadValue(map::ACCELERATORS.offset).into());
+    }
+    let names = (0..count).map(|index| {
+        let padded = bus.get(map::accelerator_name(index))?;
+        Ok(String::from_utf8_lossy(&padded).trim_end_matches('\0').to_owned())
+    });
+    Ok((sizes, names.collect::<Result<_>>()?))
+}
+
+fn mac_number(mac: [u8; 6]) -> U<48> {
+    U::new(mac.iter().fold(0, |number, &byte| number << 8 | u128::from(byte)))
+}
+
+fn qp_number(number: u32) -> Result<U<24>> {
+    U::checked(number.into()).ok_or(AgentError::OutOfRange("a queue pair's number", "below 2^24"))
+}

@@ -1,0 +1,240 @@
+//! Queue pairs of a fixed number, for peers that use plain verbs, and their accelerators.
+
+use std::net::Ipv4Addr;
+
+use dpu_abi::raap::RemoteBuffer;
+use dpu_abi::registers::{
+    self as map, BindCommand, DatagramQp, QpAction, QpCommand, QpPath, QpStatus, ResponderPolicy,
+    SramWindow,
+};
+use dpu_abi::sizes::{Mtu, RESPONDER_RESOURCES};
+use dpu_driver::{RegisterBus, Registers};
+use hdl_gen::U;
+
+use super::pool::{Lease, MULTICAST_QP};
+use super::{Agent, AgentError, Mark, Policy, RAAP_DOMAIN, Result, mac_number, qp_number};
+
+/// A closed queue pair drains within some thousands of cycles, and each look takes dozens.
+const MAX_DRAIN_POLLS: u32 = 2000;
+
+/// A queue pair that is ready as soon as it is opened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueuePair {
+    /// Its number on the wire, whose low bits are its index in the node.
+    pub number: u32,
+    pub peer_ip: Ipv4Addr,
+    pub peer_mac: [u8; 6],
+    pub peer_qp: u32,
+    /// The PSN of the peer's first request.
+    pub recv_psn: u32,
+    /// The PSN of the node's first request.
+    pub send_psn: u32,
+    pub mtu: Mtu,
+    /// The protection domain of the regions that it reaches.
+    pub domain: u16,
+    /// Makes it a UD queue pair, with this Q_Key.
+    pub qkey: Option<u32>,
+    /// When it resends and gives up. It makes no calls, so the list of accelerators means nothing.
+    pub policy: Policy,
+    /// The timer code of its RNR NAKs.
+    pub rnr_timer: u8,
+    /// How many READs the peer lets it have outstanding.
+    pub max_reads: u8,
+    /// Who gets its messages. If nobody does, SENDs and immediates are accepted and discarded.
+    pub binding: Option<Binding>,
+}
+
+/// An accelerator's standing handle for a queue pair.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Binding {
+    pub accelerator: String,
+    /// What the handle may READ and WRITE. Of no length if there is nothing.
+    pub peer_buffer: RemoteBuffer,
+}
+
+impl QueuePair {
+    /// An unbound RC queue pair of domain 0, with the largest MTU and both PSNs zero.
+    pub fn new(number: u32, peer_ip: Ipv4Addr, peer_mac: [u8; 6], peer_qp: u32) -> Self {
+        Self {
+            number,
+            peer_ip,
+            peer_mac,
+            peer_qp,
+            recv_psn: 0,
+            send_psn: 0,
+            mtu: Mtu::MAX,
+            domain: 0,
+            qkey: None,
+            policy: Policy::default(),
+            rnr_timer: 1,
+            max_reads: RESPONDER_RESOURCES as u8,
+            binding: None,
+        }
+    }
+
+    /// The command that opens it, if all its settings are in range.
+    pub(super) fn command(&self) -> Result<QpCommand> {
+        let require = |holds: bool, what, range| match holds {
+            true => Ok(()),
+            false => Err(AgentError::OutOfRange(what, range)),
+        };
+        let is_ordinary = (2..MULTICAST_QP).contains(&self.number);
+        require(is_ordinary, "a queue pair's number", "from 2 to 0xfffffe")?;
+        require(self.domain != RAAP_DOMAIN, "a queue pair's domain", "below 65535")?;
+        require(self.max_reads > 0, "a queue pair's outstanding READs", "at least 1")?;
+        let psn =
+            |psn: u32| U::checked(psn.into()).ok_or(AgentError::OutOfRange("a PSN", "below 2^24"));
+        let rnr_timer = U::checked(self.rnr_timer.into())
+            .ok_or(AgentError::OutOfRange("the RNR timer code", "at most 31"))?;
+        let has_receives = self.binding.is_some();
+        Ok(QpCommand {
+            action: QpAction::Open,
+            path: QpPath {
+                number: qp_number(self.number)?,
+                peer_ip: self.peer_ip.to_bits(),
+                peer_mac: mac_number(self.peer_mac),
+                peer_qp: qp_number(self.peer_qp)?,
+                is_datagram: self.qkey.is_some(),
+                qkey: self.qkey.unwrap_or(0),
+            },
+            send_psn: psn(self.send_psn)?,
+            policy: self.policy.for_queue_pair(self.mtu)?,
+            responder: ResponderPolicy { domain: self.domain, rnr_timer, has_receives },
+            recv_psn: psn(self.recv_psn)?,
+        })
+    }
+}
+
+/// A queue pair that holds its index.
+pub(super) struct Opened {
+    /// `None` while it is opening or closing.
+    pub settings: Option<QueuePair>,
+    pub lease: Lease,
+    accelerator: Option<u8>,
+}
+
+impl<B: RegisterBus> Agent<B> {
+    /// Opens a queue pair, whose index is then granted to no client. If it is open already, or has
+    /// failed, it is closed first. If the gate's UD queue pair has its number, that moves aside.
+    pub fn open_queue_pair(&mut self, settings: &QueuePair) -> Result<()> {
+        let (number, command) = (settings.number, settings.command()?);
+        let accelerator = settings.binding.as_ref().map(|it| self.index_of(&it.accelerator));
+        let accelerator = accelerator.transpose()?;
+        match self.opened.get(&self.pool.index_of(number)).map(|it| it.lease.qp_number) {
+            Some(other) if other == number => self.close_queue_pair(number)?,
+            Some(other) => return Err(AgentError::same_index(number, other, &self.sizes)),
+            None => {}
+        }
+        if number == self.gate.qpn && !self.live.is_empty() {
+            return Err(AgentError::GateInUse(number));
+        }
+        self.reclaim()?;
+        let lease = self.pool.take_number(number, accelerator.is_some().into())?;
+        let index = lease.connection;
+        self.opened.insert(index, Opened { settings: None, lease: lease.clone(), accelerator });
+        if let Err(error) = self.start_queue_pair(&lease, settings, command, accelerator) {
+            // If the node cannot even close it, the index stays taken, which is the safe side.
+            let _ = self.close_queue_pair(number);
+            return Err(error);
+        }
+        self.opened.insert(index, Opened { settings: Some(settings.clone()), lease, accelerator });
+        Ok(())
+    }
+
+    /// Fails a queue pair's work, waits until the node holds none of it, and frees its index.
+    pub fn close_queue_pair(&mut self, number: u32) -> Result<()> {
+        let opened = self.opened_mut(number)?;
+        opened.settings = None;
+        let (lease, accelerator) = (opened.lease.clone(), opened.accelerator);
+        self.act_on_queue_pair(&lease, QpAction::Close)?;
+        for _ in 0..MAX_DRAIN_POLLS {
+            if self.has_drained(&lease)? {
+                self.opened.remove(&lease.connection);
+                self.pool.give_back(lease);
+                return accelerator.map_or(Ok(()), |index| self.release_window(index));
+            }
+        }
+        Err(AgentError::StillBusy(lease.connection))
+    }
+
+    /// The state of a queue pair that was opened under this number.
+    pub fn queue_pair_status(&mut self, number: u32) -> Result<QpStatus> {
+        let lease = self.opened_mut(number)?.lease.clone();
+        self.act_on_queue_pair(&lease, QpAction::Query)
+    }
+
+    /// The numbers of the queue pairs that are bound to accelerators.
+    pub fn bound_queue_pairs(&self) -> impl Iterator<Item = u32> {
+        self.opened.values().filter(|it| it.accelerator.is_some()).map(|it| it.lease.qp_number)
+    }
+
+    /// Whether an accelerator holds a handle for this queue pair. It ends the handle when the queue
+    /// pair fails, or at once if it cannot serve it.
+    pub fn has_standing_handle(&mut self, number: u32) -> Result<bool> {
+        let slot = self.opened_mut(number)?.lease.slots.clone().next();
+        Ok(slot.map_or(Ok(false), |slot| self.bus.command(map::RESET_SLOT, slot as u16))?)
+    }
+
+    fn opened_mut(&mut self, number: u32) -> Result<&mut Opened> {
+        let opened = self.opened.get_mut(&self.pool.index_of(number));
+        opened.filter(|it| it.lease.qp_number == number).ok_or(AgentError::UnknownQueuePair(number))
+    }
+
+    fn start_queue_pair(
+        &mut self,
+        lease: &Lease,
+        settings: &QueuePair,
+        command: QpCommand,
+        accelerator: Option<u8>,
+    ) -> Result<()> {
+        accelerator.map_or(Ok(()), |index| self.provide_window(index))?;
+        if settings.number == self.gate.qpn {
+            self.gate.qpn = self.pool.move_datagram_qp();
+            let gate = DatagramQp { qkey: self.gate.qkey, number: qp_number(self.gate.qpn)? };
+            self.bus.set(map::DATAGRAM_QP, gate)?;
+        }
+        self.open(lease, settings.max_reads, command)?;
+        let Some((binding, accelerator)) = settings.binding.as_ref().zip(accelerator) else {
+            return Ok(());
+        };
+        if !self.is_plain(&binding.accelerator)? {
+            let core = (binding.accelerator.clone(), accelerator);
+            self.mark_cores(Mark::of_domain(settings.domain), &[core])?;
+        }
+        let bind = BindCommand {
+            slot: lease.slots.start as u16,
+            connection: lease.connection,
+            peer_buffer: binding.peer_buffer,
+            accelerator,
+            mtu: command.policy.mtu,
+            is_datagram: command.path.is_datagram,
+        };
+        match self.bus.command(map::BIND, bind)? {
+            true => Err(AgentError::StillBusy(lease.connection)),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives an accelerator the part of the SRAM that it wants, unless it has it.
+    pub(super) fn provide_window(&mut self, accelerator: u8) -> Result<()> {
+        let length = self.bus.get(map::sram_wanted(accelerator.into()))?;
+        if length == 0 || self.windows.contains_key(&accelerator) {
+            return Ok(());
+        }
+        let base = self.sram.take_high(length)?;
+        self.windows.insert(accelerator, base);
+        Ok(self.bus.set(map::sram_window(accelerator.into()), SramWindow { base, length })?)
+    }
+
+    /// Takes an accelerator's window back, unless a queue pair is still bound to it.
+    fn release_window(&mut self, accelerator: u8) -> Result<()> {
+        let is_needed = self.opened.values().any(|it| it.accelerator == Some(accelerator));
+        let Some(&base) = self.windows.get(&accelerator).filter(|_| !is_needed) else {
+            return Ok(());
+        };
+        self.bus.set(map::sram_window(accelerator.into()), SramWindow { base, length: 0 })?;
+        self.windows.remove(&accelerator);
+        self.sram.give_back(base);
+        Ok(())
+    }
+}

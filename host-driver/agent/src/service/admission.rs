@@ -1,0 +1,135 @@
+//! Who may have what: the service's rules, in one place.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use dpu_abi::raap::MAX_CREDITS;
+use dpu_protocol::handshake::{Application, Endpoint};
+use dpu_protocol::session::manifest::{Attestation, IntegrityError};
+use dpu_protocol::{Fingerprint, Reason, Refusal};
+
+use super::{Hop, Seat, Service, SessionId, Tenant};
+use crate::AgentError;
+
+/// The numbers of queue pairs that are neither for management nor for multicast.
+const ORDINARY_QPS: std::ops::Range<u32> = 2..0xff_ffff;
+
+pub(super) fn revoked() -> Refusal {
+    Reason::Revoked.because("the tenant has been revoked")
+}
+
+fn require(holds: bool, reason: Reason, cause: impl FnOnce() -> String) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(reason.because(cause())) }
+}
+
+impl Service {
+    pub(super) fn authenticate(&self, client: Fingerprint) -> Result<(), Refusal> {
+        match self.tenants.get(&client) {
+            None => Err(Reason::UnknownTenant.because("no tenant has these credentials")),
+            Some(tenant) if tenant.revoked => Err(revoked()),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// A manifest that is presented must be right, even if none is required.
+    pub(super) fn check_library(&self, library: Option<&Attestation>) -> Result<(), Refusal> {
+        let verdict = match library {
+            Some(library) => library.verify(&self.options.signers),
+            None if self.options.signers.is_empty() => Ok(()),
+            None => Err(IntegrityError::Missing),
+        };
+        verdict.map_err(|cause| Reason::Integrity.because(cause))
+    }
+
+    /// Every session counts, so that the quota also bounds a tenant's share of the agent.
+    pub(super) fn check_connections(&self, tenant: &Tenant) -> Result<(), Refusal> {
+        let quota = tenant.max_connections;
+        require(self.seats_of(tenant.fingerprint).count() < quota as usize, Reason::Quota, || {
+            format!("the tenant is at its quota of {quota} connections")
+        })
+    }
+
+    pub(super) fn slots_left(&self, tenant: &Tenant) -> usize {
+        let held = self.seats_of(tenant.fingerprint).map(Seat::credits).sum();
+        (tenant.max_slots as usize).saturating_sub(held)
+    }
+
+    /// Judges an application, and names the session that it supersedes, if there is one.
+    pub(super) fn check_application(
+        &self,
+        id: SessionId,
+        application: &Application,
+        node_ip: Ipv4Addr,
+    ) -> Result<Option<SessionId>, Refusal> {
+        require(self.seat(id).holding.is_none(), Reason::Invalid, || {
+            "the session has a connection already".into()
+        })?;
+        self.check_values(application, node_ip)?;
+        let (tenant, Endpoint { ip, rc_qpn, .. }) = (self.tenant_of(id), application.endpoint);
+        self.check_address(id, ip)?;
+
+        // A NIC gives a number to one queue pair at a time, so if the holder is this tenant, that
+        // one is dead. If it is another, who cannot be asked, it keeps what it has.
+        let holder = self.sessions.iter().find_map(|(&id, session)| {
+            session.seat().filter(|seat| seat.target() == Some((ip, rc_qpn))).zip(Some(id))
+        });
+        let is_free = holder.is_none_or(|(seat, _)| seat.tenant == tenant.fingerprint);
+        require(is_free, Reason::Forbidden, || {
+            format!("queue pair {rc_qpn:#x} at {ip} belongs to another tenant's connection")
+        })?;
+
+        let left = self.slots_left(tenant) + holder.map_or(0, |(seat, _)| seat.credits());
+        require(application.credits <= left, Reason::Quota, || {
+            let (quota, wanted) = (tenant.max_slots, application.credits);
+            format!("the tenant has {left} of its quota of {quota} slots left, not {wanted}")
+        })?;
+        Ok(holder.map(|(_, id)| id))
+    }
+
+    fn check_values(&self, application: &Application, node_ip: Ipv4Addr) -> Result<(), Refusal> {
+        let Application { endpoint, credits, mtu, .. } = *application;
+        let (Endpoint { ip, ud_qpn, rc_qpn, .. }, max_mtu) = (endpoint, self.options.max_mtu);
+        if !(1..=MAX_CREDITS).contains(&credits) {
+            return Err(AgentError::Credits(credits).into());
+        }
+        require(mtu <= max_mtu, Reason::Invalid, || {
+            format!("the node's MTU is at most {}, not {}", max_mtu.bytes(), mtu.bytes())
+        })?;
+        let are_ordinary = ORDINARY_QPS.contains(&ud_qpn) && ORDINARY_QPS.contains(&rc_qpn);
+        require(are_ordinary, Reason::Invalid, || {
+            "a queue pair's number must be from 2 to 0xfffffe".into()
+        })?;
+        let is_unicast = matches!(ip.octets()[0], 1..=126 | 128..=223);
+        require(is_unicast && ip != node_ip, Reason::Invalid, || {
+            format!("{ip} cannot be a client's address")
+        })
+    }
+
+    /// The node sends only to where the session comes from, or to where the operator allows.
+    fn check_address(&self, id: SessionId, ip: Ipv4Addr) -> Result<(), Refusal> {
+        let (origin, tenant) = (self.sessions[&id].origin.ip, self.tenant_of(id));
+        let is_theirs = origin == ip
+            || tenant.addresses.iter().any(|prefix| prefix.contains(ip))
+            || origin.is_loopback() && self.host.owns(ip);
+        require(is_theirs, Reason::Forbidden, || {
+            format!(
+                "the session comes from {origin}, and the tenant was not created with an \
+                 `--address` that covers {ip}"
+            )
+        })
+    }
+
+    /// Where the node's frames for a client go. The client's word is the last resort.
+    pub(super) fn next_hop(&mut self, id: SessionId, client: &Endpoint) -> Hop {
+        let origin = self.sessions[&id].origin;
+        let fixed = self.options.next_hops.iter().filter(|(prefix, _)| prefix.contains(client.ip));
+        let fixed = fixed.max_by_key(|(prefix, _)| prefix.length()).map(|&(_, mac)| mac);
+        let seen = origin.mac.filter(|_| origin.ip == IpAddr::V4(client.ip));
+        let known = fixed.or(seen).map(Hop::Found).or_else(|| self.host.next_hop(client.ip));
+        match known.unwrap_or(Hop::Found(client.mac)) {
+            Hop::Found(mac) if mac == [0; 6] || mac[0] & 1 == 1 => {
+                Hop::None("its Ethernet address is not that of one port".into())
+            }
+            hop => hop,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What the service has done: counts for the metrics, and lines for the log.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Duration;
+
+use dpu_protocol::{Reason, Refusal};
+
+use super::{Service, SessionId};
+
+/// Clients decide how much happens, but not how fast the log grows.
+const MAX_LINES_A_SECOND: u32 = 100;
+
+#[derive(Default)]
+pub(super) struct Journal {
+    pub grants: u64,
+    pub refusals: BTreeMap<Reason, u64>,
+    pub failed_handshakes: BTreeMap<&'static str, u64>,
+    pub omitted_lines: u64,
+    lines: Vec<String>,
+    /// The second of the latest line, and how many lines it has had.
+    budget: (u64, u32),
+}
+
+impl Journal {
+    pub fn failed_handshake(&mut self, cause: &'static str) {
+        *self.failed_handshakes.entry(cause).or_default() += 1;
+    }
+
+    pub fn write(&mut self, line: String, now: Duration) {
+        if self.budget.0 != now.as_secs() {
+            self.budget = (now.as_secs(), 0);
+        }
+        if self.budget.1 < MAX_LINES_A_SECOND {
+            self.budget.1 += 1;
+            self.lines.push(line);
+        } else {
+            self.omitted_lines += 1;
+        }
+    }
+
+    pub fn take_lines(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.lines)
+    }
+}
+
+impl Service {
+    pub(super) fn log(&mut self, id: SessionId, now: Duration, event: impl Display) {
+        let session = &self.sessions[&id];
+        let tenant = session.peer.client().and_then(|client| self.tenants.get(&client));
+        let (name, ip) = (tenant.map_or("a stranger", |it| &it.name), session.origin.ip);
+        self.journal.write(format!("session {} of {name} at {ip}: {event}", id.0), now);
+    }
+
+    pub(super) fn note_refusal(&mut self, id: SessionId, verb: &str, it: &Refusal, now: Duration) {
+        *self.journal.refusals.entry(it.reason).or_default() += 1;
+        // The parser's words may quote the message, and the message may hold a key.
+        let cause =
+            if it.reason == Reason::Malformed { "a malformed message" } else { &it.message };
+        self.log(id, now, format!("{verb}: {cause}"));
+    }
+}

@@ -1,0 +1,446 @@
+//! The agent as a service that tenants share.
+//!
+//! ```text
+//! TCP sockets ⇄ Server ⇄ Service ⇄ Agent ⇄ register bus
+//!                  ↑         ↑
+//!                Store     Host (routes and neighbours)
+//! ```
+//!
+//! [`Service`] is a state machine that never blocks or reads the time. It does not own the
+//! [`Agent`], so a simulated world or a card's driver can keep that, and lends it to each call.
+//! [`Server`] wraps it with the operating system's sockets and clock.
+
+mod admission;
+mod calls;
+mod doorbell;
+mod holders;
+mod host;
+mod issue;
+mod journal;
+mod metrics;
+mod peer;
+mod prefix;
+mod roster;
+mod routes;
+mod scrape;
+mod server;
+mod store;
+mod tenant;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use dpu_abi::sizes::Mtu;
+use dpu_driver::RegisterBus;
+use dpu_protocol::handshake::Application;
+use dpu_protocol::session::manifest::Signer;
+use dpu_protocol::session::{Identity, tls};
+use dpu_protocol::{Fingerprint, Reason, Refusal};
+use rustls::ServerConfig;
+
+pub use doorbell::Doorbell;
+pub use host::{Hop, Host, Linux};
+pub use issue::{Issued, SigningKey};
+pub use peer::MAX_HANDSHAKE_BYTES;
+pub use prefix::Prefix;
+pub use server::Server;
+pub use store::{Store, StoreError};
+pub use tenant::Tenant;
+
+use crate::{Agent, AgentError, FAILURE_INTERVAL, Policy};
+use holders::Holders;
+use journal::Journal;
+use peer::{Cut, Peer};
+
+/// How long an ended session stays open, so that its client can read why.
+const LINGER: Duration = Duration::from_secs(1);
+/// How often the node is asked whether revoked connections have drained.
+const TIDY_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How a [`Service`] treats its clients.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// A session that makes no call for this long ends.
+    pub lease: Duration,
+    /// The time from a TCP connection to its `hello`.
+    pub handshake_timeout: Duration,
+    /// How many sessions without a tenant there may be. Beyond that, the address that has the most
+    /// loses its oldest.
+    pub max_strangers: usize,
+    /// The largest MTU that the node can send.
+    pub max_mtu: Mtu,
+    /// If there are any, every client must present a manifest that one of them signed.
+    pub signers: Vec<Signer>,
+    /// Next hops that are not looked up. The longest prefix wins.
+    pub next_hops: Vec<(Prefix, [u8; 6])>,
+    /// How patient the node is with clients. Its accelerators are replaced by each tenant's.
+    pub policy: Policy,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            lease: Duration::from_secs(30),
+            handshake_timeout: Duration::from_secs(5),
+            max_strangers: 1024,
+            max_mtu: Mtu::MAX,
+            signers: Vec::new(),
+            next_hops: Vec::new(),
+            policy: Policy::default(),
+        }
+    }
+}
+
+/// Where a session comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub ip: IpAddr,
+    /// The source of its frames, if they arrive on the node's own port.
+    pub mac: Option<[u8; 6]>,
+}
+
+/// Names a session. Later sessions have greater names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SessionId(u64);
+
+/// The sessions of all tenants. Each `now` must come from the same clock.
+pub struct Service {
+    tls: Arc<ServerConfig>,
+    options: Options,
+    host: Box<dyn Host + Send>,
+    tenants: BTreeMap<Fingerprint, Tenant>,
+    sessions: BTreeMap<SessionId, Session>,
+    next_id: u64,
+    /// Connections without a session that the node has yet to revoke, because it failed to.
+    orphans: Vec<u16>,
+    /// When the node is next asked about orphans and revoked connections, if there are any.
+    tidy_at: Option<Duration>,
+    /// When it is next asked about failed queue pairs.
+    failures_at: Duration,
+    holders: Holders,
+    journal: Journal,
+}
+
+struct Session {
+    peer: Peer,
+    origin: Origin,
+    phase: Phase,
+    /// When the handshake, the lease or the lingering runs out.
+    deadline: Duration,
+}
+
+enum Phase {
+    Greeting,
+    Serving(Seat),
+    /// It has been told why, and waits for its client to close.
+    Ended,
+    Over,
+}
+
+/// What a tenant's session holds.
+struct Seat {
+    tenant: Fingerprint,
+    holding: Option<Holding>,
+}
+
+/// An admitted application. It counts against the quota even before it is granted.
+struct Holding {
+    application: Application,
+    stage: Stage,
+}
+
+enum Stage {
+    /// It waits for its turn, or until this time for its next hop.
+    Routing(Duration),
+    Connected(u16),
+}
+
+impl Session {
+    fn seat(&self) -> Option<&Seat> {
+        if let Phase::Serving(seat) = &self.phase { Some(seat) } else { None }
+    }
+
+    fn is_routing(&self) -> bool {
+        let holding = self.seat().and_then(|seat| seat.holding.as_ref());
+        holding.is_some_and(|it| matches!(it.stage, Stage::Routing(_)))
+    }
+}
+
+impl Seat {
+    fn connection(&self) -> Option<u16> {
+        match self.holding.as_ref()?.stage {
+            Stage::Connected(connection) => Some(connection),
+            Stage::Routing(_) => None,
+        }
+    }
+
+    fn credits(&self) -> usize {
+        self.holding.as_ref().map_or(0, |it| it.application.credits)
+    }
+
+    /// The client's address and RC queue pair: all that the node will send to.
+    fn target(&self) -> Option<(Ipv4Addr, u32)> {
+        self.holding.as_ref().map(|it| (it.application.endpoint.ip, it.application.endpoint.rc_qpn))
+    }
+}
+
+impl Service {
+    /// A service with no tenants yet.
+    pub fn new(identity: &Identity, options: Options, host: impl Host + Send + 'static) -> Self {
+        Self {
+            tls: tls::server_config(identity),
+            options,
+            host: Box::new(host),
+            tenants: BTreeMap::new(),
+            sessions: BTreeMap::new(),
+            next_id: 0,
+            orphans: Vec::new(),
+            tidy_at: None,
+            failures_at: Duration::ZERO,
+            holders: Holders::default(),
+            journal: Journal::default(),
+        }
+    }
+
+    /// Adds or replaces these tenants, and ends the sessions and erases the state of those that are
+    /// revoked. One that is not among them stays as it was.
+    pub fn set_tenants(
+        &mut self,
+        tenants: Vec<Tenant>,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) {
+        for tenant in tenants.iter().filter(|it| !it.revoked) {
+            let former = self.tenants.get(&tenant.fingerprint);
+            if former.is_none_or(|it| it.accelerators != tenant.accelerators)
+                && let Some(line) = tenant.absent_accelerators("the node", agent.accelerators())
+            {
+                self.journal.write(line, now);
+            }
+        }
+        self.tenants.extend(tenants.into_iter().map(|it| (it.fingerprint, it)));
+        let is_ousted = |seat: &Seat| self.tenants[&seat.tenant].revoked;
+        for id in self.select(|session| session.seat().is_some_and(is_ousted)) {
+            self.end(id, admission::revoked(), agent, now);
+        }
+        if let Err(error) = self.erase_revoked(agent) {
+            self.journal.write(format!("cannot erase a former tenant's data yet: {error}"), now);
+        }
+        if self.tenants.values().any(|it| it.revoked) {
+            self.tidy_at.get_or_insert(now);
+        }
+    }
+
+    fn erase_revoked(&self, agent: &mut Agent<impl RegisterBus>) -> Result<(), AgentError> {
+        let revoked = self.tenants.values().filter(|it| it.revoked).map(|it| it.fingerprint);
+        agent.revoke_tenants(&Vec::from_iter(revoked))
+    }
+
+    /// Begins the session of a TCP connection.
+    pub fn accept(&mut self, origin: Origin, now: Duration) -> SessionId {
+        if self.sessions.len() >= self.options.max_strangers
+            && self.strangers().count() >= self.options.max_strangers
+        {
+            self.evict_a_stranger();
+        }
+        let id = SessionId(self.next_id);
+        self.next_id += 1;
+        let (peer, deadline) = (Peer::new(&self.tls), now + self.options.handshake_timeout);
+        let origin = Origin { ip: origin.ip.to_canonical(), ..origin };
+        self.sessions.insert(id, Session { peer, origin, phase: Phase::Greeting, deadline });
+        id
+    }
+
+    /// Reads once from a session's stream, which must not block, answers its calls and writes what
+    /// it can. `false` means that the session is over and forgotten: close the stream.
+    #[must_use]
+    pub fn exchange(
+        &mut self,
+        id: SessionId,
+        stream: &mut (impl Read + Write),
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) -> bool {
+        let Some(session) = self.sessions.get_mut(&id) else { return false };
+        let received = match session.phase {
+            Phase::Greeting | Phase::Serving(_) => session.peer.receive(stream),
+            Phase::Ended => Peer::discard(stream),
+            Phase::Over => Err(Cut::Closed),
+        };
+        if received.is_ok() {
+            self.answer_calls(id, agent, now);
+        }
+        // A failure of TLS has its alert to send.
+        let sent = self.session(id).peer.send(stream);
+        let Err(cut) = received.and(sent) else { return true };
+        match self.session(id).phase {
+            Phase::Greeting => self.journal.failed_handshake(cut.name()),
+            Phase::Serving(_) => {
+                self.log(id, now, cut);
+                self.release(id, agent, now);
+            }
+            Phase::Ended | Phase::Over => {}
+        }
+        self.sessions.remove(&id);
+        false
+    }
+
+    /// Whether a session has something to write.
+    pub fn has_output(&self, id: SessionId) -> bool {
+        self.sessions.get(&id).is_some_and(|session| session.peer.has_output())
+    }
+
+    /// Whether a session needs a last [`exchange`](Self::exchange), though its stream is not ready.
+    pub fn is_over(&self, id: SessionId) -> bool {
+        self.sessions.get(&id).is_none_or(|session| matches!(session.phase, Phase::Over))
+    }
+
+    /// Does all that time has made due. Call it some ten times a second.
+    pub fn poll(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+        for id in self.select(|session| session.deadline <= now) {
+            self.expire(id, agent, now);
+        }
+        for id in self.select(Session::is_routing) {
+            self.route(id, agent, now);
+            self.answer_calls(id, agent, now);
+        }
+        if self.failures_at <= now {
+            self.failures_at = now + FAILURE_INTERVAL;
+            self.report_failures(agent, now);
+        }
+        if self.tidy_at.is_some_and(|due| due <= now) {
+            self.orphans.retain(|&connection| agent.revoke(connection).is_err());
+            let is_erased = self.erase_revoked(agent).is_ok();
+            let is_tidy = agent.reclaim() == Ok(0) && is_erased && self.orphans.is_empty();
+            self.tidy_at = (!is_tidy).then_some(now + TIDY_INTERVAL);
+        }
+    }
+
+    /// Ends every session without touching the node, which has lost their connections. Call it
+    /// before the service is lent an agent that has started again.
+    pub fn node_was_reset(&mut self, now: Duration) {
+        for id in self.select(|session| session.seat().is_some()) {
+            self.dismiss(id, Reason::NodeFailed.because("the node was reset"), now);
+        }
+        self.orphans.clear();
+    }
+
+    /// Ends every session, and takes its connection out of the node.
+    pub fn stop(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+        for id in self.select(|session| session.seat().is_some()) {
+            self.end(id, Reason::Stopping.because("the agent is stopping"), agent, now);
+        }
+    }
+
+    /// How many connections it has granted.
+    pub fn grants(&self) -> u64 {
+        self.journal.grants
+    }
+
+    /// Takes the lines for the log. They hold no secret, and nothing that a client wrote.
+    pub fn take_log(&mut self) -> Vec<String> {
+        self.journal.take_lines()
+    }
+
+    /// Ends each session whose queue pair has failed. A node that cannot be read is asked again.
+    fn report_failures(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+        for (connection, refusal) in agent.failures().unwrap_or_default() {
+            let has_it = |it: &Session| it.seat().and_then(Seat::connection) == Some(connection);
+            for id in self.select(has_it) {
+                self.end(id, refusal.clone(), agent, now);
+            }
+        }
+    }
+
+    fn expire(&mut self, id: SessionId, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+        let Options { lease, handshake_timeout, .. } = self.options;
+        let session = self.session(id);
+        match session.phase {
+            Phase::Serving(_) => {
+                let refusal = Reason::Expired.because(format!("no call came for {lease:?}"));
+                self.end(id, refusal, agent, now);
+            }
+            Phase::Greeting if session.peer.client().is_some() => {
+                let late = format!("no `hello` came within {handshake_timeout:?}");
+                self.dismiss(id, Reason::Expired.because(late), now);
+            }
+            Phase::Greeting => {
+                session.phase = Phase::Over;
+                self.journal.failed_handshake("slow");
+            }
+            Phase::Ended | Phase::Over => session.phase = Phase::Over,
+        }
+    }
+
+    /// Frees what a session holds, and then tells its client why it is over.
+    fn end(
+        &mut self,
+        id: SessionId,
+        refusal: Refusal,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) {
+        self.release(id, agent, now);
+        self.dismiss(id, refusal, now);
+    }
+
+    fn dismiss(&mut self, id: SessionId, refusal: Refusal, now: Duration) {
+        self.note_refusal(id, "ended", &refusal, now);
+        let session = self.session(id);
+        session.peer.say_last(refusal);
+        (session.phase, session.deadline) = (Phase::Ended, now + LINGER);
+    }
+
+    /// Gives a session's connection back, if it has one; `false` if the node failed to take it.
+    fn release(
+        &mut self,
+        id: SessionId,
+        agent: &mut Agent<impl RegisterBus>,
+        now: Duration,
+    ) -> bool {
+        let Phase::Serving(seat) = &mut self.session(id).phase else { return true };
+        let Some(Holding { stage: Stage::Connected(connection), .. }) = seat.holding.take() else {
+            return true;
+        };
+        self.tidy_at.get_or_insert(now);
+        let Err(error) = agent.revoke(connection) else { return true };
+        self.log(id, now, format!("cannot revoke connection {connection} yet: {error}"));
+        self.orphans.push(connection);
+        false
+    }
+
+    fn strangers(&self) -> impl Iterator<Item = (SessionId, IpAddr)> {
+        let is_stranger = |it: &Session| matches!(it.phase, Phase::Greeting | Phase::Ended);
+        let strangers = self.sessions.iter().filter(move |(_, session)| is_stranger(session));
+        strangers.map(|(&id, session)| (id, session.origin.ip))
+    }
+
+    /// Makes room at the cost of the address that takes the most, so that a flood from one
+    /// machine keeps no other out.
+    fn evict_a_stranger(&mut self) {
+        let mut crowds = BTreeMap::new();
+        for (id, ip) in self.strangers() {
+            crowds.entry(ip).or_insert((0, std::cmp::Reverse(id))).0 += 1;
+        }
+        if let Some((_, oldest)) = crowds.into_values().max() {
+            self.session(oldest.0).phase = Phase::Over;
+            self.journal.failed_handshake("crowded_out");
+        }
+    }
+
+    fn select(&self, wanted: impl Fn(&Session) -> bool) -> Vec<SessionId> {
+        self.sessions.iter().filter(|(_, session)| wanted(session)).map(|(&id, _)| id).collect()
+    }
+
+    fn seats_of(&self, tenant: Fingerprint) -> impl Iterator<Item = &Seat> {
+        self.sessions.values().filter_map(Session::seat).filter(move |it| it.tenant == tenant)
+    }
+
+    fn session(&mut self, id: SessionId) -> &mut Session {
+        self.sessions.get_mut(&id).expect("only `exchange` forgets a session, as its last step")
+    }
+}

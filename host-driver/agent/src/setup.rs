@@ -1,0 +1,204 @@
+//! All that is loaded into a node at its start, and loading it again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use dpu_abi::registers::{self as map, TrafficClass};
+use dpu_abi::sizes::Sizes;
+use dpu_driver::{RegisterBus, Registers};
+
+use super::sram::{ALIGNMENTS, Sram};
+use super::{Agent, AgentError, CoreRegister, QueuePair, RAAP_DOMAIN, Region};
+
+/// A node's addresses, regions and fixed queue pairs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setup {
+    pub mac: [u8; 6],
+    pub ip: Ipv4Addr,
+    /// Whether `mac` and `ip` are the host's too, which then answers ARP and pings itself.
+    pub shares_address: bool,
+    pub class: TrafficClass,
+    pub regions: Vec<Region>,
+    pub queue_pairs: Vec<QueuePair>,
+    /// They are written in order, each time that the set-up is loaded. Those of an earlier set-up
+    /// are undone.
+    pub registers: Vec<CoreRegister>,
+}
+
+/// A part of a [`Setup`], by its place in its list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Region(usize),
+    QueuePair(usize),
+    Register(usize),
+}
+
+/// Why a [`Setup`] cannot be loaded.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct SetupError {
+    /// The part at fault, if one is.
+    pub entry: Option<Entry>,
+    pub cause: AgentError,
+}
+
+impl From<AgentError> for SetupError {
+    fn from(cause: AgentError) -> Self {
+        Self { entry: None, cause }
+    }
+}
+
+impl Entry {
+    /// Lays an error at this entry's door.
+    pub fn blame(self, cause: AgentError) -> SetupError {
+        SetupError { entry: Some(self), cause }
+    }
+}
+
+impl Setup {
+    /// Nothing but these addresses.
+    pub fn new(mac: [u8; 6], ip: Ipv4Addr) -> Self {
+        let class = TrafficClass::DEFAULT;
+        let (regions, queue_pairs, registers) = Default::default();
+        Self { mac, ip, shares_address: false, class, regions, queue_pairs, registers }
+    }
+
+    /// Checks that it fits an empty node of these sizes. `accelerators` has the name of each, and
+    /// the bytes of SRAM that it wants.
+    pub fn check(&self, sizes: &Sizes, accelerators: &[(String, u32)]) -> Result<(), SetupError> {
+        self.plan(sizes, accelerators).map(drop)
+    }
+
+    /// The alignments with which all regions fit: one's padding may be just what another lacks.
+    fn plan(
+        &self,
+        sizes: &Sizes,
+        accelerators: &[(String, u32)],
+    ) -> Result<&'static [u32], SetupError> {
+        let is_unknown =
+            |it: &CoreRegister| accelerators.iter().all(|name| name.0 != it.accelerator);
+        if let Some(place) = self.registers.iter().position(is_unknown) {
+            let cause = AgentError::UnknownAccelerator(self.registers[place].accelerator.clone());
+            return Err(Entry::Register(place).blame(cause));
+        }
+        let rehearse = |alignments: &'static [u32]| {
+            let mut sram = Sram::new(sizes.sram_bytes);
+            self.rehearse_queue_pairs(sizes, accelerators, &mut sram)?;
+            self.rehearse_regions(sizes, alignments, &mut sram).map(|()| alignments)
+        };
+        rehearse(&ALIGNMENTS).or_else(|_| rehearse(&ALIGNMENTS[1..]))
+    }
+
+    fn rehearse_queue_pairs(
+        &self,
+        sizes: &Sizes,
+        accelerators: &[(String, u32)],
+        sram: &mut Sram,
+    ) -> Result<(), SetupError> {
+        let (mut numbers, mut served) = (BTreeMap::new(), BTreeSet::new());
+        for (place, settings) in self.queue_pairs.iter().enumerate() {
+            let blame = |cause| Entry::QueuePair(place).blame(cause);
+            let number = settings.number;
+            settings.command().map_err(blame)?;
+            match numbers.insert(number % sizes.queue_pairs, number) {
+                Some(other) if other == number => Err(AgentError::NumberInUse(number)),
+                Some(other) => Err(AgentError::same_index(number, other, sizes)),
+                None => Ok(()),
+            }
+            .map_err(blame)?;
+            let Some(name) = settings.binding.as_ref().map(|it| &it.accelerator) else { continue };
+            let unknown = || blame(AgentError::UnknownAccelerator(name.clone()));
+            let &(_, wanted) = accelerators.iter().find(|it| it.0 == *name).ok_or_else(unknown)?;
+            if served.insert(name) && wanted > 0 {
+                sram.take_high(wanted).map_err(blame)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rehearse_regions(
+        &self,
+        sizes: &Sizes,
+        alignments: &[u32],
+        sram: &mut Sram,
+    ) -> Result<(), SetupError> {
+        let mut rkeys = BTreeSet::new();
+        for (place, region) in self.regions.iter().enumerate() {
+            let blame = |cause| Entry::Region(place).blame(cause);
+            region.check().map_err(blame)?;
+            if !rkeys.insert(region.rkey) {
+                return Err(blame(AgentError::RkeyInUse(region.rkey)));
+            }
+            if place >= sizes.regions as usize {
+                return Err(blame(AgentError::OutOfRegions(sizes.regions)));
+            }
+            sram.take_low(region.address, region.length, alignments).map_err(blame)?;
+        }
+        Ok(())
+    }
+}
+
+impl<B: RegisterBus> Agent<B> {
+    /// Makes the node's addresses, regions and fixed queue pairs those of `setup`. The ones that
+    /// are so already are not disturbed, and a set-up that fails its check changes nothing.
+    pub fn load(&mut self, setup: &Setup) -> Result<(), SetupError> {
+        let wants = (0..).zip(&self.accelerators).map(|(index, name)| {
+            self.bus.get(map::sram_wanted(index)).map(|bytes| (name.clone(), bytes))
+        });
+        let wants: Vec<_> = wants.collect::<Result<_, _>>().map_err(AgentError::from)?;
+        let alignments = setup.plan(&self.sizes, &wants)?;
+        // Before the node can be called, so that no request meets a core that is half set.
+        self.load_registers(&setup.registers)?;
+        self.remove_all_but(setup)?;
+        self.set_addresses(setup.mac, setup.ip, setup.shares_address)?;
+        self.set_traffic_class(setup.class)?;
+
+        // A queue pair that is ready before its regions are would refuse its peer, and fail.
+        let queue_pairs = || (0..).map(Entry::QueuePair).zip(&setup.queue_pairs);
+        for (entry, binding) in queue_pairs().flat_map(|(at, it)| Some((at, it.binding.as_ref()?)))
+        {
+            let accelerator = self.index_of(&binding.accelerator)?;
+            self.provide_window(accelerator).map_err(|cause| entry.blame(cause))?;
+        }
+        for (entry, region) in (0..).map(Entry::Region).zip(&setup.regions) {
+            if self.regions.get(&region.rkey).is_none_or(|placed| placed.region != *region) {
+                self.add_region_aligned(region, alignments).map_err(|cause| entry.blame(cause))?;
+            }
+        }
+        for (entry, settings) in queue_pairs() {
+            if !self.opened.contains_key(&self.pool.index_of(settings.number)) {
+                self.open_queue_pair(settings).map_err(|cause| entry.blame(cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A core that has a value which `registers` lacks first goes back to its configuration.
+    fn load_registers(&mut self, registers: &[CoreRegister]) -> Result<(), SetupError> {
+        let place = |it: &CoreRegister| (it.accelerator.clone(), it.offset);
+        let wanted: BTreeSet<_> = registers.iter().map(place).collect();
+        let stale: BTreeSet<_> =
+            self.set_up_registers.difference(&wanted).map(|it| it.0.clone()).collect();
+        stale.iter().try_for_each(|accelerator| self.forget_core_registers(accelerator))?;
+        for (entry, register) in (0..).map(Entry::Register).zip(registers) {
+            let CoreRegister { accelerator, offset, value } = register;
+            self.set_up_registers.insert(place(register));
+            self.write_core_register(accelerator, *offset, *value).map_err(|it| entry.blame(it))?;
+        }
+        Ok(())
+    }
+
+    fn remove_all_but(&mut self, setup: &Setup) -> Result<(), AgentError> {
+        let wanted: BTreeMap<_, _> = setup.queue_pairs.iter().map(|it| (it.number, it)).collect();
+        let opened = self.opened.values().map(|it| (it.lease.qp_number, it.settings.as_ref()));
+        let stale =
+            opened.filter(|&(number, it)| it.is_none() || it != wanted.get(&number).copied());
+        let numbers: Vec<_> = stale.map(|(number, _)| number).collect();
+        numbers.into_iter().try_for_each(|number| self.close_queue_pair(number))?;
+
+        let regions = self.regions.values().map(|placed| placed.region);
+        let regions = regions.filter(|region| region.domain != RAAP_DOMAIN);
+        let stale: Vec<_> = regions.filter(|region| !setup.regions.contains(region)).collect();
+        stale.into_iter().try_for_each(|region| self.remove_region(region.rkey))
+    }
+}

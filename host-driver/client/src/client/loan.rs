@@ -1,0 +1,123 @@
+//! A request's buffers, while the node may reach them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dpu_abi::raap::RemoteBuffer;
+
+use super::CallError;
+use super::request::Part;
+use super::staging::{Block, Staging};
+use crate::transport::{Access, Region, TransportError};
+use crate::{Buffer, Transport};
+
+/// The input or the output of a request.
+#[derive(Default)]
+pub enum Loan {
+    #[default]
+    Absent,
+    Unregistered(Part),
+    Registered {
+        region: Region,
+        length: u32,
+    },
+    /// An input of which the node reads a copy.
+    Staged {
+        buffer: Buffer,
+        block: Block,
+        length: u32,
+    },
+}
+
+impl Loan {
+    pub fn new(part: Option<Part>) -> Self {
+        part.map_or(Self::Absent, Self::Unregistered)
+    }
+
+    /// All of a buffer.
+    pub fn of(buffer: impl Into<Buffer>) -> Self {
+        Self::Unregistered(Part::whole(buffer.into()))
+    }
+
+    /// Its bytes, until it is registered.
+    pub fn bytes(&self) -> Result<&[u8], CallError> {
+        let Self::Unregistered(Part { buffer, range }) = self else { return Ok(&[]) };
+        let outside = || TransportError::BadRange(range.clone(), buffer.len());
+        buffer.get(range.clone()).ok_or_else(|| CallError::Registration(Arc::new(outside())))
+    }
+
+    /// The same, for writing.
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8], CallError> {
+        self.bytes()?;
+        let Self::Unregistered(Part { buffer, range }) = self else { return Ok(&mut []) };
+        let read_only = || CallError::Registration(TransportError::ReadOnly.into());
+        Ok(&mut buffer.bytes_mut().ok_or_else(read_only)?[range.clone()])
+    }
+
+    /// Its buffer, if the node was never given it.
+    pub fn unlent(self) -> Option<Part> {
+        match self {
+            Self::Unregistered(part) => Some(part),
+            Self::Absent | Self::Registered { .. } | Self::Staged { .. } => None,
+        }
+    }
+
+    /// Gives the node `access` and no other right. A refusal leaves the loan as it was.
+    pub(super) fn register(
+        &mut self,
+        transport: &mut impl Transport,
+        staging: &mut Staging,
+        access: Access,
+    ) -> Result<(), CallError> {
+        let length = self.bytes()?.len();
+        let length = u32::try_from(length).or(Err(CallError::BufferTooLong(length)))?;
+        let Self::Unregistered(Part { buffer, range }) = self else { return Ok(()) };
+        // An empty access needs no rkey, and devices may refuse an empty region.
+        if length == 0 {
+            return Ok(());
+        }
+        let refused = |cause| CallError::Registration(Arc::new(cause));
+        let take = |buffer: &mut Buffer| std::mem::replace(buffer, Vec::new().into());
+        if access == Access::RemoteRead && !transport.stays_readable(&buffer[range.clone()]) {
+            let block = staging.copy(transport, &buffer[range.clone()]).map_err(refused)?;
+            *self = Self::Staged { buffer: take(buffer), block, length };
+            return Ok(());
+        }
+        let region = staging.register(transport, take(buffer), range.clone(), access).map_err(
+            |refusal| {
+                *buffer = refusal.buffer;
+                refused(refusal.cause)
+            },
+        )?;
+        *self = Self::Registered { region, length };
+        Ok(())
+    }
+
+    /// How the node names it.
+    pub fn remote(&self) -> RemoteBuffer {
+        match *self {
+            Self::Registered { ref region, length }
+            | Self::Staged { block: Block { ref region, .. }, length, .. } => {
+                RemoteBuffer { address: region.address(), rkey: region.rkey(), length }
+            }
+            Self::Absent | Self::Unregistered(_) => RemoteBuffer::default(),
+        }
+    }
+
+    /// Ends the node's access, and gives the buffer back.
+    pub(super) fn end(
+        self,
+        transport: &mut impl Transport,
+        staging: &mut Staging,
+        now: Duration,
+    ) -> Result<Option<Buffer>, TransportError> {
+        match self {
+            Self::Absent => Ok(None),
+            Self::Unregistered(part) => Ok(Some(part.buffer)),
+            Self::Registered { region, .. } => transport.deregister(region).map(Some),
+            Self::Staged { buffer, block, length } => {
+                staging.take_back(transport, block, length as usize, now).map(|()| Some(buffer))
+            }
+        }
+    }
+}

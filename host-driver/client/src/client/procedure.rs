@@ -1,0 +1,86 @@
+//! What an accelerator adds to the client's handling of its requests.
+
+use std::any::Any;
+use std::time::Duration;
+
+pub use super::loan::Loan;
+pub use super::order::{Subject, Use};
+pub use super::request::Part;
+use crate::{Buffer, CallError};
+
+/// Takes one request from its posting to its ack, through one or more rounds at the node. Without
+/// any method of its own, it sends the request once, as it is.
+#[allow(unused_variables)]
+pub trait Procedure: Any + Send {
+    /// What the request must take its turn for, if anything.
+    fn claim(&self, body: &[u8]) -> Option<(Subject, Use)> {
+        None
+    }
+
+    /// Checks the request when it is posted, and lays its first round out.
+    fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
+        Ok(())
+    }
+
+    /// Decides about a round that could not be laid out or registered. `Ok` sends it all the same,
+    /// without the buffers that are not registered.
+    fn recover(&mut self, fault: CallError) -> Result<(), CallError> {
+        Err(fault)
+    }
+
+    /// Completes the body of a round that has got its credit.
+    fn depart(&mut self, body: &mut Vec<u8>, states: &mut States) {}
+
+    /// Whom the node waits for before it starts on a round, if anybody.
+    fn company(&self) -> Option<Company> {
+        None
+    }
+
+    /// Whether the success of the present round is followed by [`proceed`](Self::proceed).
+    fn goes_on(&self) -> bool {
+        false
+    }
+
+    /// Takes a round's whole output. Gives the length of the request's result, or else lays the
+    /// next round out.
+    fn proceed(&mut self, output: &[u8], round: &mut Round) -> Result<Option<usize>, CallError> {
+        Ok(Some(output.len()))
+    }
+
+    /// Has the last word on the result, and swaps the caller's input and output back for any that
+    /// it has lent in their place.
+    fn end(self: Box<Self>, result: &mut Result<usize, CallError>, lent: &mut [Option<Buffer>; 2]) {
+    }
+}
+
+impl Procedure for () {}
+
+/// What the node will be given next. Its buffers are not yet registered.
+pub struct Round<'a> {
+    pub body: &'a mut Vec<u8>,
+    pub input: &'a mut Loan,
+    pub output: &'a mut Loan,
+    pub states: &'a mut States,
+}
+
+/// The requests of other connections that the node runs together with this one.
+#[derive(Clone, Copy, Debug)]
+pub struct Company {
+    /// How many share the node's port, this one included.
+    pub members: usize,
+    /// How long the node may rightly wait for them.
+    pub grace: Duration,
+}
+
+/// What accelerators keep for one connection, each in a type of its own. It ends with the connection.
+#[derive(Default)]
+pub struct States(Vec<Box<dyn Any + Send>>);
+
+impl States {
+    pub fn get<S: Any + Default + Send>(&mut self) -> &mut S {
+        if !self.0.iter().any(|state| state.is::<S>()) {
+            self.0.push(Box::<S>::default());
+        }
+        self.0.iter_mut().find_map(|state| state.downcast_mut()).expect("it has just been added")
+    }
+}

@@ -1,0 +1,128 @@
+//! Registered memory of the library's own, through which the node reads an input that is lent for
+//! one request.
+//!
+//! A copy of a READ can reach the NIC after its request has ended: the network may repeat or delay
+//! it, and a NIC may still be serving a resent one. If its rkey is no longer valid by then, the NIC
+//! ends the connection. The caller's buffer cannot stay registered, since the caller has it back.
+//! So the node reads a copy, in a block that stays registered and serves later requests too.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::transport::{Access, Region, RegisterError, TransportError};
+use crate::{Buffer, Transport};
+
+/// How long an idle block stays registered. InfiniBand's default lifetime of a packet is as long.
+const LINGER: Duration = Duration::from_secs(1);
+/// Memory is pinned by the page, so smaller blocks would save nothing.
+const SMALLEST_BLOCK: usize = 4096;
+
+pub struct Block {
+    pub region: Region,
+    capacity: usize,
+}
+
+/// The blocks that no request is using. They hold only zeros.
+#[derive(Default)]
+pub(super) struct Staging {
+    /// By capacity, each with when it became idle. The latest is last, and is used first, so that
+    /// those which are not needed grow old.
+    idle: BTreeMap<usize, Vec<(Duration, Block)>>,
+    tidy_at: Option<Duration>,
+}
+
+impl Staging {
+    /// A block that starts with `bytes`.
+    pub fn copy(
+        &mut self,
+        transport: &mut impl Transport,
+        bytes: &[u8],
+    ) -> Result<Block, TransportError> {
+        let capacity = capacity_for(bytes.len());
+        let mut fitting = self.idle.range_mut(capacity..=capacity.saturating_mul(2));
+        if let Some((_, block)) = fitting.find_map(|(_, blocks)| blocks.pop()) {
+            transport
+                .edit(&block.region, &mut |room| room[..bytes.len()].copy_from_slice(bytes))?;
+            return Ok(block);
+        }
+        let mut copy = Vec::with_capacity(capacity);
+        copy.extend_from_slice(bytes);
+        copy.resize(capacity, 0);
+        let region = self.register(transport, copy.into(), 0..capacity, Access::RemoteRead);
+        Ok(Block { region: region.map_err(|refusal| refusal.cause)?, capacity })
+    }
+
+    /// Wipes the first `length` bytes of a block, which ends the node's access to them, and keeps it.
+    pub fn take_back(
+        &mut self,
+        transport: &mut impl Transport,
+        block: Block,
+        length: usize,
+        now: Duration,
+    ) -> Result<(), TransportError> {
+        transport.edit(&block.region, &mut |room| room[..length].fill(0))?;
+        self.idle.entry(block.capacity).or_default().push((now, block));
+        self.tidy_at.get_or_insert(now.saturating_add(LINGER));
+        Ok(())
+    }
+
+    /// Registers any buffer. If the memlock limit stands in its way, the longest idle blocks go.
+    pub fn register(
+        &mut self,
+        transport: &mut impl Transport,
+        mut buffer: Buffer,
+        range: Range<usize>,
+        access: Access,
+    ) -> Result<Region, RegisterError> {
+        loop {
+            let refusal = match transport.register(buffer, range.clone(), access) {
+                Err(refusal @ RegisterError { cause: TransportError::MemoryLock { .. }, .. }) => {
+                    refusal
+                }
+                other => return other,
+            };
+            if !self.give_way(transport) {
+                return Err(refusal);
+            }
+            buffer = refusal.buffer;
+        }
+    }
+
+    /// Releases the longest idle blocks, and tells whether there were any.
+    pub fn give_way(&mut self, transport: &mut impl Transport) -> bool {
+        self.longest_idle_since().inspect(|&since| self.release(transport, since)).is_some()
+    }
+
+    /// When a block is next due to be released.
+    pub fn tidy_at(&self) -> Option<Duration> {
+        self.tidy_at
+    }
+
+    /// Releases the blocks that no late READ can reach any more.
+    pub fn tidy(&mut self, transport: &mut impl Transport, now: Duration) {
+        if self.tidy_at.is_some_and(|due| due <= now) {
+            self.release(transport, now - LINGER);
+        }
+    }
+
+    /// Releases the blocks that have been idle since `time`, or longer.
+    pub fn release(&mut self, transport: &mut impl Transport, time: Duration) {
+        self.idle.retain(|_, blocks| {
+            let old = blocks.partition_point(|&(since, _)| since <= time);
+            // A block that the device withholds is lost, but holds nothing.
+            blocks.drain(..old).for_each(|(_, block)| drop(transport.deregister(block.region)));
+            !blocks.is_empty()
+        });
+        self.tidy_at = self.longest_idle_since().map(|since| since.saturating_add(LINGER));
+    }
+
+    fn longest_idle_since(&self) -> Option<Duration> {
+        self.idle.values().filter_map(|blocks| Some(blocks.first()?.0)).min()
+    }
+}
+
+/// Rounds up by an eighth at most, so that inputs of similar lengths share blocks.
+fn capacity_for(length: usize) -> usize {
+    length.next_multiple_of((length.next_power_of_two() / 16).max(SMALLEST_BLOCK))
+}

@@ -1,0 +1,144 @@
+//! Makes a [`Connection`]: the agent's welcome, the device, the grant, and a trial of the path.
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dpu_abi::raap::MAX_CREDITS;
+use dpu_abi::wire::ROCE_PORT;
+use dpu_protocol::session::Credentials;
+
+use super::lease::SharedSession;
+use super::{ConnectError, Connection};
+use crate::connection::Session;
+use crate::handshake::{Applicant, HandshakeError};
+use crate::transport::{Mtu, TransportError};
+use crate::verbs::{Library, Nic, VerbsTransport, Wish};
+use crate::{Timing, Transport};
+
+/// How to connect. The defaults suit most machines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConnectOptions {
+    /// The RDMA device, such as `mlx5_0`; by default the one on the route to the node.
+    pub device: Option<String>,
+    /// Its port, from 1; by default the one on that route.
+    pub port: Option<u8>,
+    /// Its GID; by default the RoCEv2 one of the IPv4 address that the route starts at.
+    pub gid_index: Option<u8>,
+    /// The RoCE MTU; by default the largest that both the port and the node have.
+    pub mtu: Option<u32>,
+    /// The DSCP of this end's frames, up to 63; by default 0.
+    pub dscp: u8,
+    /// How many requests may be in flight, up to 4,096; more wait in the library. By default 32,
+    /// or what the tenant's quota has left.
+    pub credits: Option<usize>,
+    /// How long the agent and the node may take to answer; by default 10 s. Requests get a tenth
+    /// more for each MiB of buffers in flight. A time-out ends the connection.
+    pub timeout: Duration,
+}
+
+impl Default for ConnectOptions {
+    fn default() -> Self {
+        Self {
+            device: None,
+            port: None,
+            gid_index: None,
+            mtu: None,
+            dscp: 0,
+            credits: None,
+            timeout: Timing::default().timeout,
+        }
+    }
+}
+
+impl ConnectOptions {
+    fn check(&self) -> Result<(), ConnectError> {
+        let refuse = |problem: String| Err(ConnectError::BadOption(problem));
+        match *self {
+            Self { mtu: Some(mtu), .. } if Mtu::from_size(mtu as usize).is_none() => {
+                refuse(TransportError::BadMtu(mtu).to_string())
+            }
+            Self { credits: Some(credits), .. } if !(1..=MAX_CREDITS).contains(&credits) => {
+                Err(HandshakeError::Credits(credits).into())
+            }
+            Self { dscp: dscp @ 64.., .. } => refuse(format!("a DSCP is at most 63, not {dscp}")),
+            Self { timeout: Duration::ZERO, .. } => refuse("the time-out must not be zero".into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// `limits` has the largest MTU of each end, and its name.
+    fn choose_mtu(&self, limits: [(Mtu, &str); 2]) -> Result<Mtu, ConnectError> {
+        let (largest, end) = limits[0].min(limits[1]);
+        match self.mtu.and_then(|bytes| Mtu::from_size(bytes as usize)) {
+            Some(asked) if asked > largest => Err(ConnectError::BadOption(format!(
+                "MTU mismatch: {} was asked for, but {end} has a RoCE MTU of at most {}",
+                asked.bytes(),
+                largest.bytes()
+            ))),
+            asked => Ok(asked.unwrap_or(largest)),
+        }
+    }
+}
+
+impl Connection {
+    pub fn connect(
+        address: &str,
+        credentials: impl AsRef<Path>,
+        options: &ConnectOptions,
+    ) -> Result<Self, ConnectError> {
+        // All that this machine lacks is found before the network is touched.
+        options.check()?;
+        let credentials = Credentials::load(credentials).map_err(ConnectError::Credentials)?;
+        let ConnectOptions { port, gid_index, .. } = *options;
+        let wish = Wish { device: options.device.clone(), port, gid_index };
+        let candidates = wish.candidates(Path::new("/sys/class"))?;
+        Library::get().map_err(ConnectError::NoLibrary)?;
+
+        let mut session = Session::open(address, &credentials, options.timeout)?;
+        let welcome = session.welcome().clone();
+        let port = candidates.choose(source_towards(welcome.node_ip))?;
+        let credits = options.credits.unwrap_or(welcome.default_credits());
+        let nic = Arc::new(Nic::open(port, credits, options.dscp)?);
+        let limits = [(nic.largest_mtu()?, &*port.interface), (welcome.max_mtu, "the node")];
+        let mtu = options.choose_mtu(limits)?;
+
+        let transport: Box<dyn Transport + Send> =
+            Box::new(VerbsTransport::new(nic.clone(), credits)?);
+        let applicant = Applicant::new(transport, credits, mtu)?;
+        let grant = session.apply(applicant.application())?;
+        let peer = grant.peer;
+        let timing = Timing::with_timeout(options.timeout);
+        let client = applicant.accept(grant, timing).map_err(|error| match error {
+            // The kernel has asked for the next hop's Ethernet address in vain.
+            HandshakeError::Transport(TransportError::Device(cause))
+                if matches!(
+                    cause.kind(),
+                    ErrorKind::TimedOut
+                        | ErrorKind::NetworkUnreachable
+                        | ErrorKind::HostUnreachable
+                ) =>
+            {
+                ConnectError::Unreachable(peer.ip)
+            }
+            other => other.into(),
+        })?;
+        nic.probe(peer)?;
+        let connection =
+            SharedSession::new(session).and_then(|lease| Self::over(client, nic, Arc::new(lease)));
+        Ok(connection.map_err(TransportError::Device)?)
+    }
+}
+
+/// The address that the route to `node` starts at. Connecting a UDP socket sends nothing.
+fn source_towards(node: Ipv4Addr) -> Option<Ipv4Addr> {
+    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).ok()?;
+    socket.connect((node, ROCE_PORT)).ok()?;
+    match socket.local_addr().ok()?.ip() {
+        IpAddr::V4(source) => Some(source),
+        IpAddr::V6(_) => None,
+    }
+}

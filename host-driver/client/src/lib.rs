@@ -1,0 +1,32 @@
+//! The RAAP client, for any accelerator. This crate is internal: programs use it through the facade
+//! in `dpu-host-driver`.
+//!
+//! A [`Connection`] takes [`Request`]s, and answers each with one [`Ack`] that gives its buffers
+//! back. Inside it is a [`Client`], a state machine that the simulator runs too. That meets the
+//! world through a [`Transport`] and a [`Clock`], of which only the clock ever waits.
+//!
+//! An accelerator whose requests need more than a body and two buffers gives each a [`Procedure`].
+
+mod buffer;
+mod client;
+mod clock;
+pub mod connection;
+pub mod handshake;
+pub mod transport;
+mod verbs;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use buffer::Buffer;
+pub use client::procedure::{self, Procedure};
+pub use client::{Ack, CallError, Client, ConnectionError, Request, RequestId, Timing};
+pub use clock::{Clock, SystemClock};
+pub use connection::{ConnectError, ConnectOptions, Connection, ControlError};
+pub use dpu_abi::raap::Status;
+pub use dpu_protocol::{Control, Secret};
+pub use transport::{QpFault, Transport, TransportError};
+
+/// One thread's panic must not keep the others' requests from ending.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

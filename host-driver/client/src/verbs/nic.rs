@@ -1,0 +1,174 @@
+//! A connection's share of a device: what its threads may use at the same time.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::Ipv4Addr;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dpu_abi::wire::IP_OVERHEAD_BYTES;
+
+use super::abi::*;
+use super::memory::{Memory, pinning};
+use super::objects::{CompletionQueue, Domain, QueuePair};
+use super::port::Port;
+use crate::connection::Device;
+use crate::transport::{Access, Mtu, RcPeer, TransportError};
+use crate::{Buffer, ConnectError};
+
+/// More READs at once than this do not make the node faster.
+const MAX_READS: i32 = 16;
+const HOP_LIMIT: u8 = 64;
+/// Only the probe makes RC requests. It tries seven times, 268 ms apart.
+const PROBE_TIMEOUT_CODE: u8 = 16;
+/// To Soft-RoCE, 7 would mean no limit.
+const PROBE_RETRIES: u8 = 6;
+/// 10 µs. A receive is posted for every credit, so the node should never be told to wait.
+const RNR_TIMER_CODE: u8 = 1;
+/// About what a device pins for each receive and its completion.
+const BYTES_PER_CREDIT: usize = 128;
+
+/// The RC queue pair, in a protection domain of its own, and the memory that it reaches.
+pub struct Nic {
+    pub(super) pair: QueuePair,
+    pub(super) memory: Memory,
+    pub(super) domain: Arc<Domain>,
+    pub(super) port: Port,
+    pub(super) max_reads: u8,
+    dscp: u8,
+    /// An eventfd, which ends a wait.
+    bell: File,
+}
+
+impl Nic {
+    pub fn open(port: &Port, credits: usize, dscp: u8) -> Result<Self, ConnectError> {
+        let library = Library::get().map_err(ConnectError::NoLibrary)?;
+        let unusable = |why| ConnectError::NoDevice(format!("cannot open {}: {why}", port.device));
+        let domain = Domain::open(library, &port.device).map_err(|it| unusable(it.to_string()))?;
+        let hint = "libibverbs does not list it; install ibverbs-providers, and load ib_uverbs";
+        let domain = domain.ok_or_else(|| unusable(hint.into()))?;
+
+        let limits = domain.limits().map_err(TransportError::Device)?;
+        if credits > limits.max_qp_wr as usize {
+            let problem = format!("{} allows at most {} credits", port.device, limits.max_qp_wr);
+            return Err(ConnectError::BadOption(problem));
+        }
+        let make = || {
+            let sends = CompletionQueue::new(&domain, 1, false)?;
+            let receives = CompletionQueue::new(&domain, credits, true)?;
+            let pair = QueuePair::new(IBV_QPT_RC, (sends, 1), (receives, credits as u32))?;
+            let settings = ibv_qp_attr {
+                port_num: port.number,
+                qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+                ..<_>::default()
+            };
+            // From here on it can be put in its error state. Nothing reaches it before RTR.
+            let own = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+            pair.enter(IBV_QPS_INIT, settings, own).map(|()| pair)
+        };
+        Ok(Self {
+            pair: make().map_err(|cause| pinning(credits * BYTES_PER_CREDIT, cause))?,
+            memory: Memory::new(domain.clone()),
+            domain,
+            port: port.clone(),
+            max_reads: limits.max_qp_rd_atom.clamp(0, MAX_READS) as u8,
+            dscp,
+            bell: bell().map_err(TransportError::Device)?,
+        })
+    }
+
+    /// The largest MTU that fits the port's network interface.
+    pub fn largest_mtu(&self) -> Result<Mtu, TransportError> {
+        let code = self.domain.port(self.port.number).map_err(TransportError::Device)?.active_mtu;
+        let reported: u32 = 256 << code.saturating_sub(IBV_MTU_256).min(4);
+        // What irdma reports leaves no room for the headers.
+        let room = self.port.interface_mtu.saturating_sub(IP_OVERHEAD_BYTES as u32);
+        let bytes = reported.min(1 << room.max(256).ilog2());
+        Mtu::from_size(bytes as usize).ok_or(TransportError::BadMtu(bytes))
+    }
+
+    pub(super) fn path_to(&self, ip: Ipv4Addr) -> ibv_ah_attr {
+        ibv_ah_attr {
+            dgid: ip.to_ipv6_mapped().octets(),
+            sgid_index: self.port.gid_index,
+            hop_limit: HOP_LIMIT,
+            // A device sets the ECN bits itself, if it reacts to congestion.
+            traffic_class: self.dscp << 2,
+            // Some devices take the Ethernet priority from this. Switches map a DSCP so by default.
+            sl: self.dscp >> 3,
+            is_global: 1,
+            port_num: self.port.number,
+            ..<_>::default()
+        }
+    }
+
+    /// Takes the queue pair from INIT to serving `peer`. That cannot be done twice, since irdma
+    /// takes none from RESET back to INIT.
+    pub(super) fn connect(&self, peer: RcPeer) -> io::Result<()> {
+        let settings = ibv_qp_attr {
+            ah_attr: self.path_to(peer.ip),
+            path_mtu: IBV_MTU_256 + (peer.mtu.bytes() / 256).ilog2(),
+            dest_qp_num: peer.qpn,
+            rq_psn: peer.receive_psn,
+            max_dest_rd_atomic: self.max_reads,
+            min_rnr_timer: RNR_TIMER_CODE,
+            sq_psn: peer.send_psn,
+            max_rd_atomic: 1,
+            timeout: PROBE_TIMEOUT_CODE,
+            retry_cnt: PROBE_RETRIES,
+            ..<_>::default()
+        };
+        let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
+        let responder = IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+        self.pair.enter(IBV_QPS_RTR, settings, path | responder)?;
+        let retries = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+        self.pair.enter(IBV_QPS_RTS, settings, retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC)
+    }
+}
+
+impl Device for Nic {
+    fn keep_registered(&self, buffer: &mut Buffer, access: Access) -> Result<(), TransportError> {
+        self.memory.keep(buffer, access)
+    }
+
+    fn arm(&self) -> Result<(), TransportError> {
+        self.pair.receives.arm().map_err(TransportError::Device)
+    }
+
+    fn wait(&self, timeout: Option<Duration>) -> Result<(), TransportError> {
+        let mut sources = [self.bell.as_raw_fd(), self.pair.receives.descriptor().unwrap_or(-1)]
+            .map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+        let timeout = timeout.map(|it| libc::timespec {
+            tv_sec: it.as_secs().min(i32::MAX as u64) as _,
+            tv_nsec: it.subsec_nanos() as _,
+        });
+        let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+        // SAFETY: there are two sources, and the time-out is null or alive. A signal that ends the
+        // call early leaves `revents` at zero.
+        unsafe { libc::ppoll(sources.as_mut_ptr(), 2, timeout, ptr::null()) };
+        let [has_rung, has_signal] = sources.map(|source| source.revents != 0);
+        if has_rung {
+            (&self.bell).read_exact(&mut [0; 8]).map_err(TransportError::Device)?;
+        }
+        if has_signal {
+            self.pair.receives.take_signal().map_err(TransportError::Device)?;
+        }
+        Ok(())
+    }
+
+    fn wake(&self) {
+        // This fails only if the bell has rung 2^64 times unheard.
+        let _ = (&self.bell).write(&1_u64.to_ne_bytes());
+    }
+}
+
+fn bell() -> io::Result<File> {
+    // SAFETY: the call has no preconditions.
+    match unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: nothing else owns the new descriptor.
+        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+    }
+}

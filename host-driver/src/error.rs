@@ -1,0 +1,167 @@
+//! How a request fails: the client's errors, the node's statuses and the accelerators' own, as one.
+
+use std::sync::Arc;
+
+use dpu_client_core::{CallError, Status};
+use dpu_kv_host::client::LengthError;
+use dpu_reduce_host::client::BadCollective;
+
+use crate::{ConnectionError, TransportError, Withheld};
+
+/// Why a request has no result.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// Not sent: the node lacks the named accelerator, or the connection may not call it.
+    #[error("{}", CallError::UnknownAccelerator(.0.clone()))]
+    UnknownAccelerator(String),
+    /// Not sent: the core is not shared, and this tenant is not the one that it serves.
+    #[error("{}", CallError::NotShared { name: name.clone(), reason: *reason })]
+    #[non_exhaustive]
+    NotShared {
+        /// The core.
+        name: String,
+        /// Why it is not this tenant's.
+        reason: Withheld,
+    },
+    /// Not sent: the body has this many bytes.
+    #[error("{}", CallError::BodyTooLong(*.0))]
+    BodyTooLong(usize),
+    /// Not sent: the input or the output has this many bytes.
+    #[error("{}", CallError::BufferTooLong(*.0))]
+    BufferTooLong(usize),
+    /// Not sent: a buffer could not be registered.
+    #[error("{}", CallError::Registration(.0.clone()))]
+    Registration(Arc<TransportError>),
+    /// Not sent: the connection had ended before the request's turn.
+    #[error("{}", CallError::NotSent(.0.clone()))]
+    NotSent(ConnectionError),
+    /// The connection ended with the request in flight. It ran once, in part, or not at all.
+    #[error("{}", CallError::OutcomeUnknown(.0.clone()))]
+    OutcomeUnknown(ConnectionError),
+    /// The node speaks another version of RAAP.
+    #[error("{}", Status::UnsupportedVersion)]
+    UnsupportedVersion,
+    /// The node's own check of the request's format failed.
+    #[error("{}", Status::Malformed)]
+    Malformed,
+    /// The accelerator does not accept the body.
+    #[error("{}", Status::BadArguments)]
+    BadArguments,
+    /// No fitting key has been loaded.
+    #[error("{}", Status::NoKey)]
+    NoKey,
+    /// The cache does not hold the key.
+    #[error("{}", Status::NotFound)]
+    NotFound,
+    /// The cache takes no key of this many bytes.
+    #[error("{}", LengthError::Key(*.0))]
+    KeyLength(usize),
+    /// The cache takes no value of this many bytes. The key keeps its old one.
+    #[error("{}", LengthError::Value(*.0))]
+    ValueTooLong(usize),
+    /// The value alone exceeds the tenant's quota. The key keeps its old value.
+    #[error("{}", Status::NoRoom)]
+    NoRoom,
+    /// The agent has given the connection no part of the cache, or has taken it away.
+    #[error("{}", Status::NoNamespace)]
+    NoNamespace,
+    /// AES-GCM: the input, the associated data, the IV or the key is not the one that was encrypted.
+    #[error("{}", Status::BadTag)]
+    BadTag,
+    /// The output is too small. In a collective it may be another member's.
+    #[error("{}", CallError::Overflow { needed: *needed })]
+    #[non_exhaustive]
+    Overflow {
+        /// The length of the whole result; zero for a member that gets none.
+        needed: usize,
+    },
+    /// The accelerator failed, or broke the node's rules.
+    #[error("{}", Status::AcceleratorFault)]
+    AcceleratorFault,
+    /// The input is longer than the accelerator's limit.
+    #[error("{}", Status::TooLong)]
+    InputTooLong,
+    /// The accelerator made no progress within its time-out.
+    #[error("{}", Status::TimedOut)]
+    AcceleratorTimedOut,
+    /// The accelerator gave an error of its own.
+    #[error("{}", CallError::Core { code: *code, message: message.clone() })]
+    #[non_exhaustive]
+    Core {
+        /// Which one. A plain core gives it on its error port.
+        code: u32,
+        /// What that means, if the accelerator's host half says so.
+        message: Option<String>,
+    },
+    /// The library found this fault in a collective's arguments.
+    #[error("{0}")]
+    BadCollective(String),
+    /// A collective needs a connection that has joined a group.
+    #[error("{}", Status::NoGroup)]
+    NoGroup,
+    /// A member has died or left. Every later collective of the group fails too.
+    #[error("{}", Status::MemberLost)]
+    MemberLost,
+    /// A member did not post the collective in time. The group can go on.
+    #[error("{}", Status::DeadlineMissed)]
+    DeadlineMissed,
+    /// The members' elements differ in type, or only some of them sum floats.
+    #[error("{}", Status::TypeMismatch)]
+    TypeMismatch,
+    /// The members ask for different collectives, operators or roots.
+    #[error("{}", Status::OperationMismatch)]
+    OperationMismatch,
+    /// The members' vectors differ in length.
+    #[error("{}", Status::LengthMismatch)]
+    LengthMismatch,
+}
+
+#[doc(hidden)]
+impl From<CallError> for RequestError {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::UnknownAccelerator(name) => Self::UnknownAccelerator(name),
+            CallError::NotShared { name, reason } => Self::NotShared { name, reason },
+            CallError::BodyTooLong(length) => Self::BodyTooLong(length),
+            CallError::BufferTooLong(length) => Self::BufferTooLong(length),
+            CallError::Registration(cause) => Self::Registration(cause),
+            CallError::NotSent(cause) => Self::NotSent(cause),
+            CallError::OutcomeUnknown(cause) => Self::OutcomeUnknown(cause),
+            CallError::Overflow { needed } => Self::Overflow { needed },
+            CallError::Core { code, message } => Self::Core { code, message },
+            CallError::Status(status) => of_status(status),
+            CallError::Own(own) => match (own.downcast_ref(), own.downcast_ref()) {
+                (Some(&LengthError::Key(length)), _) => Self::KeyLength(length),
+                (Some(&LengthError::Value(length)), _) => Self::ValueTooLong(length),
+                (_, Some(BadCollective(problem))) => Self::BadCollective(problem.clone()),
+                (None, None) => Self::BadArguments,
+            },
+        }
+    }
+}
+
+fn of_status(status: Status) -> RequestError {
+    match status {
+        Status::UnsupportedVersion => RequestError::UnsupportedVersion,
+        Status::Malformed => RequestError::Malformed,
+        Status::BadArguments => RequestError::BadArguments,
+        Status::NoKey => RequestError::NoKey,
+        Status::NotFound => RequestError::NotFound,
+        Status::NoRoom => RequestError::NoRoom,
+        Status::NoNamespace => RequestError::NoNamespace,
+        Status::BadTag => RequestError::BadTag,
+        Status::NoGroup => RequestError::NoGroup,
+        Status::MemberLost => RequestError::MemberLost,
+        Status::DeadlineMissed => RequestError::DeadlineMissed,
+        Status::TypeMismatch => RequestError::TypeMismatch,
+        Status::OperationMismatch => RequestError::OperationMismatch,
+        Status::LengthMismatch => RequestError::LengthMismatch,
+        Status::TooLong => RequestError::InputTooLong,
+        Status::TimedOut => RequestError::AcceleratorTimedOut,
+        // Only the cache's own calls know which length it was.
+        Status::KeyTooLong => RequestError::KeyLength(0),
+        Status::ValueTooLong => RequestError::ValueTooLong(0),
+        _ => RequestError::AcceleratorFault,
+    }
+}

@@ -1,0 +1,7 @@
+//! The control plane: the agent, its tenants, and the libraries that it admits.
+
+pub mod manifest;
+mod quotas;
+pub mod run;
+pub mod service;
+pub mod tenant;

@@ -1,0 +1,161 @@
+//! The agent's flags, which `dpu agent` and `dpu serve` share.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use dpu_agent::service::{Linux, Options, Prefix, Server};
+use dpu_cli::console;
+use dpu_driver::HostHalves;
+use dpu_protocol::session::DEFAULT_PORT;
+use dpu_protocol::session::manifest::Signer;
+use dpu_sim::serve::Socket;
+
+use super::tenant::State;
+use crate::commands::rmt::{Control, Kept};
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+pub const DEFAULT_METRICS: SocketAddr = SocketAddr::new(LOOPBACK, DEFAULT_PORT + 1);
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "The agent")]
+pub struct Flags {
+    /// Where clients reach the agent: IP or IP:PORT [default: 127.0.0.1:4792]
+    #[arg(long, value_name = "ADDRESS", value_parser = |text: &str| address(text, DEFAULT_PORT))]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    state: State,
+    #[command(flatten)]
+    control: Control,
+    /// Drop the RMT program and entries that the agent's folder keeps, and start with --rmt alone,
+    /// or with none
+    #[arg(long)]
+    pub forget_rmt: bool,
+    /// Where Prometheus finds /metrics: IP or IP:PORT [default of `dpu agent`: 127.0.0.1:4793]
+    #[arg(long, value_name = "ADDRESS")]
+    #[arg(value_parser = |text: &str| address(text, DEFAULT_METRICS.port()))]
+    metrics: Option<SocketAddr>,
+    /// Free a client's connection when it has been silent for this long [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    lease: Option<u64>,
+    /// Resend to a client that is silent for this long, and then ever more rarely; its connection
+    /// fails after 31 tries, which take 1.5 s or more [default: 64]
+    #[arg(long, value_name = "MICROSECONDS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(10..=10_000_000))]
+    resend_after: Option<u64>,
+    /// Admit only libraries whose manifest this public key has signed; may be repeated
+    #[arg(long, value_name = "FILE")]
+    require_manifest: Vec<PathBuf>,
+    /// This machine's interface on the node's link, whose routes give each client's next hop
+    #[arg(long, value_name = "NAME")]
+    interface: Option<String>,
+    /// The next hop to some clients, whatever the routes say; may be repeated
+    #[arg(long, value_name = "NETWORK=MAC", value_parser = next_hop)]
+    next_hop: Vec<(Prefix, [u8; 6])>,
+}
+
+/// What holds where the flags say nothing.
+#[derive(Default)]
+pub struct Defaults {
+    pub options: Options,
+    pub interface: Option<String>,
+    pub metrics: Option<SocketAddr>,
+}
+
+impl Flags {
+    pub fn address(&self) -> SocketAddr {
+        self.listen.unwrap_or(SocketAddr::new(LOOPBACK, DEFAULT_PORT))
+    }
+
+    /// Whether any was given.
+    pub fn are_used(&self) -> bool {
+        self.listen.or(self.metrics).is_some()
+            || self.state.is_named()
+            || self.lease.or(self.resend_after).is_some()
+            || self.interface.is_some()
+            || !(self.require_manifest.is_empty() && self.next_hop.is_empty())
+    }
+
+    /// A server that has its metrics, but does not listen for clients yet.
+    pub fn server(&self, defaults: Defaults, host_halves: &HostHalves) -> Result<Server> {
+        let Defaults { options, interface, metrics } = defaults;
+        let options = self.amend(options)?;
+        let interface = self.interface.as_deref().or(interface.as_deref());
+        let host = interface.map(Linux::on).transpose()?.unwrap_or_default();
+        let mut server = Server::new(self.state.open(host_halves)?, options, host)?;
+        if let Some(wanted) = self.metrics.or(metrics) {
+            let bound = server.serve_metrics(wanted);
+            let bound = bound.with_context(|| format!("cannot serve --metrics on {wanted}"))?;
+            console::note(format!("the metrics are at http://{bound}/metrics"));
+        }
+        Ok(server)
+    }
+
+    fn amend(&self, mut options: Options) -> Result<Options> {
+        let signers = self.require_manifest.iter().map(|path| Signer::load(path));
+        options.signers = signers.collect::<Result<_, _>>()?;
+        options.lease = self.lease.map_or(options.lease, Duration::from_secs);
+        let timeout = &mut options.policy.timeout;
+        *timeout = self.resend_after.map_or(*timeout, Duration::from_micros);
+        options.next_hops = self.next_hop.clone();
+        Ok(options)
+    }
+
+    /// Where `dpu rmt` reaches the node, for as long as the result is kept.
+    pub fn control(&self) -> Result<Option<Socket>> {
+        self.control.listen(&self.state)
+    }
+
+    /// Where the program of `card` is kept, or else that of `dpu serve`. `source` is `--rmt`.
+    pub fn kept(&self, card: Option<String>, source: Option<&Path>) -> Result<Kept> {
+        let node = card.map_or_else(|| self.control.node_name(&self.state), Ok)?;
+        Ok(Kept::new(self.state.folder()?, &node, source, self.forget_rmt))
+    }
+
+    /// Makes `server` listen on this machine, and tells where.
+    pub fn listen(&self, server: &mut Server) -> Result<SocketAddr> {
+        let wanted = self.address();
+        server.listen(wanted).with_context(|| format!("the agent cannot --listen on {wanted}"))
+    }
+}
+
+/// Says that the agent is ready. Scripts read the address from this line.
+pub fn announce(address: SocketAddr) {
+    console::note(format!("the agent is at {address}"));
+}
+
+fn address(text: &str, default_port: u16) -> Result<SocketAddr, &'static str> {
+    let text = text.trim().to_ascii_lowercase().replacen("localhost", "127.0.0.1", 1);
+    let bare = text.parse().map(|ip| SocketAddr::new(ip, default_port));
+    bare.or(text.parse()).map_err(|_| "expected IP or IP:PORT, such as 0.0.0.0 or [::1]:4792")
+}
+
+fn next_hop(text: &str) -> Result<(Prefix, [u8; 6]), &'static str> {
+    let wrong = "expected NETWORK=MAC, such as 198.51.100.0/24=02:00:00:00:00:fe";
+    let (network, digits) = text.split_once('=').ok_or(wrong)?;
+    let mut mac = [0; 6];
+    hex::decode_to_slice(digits.trim().replace([':', '-'], ""), &mut mac).map_err(|_| wrong)?;
+    Ok((network.parse()?, mac))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    fn resend_after(words: &[&str]) -> Result<Duration> {
+        let command = Flags::augment_args(Command::new("agent").no_binary_name(true));
+        let flags = Flags::from_arg_matches(&command.try_get_matches_from(words)?)?;
+        Ok(flags.amend(Options::default())?.policy.timeout)
+    }
+
+    #[test]
+    fn the_node_can_be_made_more_patient_with_clients() {
+        assert_eq!(resend_after(&[]).unwrap(), Duration::from_micros(64));
+        assert_eq!(resend_after(&["--resend-after", "20000"]).unwrap(), Duration::from_millis(20));
+        assert!(resend_after(&["--resend-after", "0"]).is_err());
+    }
+}

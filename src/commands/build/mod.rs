@@ -1,0 +1,5 @@
+//! Commands that make something of a node without running it.
+
+mod board;
+pub mod generate;
+pub mod synth;

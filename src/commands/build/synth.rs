@@ -1,0 +1,185 @@
+//! `dpu synth`: area and logic depth, as Yosys estimates them.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use dpu_cli::files::{Output, refuse_clashes};
+use dpu_cli::{Common, console, model, usage};
+use dpu_hw::Node;
+use dpu_hw::opennic::Board;
+use hdl_synth::{Area, Block, Endpoint, Options, Progress, Report, ReportOptions};
+use serde_json::json;
+
+use super::board;
+
+/// The most logic between two registers that 250 MHz is taken to allow.
+const MAX_LEVELS: f64 = 10.0;
+const NODE: &str = "dpu_node";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Include the OpenNIC wrapper, and show the share of u50, u55c, u200, u250 or u280
+    #[arg(long, value_name = "NAME", value_parser = board::parse)]
+    board: Option<Board>,
+    /// Keep the JSON netlist
+    #[arg(long, value_name = "FILE")]
+    netlist: Option<PathBuf>,
+    /// List the N deepest paths
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    paths: usize,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    let node = common.node()?;
+    let node = model::checked(&node)?;
+    let name = arguments.netlist.as_deref();
+    refuse_clashes(&[("--config", common.config.as_deref())], &[("--netlist", name)])?;
+    let netlist = name.map(Output::create).transpose()?;
+    if netlist.as_ref().is_some_and(Output::is_direct) {
+        return Err(usage("--netlist must name a regular file"));
+    }
+    let board = arguments.board.as_ref();
+    // One path is needed in any case, to say where the limit is broken.
+    let mut report =
+        estimate(node, board, netlist.as_ref().map(Output::path), arguments.paths.max(1))?;
+    netlist.map(Output::commit).transpose()?;
+
+    let deepest = report.worst.first().map(|end| end.name.clone()).unwrap_or_default();
+    report.worst.truncate(arguments.paths);
+    console::print(if common.json { to_json(&report, board)? } else { to_text(&report, board) })?;
+    let limit = |name: &str| if node.is_half_rate(name) { 2.0 * MAX_LEVELS } else { MAX_LEVELS };
+    if report.blocks.keys().any(|name| node.is_half_rate(name)) {
+        for (name, Block { levels, .. }) in &report.blocks {
+            let limit = limit(name);
+            ensure!(
+                *levels <= limit,
+                "{name} has {levels:.2} logic levels, and its limit is {limit}"
+            );
+        }
+        return Ok(());
+    }
+    ensure!(
+        report.levels <= MAX_LEVELS,
+        "the path to {deepest} has {:.2} logic levels, and the limit is {MAX_LEVELS}; \
+         --paths N lists the deepest",
+        report.levels
+    );
+    Ok(())
+}
+
+fn estimate(
+    node: &Node,
+    board: Option<&Board>,
+    netlist: Option<&Path>,
+    paths: usize,
+) -> Result<Report> {
+    let design = if board.is_some() { node.plugin() } else { node.design() };
+    let files: Vec<_> =
+        design.files().iter().map(|it| (it.name.clone(), it.text.clone())).collect();
+    let mut options = Options::default();
+    options.netlist = netlist.map(PathBuf::from);
+    console::note(format!("Synthesising {} with Yosys; mapped modules are cached", design.top()));
+    let progress =
+        |it: Progress| console::note(format!("[{}/{}] {}", it.started, it.total, it.module));
+    let netlist = hdl_synth::synthesize(design.top(), &files, &options, progress)?;
+
+    let mut options = ReportOptions::default();
+    (options.worst, options.opened) = (paths, Some(NODE));
+    let mut report = netlist.report(&options)?;
+    report.blocks = by_name(mem::take(&mut report.blocks), design.top());
+    Ok(report)
+}
+
+/// Adds up the like blocks of two nodes, and all those of the wrapper as `opennic`.
+fn by_name(blocks: BTreeMap<String, Block>, top: &str) -> BTreeMap<String, Block> {
+    let mut named = BTreeMap::<String, Block>::new();
+    for (path, mut block) in blocks {
+        let name = match path.split_once('/') {
+            Some((_, instance)) => instance,
+            None if top == NODE => &path,
+            None => {
+                block.module = top.to_owned();
+                "opennic"
+            }
+        };
+        (named.entry(name.strip_prefix("u_").unwrap_or(name).to_owned()))
+            .and_modify(|sum| {
+                sum.area += block.area;
+                sum.levels = sum.levels.max(block.levels);
+            })
+            .or_insert(block);
+    }
+    named
+}
+
+fn to_json(report: &Report, board: Option<&Board>) -> Result<String> {
+    let mut object = serde_json::to_value(report.area)?;
+    object["levels"] = json!(report.levels);
+    object["blocks"] = serde_json::to_value(&report.blocks)?;
+    object["paths"] = serde_json::to_value(&report.worst)?;
+    object["estimate"] = json!(true);
+    if let Some(board) = board {
+        object["board"] = board::to_json(&report.area, board);
+    }
+    Ok(object.to_string())
+}
+
+fn to_text(report: &Report, board: Option<&Board>) -> String {
+    let whole = if board.is_some() { "Whole plugin" } else { "Whole node" };
+    let width = report.blocks.keys().map(String::len).fold(whole.len(), usize::max);
+    let row = |name: &str, area: Area, levels: f64| {
+        let Area { luts, ffs, lutram, bram36, uram, dsp, .. } = area;
+        format!(
+            "{name:width$} {luts:8} {ffs:8} {lutram:7} {bram36:7} {uram:5} {dsp:4} {levels:7.2}"
+        )
+    };
+    let mut lines = vec![
+        "Yosys estimates for UltraScale+, without placement or routing\n".to_owned(),
+        format!("{:width$}     LUTs      FFs  LUTRAM  BRAM36  URAM  DSP  Levels", "Block"),
+    ];
+    lines.extend(report.blocks.iter().map(|(name, block)| row(name, block.area, block.levels)));
+    lines.push(row(whole, report.area, report.levels));
+    lines.extend(board.map(|board| board::to_text(&report.area, board)));
+    lines.extend(report.worst.iter().flat_map(path_lines));
+    lines.join("\n")
+}
+
+/// A path, with each run of nameless nets from one kind of cell on one line.
+fn path_lines(end: &Endpoint) -> impl Iterator<Item = String> {
+    let runs = end.path.chunk_by(|a, b| a.net.is_none() && b.net.is_none() && a.driver == b.driver);
+    let steps = runs.map(|run| {
+        let last = &run[run.len() - 1];
+        let repeats = (run.len() > 1).then(|| format!("× {}", run.len()));
+        let net = last.net.clone().or(repeats).unwrap_or_default();
+        format!("  {:6.2} {:9} {net}", last.levels, last.driver).trim_end().to_owned()
+    });
+    [format!("\n{:.2} levels to {} ({})", end.levels, end.name, end.pin)].into_iter().chain(steps)
+}
+
+#[cfg(test)]
+mod tests {
+    use hdl_synth::Netlist;
+
+    use super::*;
+
+    #[test]
+    fn a_plugins_blocks_are_those_of_its_nodes_and_its_wrapper() {
+        let cell = |kind: &str| json!({"type": kind, "connections": {}, "port_directions": {}});
+        let (node, block) = (cell(NODE), cell("block"));
+        let plugin =
+            json!({"u_node_1": node, "u_node_2": node, "u_a": block, "u_b": block, "u_c": block});
+        let modules = json!({"modules": {
+            "block": {"cells": {"ram": cell("RAMB36E2")}},
+            NODE: {"cells": {"u_roce": block}},
+            "dpu_plugin": {"attributes": {"top": 1}, "cells": plugin},
+        }});
+        let netlist = Netlist::from_reader(modules.to_string().as_bytes()).unwrap();
+        let mut options = ReportOptions::default();
+        options.opened = Some(NODE);
+        let blocks = by_name(netlist.report(&options).unwrap().blocks, "dpu_plugin");
+        let rams: Vec<_> = blocks.iter().map(|(name, it)| (&name[..], it.area.bram36)).collect();
+        assert_eq!(rams, [("opennic", 3.0), ("roce", 2.0)]);
+    }
+}

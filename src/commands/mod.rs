@@ -1,0 +1,121 @@
+//! The `dpu` command: arguments and output. The built-in accelerators bring their own commands.
+
+mod agent;
+mod bench;
+mod build;
+mod card;
+mod process;
+mod rmt;
+mod traffic;
+
+use std::process::ExitCode;
+
+use clap::{Args, FromArgMatches};
+use dpu_builtin::Config;
+use dpu_cli::{Common, Flags, Subcommand, Usage, console};
+use dpu_hw::NodeBuilder;
+
+const USAGE_STATUS: u8 = 2;
+
+/// Runs the `dpu` command, with this process's arguments, on the node that `builder` makes of the
+/// configuration. The status is 0 when done, 1 after a failure and 2 for wrong usage.
+///
+/// It is meant to be all of `main`: it handles the signals that end a program, to remove
+/// unfinished files, and it overwrites the value of `--key` in the process's command line.
+///
+/// ```no_run
+/// use dpu_direct::NodeBuilder;
+///
+/// fn main() -> std::process::ExitCode {
+///     dpu_direct::run(NodeBuilder::with_builtin)
+/// }
+/// ```
+pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
+    let Subcommand { command, run } = program();
+    let matches = command.get_matches_from(process::command_line::take());
+    let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    hdl_files::inputs::start_recording();
+    process::signals::watch();
+    #[cfg(embedded_model)]
+    dpu_cli::model::EMBEDDED.get_or_init(|| {
+        (env!("DPU_MODEL_FINGERPRINT"), include_bytes!(concat!(env!("OUT_DIR"), "/model.so")))
+    });
+
+    let path = flags.config.clone();
+    let configured = || Ok(builder(path.map(Config::load).transpose()?.unwrap_or_default()));
+    let neighbours = dpu_builtin::kits().into_iter().filter_map(|kit| kit.neighbour).collect();
+    let outcome = run(&matches, &Common::new(flags, configured, neighbours));
+    // Only now is it known that nothing which a killed run left is an input of this one.
+    hdl_files::scratch::sweep(&std::env::temp_dir());
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    console::note(format!("error: {error:#}"));
+    if error.is::<Usage>() { ExitCode::from(USAGE_STATUS) } else { ExitCode::FAILURE }
+}
+
+/// All commands, in the order of the help.
+fn program() -> Subcommand {
+    let mut commands = vec![
+        Subcommand::new(
+            "generate",
+            "Write the node's SystemVerilog and register maps",
+            build::generate::run,
+        ),
+        Subcommand::new("synth", "Estimate area and logic depth with Yosys", build::synth::run),
+    ];
+    commands.extend(dpu_builtin::kits().into_iter().flat_map(|kit| kit.commands));
+    commands.extend([
+        Subcommand::new(
+            "call",
+            "Send a file through any stream accelerator, such as a core of your own",
+            traffic::call::run,
+        ),
+        Subcommand::group("bench", "Measure the node", bench::benchmarks()),
+        Subcommand::new(
+            "replay",
+            "Play captured frames into the simulated node, and record what leaves it",
+            traffic::replay::run,
+        ),
+        Subcommand::new(
+            "serve",
+            "Run the simulated node for a peer outside, such as a virtual machine",
+            traffic::serve::run,
+        ),
+        Subcommand::new(
+            "rmt",
+            "Check and load match-action programs, and change their entries on a running node",
+            rmt::run,
+        ),
+        Subcommand::new("card", "Find, check and look into a card", card::run),
+        Subcommand::new(
+            "agent",
+            "Run a card's control plane, which gives tenants their connections",
+            agent::run::run,
+        ),
+        Subcommand::new(
+            "tenant",
+            "Create, change, list and revoke an agent's tenants",
+            agent::tenant::run,
+        ),
+        Subcommand::new(
+            "manifest",
+            "Sign client libraries, so that an agent can require them unchanged",
+            agent::manifest::run,
+        ),
+        Subcommand::new(
+            "completions",
+            "Print the script with which a shell completes these commands",
+            process::completions::run,
+        ),
+    ]);
+    let about = env!("CARGO_PKG_DESCRIPTION");
+    let Subcommand { command, run } = Subcommand::group("dpu", about, commands);
+    Subcommand { command: Flags::augment_args(command).version(env!("CARGO_PKG_VERSION")), run }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_arguments_are_consistent() {
+        super::program().command.debug_assert();
+    }
+}

@@ -1,0 +1,5 @@
+//! The process around the commands.
+
+pub mod command_line;
+pub mod completions;
+pub mod signals;

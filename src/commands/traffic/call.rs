@@ -1,0 +1,146 @@
+//! `dpu call`: a file through any stream accelerator.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Error, Result, anyhow};
+use dpu_abi::raap::MAX_BODY_BYTES;
+use dpu_cli::console::Progress;
+use dpu_cli::destination::Destination;
+use dpu_cli::files::{self, Named, Output};
+use dpu_cli::{Common, values};
+use dpu_client_core::{CallError, Control, Status};
+use dpu_workload::{Calls, Load, WorkloadError};
+use serde_json::value::RawValue;
+
+/// The whole input is one request, and is kept in memory.
+const MAX_INPUT_BYTES: u64 = 1 << 30;
+const MAX_CONTROL_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    request: Request,
+    /// The file to read, of at most 1GiB, or - for standard input
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Request {
+    /// The accelerator
+    pub name: String,
+    /// The request's arguments: up to 200 bytes, of which the first is the lowest
+    #[arg(long, value_name = "HEX", value_parser = body)]
+    arg: Option<Box<[u8]>>,
+    /// The size of the result's buffer [default: 16 times the input and 1MiB; with --node, twice
+    /// the input and 64KiB]
+    #[arg(long, value_name = "BYTES", value_parser = capacity)]
+    max_output: Option<u32>,
+    /// Control calls that each client makes first, as JSON objects: {"type": "NAME", ...}
+    #[arg(long, value_name = "FILE")]
+    control: Option<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    let Arguments { request, input, output, destination } = arguments;
+    let style =
+        destination.check_files(common, &request.files(input), &[("the output", Some(output))])?;
+    let node = destination.node(common, &request.name)?;
+    let calls = request.calls(input, node.is_some())?;
+    let writer = Output::create(output)?;
+    let once = Load { requests: 1, clients: 1, depth: 1 };
+    let progress = || Progress::watch("Receiving", None);
+    let ((tally, result), timed) = destination.run(common, node.as_ref(), progress, |site| {
+        calls.run(once, site).map_err(|error| explain(error, &calls))
+    })?;
+    writer.file().write_all(&result).with_context(|| files::cannot_write(output))?;
+    writer.commit()?;
+    timed.figures(tally.totals, None).print(style)
+}
+
+impl Request {
+    pub fn files<'a>(&'a self, input: &'a Path) -> [Named<'a>; 2] {
+        [("the input", Some(input)), ("--control", self.control.as_deref())]
+    }
+
+    /// Requests whose input is the file at `path`.
+    pub fn calls(&self, path: &Path, is_simulated: bool) -> Result<Calls> {
+        let controls = self.control.as_deref().map(read_controls).transpose()?.unwrap_or_default();
+        let input = files::read(path, MAX_INPUT_BYTES)?;
+        // A NIC pins all of a buffer, and a simulation touches only what is written.
+        let ample = match is_simulated {
+            true => (16 * input.len() + (1 << 20)).min(u32::MAX as usize),
+            false => 2 * input.len() + (64 << 10),
+        };
+        Ok(Calls {
+            accelerator: self.name.clone(),
+            controls,
+            arguments: self.arg.clone().unwrap_or_default().into(),
+            input: input.into(),
+            capacity: self.max_output.map_or(ample, |bytes| bytes as usize),
+        })
+    }
+}
+
+/// Its errors quote nothing of the file, which may hold secrets.
+fn read_controls(path: &Path) -> Result<Vec<Control>> {
+    let (text, name) = (files::read_text(path, MAX_CONTROL_BYTES)?, path.display());
+    let objects = serde_json::Deserializer::from_slice(&text).into_iter::<&RawValue>();
+    let call = |(number, object): (usize, serde_json::Result<&RawValue>)| {
+        let object = object.map_err(|it| anyhow!("{name}:{}: this is not JSON", it.line()))?;
+        let call = Control::from_json(object.get().as_bytes());
+        let call = call.map_err(|_| anyhow!("{name}: call {number} is no object with a `type`"))?;
+        call.to_json().with_context(|| format!("{name}: call {number} is too long"))?;
+        Ok(call)
+    };
+    (1..).zip(objects).map(call).collect()
+}
+
+/// Says what to do about a request's failure.
+pub fn explain(error: WorkloadError, calls: &Calls) -> Error {
+    let WorkloadError::Request { cause, .. } = &error else { return error.into() };
+    let advice = match cause {
+        CallError::Overflow { .. } => format!("--max-output is {}", calls.capacity),
+        CallError::Status(Status::TooLong) => "see `max_input` in its configuration".to_owned(),
+        CallError::Status(Status::TimedOut) => {
+            "it must accept its `registers`, take all its input and end its result with `tlast`; \
+             see `timeout_us`"
+                .to_owned()
+        }
+        CallError::Status(Status::AcceleratorFault) => {
+            "a core must hold its output steady until that is taken, and give one result".to_owned()
+        }
+        CallError::Status(Status::BadArguments)
+            if calls.input.is_empty() && calls.arguments.is_empty() =>
+        {
+            "a core without `tkeep` takes no empty input".to_owned()
+        }
+        CallError::Status(Status::BadArguments) => {
+            "see --arg, and `argument_bits` in its configuration".into()
+        }
+        _ => {
+            return Error::from(error)
+                .context(format!("the call of `{}` failed", calls.accelerator));
+        }
+    };
+    anyhow!("the call of `{}` failed: {error} ({advice})", calls.accelerator)
+}
+
+fn body(text: &str) -> Result<Box<[u8]>, String> {
+    let text = text.trim();
+    let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text);
+    let bytes = hex::decode(digits.split_whitespace().collect::<String>()).ok();
+    let bytes = bytes.filter(|bytes| bytes.len() <= MAX_BODY_BYTES).map(Vec::into_boxed_slice);
+    bytes.ok_or(format!("expected up to {MAX_BODY_BYTES} bytes, each as two hexadecimal digits"))
+}
+
+fn capacity(text: &str) -> Result<u32, String> {
+    values::size(text)?.try_into().map_err(|_| "expected less than 4GiB".to_owned())
+}

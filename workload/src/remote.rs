@@ -1,0 +1,165 @@
+//! A running node as a workload's [`Target`], timed by the wall clock.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use dpu_client_core::transport::Access;
+use dpu_client_core::{
+    Ack, Buffer, CallError, ConnectOptions, Connection, Control, Request, RequestId,
+};
+use dpu_sim::{Latency, Samples};
+
+use super::{Progress, Target, WorkloadError};
+
+/// How long a client keeps its figures to itself, so that threads seldom meet.
+const REPORT_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A running node, and the figures of all its clients.
+pub struct RemoteNode {
+    address: String,
+    credentials: PathBuf,
+    options: ConnectOptions,
+    figures: Mutex<Figures>,
+}
+
+struct Figures {
+    progress: Progress<'static>,
+    bytes: u64,
+    latencies: Samples,
+    first_post: Option<Instant>,
+    last_ack: Option<Instant>,
+}
+
+/// What the clients of a [`RemoteNode`] measured.
+#[derive(Clone, Copy, Debug)]
+pub struct Measured {
+    /// From the first request's posting to the last ack.
+    pub span: Duration,
+    /// From a request's posting to its ack.
+    pub latency: Option<Latency>,
+}
+
+/// One client of a [`RemoteNode`], which may have a thread of its own.
+pub(crate) struct RemoteClient<'a> {
+    node: &'a RemoteNode,
+    connection: Option<Connection>,
+    /// The length and the latency of the results that have not been reported.
+    results: Vec<(usize, Duration)>,
+    reported_at: Instant,
+    first_post: Option<Instant>,
+    last_ack: Option<Instant>,
+}
+
+impl RemoteNode {
+    pub fn new(
+        address: String,
+        credentials: PathBuf,
+        options: ConnectOptions,
+        progress: Progress<'static>,
+    ) -> Self {
+        let latencies = Samples::default();
+        let figures = Figures { progress, bytes: 0, latencies, first_post: None, last_ack: None };
+        Self { address, credentials, options, figures: figures.into() }
+    }
+
+    /// A connection whose requests the caller measures itself.
+    pub fn connect(&self, credits: usize) -> Result<Connection, WorkloadError> {
+        let mut options = self.options.clone();
+        options.credits = Some(credits);
+        Ok(Connection::connect(&self.address, &self.credentials, &options)?)
+    }
+
+    pub(crate) fn client(&self) -> RemoteClient<'_> {
+        RemoteClient {
+            node: self,
+            connection: None,
+            results: Vec::new(),
+            reported_at: Instant::now(),
+            first_post: None,
+            last_ack: None,
+        }
+    }
+
+    pub fn finish(self) -> Measured {
+        let Figures { latencies, first_post, last_ack, .. } = &*self.figures();
+        let span = first_post.zip(*last_ack).map(|(start, end)| end - start).unwrap_or_default();
+        Measured { span, latency: latencies.latency() }
+    }
+
+    fn figures(&self) -> MutexGuard<'_, Figures> {
+        self.figures.lock().expect("no client panics")
+    }
+}
+
+impl RemoteClient<'_> {
+    fn connection(&self) -> &Connection {
+        self.connection.as_ref().expect("a workload connects first")
+    }
+
+    fn report(&mut self) {
+        let figures = &mut *self.node.figures();
+        figures.first_post = figures.first_post.into_iter().chain(self.first_post).min();
+        figures.last_ack = figures.last_ack.max(self.last_ack);
+        if !self.results.is_empty() {
+            for (length, latency) in self.results.drain(..) {
+                figures.bytes += length as u64;
+                figures.latencies.add(latency.into());
+            }
+            (figures.progress)(figures.bytes);
+        }
+        self.reported_at = Instant::now();
+    }
+}
+
+impl Target for RemoteClient<'_> {
+    /// Inputs and outputs together pin half of the usual memlock limit.
+    fn stream_shape(&self) -> (usize, usize) {
+        (512 << 10, 4)
+    }
+
+    fn connect(&mut self, credits: usize, calls: &[Control]) -> Result<usize, WorkloadError> {
+        assert!(self.connection.is_none(), "a remote client is one connection");
+        let connection = self.connection.insert(self.node.connect(credits)?);
+        calls.iter().try_for_each(|call| connection.control(call).map(drop))?;
+        Ok(0)
+    }
+
+    fn register(
+        &mut self,
+        _: usize,
+        buffer: &mut Buffer,
+        access: Access,
+    ) -> Result<(), WorkloadError> {
+        Ok(match access {
+            Access::RemoteRead => self.connection().register_input(buffer),
+            _ => self.connection().register_output(buffer),
+        }?)
+    }
+
+    fn start(&mut self) -> Result<(), WorkloadError> {
+        Ok(())
+    }
+
+    fn post(&mut self, _: usize, request: Request) -> RequestId {
+        self.first_post.get_or_insert_with(Instant::now);
+        self.connection().async_post_req(request)
+    }
+
+    fn next_ack(&mut self) -> Result<Option<(usize, Ack)>, WorkloadError> {
+        let ack = self.connection().poll_ack_req();
+        let now = Instant::now();
+        if let Some(Ack { result: Ok(length), latency, .. }) = &ack {
+            self.results.push((*length, *latency));
+            self.last_ack = Some(now);
+        }
+        if ack.is_none() || now - self.reported_at >= REPORT_INTERVAL {
+            self.report();
+        }
+        Ok(ack.map(|ack| (0, ack)))
+    }
+
+    fn explain(&mut self, cause: CallError) -> WorkloadError {
+        WorkloadError::Request { cause, damaged: 0, sent: 0 }
+    }
+}

@@ -146,12 +146,13 @@ impl NodeBuilder {
         }
         let names = Vec::from_iter(accelerators.iter().map(|it| it.name().to_owned()));
         let settings = [self.settings.clone(), rmt.map_or(Vec::new(), |it| it.to_bytes())].concat();
+        let host_halves = self.host_halves()?;
         let hash = hash(&sizes, &settings, &names);
         let design = Design::with_prefix("dpu_", "node", || {
             top::node(&sizes, rmt.as_ref(), accelerators, builtins, &wanted, hash)
         })?;
         let plugin = opennic::plugin(&design, &opennic)?;
-        let (cores, host_halves) = (self.cores.clone(), self.host_halves()?);
+        let cores = self.cores.clone();
         Ok(Node {
             design,
             plugin,

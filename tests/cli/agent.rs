@@ -7,6 +7,8 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::Duration;
 
 use dpu_abi::sizes::Mtu;
+use dpu_aes_host::abi::Mode;
+use dpu_aes_host::client::load_key;
 use dpu_client_core::ControlError;
 use dpu_client_core::connection::Session;
 use dpu_client_core::transport::Endpoint;
@@ -210,7 +212,7 @@ fn the_agent_requires_a_manifest_follows_its_tenants_and_logs_no_secret() {
 
     let mut session = agent.open(&folder, Some(library.unwrap())).unwrap();
     let Token(token) = session.apply(&APPLICATION).unwrap().token;
-    session.load_aes_key(&[0xab; 16]).unwrap();
+    session.control(&load_key(Mode::Ctr, &[0xab; 16])).unwrap();
     folder.dpu("tenant revoke alice --state state").succeeds();
     assert_eq!(ending(&mut session), Reason::Revoked);
     let log = agent.stop();
@@ -328,7 +330,7 @@ fn the_rtl_holds_a_thousand_connections_and_frees_a_thousand_more() {
         let mut session = Session::open_as(&address, &credentials, None, PATIENCE).unwrap();
         let endpoint = Endpoint { rc_qpn, ..APPLICATION.endpoint };
         session.apply(&Application { endpoint, credits, ..APPLICATION }).unwrap();
-        session.load_aes_key(&[1; 16]).unwrap();
+        session.control(&load_key(Mode::Ctr, &[1; 16])).unwrap();
         session
     };
     std::thread::scope(|scope| {

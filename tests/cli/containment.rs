@@ -1,7 +1,8 @@
 //! Users' cores among several tenants: what leaks, and what a broken core can harm.
 
 use dpu_agent::{Agent, CoreRegister, Setup};
-use dpu_direct::{Accelerator, Config, NodeBuilder, Request, RequestError};
+use dpu_client_core::{CallError, Status};
+use dpu_direct::{Accelerator, Config, NodeBuilder, Request};
 use dpu_sim::network::{Fate, NODE, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World, WorldError, WorldOptions};
@@ -22,7 +23,7 @@ const WOBBLE: u8 = 8;
 fn world_of(node: NodeBuilder) -> World {
     let sources = Sources::from(node.build().unwrap().design());
     let library = Library::build(&sources, &BuildOptions::default()).unwrap();
-    World::new(&library, &WorldOptions::default()).unwrap()
+    World::new(&library, &dpu_builtin::host_halves(), &WorldOptions::default()).unwrap()
 }
 
 fn shared_world() -> (World, [ClientId; 2]) {
@@ -36,12 +37,12 @@ fn request(core: &'static str, argument: u8, input: Vec<u8>) -> Request {
     Request::new(core).body([argument]).output(vec![0; input.len() + 100]).input(input)
 }
 
-fn result(world: &mut World, client: ClientId) -> Result<Vec<u8>, RequestError> {
+fn result(world: &mut World, client: ClientId) -> Result<Vec<u8>, CallError> {
     let ack = world.poll_ack_req(client).unwrap().unwrap();
     ack.result.map(|length| ack.output.unwrap()[..length].to_vec())
 }
 
-fn call(world: &mut World, client: ClientId, request: Request) -> Result<Vec<u8>, RequestError> {
+fn call(world: &mut World, client: ClientId, request: Request) -> Result<Vec<u8>, CallError> {
     world.async_post_req(client, request);
     result(world, client)
 }
@@ -119,7 +120,7 @@ fn a_core_whose_ram_survives_its_reset_serves_one_tenant() {
     [first, colleague].into_iter().for_each(|it| world.disconnect(it).unwrap());
 
     let mut options = ConnectOptions::default();
-    options.policy.cache.owner = [1; 32];
+    options.policy.tenant = [1; 32];
     let stranger = world.connect(&options).unwrap();
     assert_eq!(
         call(&mut world, stranger, delayed(&[0; 16])).unwrap_err().to_string(),
@@ -141,8 +142,8 @@ fn a_broken_core_fails_that_request_and_no_other() {
                 call(&mut world, neighbour, request(other, COPY, text.clone())).unwrap() == text
             );
             match (mode, result(&mut world, client).unwrap_err()) {
-                (CHATTER, RequestError::AcceleratorFault) => {}
-                (HANG | BABBLE, RequestError::AcceleratorTimedOut) => {}
+                (CHATTER, CallError::Status(Status::AcceleratorFault)) => {}
+                (HANG | BABBLE, CallError::Status(Status::TimedOut)) => {}
                 (_, other) => panic!("{core} in mode {mode}: {other}"),
             }
             assert!(result(&mut world, client).unwrap() == text);
@@ -151,7 +152,10 @@ fn a_broken_core_fails_that_request_and_no_other() {
     }
     // It is faster than the link, so it is made to wait, and does not.
     let wobbling = request("wide", WOBBLE, vec![0; 100]).output(vec![0; 8 << 20]);
-    assert!(matches!(call(&mut world, client, wobbling), Err(RequestError::AcceleratorFault)));
+    assert!(matches!(
+        call(&mut world, client, wobbling),
+        Err(CallError::Status(Status::AcceleratorFault))
+    ));
     world.finish().unwrap();
 }
 
@@ -213,7 +217,10 @@ fn a_new_agent_undoes_the_registers_of_the_one_before() {
     set_up(&mut world, &[("keeper", 0x10, 20), ("keeper", 0x18, 5)]).unwrap();
     let random = ChaCha20Rng::seed_from_u64(1);
     world
-        .with_agent(|old| Agent::start(old.bus_mut(), NODE.mac, NODE.ip, random).map(drop))
+        .with_agent(|old| {
+            Agent::start(old.bus_mut(), NODE.mac, NODE.ip, dpu_builtin::host_halves(), random)
+                .map(drop)
+        })
         .unwrap();
     let client = world.connect(&ConnectOptions::default()).unwrap();
     assert_eq!(call(&mut world, client, request("keeper", 0, vec![0])).unwrap(), [1]);
@@ -284,10 +291,13 @@ mod direct {
         let text = || b"a line\n".repeat(10_000);
         for _ in 0..2 {
             let stalled = call(world, client, request("rogue", 0, text()));
-            assert!(matches!(stalled, Err(RequestError::AcceleratorTimedOut)), "{stalled:?}");
+            assert!(matches!(stalled, Err(CallError::Status(Status::TimedOut))), "{stalled:?}");
             for (argument, input) in [(1, text()), (0, vec![0; 10])] {
                 let strayed = call(world, client, request("rogue", argument, input));
-                assert!(matches!(strayed, Err(RequestError::AcceleratorFault)), "{strayed:?}");
+                assert!(
+                    matches!(strayed, Err(CallError::Status(Status::AcceleratorFault))),
+                    "{strayed:?}"
+                );
             }
             let lines = call(world, client, request("count", b'\n', text()));
             assert_eq!(lines.unwrap(), 10_000_u32.to_le_bytes());

@@ -50,7 +50,7 @@ fn eight_of_the_nodes_queue_pairs_share_a_slow_port() {
 fn a_node_that_ignores_cnps_keeps_losing_frames() {
     let mut scene = switched(25);
     let deaf = Decrease { enable: false, ..Decrease::DEFAULT };
-    scene.world.with_agent(|agent| agent.bus_mut().set(RATE_DECREASE, deaf)).unwrap();
+    scene.world.with_agent(|agent| Ok(agent.bus_mut().set(RATE_DECREASE, deaf)?)).unwrap();
     let outcome = eight_flows(Bottleneck::ClientPort, 500, 500).run(&mut scene.world).unwrap();
     assert!(outcome.drops > 0 && outcome.mismatches == 0, "{outcome:?}");
     assert_eq!(scene.finish().counters["rate_cuts"], 0);

@@ -1,6 +1,7 @@
 //! Requests and clients that fail, beside others that must not notice.
 
-use dpu_host_driver::{Request, RequestError};
+use dpu_client_core::{CallError, Status};
+use dpu_host_driver::Request;
 use dpu_sim::network::{Direction, Fate, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::{Body, Frame};
@@ -15,14 +16,14 @@ fn error_of(
     client: ClientId,
     request: Request,
     lengths: [usize; 2],
-) -> RequestError {
+) -> CallError {
     scene
         .world
         .async_post_req(client, request.input(vec![7; lengths[0]]).output(vec![0; lengths[1]]));
     let ack = scene.world.poll_ack_req(client).unwrap().unwrap();
     let error = ack.result.unwrap_err();
     let is_untouched = ack.output.unwrap().iter().all(|&byte| byte == 0);
-    assert!(is_untouched || matches!(error, RequestError::Overflow { .. }));
+    assert!(is_untouched || matches!(error, CallError::Overflow { .. }));
     error
 }
 
@@ -34,15 +35,15 @@ fn a_failed_request_names_its_cause_and_leaves_its_connection_working() {
     let aes = || Request::aes_ctr([0; 16]);
     for length in [1, 5000, 20_000, MIB] {
         let error = error_of(&mut scene, keyless, aes(), [length; 2]);
-        assert!(matches!(error, RequestError::NoKey), "{error}");
+        assert!(matches!(error, CallError::Status(Status::NoKey)), "{error}");
         for body in [vec![], vec![0; 23], vec![9; 24], vec![0; 200]] {
             let error = error_of(&mut scene, client, aes().body(body), [length; 2]);
-            assert!(matches!(error, RequestError::BadArguments), "{error}");
+            assert!(matches!(error, CallError::Status(Status::BadArguments)), "{error}");
         }
         for capacity in [0, length / 3, length - 1] {
             let error = error_of(&mut scene, client, aes(), [length, capacity]);
             assert!(
-                matches!(error, RequestError::Overflow { needed, .. } if needed == length),
+                matches!(error, CallError::Overflow { needed, .. } if needed == length),
                 "{error}"
             );
         }
@@ -69,7 +70,7 @@ fn a_stranger_gets_no_reply() {
         Fate::Pass
     });
     let error = error_of(&mut scene, client, Request::aes_ctr([0; 16]), [64; 2]);
-    assert!(matches!(error, RequestError::OutcomeUnknown(_)), "{error}");
+    assert!(matches!(error, CallError::OutcomeUnknown(_)), "{error}");
     let counters = scene.world.finish().unwrap().counters;
     assert!(counters["whitelist_drops"] > 0);
     assert_eq!((counters["whitelist_drops"], counters["requests"]), (counters["rx_datagrams"], 0));
@@ -93,7 +94,7 @@ fn a_client_that_dies_stalls_only_itself_and_frees_everything() {
     assert!(rate > 70.0, "{rate} Gb/s");
 
     while let Some(ack) = scene.world.poll_ack_req(dying).unwrap() {
-        assert!(matches!(ack.result, Err(RequestError::OutcomeUnknown(_))));
+        assert!(matches!(ack.result, Err(CallError::OutcomeUnknown(_))));
         assert!(ack.input.is_some() && ack.output.is_some());
     }
     let counters = scene.world.finish().unwrap().counters;

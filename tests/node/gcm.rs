@@ -6,7 +6,9 @@ use aes_gcm::aead::{Aead, KeyInit, Payload};
 use aes_gcm::{Aes128Gcm, Aes256Gcm};
 use dpu_abi::sizes::Mtu;
 use dpu_aes_host::abi::{self as aes, GcmArguments, Mode};
-use dpu_host_driver::{Ack, Request, RequestError, RequestId};
+use dpu_aes_host::client::load_key;
+use dpu_client_core::{Ack, CallError, Status};
+use dpu_host_driver::{Request, RequestId};
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, Report};
 use hdl_gen::{Bundle, U};
@@ -43,7 +45,7 @@ impl Clients {
         options.mtu = Mtu::from_size(mtu).unwrap();
         let client = self.scene.world.connect(&options).unwrap();
         let key = self.random_bytes(16 << (client.index() % 2));
-        self.scene.world.load_aes_key_for(Mode::Gcm, client, &key).unwrap();
+        self.scene.world.control(client, &load_key(Mode::Gcm, &key)).unwrap();
         self.keys.insert(client, key);
         client
     }
@@ -81,7 +83,9 @@ impl Clients {
             let mut expected = self.expected.remove(&(client, id)).expect("one ack a request");
             match &expected {
                 Some(bytes) => assert_eq!(result.unwrap(), bytes.len()),
-                None => assert!(matches!(result, Err(RequestError::BadTag)), "{result:?}"),
+                None => {
+                    assert!(matches!(result, Err(CallError::Status(Status::BadTag))), "{result:?}")
+                }
             }
             let (output, expected) = (output.unwrap(), expected.get_or_insert_default());
             expected.resize(output.len(), GUARD);
@@ -178,7 +182,7 @@ fn a_failed_request_names_its_cause() {
         let ack = world.poll_ack_req(client).unwrap().unwrap();
         let error = ack.result.unwrap_err();
         let is_untouched = ack.output.unwrap().iter().all(|&byte| byte == 0);
-        assert!(is_untouched || matches!(error, RequestError::Overflow { .. }));
+        assert!(is_untouched || matches!(error, CallError::Overflow { .. }));
         error
     };
     let encrypt = || Request::aes_gcm_encrypt([0; 12], [1; 70]);
@@ -189,13 +193,11 @@ fn a_failed_request_names_its_cause() {
             (gcm, Request::aes_ctr([0; 16])),
         ] {
             let error = error_of(client, request, [length, length + 16]);
-            assert!(matches!(error, RequestError::NoKey), "{error}");
+            assert!(matches!(error, CallError::Status(Status::NoKey)), "{error}");
         }
         for capacity in [0, length, length + 15] {
             let error = error_of(gcm, encrypt(), [length, capacity]);
-            assert!(
-                matches!(error, RequestError::Overflow { needed, .. } if needed == length + 16)
-            );
+            assert!(matches!(error, CallError::Overflow { needed, .. } if needed == length + 16));
         }
     }
     let sound = GcmArguments::new([0; 12], 0, None);
@@ -209,7 +211,7 @@ fn a_failed_request_names_its_cause() {
         sound.to_bytes()[..24].to_vec(),
     ] {
         let error = error_of(gcm, Request::new(aes::NAME).body(body), [127, 256]);
-        assert!(matches!(error, RequestError::BadArguments), "{error}");
+        assert!(matches!(error, CallError::Status(Status::BadArguments)), "{error}");
     }
     clients.post(gcm, Kind::Decrypt, 5, 5000);
     clients.finish();

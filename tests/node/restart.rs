@@ -2,10 +2,10 @@
 
 use dpu_abi::sizes::Mtu;
 use dpu_agent::{Agent, Policy, QueuePair, Region};
-use dpu_client_core::Timing;
 use dpu_client_core::handshake::Applicant;
 use dpu_client_core::transport::RcPeer;
-use dpu_host_driver::{Request, RequestError};
+use dpu_client_core::{CallError, Status, Timing};
+use dpu_host_driver::Request;
 use dpu_sim::World;
 use dpu_sim::network::NODE;
 use dpu_sim::rnic::{Event, Remote, RequesterConfig, RnicConfig, Work, WorkError};
@@ -54,7 +54,8 @@ fn a_restarted_agent_leaves_no_whitelist_entry_key_queue_pair_or_region() {
     let applicant = Applicant::new(successor.open(), 1, Mtu::MAX).unwrap();
     let grant = world.with_agent(|killed| {
         let random = ChaCha20Rng::seed_from_u64(1);
-        let mut agent = Agent::start(killed.bus_mut(), NODE.mac, NODE.ip, random)?;
+        let mut agent =
+            Agent::start(killed.bus_mut(), NODE.mac, NODE.ip, dpu_builtin::host_halves(), random)?;
         agent.open_queue_pair(&new)?;
         agent.grant(applicant.application(), &Policy::default())
     });
@@ -69,7 +70,7 @@ fn a_restarted_agent_leaves_no_whitelist_entry_key_queue_pair_or_region() {
             break ack;
         }
     };
-    assert!(matches!(ack.result, Err(RequestError::NoKey)), "{:?}", ack.result);
+    assert!(matches!(ack.result, Err(CallError::Status(Status::NoKey))), "{:?}", ack.result);
     assert_eq!(read(world, 0), Some(WorkError::RetriesExceeded));
     assert_eq!(read(world, 1), Some(WorkError::AccessDenied));
 

@@ -5,8 +5,11 @@ use std::sync::LazyLock;
 
 use aes::cipher::{KeyIvInit, StreamCipher};
 use dpu_abi::sizes::Mtu;
+use dpu_aes_host::abi::Mode;
+use dpu_aes_host::client::load_key;
 use dpu_builtin::Config;
-use dpu_host_driver::{Ack, Request, RequestId};
+use dpu_client_core::Ack;
+use dpu_host_driver::{Request, RequestId};
 use dpu_hw::NodeBuilder;
 use dpu_sim::rnic::ReadResume;
 use dpu_sim::time::Picos;
@@ -47,8 +50,10 @@ impl Scene {
     pub fn around(node: &Library, change: impl FnOnce(&mut WorldOptions)) -> Self {
         let mut options = WorldOptions::default();
         change(&mut options);
-        let (world, random) =
-            (World::new(node, &options).unwrap(), ChaCha8Rng::seed_from_u64(options.link.seed));
+        let (world, random) = (
+            World::new(node, &dpu_builtin::host_halves(), &options).unwrap(),
+            ChaCha8Rng::seed_from_u64(options.link.seed),
+        );
         Self { world, random, keys: BTreeMap::new(), expected: BTreeMap::new(), posted: 0 }
     }
 
@@ -67,7 +72,7 @@ impl Scene {
         change(&mut options);
         let client = self.world.connect(&options).unwrap();
         let key = self.random_bytes(16 << (client.index() % 2));
-        self.world.load_aes_key(client, &key).unwrap();
+        self.world.control(client, &load_key(Mode::Ctr, &key)).unwrap();
         self.keys.insert(client, key);
         client
     }

@@ -1,6 +1,7 @@
 //! Peers that fall silent for a while or for good, and READs that come late.
 
-use dpu_host_driver::{ConnectionError, ControlError, Request, RequestError};
+use dpu_client_core::{CallError, Status};
+use dpu_host_driver::{ConnectionError, ControlError, Request};
 use dpu_protocol::Reason;
 use dpu_sim::network::{Fate, Outage};
 use dpu_sim::time::Picos;
@@ -37,7 +38,7 @@ fn a_client_that_is_given_up_is_told_why_within_200_ms() {
     assert_eq!(scene.world.counters().unwrap()["qp_failures"], 0);
     let ack = scene.world.poll_ack_req(client).unwrap().unwrap();
     assert!(Picos::from(ack.latency) < micros(1_600_000));
-    let Err(RequestError::OutcomeUnknown(ConnectionError::Control(ControlError::Ended(why)))) =
+    let Err(CallError::OutcomeUnknown(ConnectionError::Control(ControlError::Ended(why)))) =
         ack.result
     else {
         panic!("{:?}", ack.result)
@@ -63,7 +64,7 @@ fn a_copy_of_a_read_that_outlasts_its_request_harms_nothing() {
         // A request that the accelerator refuses ends with an empty READ too.
         scene.world.async_post_req(client, Request::new("aes").input(vec![1; 100]));
         let refused = scene.world.poll_ack_req(client).unwrap().unwrap().result;
-        assert!(matches!(refused, Err(RequestError::BadArguments)));
+        assert!(matches!(refused, Err(CallError::Status(Status::BadArguments))));
         scene.world.settle().unwrap();
         for length in [0, 1, 5000, 40 * KIB, 0] {
             scene.post(client, length);

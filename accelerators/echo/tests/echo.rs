@@ -71,7 +71,7 @@ impl Model {
             let written = io.source::<Written>("written").1;
             let hverb = HverbIn::new(arriving, answers, fetched, written)
                 .with_window(received, SramReplies { data, written: false.constant() });
-            let out = echo::echo_core(&SIZES, hverb);
+            let out = rtl::echo_core(&SIZES, hverb);
             out.sram.writes.into_flow();
             let (claims, writes) = (io.sink("claims", out.claims), io.sink("writes", out.writes));
             let buffers = io.sink("buffers", out.buffers);
@@ -89,7 +89,7 @@ impl Model {
             }
         })?;
         bench.stall_all(chance);
-        let window = vec![0; echo::window_bytes(&SIZES) as usize];
+        let window = vec![0; rtl::window_bytes(&SIZES) as usize];
         Ok(Self { bench, ends, qps: BTreeMap::new(), window })
     }
 

@@ -52,7 +52,7 @@ impl Expression {
         Self::new(Form::Not, format!("~{}", a.bare_if(false)), [a])
     }
 
-    pub fn reduce(op: Reduction, a: &Self) -> Self {
+    pub fn reduction(op: Reduction, a: &Self) -> Self {
         let symbol = match op {
             Reduction::And => '&',
             Reduction::Or => '|',

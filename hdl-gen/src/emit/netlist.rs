@@ -150,7 +150,7 @@ impl<'a> Copier<'a> {
             Op::Wire => self.wire_value(&node.assignments),
             Op::Not(_) => self.graph.not(operands[0]),
             Op::Binary(op, ..) => self.graph.binary(op, operands[0], operands[1]),
-            Op::Reduce(op, _) => self.graph.reduce(op, operands[0]),
+            Op::Reduction(op, _) => self.graph.reduction(op, operands[0]),
             Op::Select(..) => self.graph.select(operands[0], operands[1], operands[2]),
             Op::Slice(_, low) => self.graph.slice(operands[0], low, node.width),
             Op::Concat(_) => self.graph.concat(&operands),

@@ -192,7 +192,7 @@ impl<'a> Signals<'a> {
                 self.comparison(op, false, a, b)
             }
             Op::Binary(op, a, b) => Expression::binary(op, &uses[a], &uses[b]),
-            Op::Reduce(op, a) => Expression::reduce(op, &uses[a]),
+            Op::Reduction(op, a) => Expression::reduction(op, &uses[a]),
             Op::Select(..) => self.chain(id),
             Op::Slice(a, low) => Expression::slice(&uses[a], low, width),
             Op::Concat(ref parts) => {

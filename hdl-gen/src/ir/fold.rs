@@ -113,7 +113,7 @@ impl Graph {
         })
     }
 
-    pub fn reduce(&mut self, op: Reduction, a: NodeId) -> NodeId {
+    pub fn reduction(&mut self, op: Reduction, a: NodeId) -> NodeId {
         let value = self.constant_of(a).map(|bits| match op {
             Reduction::And => bits.is_ones(),
             Reduction::Or => !bits.is_zero(),
@@ -122,7 +122,7 @@ impl Graph {
         match value {
             Some(value) => self.number(value.into(), 1),
             None if self.width(a) == 1 => a,
-            None => self.intern(Op::Reduce(op, a), 1),
+            None => self.intern(Op::Reduction(op, a), 1),
         }
     }
 

@@ -54,7 +54,7 @@ pub enum Op {
     Register(Register),
     Not(NodeId),
     Binary(Binary, NodeId, NodeId),
-    Reduce(Reduction, NodeId),
+    Reduction(Reduction, NodeId),
     /// Condition, value if true, value if false.
     Select(NodeId, NodeId, NodeId),
     /// Operand and lowest bit.
@@ -126,7 +126,7 @@ impl Node {
     pub fn operands(&self) -> Vec<NodeId> {
         match &self.op {
             Op::Constant(..) | Op::Pin(_) | Op::Wire | Op::Register(_) => Vec::new(),
-            Op::Import(a) | Op::Not(a) | Op::Reduce(_, a) | Op::Slice(a, _) => vec![*a],
+            Op::Import(a) | Op::Not(a) | Op::Reduction(_, a) | Op::Slice(a, _) => vec![*a],
             Op::Repeat(a) | Op::Read(_, a) => vec![*a],
             Op::Binary(_, a, b) => vec![*a, *b],
             Op::Select(condition, a, b) => vec![*condition, *a, *b],

@@ -147,24 +147,24 @@ impl UInt {
     /// Whether any bit is set.
     #[track_caller]
     pub fn any(self) -> Bool {
-        self.reduce(Reduction::Or)
+        self.reduction(Reduction::Or)
     }
 
     /// Whether every bit is set.
     #[track_caller]
     pub fn all(self) -> Bool {
-        self.reduce(Reduction::And)
+        self.reduction(Reduction::And)
     }
 
     /// Whether an odd number of bits is set.
     #[track_caller]
     pub fn parity(self) -> Bool {
-        self.reduce(Reduction::Xor)
+        self.reduction(Reduction::Xor)
     }
 
     #[track_caller]
-    fn reduce(self, op: Reduction) -> Bool {
-        Bool(Self::make(|graph| graph.reduce(op, self.node(graph))))
+    fn reduction(self, op: Reduction) -> Bool {
+        Bool(Self::make(|graph| graph.reduction(op, self.node(graph))))
     }
 
     /// The bits in `range`, where bit 0 is the lowest.

@@ -5,17 +5,19 @@ use dpu_abi::counters::Counter;
 use dpu_abi::registers::{self as map, Network, QpAction};
 use dpu_abi::sizes::Mtu;
 use dpu_aes_host::abi::{KeyKind, Mode};
+use dpu_aes_host::client::load_key;
 use dpu_agent::{Agent, AgentError, Policy};
+use dpu_driver::{BusError, Control, Reason, Refusal, Value};
 use dpu_protocol::handshake::{Application, Grant};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
-use crate::mock_node::{Given, LOAD_KEY, MockNode};
+use crate::mock_node::{Given, LOAD_KEY, MockNode, host_halves};
 use crate::mock_transport::ENDPOINT;
 
 fn start(node: MockNode) -> Result<Agent<MockNode>, AgentError> {
     let random = ChaCha20Rng::seed_from_u64(1);
-    Agent::start(node, [2, 0, 0, 0, 0, 1], Ipv4Addr::new(192, 0, 2, 1), random)
+    Agent::start(node, [2, 0, 0, 0, 0, 1], Ipv4Addr::new(192, 0, 2, 1), host_halves(), random)
 }
 
 fn application(credits: usize) -> Application {
@@ -25,6 +27,16 @@ fn application(credits: usize) -> Application {
 
 fn grant(agent: &mut Agent<MockNode>, credits: usize) -> Result<Grant, AgentError> {
     agent.grant(&application(credits), &Policy::default())
+}
+
+fn invalid(message: &str) -> Result<Value, AgentError> {
+    Err(Reason::Invalid.because(message).into())
+}
+
+fn other_mode(first: &str) -> Result<Value, AgentError> {
+    invalid(&format!(
+        "the connection has had a key for AES-{first}; the other mode needs another connection"
+    ))
 }
 
 fn take_given(agent: &mut Agent<MockNode>) -> Vec<Given> {
@@ -49,8 +61,8 @@ fn a_wrong_or_dead_node_is_named() {
         (map::ID.offset, u32::MAX, AgentError::NotANode(u32::MAX)),
         (map::VERSION.offset, 1, AgentError::Version(1)),
         (map::READY.offset, 0, AgentError::NotReady),
-        (map::SIZES.offset, 0, AgentError::BadValue(map::SIZES.offset)),
-        (map::ACCELERATORS.offset, 32, AgentError::BadValue(map::ACCELERATORS.offset)),
+        (map::SIZES.offset, 0, BusError::BadValue(map::SIZES.offset).into()),
+        (map::ACCELERATORS.offset, 32, BusError::BadValue(map::ACCELERATORS.offset).into()),
     ] {
         let mut node = MockNode::new(16, 64);
         node.words.insert(offset, value);
@@ -67,6 +79,7 @@ fn a_grant_tells_the_node_and_the_client_the_same_and_whitelists_last() {
     policy.accelerators = Some(vec!["aes".into()]);
     let grant = agent.grant(&application(2), &policy).unwrap();
     let [
+        Given::LoadKey(_),
         Given::ResetSlot(3),
         Given::ResetSlot(4),
         Given::Connection(connection),
@@ -127,7 +140,10 @@ fn revoking_shuts_out_then_closes_then_erases() {
     assert_eq!((whitelist.entry.credits, qp.action, key.kind), (0, QpAction::Close, KeyKind::None));
     assert_eq!(qp.path.number.get(), grant.peer.qpn.into());
     assert_eq!(agent.revoke(0), Err(AgentError::UnknownConnection(0)));
-    assert_eq!(agent.load_aes_key(0, &[0; 16]), Err(AgentError::UnknownConnection(0)));
+    assert_eq!(
+        agent.control(0, &load_key(Mode::Ctr, &[0; 16])),
+        Err(AgentError::UnknownConnection(0))
+    );
 }
 
 #[test]
@@ -169,13 +185,16 @@ fn keys_and_tokens_do_not_stay_in_the_staging_words() {
     assert_eq!(agent.bus().value::<[u8; 16]>(map::WHITELIST.offset + 4), [0; 16]);
     for (key, kind) in [(&[0xaa; 32][..], KeyKind::Ctr256), (&[0xbb; 16], KeyKind::Ctr128)] {
         take_given(&mut agent);
-        agent.load_aes_key(grant.connection, key).unwrap();
+        agent.control(grant.connection, &load_key(Mode::Ctr, key)).unwrap();
         let [Given::LoadKey(load)] = take_given(&mut agent)[..] else { panic!("not one load") };
         assert_eq!((load.connection, load.kind), (1, kind));
         assert_eq!(load.key, [key, &[0; 32]].concat()[..32]);
         assert_eq!(agent.bus().value::<[u8; 36]>(LOAD_KEY + 4), [0; 36]);
     }
-    assert_eq!(agent.load_aes_key(1, &[0; 24]), Err(AgentError::KeyLength(24)));
+    assert_eq!(
+        agent.control(1, &load_key(Mode::Ctr, &[0; 24])),
+        invalid("an AES key has 16 or 32 bytes, not 24")
+    );
 }
 
 #[test]
@@ -184,18 +203,18 @@ fn a_connection_keeps_the_mode_of_its_first_key() {
     grant(&mut agent, 1).unwrap();
     for (key, kind) in [(&[1; 16][..], KeyKind::Gcm128), (&[2; 32], KeyKind::Gcm256)] {
         take_given(&mut agent);
-        agent.load_aes_key_for(Mode::Gcm, 0, key).unwrap();
+        agent.control(0, &load_key(Mode::Gcm, key)).unwrap();
         assert!(matches!(take_given(&mut agent)[..], [Given::LoadKey(load)] if load.kind == kind));
-        agent.erase_aes_key(0).unwrap();
+        agent.control(0, &Control::new("aes", "erase_key")).unwrap();
         take_given(&mut agent);
-        assert_eq!(agent.load_aes_key(0, key), Err(AgentError::KeyMode(Mode::Gcm)));
+        assert_eq!(agent.control(0, &load_key(Mode::Ctr, key)), other_mode("GCM"));
         assert!(take_given(&mut agent).is_empty());
     }
     agent.revoke(0).unwrap();
     grant(&mut agent, 1).unwrap();
-    agent.load_aes_key(0, &[3; 16]).unwrap();
-    let refusal = agent.load_aes_key_for(Mode::Gcm, 0, &[3; 16]);
-    assert_eq!(refusal, Err(AgentError::KeyMode(Mode::Ctr)));
+    agent.control(0, &load_key(Mode::Ctr, &[3; 16])).unwrap();
+    let refusal = agent.control(0, &load_key(Mode::Gcm, &[3; 16]));
+    assert_eq!(refusal, other_mode("CTR"));
 }
 
 #[test]
@@ -205,7 +224,10 @@ fn a_command_that_never_ends_is_an_error_and_gets_no_successor() {
     take_given(&mut agent);
     agent.bus_mut().stuck = Some(LOAD_KEY);
     for _ in 0..2 {
-        assert_eq!(agent.load_aes_key(0, &[1; 16]), Err(AgentError::CommandStuck(LOAD_KEY)));
+        assert_eq!(
+            agent.control(0, &load_key(Mode::Ctr, &[1; 16])),
+            Err(Refusal::from(BusError::CommandStuck(LOAD_KEY)).into())
+        );
     }
     assert_eq!(take_given(&mut agent).len(), 1);
 }

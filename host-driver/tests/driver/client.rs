@@ -6,8 +6,8 @@ use dpu_abi::raap::{self, Status};
 use dpu_abi::sizes::Mtu;
 use dpu_client_core::handshake::Applicant;
 use dpu_client_core::transport::{Access, Completion, QpFault, RcPeer, TransportError, UdPeer};
-use dpu_client_core::{Client, Clock, Timing};
-use dpu_host_driver::{Ack, Buffer, Request};
+use dpu_client_core::{Ack, Client, Clock, Timing};
+use dpu_host_driver::{Buffer, Request};
 use dpu_protocol::handshake::{Grant, Token};
 
 use crate::mock_transport::{ENDPOINT, MockTransport};
@@ -31,6 +31,7 @@ pub fn connect_to(accelerator: &str, credits: usize) -> (Client<MockTransport>, 
         peer: RcPeer { ip, qpn: 0x405, receive_psn: 0, send_psn: 0, mtu: Mtu::MAX },
         accelerators: vec![(accelerator.into(), 3)],
         withheld: Vec::new(),
+        errors: Vec::new(),
     };
     let applicant = Applicant::new(transport.clone(), credits, Mtu::MAX).unwrap();
     let mut timing = Timing::with_timeout(Duration::from_secs(1));

@@ -159,8 +159,8 @@ fn the_time_out_allows_for_the_deadline_and_for_the_other_members() {
     client.async_post_req(sum_of(&[0]), START);
     let allowed = Duration::from_millis(5000 + 1000 + 8 * 100);
     assert!(client.async_ack_req(allowed - Duration::from_nanos(1)).is_none());
-    assert!(error(&client.async_ack_req(allowed).unwrap()).contains("within 6.800s"));
-    assert!(error(&client.async_ack_req(allowed).unwrap()).contains("not sent"));
+    assert!(error(&client.async_ack_req(allowed).unwrap().convert()).contains("within 6.800s"));
+    assert!(error(&client.async_ack_req(allowed).unwrap().convert()).contains("not sent"));
 }
 
 #[test]
@@ -169,7 +169,8 @@ fn a_waiting_collective_does_not_put_off_another_requests_time_out() {
     client.async_post_req(sum_of(&[]), START);
     client.async_post_req(Request::new("reduce"), START);
     assert!(
-        error(&client.async_ack_req(Duration::from_secs(1)).unwrap()).contains("within 1.000s")
+        error(&client.async_ack_req(Duration::from_secs(1)).unwrap().convert())
+            .contains("within 1.000s")
     );
 }
 
@@ -178,10 +179,11 @@ fn a_member_that_has_left_starts_no_further_round() {
     let (mut client, transport) = MockGroup::new(2).members.remove(0);
     client.async_post_req(Request::all_reduce(Sum, F32).input(vec![]), START);
     client.async_post_req(sum_of(&[1]), START);
-    client.leave_group(START);
+    let _ = dpu_reduce_host::client::resign(&mut client, START);
     client.async_post_req(sum_of(&[1]), START);
     transport.complete(only_request(&transport).0.credit, Status::Ok, 4);
-    let acks = std::iter::from_fn(|| client.async_ack_req(START));
+    let acks = std::iter::from_fn(|| client.async_ack_req(START))
+        .map(|it| it.convert::<dpu_host_driver::RequestError>());
     let ends = Vec::from_iter(acks.map(|ack| format!("{} {:?}", ack.id.index(), ack.result)));
     assert_eq!(ends, ["1 Err(MemberLost)", "2 Err(NoGroup)", "0 Err(MemberLost)"]);
     assert!(transport.take_sent().is_empty());

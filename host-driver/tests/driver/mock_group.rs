@@ -23,7 +23,7 @@ impl MockGroup {
     pub fn new(size: usize) -> Self {
         let member = |rank| {
             let (mut client, transport) = connect_to("reduce", 4);
-            client.join_group(Membership { rank, size });
+            Membership { rank, size }.take_up(&mut client);
             (client, transport)
         };
         Self { members: (0..size).map(member).collect(), rounds: 0, fetched: 0 }
@@ -42,7 +42,7 @@ impl MockGroup {
         loop {
             self.serve_round();
             let acks = self.members.iter_mut().filter_map(|it| it.0.async_ack_req(Duration::ZERO));
-            let acks: Vec<_> = acks.collect();
+            let acks: Vec<_> = acks.map(|ack| ack.convert()).collect();
             if !acks.is_empty() {
                 assert_eq!(acks.len(), self.members.len());
                 return acks;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use dpu_abi::registers::{self as map, ConnectionCommand, QpCommand, QpState, QpStatus};
 use dpu_abi::sizes::Sizes;
 use dpu_aes_host::abi::LoadKey;
-use dpu_driver::{BusError, RegisterBus};
+use dpu_driver::{BusError, HostHalves, RegisterBus};
 use dpu_reduce_host::abi::{self as reduce, Capacity, Change, GroupCommand, Seat};
 use hdl_gen::regmap::{PENDING, Ro, from_words, to_words};
 use hdl_gen::{Bundle, U};
@@ -13,6 +13,15 @@ use hdl_gen::{Bundle, U};
 /// AES is the second accelerator.
 pub const LOAD_KEY: u32 = map::accelerator_window(1);
 const REDUCER: u32 = map::accelerator_window(2);
+
+/// Those of the accelerators that it can have.
+pub fn host_halves() -> HostHalves {
+    let mut halves = HostHalves::default();
+    halves.add("aes", dpu_aes_host::driver::host_half()).unwrap();
+    halves.add("kv", dpu_kv_host::driver::host_half()).unwrap();
+    halves.add("reduce", dpu_reduce_host::driver::host_half()).unwrap();
+    halves
+}
 
 #[derive(Clone, Copy)]
 pub enum Given {

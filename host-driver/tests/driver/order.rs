@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use dpu_abi::raap::Status;
 use dpu_client_core::Client;
-use dpu_host_driver::{Request, RequestError};
+use dpu_host_driver::Request;
 use dpu_kv_host::abi::{self as kv, Operation};
 
 use crate::client::connect_to;
@@ -77,7 +77,8 @@ fn those_that_wait_when_the_connection_ends_were_not_sent() {
     assert_eq!(client.outstanding(), 3);
     client.close(NOW);
     let acks = std::iter::from_fn(|| client.async_ack_req(NOW));
-    let not_sent = acks.map(|ack| (matches!(ack.result, Err(RequestError::NotSent(_))), ack.input));
+    let not_sent = acks
+        .map(|ack| (matches!(ack.result, Err(dpu_client_core::CallError::NotSent(_))), ack.input));
     assert!(
         not_sent
             .map(|(it, input)| (it, input.unwrap().len()))

@@ -12,12 +12,12 @@ use std::time::Duration;
 use aes_gcm::{AeadInPlace, Aes128Gcm, KeyInit};
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use dpu_abi::raap::{self, RemoteBuffer, RequestHeader, Status};
-use dpu_aes_host::abi::{GcmArguments, Mode};
+use dpu_aes_host::abi::GcmArguments;
 use dpu_client_core::Timing;
 use dpu_client_core::connection::{Device, Lease};
 use dpu_client_core::handshake::Applicant;
 use dpu_client_core::transport::*;
-use dpu_host_driver::{Buffer, Connection, ControlError};
+use dpu_host_driver::{Buffer, Connection, Control, ControlError, Secret};
 use dpu_protocol::handshake::{Grant, Token};
 use dpu_reduce_host::abi::{Header, Operator};
 use hdl_gen::{Bundle, U};
@@ -66,11 +66,12 @@ pub fn connect_with(credits: usize, timeout: Duration) -> (Connection, StandIn) 
             .zip(0..)
             .collect(),
         withheld: Vec::new(),
+        errors: Vec::new(),
     };
     let transport: Box<dyn Transport + Send> = Box::new(node.clone());
     let client = Applicant::new(transport, credits, Mtu::MAX).unwrap().accept(grant, timing);
     let (device, lease) = (Arc::new(node.clone()), Arc::new(node.clone()));
-    (Connection::over(client.unwrap(), device, lease).unwrap(), node)
+    (dpu_client_core::Connection::over(client.unwrap(), device, lease).unwrap().into(), node)
 }
 
 impl StandIn {
@@ -265,19 +266,13 @@ impl Device for StandIn {
 }
 
 impl Lease for StandIn {
-    fn load_aes_key(&self, _: Mode, key: &[u8]) -> Result<(), ControlError> {
-        self.with(|node| node.key = key.try_into().ok());
-        Ok(())
-    }
-
-    fn join_group(&self, _: &str, _: usize, size: usize) -> Result<(), ControlError> {
-        self.with(|node| node.group = Some((size, 0)));
-        Ok(())
-    }
-
-    fn leave_group(&self) -> Result<(), ControlError> {
-        self.with(|node| node.group = None);
-        Ok(())
+    fn control(&self, call: &Control) -> Result<serde_json::Value, ControlError> {
+        self.with(|node| match call.name() {
+            "load_key" => node.key = (*call.argument::<Secret>("key").unwrap()).try_into().ok(),
+            "join_group" => node.group = Some((call.argument("size").unwrap(), 0)),
+            _ => node.group = None,
+        });
+        Ok(serde_json::Value::Null)
     }
 
     fn hold(&self) -> ControlError {

@@ -37,7 +37,7 @@ pub fn rewind(register: UInt, bytes: usize) -> UInt {
 }
 
 /// The product of two registers, in 63 bits. With `advanced(ONE, bits)` for one, and once
-/// [`reduced`], it is the other advanced by as much.
+/// [`remainder`], it is the other advanced by as much.
 pub fn product(a: UInt, b: UInt) -> UInt {
     fn xor_of(terms: &[UInt]) -> UInt {
         match terms.split_at(terms.len() / 2) {
@@ -49,7 +49,7 @@ pub fn product(a: UInt, b: UInt) -> UInt {
 }
 
 /// A [`product`] as a register.
-pub fn reduced(product: UInt) -> UInt {
+pub fn remainder(product: UInt) -> UInt {
     linear_map(product, |bit| advanced(ONE, 62 - bit))
 }
 

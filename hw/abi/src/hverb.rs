@@ -117,7 +117,8 @@ pub struct Write {
     pub handle: Handle,
     /// Where in the output buffer it starts. A SEND's shows only in its [`Written`].
     pub offset: u32,
-    /// Anything but `Ok` fails a call. The first failure is what the client is told.
+    /// Anything but `Ok` fails a call. The first failure is what the client is told. With
+    /// `CoreError` in the final one, its `offset` is the error's code, and its packet is empty.
     pub status: Status,
     /// Makes it the WRITE with immediate that ends the request, whose result is then as long as
     /// `offset` and this packet together. Every READ of the request must have completed.

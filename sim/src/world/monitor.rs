@@ -169,7 +169,7 @@ impl Connection {
     fn request(&mut self, time: Picos, payload: &[u8]) {
         let Some(header) = RequestHeader::from_bytes(payload) else { return };
         let Some(track) = self.credits.get_mut(usize::from(header.credit)) else { return };
-        // A collective of floats goes on with another round, and has one ack for all.
+        // A request may go on with another round, and has one ack for all.
         if track.stages.final_write.is_some() && header.sequence == track.sequence.wrapping_add(1) {
             (track.sequence, track.stages.final_write) = (header.sequence, None);
         }

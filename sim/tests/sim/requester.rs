@@ -16,7 +16,7 @@ pub fn pattern(length: usize) -> Vec<u8> {
 }
 
 pub fn peer(psn: u32, mtu: u32) -> RcPeer {
-    let mtu = Mtu::from_size(mtu).unwrap();
+    let mtu = Mtu::from_size(mtu as usize).unwrap();
     RcPeer { ip: NODE.ip, qpn: NODE_QPN, receive_psn: psn, send_psn: 0, mtu }
 }
 

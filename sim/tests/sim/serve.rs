@@ -13,7 +13,7 @@ use crate::stand_in;
 fn open() -> (World, Server, TempDir) {
     let (mut options, folder) = (WorldOptions::default(), TempDir::new().unwrap());
     options.is_open = true;
-    let mut world = World::new(stand_in::library(), &options).unwrap();
+    let mut world = World::new(stand_in::library(), &Default::default(), &options).unwrap();
     world.settle().unwrap();
     (world, Server::new(Cable::socket(&folder.path().join("cable")).unwrap()), folder)
 }
@@ -23,7 +23,8 @@ fn a_job_wakes_the_server_and_uses_its_agent() {
     let (mut world, server, _folder) = open();
     let (remote, late) = (server.remote(), server.remote());
     let caller = thread::spawn(move || {
-        let time = || remote.call(|world| world.with_agent(|agent| agent.bus_mut().get(TIME)));
+        let time =
+            || remote.call(|world| world.with_agent(|agent| Ok(agent.bus_mut().get(TIME)?)));
         let first = time().unwrap();
         while remote.call(|world| Ok(world.idle_until())).unwrap().is_none() {}
         let second = time().unwrap();

@@ -1,8 +1,7 @@
 //! The RNIC as the driver sees it, and its address resolution.
 
-use dpu_client_core::Transport;
 use dpu_client_core::transport::{Access, Completion, RcPeer, TransportError};
-use dpu_host_driver::Buffer;
+use dpu_client_core::{Buffer, Transport};
 use dpu_sim::network::{Direction, Fate, LinkConfig, NODE, Network};
 use dpu_sim::rnic::{Discard, RnicConfig, Violation};
 use dpu_sim::wire::{Aeth, Deth, Frame, Opcode, Packet, Psn, Reth};

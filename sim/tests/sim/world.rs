@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use dpu_abi::registers::{Deadline, TIME};
 use dpu_agent::AgentError;
+use dpu_client_core::Request;
 use dpu_driver::{BusError, RegisterBus, Registers};
-use dpu_host_driver::Request;
 use dpu_sim::network::Fate;
 use dpu_sim::time::Picos;
 use dpu_sim::{ConnectOptions, World, WorldError, WorldOptions};
@@ -20,11 +20,11 @@ const SECOND: Picos = Picos::from_nanos(1_000_000_000);
 fn world(change: impl FnOnce(&mut WorldOptions)) -> World {
     let mut options = WorldOptions::default();
     change(&mut options);
-    World::new(stand_in::library(), &options).unwrap()
+    World::new(stand_in::library(), &Default::default(), &options).unwrap()
 }
 
 fn set<T: Bundle>(world: &mut World, register: Rw<T>, value: T) -> Result<(), WorldError> {
-    world.with_agent(|agent| agent.bus_mut().set(register, value))
+    world.with_agent(|agent| Ok(agent.bus_mut().set(register, value)?))
 }
 
 fn request(length: usize) -> Request {
@@ -37,7 +37,7 @@ fn the_time_base_keeps_up_with_any_skip() {
     // The longest skip makes the time base wrap.
     for span in [Picos::from_nanos(5000), Picos::from_nanos(7777), SECOND, SECOND * 5000] {
         world.run_for(span).unwrap();
-        let time = world.with_agent(|agent| agent.bus_mut().get(TIME)).unwrap();
+        let time = world.with_agent(|agent| Ok(agent.bus_mut().get(TIME)?)).unwrap();
         let lag = ((world.now().cycles() / 256) as u32).wrapping_sub(time);
         assert!(lag <= 1, "{lag} ticks behind after {span:?}");
     }
@@ -140,6 +140,6 @@ fn an_offset_that_would_alias_is_refused() {
 #[test]
 fn a_design_that_is_no_node_is_refused() {
     let library = stand_in::build(|| output("late", input::<bool>("early").delayed()));
-    let error = World::new(&library, &WorldOptions::default()).err().unwrap();
+    let error = World::new(&library, &Default::default(), &WorldOptions::default()).err().unwrap();
     assert_eq!(error.to_string(), "the top module has no 1-bit input `s_axis_rx_tvalid`");
 }

@@ -37,8 +37,10 @@ fn client(address: &str, credentials: &Credentials, granted: &Sender<()>) -> Con
 #[test]
 fn the_agent_notices_a_reset_fails_its_connections_and_loads_its_state_again() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, path) =
-        (Store::open(&folder.path().join("state")).unwrap(), folder.path().join("a"));
+    let (store, path) = (
+        Store::open(&folder.path().join("state"), dpu_builtin::host_halves().quotas()).unwrap(),
+        folder.path().join("a"),
+    );
     let mut tenant = Tenant::new("alice");
     tenant.addresses = vec!["192.0.2.0/24".parse().unwrap()];
     store.create(tenant, &path).unwrap();
@@ -52,7 +54,8 @@ fn the_agent_notices_a_reset_fails_its_connections_and_loads_its_state_again() {
     setup.queue_pairs.push(QueuePair::new(0x12, client_host(0).ip, client_host(0).mac, 0x34));
     let outcome = card().world.with_card(|card| {
         card.reset_node()?;
-        let mut keeper = Keeper::start(card, setup, Program::default(), Fec::Rs)?;
+        let mut keeper =
+            Keeper::start(card, dpu_builtin::host_halves(), setup, Program::default(), Fec::Rs)?;
         [false, true].into_iter().try_for_each(|is_whole_shell| {
             thread::scope(|scope| {
                 let (granted, news) = mpsc::channel();
@@ -62,9 +65,9 @@ fn the_agent_notices_a_reset_fails_its_connections_and_loads_its_state_again() {
                     server.turn(keeper.agent(), TURN);
                 }
                 let card = keeper.agent().bus_mut();
-                assert_eq!(Dump::read(card)?.queue_pairs.len(), 2);
+                assert_eq!(Dump::read(card, &dpu_builtin::host_halves())?.queue_pairs.len(), 2);
                 if is_whole_shell { card.reset_shell() } else { card.reset_node() }?;
-                assert!(Dump::read(card)?.queue_pairs.is_empty());
+                assert!(Dump::read(card, &dpu_builtin::host_halves())?.queue_pairs.is_empty());
 
                 assert!(keeper.recover(|| server.node_was_reset())?);
                 while !client.is_finished() {
@@ -75,7 +78,13 @@ fn the_agent_notices_a_reset_fails_its_connections_and_loads_its_state_again() {
                     matches!(ending, ControlError::Ended(it) if it.reason == Reason::NodeFailed)
                 );
                 let card = keeper.agent().bus_mut();
-                assert!(Dump::read(card)?.queue_pairs.iter().map(|it| it.number).eq([0x12]));
+                assert!(
+                    Dump::read(card, &dpu_builtin::host_halves())?
+                        .queue_pairs
+                        .iter()
+                        .map(|it| it.number)
+                        .eq([0x12])
+                );
                 assert_eq!(card.describe()?.addresses, Some((NODE.mac, NODE.ip)));
                 card.wait_for_link().map(drop)
             })

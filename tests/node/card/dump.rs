@@ -25,7 +25,7 @@ use super::{card, micros};
 use crate::scene::{KIB, MIB};
 
 fn dump(world: &mut World) -> Dump {
-    world.with_agent(|agent| Dump::read(agent.bus_mut())).unwrap()
+    world.with_agent(|agent| Dump::read(agent.bus_mut(), &dpu_builtin::host_halves())).unwrap()
 }
 
 fn culprits(dump: &Dump) -> Vec<(Cause, String)> {
@@ -152,7 +152,8 @@ fn a_stuck_accelerator_is_named() {
     let config = Config::from_toml(&format!("[sizes]\n{sizes}")).unwrap();
     let node = NodeBuilder::new(config).accelerator(Valve).build().unwrap();
     let library = Library::build(&Sources::from(node.design()), &BuildOptions::default()).unwrap();
-    let mut world = World::new(&library, &WorldOptions::default()).unwrap();
+    let mut world =
+        World::new(&library, &dpu_builtin::host_halves(), &WorldOptions::default()).unwrap();
     let client = world.connect(&ConnectOptions::default()).unwrap();
     let request = Request::new("valve").input(vec![1; 20 * KIB]).output(vec![0; 20 * KIB]);
     world.async_post_req(client, request);
@@ -166,7 +167,7 @@ fn a_stuck_accelerator_is_named() {
     assert!((19 * KIB..=20 * KIB).contains(&stuck.accelerators[0].inbox_bytes), "{stuck:?}");
 
     let register = Rw::at(accelerator_window(0) + IS_SHUT.offset, true);
-    world.with_agent(|agent| agent.bus_mut().set(register, false)).unwrap();
+    world.with_agent(|agent| Ok(agent.bus_mut().set(register, false)?)).unwrap();
     assert_eq!(world.poll_ack_req(client).unwrap().unwrap().result.unwrap(), 20 * KIB);
     let freed = dump(&mut world);
     assert!(freed.findings().is_empty() && freed.accelerators[0].stalled_links.is_empty());

@@ -121,7 +121,11 @@ fn an_agent_closes_an_open_card_first_and_an_empty_program_opens_it_for_good() {
     let (on_wire, world) = (watch(&mut scene.world), &mut scene.world);
     let start = |world: &mut World, text: &str| {
         let (setup, program) = (Setup::new(NODE.mac, NODE.ip), Program::from_text(text).unwrap());
-        world.with_card(|card| Keeper::start(card, setup, program, Fec::Rs).map(drop)).unwrap();
+        world
+            .with_card(|card| {
+                Keeper::start(card, dpu_builtin::host_halves(), setup, program, Fec::Rs).map(drop)
+            })
+            .unwrap();
     };
     world.with_card(|card| card.reset_node()).unwrap();
     // Blocked frames begin 10 µs after the agent does, which is long before its program is in.

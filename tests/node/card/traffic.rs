@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use dpu_aes_host::abi::Mode;
+use dpu_aes_host::client::load_key;
 use dpu_card::{Cause, Dump, Fec};
 use dpu_host_driver::Request;
 use dpu_sim::network::{Direction, Fate};
@@ -102,7 +104,11 @@ fn a_stalled_host_does_not_stall_roce() {
     let frame = host_frame(0, HOST_FRAME_BYTES);
     (0..100).for_each(|_| scene.world.send_from_wire(frame.clone()));
     runs_at_line_rate(&mut scene, |world| world.send_from_wire(frame.clone()));
-    let findings = scene.world.with_card(|card| Ok(Dump::read(card)?)).unwrap().findings();
+    let findings = scene
+        .world
+        .with_card(|card| Ok(Dump::read(card, &dpu_builtin::host_halves())?))
+        .unwrap()
+        .findings();
     assert!(findings.iter().map(|it| it.cause).eq([Cause::StalledHost]), "{findings:?}");
 
     scene.world.set_host_ready(true).unwrap();
@@ -120,7 +126,7 @@ fn aes_runs_at_line_rate_after_resets_in_mid_frame() {
     let world = &mut scene.world;
     for (round, is_whole_shell) in (0..).zip([false, true, false, false]) {
         let client = world.connect(&ConnectOptions::default()).unwrap();
-        world.load_aes_key(client, &[7; 16]).unwrap();
+        world.control(client, &load_key(Mode::Ctr, &[7; 16])).unwrap();
         let request = Request::aes_ctr([0; 16]).input(vec![1; MIB]).output(vec![0; MIB]);
         world.async_post_req(client, request);
         world.run_for(micros(15) + Picos::from_nanos(83) * round).unwrap();

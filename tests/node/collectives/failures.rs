@@ -4,8 +4,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use dpu_host_driver::{Element, Request, RequestError};
+use dpu_client_core::{CallError, Status};
+use dpu_host_driver::{Element, Request};
 use dpu_reduce_host::abi::{self as reduce, Header, Operation, Terms};
+use dpu_reduce_host::workload::form_group;
 use dpu_sim::network::{Fate, client_host, wire_time};
 use dpu_sim::{ClientId, ConnectOptions};
 use hdl_gen::Bundle;
@@ -68,9 +70,9 @@ fn a_member_that_dies_fails_the_collective_and_breaks_the_group() {
         world.run_for(micros(lifetime)).unwrap();
         kill(&mut world, &group.members[2..]);
         println!("A member dies {case}");
-        all_fail(acks(&mut world, &group.members[..2]), &RequestError::MemberLost);
+        all_fail(acks(&mut world, &group.members[..2]), &CallError::Status(Status::MemberLost));
         let _ = post_but_last(&mut world, &mut group);
-        all_fail(acks(&mut world, &group.members[..2]), &RequestError::MemberLost);
+        all_fail(acks(&mut world, &group.members[..2]), &CallError::Status(Status::MemberLost));
         disband(&mut world, group);
     }
     Group::form(&mut world, 2).run(&mut world, SUM, 200 * KIB);
@@ -89,17 +91,18 @@ fn a_member_that_is_revoked_or_leaves_fails_it_at_once() {
         }
         world.run_for(micros(20)).unwrap();
         let (start, leaver) = (world.now(), group.members[2]);
-        if is_revoked { world.disconnect(leaver) } else { world.leave_group(leaver) }.unwrap();
+        if is_revoked { world.disconnect(leaver) } else { super::group::leave(&mut world, leaver) }
+            .unwrap();
         let told = if is_under_way && !is_revoked { 3 } else { 2 };
-        all_fail(acks(&mut world, &group.members[..told]), &RequestError::MemberLost);
+        all_fail(acks(&mut world, &group.members[..told]), &CallError::Status(Status::MemberLost));
         assert!(world.now() - start < micros(100));
         if is_revoked {
             group.members.pop();
             while world.async_ack_req(leaver).is_some() {}
         } else {
             // The same connections can make a new group.
-            group.members[..2].iter().for_each(|&it| world.leave_group(it).unwrap());
-            world.form_group(&group.members).unwrap();
+            group.members[..2].iter().for_each(|&it| super::group::leave(&mut world, it).unwrap());
+            form_group(&mut world, &group.members).unwrap();
             group.run(&mut world, SUM, 5000);
         }
         disband(&mut world, group);
@@ -117,9 +120,9 @@ fn a_missed_deadline_fails_it_on_time_for_the_latecomer_too_and_the_group_goes_o
         let punctual = acks(&mut world, &group.members[..2]);
         let waits = deadline..deadline + Duration::from_micros(20);
         assert!(punctual.iter().all(|ack| waits.contains(&ack.latency)), "{punctual:?}");
-        all_fail(punctual, &RequestError::DeadlineMissed);
+        all_fail(punctual, &CallError::Status(Status::DeadlineMissed));
         world.async_post_req(group.members[2], late);
-        all_fail(acks(&mut world, &group.members[2..]), &RequestError::DeadlineMissed);
+        all_fail(acks(&mut world, &group.members[2..]), &CallError::Status(Status::DeadlineMissed));
         group.run(&mut world, SUM, 5000);
     }
     world.finish().unwrap();
@@ -139,7 +142,7 @@ fn a_member_that_dies_before_it_posts_misses_the_deadline_and_the_wait_is_skippe
     world.async_post_req(group.members[1], last);
     let acks = acks(&mut world, &group.members[..1]);
     assert_eq!(acks[0].latency.as_millis(), 30_000);
-    all_fail(acks, &RequestError::DeadlineMissed);
+    all_fail(acks, &CallError::Status(Status::DeadlineMissed));
     disband(&mut world, group);
     let cycles = world.finish().unwrap().evaluated_cycles - before;
     assert!((40_000..150_000).contains(&cycles), "{cycles} cycles");
@@ -147,7 +150,7 @@ fn a_member_that_dies_before_it_posts_misses_the_deadline_and_the_wait_is_skippe
 
 #[test]
 fn members_that_disagree_all_learn_why_and_the_group_goes_on() {
-    use RequestError::{LengthMismatch, OperationMismatch, TypeMismatch};
+    use Status::{LengthMismatch, OperationMismatch, TypeMismatch};
     type Make = fn() -> Request;
     let sum: Make = || Request::all_reduce(Operator::Sum, Element::I32);
     let floats: Make = || Request::all_reduce(Operator::Sum, Element::F32);
@@ -174,7 +177,7 @@ fn members_that_disagree_all_learn_why_and_the_group_goes_on() {
             let (request, length) = if rank == turn % 3 { (other, length) } else { (usual, 4096) };
             request().input(vec![1; length]).output(vec![0; 16 * KIB])
         });
-        all_fail(acks, &reason);
+        all_fail(acks, &reason.into());
         group.run(&mut world, SUM, 100);
     }
     let counters = world.finish().unwrap().counters;
@@ -195,7 +198,7 @@ fn one_members_small_output_or_bad_argument_fails_it_for_all() {
         });
         for ack in acks {
             let error = ack.result.unwrap_err();
-            assert_eq!(matches!(error, RequestError::Overflow { .. }), input == 4096, "{error}");
+            assert_eq!(matches!(error, CallError::Overflow { .. }), input == 4096, "{error}");
         }
         group.run(&mut world, SUM, 100);
     }
@@ -218,7 +221,7 @@ fn an_output_is_too_small_even_if_its_missing_end_would_not_be_written() {
             request().input(vector.clone()).output(vec![0; needed - rank / 2 * KIB])
         });
         for error in acks.into_iter().map(|ack| ack.result.unwrap_err()) {
-            assert!(matches!(error, RequestError::Overflow { needed: it, .. } if it == needed));
+            assert!(matches!(error, CallError::Overflow { needed: it, .. } if it == needed));
         }
         group.run(&mut world, SUM, 100);
     }
@@ -236,10 +239,10 @@ fn the_earliest_deadline_counts_whoever_posts_first() {
             world.async_post_req(member, request);
             world.run_for(micros(20)).unwrap();
         }
-        all_fail(acks(&mut world, &group.members[..2]), &RequestError::DeadlineMissed);
+        all_fail(acks(&mut world, &group.members[..2]), &CallError::Status(Status::DeadlineMissed));
         assert!((micros(100)..micros(150)).contains(&(world.now() - start)));
         world.async_post_req(group.members[2], Request::all_gather());
-        all_fail(acks(&mut world, &group.members[2..]), &RequestError::DeadlineMissed);
+        all_fail(acks(&mut world, &group.members[2..]), &CallError::Status(Status::DeadlineMissed));
     }
     world.finish().unwrap();
 }
@@ -259,7 +262,7 @@ fn a_connection_outside_the_group_neither_contributes_nor_receives() {
         world.async_post_req(outsider, request.input(vec![1; 4096]).output(vec![0; 4096]));
         let refusal = acks(&mut world, &[outsider]);
         assert!(refusal[0].output.as_deref().unwrap().iter().all(|&byte| byte == 0));
-        all_fail(refusal, &RequestError::NoGroup);
+        all_fail(refusal, &CallError::Status(Status::NoGroup));
         world.async_post_req(group.members[rank], part.request);
         expected.push(part.expected);
     }

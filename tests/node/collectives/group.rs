@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use dpu_abi::sizes::Mtu;
-use dpu_host_driver::{Ack, Element, Operator, Request, RequestError};
+use dpu_client_core::{Ack, CallError};
+use dpu_host_driver::{Element, Operator, Request};
 use dpu_reduce_host::abi::BLOCK_BYTES;
+use dpu_reduce_host::workload::form_group;
 use dpu_sim::rnic::ReadResume;
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World};
@@ -61,7 +63,7 @@ impl Group {
     /// Its members have all MTUs, and both ways to resume a READ.
     pub fn mixed(world: &mut World, size: usize) -> Self {
         Self::form_with(world, size, |rank, options| {
-            options.mtu = Mtu::from_size(MTUS[(4 + 2 * rank) % MTUS.len()] as u32).unwrap();
+            options.mtu = Mtu::from_size(MTUS[(4 + 2 * rank) % MTUS.len()]).unwrap();
             options.rnic.read_resume = [ReadResume::Continue, ReadResume::Restart][rank % 2];
         })
     }
@@ -73,11 +75,12 @@ impl Group {
     ) -> Self {
         let connect = |rank| {
             let mut options = ConnectOptions::default();
+            options.policy.limits = no_quota();
             change(rank, &mut options);
             world.connect(&options).unwrap()
         };
         let members: Vec<_> = (0..size).map(connect).collect();
-        world.form_group(&members).unwrap();
+        form_group(world, &members).unwrap();
         let random = ChaCha8Rng::seed_from_u64(members[0].index() as u64);
         Self { members, random, deadline: Duration::from_millis(20) }
     }
@@ -171,7 +174,7 @@ pub fn acks(world: &mut World, clients: &[ClientId]) -> Vec<Ack> {
 }
 
 #[track_caller]
-pub fn all_fail(acks: Vec<Ack>, reason: &RequestError) {
+pub fn all_fail(acks: Vec<Ack>, reason: &CallError) {
     for ack in acks {
         assert_eq!(ack.result.unwrap_err().to_string(), reason.to_string());
     }
@@ -187,4 +190,15 @@ fn fold(operator: Operator, inputs: &[Vec<u8>]) -> Vec<u8> {
         }
     };
     (0..inputs[0].len() / 4).flat_map(|at| element(at).to_le_bytes()).collect()
+}
+
+/// Lets one tenant have all the node's groups.
+pub fn no_quota() -> dpu_driver::Limits {
+    [(dpu_reduce_host::driver::GROUPS.key.into(), u64::MAX)].into()
+}
+
+/// Takes a client out of its group, which breaks that for the others.
+pub fn leave(world: &mut World, client: ClientId) -> Result<(), dpu_sim::WorldError> {
+    let call = world.with_client(client, dpu_reduce_host::client::resign);
+    world.control(client, &call).map(drop)
 }

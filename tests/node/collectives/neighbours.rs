@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use dpu_agent::CacheShare;
-use dpu_host_driver::{Element, Request, RequestError};
+use dpu_client_core::{CallError, Status};
+use dpu_host_driver::{Element, Request};
 use dpu_sim::ClientId;
 
 use super::failures::{disband, kill};
@@ -57,8 +57,7 @@ impl Neighbours {
 fn other_tenants_keep_their_results_and_their_pace() {
     let mut scene = Scene::new();
     let group = Group::form(&mut scene.world, 2);
-    let share = CacheShare { owner: [1; 32], quota_bytes: None };
-    let caller = scene.connect_with(|options| options.policy.cache = share);
+    let caller = scene.connect_with(|options| options.policy.tenant = [1; 32]);
     let mut failing = Group::form_with(&mut scene.world, 4, |_, it| it.policy.retry_limit = 3);
     scene.world.settle().unwrap();
     let mut them = Neighbours { scene, group, caller };
@@ -73,7 +72,10 @@ fn other_tenants_keep_their_results_and_their_pace() {
         them.scene.world.async_post_req(member, sum(256 * KIB + 4 * rank));
     }
     them.keep(alone, "lengths that differ");
-    all_fail(acks(&mut them.scene.world, &failing.members), &RequestError::LengthMismatch);
+    all_fail(
+        acks(&mut them.scene.world, &failing.members),
+        &CallError::Status(Status::LengthMismatch),
+    );
 
     let deadline = Duration::from_micros(80);
     for &member in &failing.members[1..] {
@@ -81,7 +83,10 @@ fn other_tenants_keep_their_results_and_their_pace() {
     }
     them.keep(alone, "a missed deadline");
     them.scene.world.async_post_req(failing.members[0], sum(4));
-    all_fail(acks(&mut them.scene.world, &failing.members), &RequestError::DeadlineMissed);
+    all_fail(
+        acks(&mut them.scene.world, &failing.members),
+        &CallError::Status(Status::DeadlineMissed),
+    );
 
     // It has the node to itself first, and so holds all that it may when its member dies.
     failing.post(&mut them.scene.world, SUM, 512 * KIB);
@@ -92,7 +97,10 @@ fn other_tenants_keep_their_results_and_their_pace() {
     them.keep(alone, "a dead member");
     assert_eq!(them.scene.world.outstanding(), 4, "it was stuck all along");
     them.keep(alone, "the end of its retries");
-    all_fail(acks(&mut them.scene.world, &failing.members[1..]), &RequestError::MemberLost);
+    all_fail(
+        acks(&mut them.scene.world, &failing.members[1..]),
+        &CallError::Status(Status::MemberLost),
+    );
     assert!(wasted.get() < micros(8), "each retry resends one packet");
     disband(&mut them.scene.world, failing);
     them.scene.world.finish().unwrap();
@@ -118,8 +126,8 @@ fn two_groups_whose_members_all_die_leave_line_rate_to_a_third() {
 #[test]
 fn all_groups_work_at_once() {
     let mut world = world();
-    let groups = world.with_agent(|agent| Ok(agent.free_groups())).unwrap();
-    let mut groups: Vec<_> = (0..groups).map(|_| Group::form(&mut world, 2)).collect();
+    let mut groups: Vec<_> =
+        (0..dpu_reduce::rtl::DEFAULT.groups).map(|_| Group::form(&mut world, 2)).collect();
     let kinds = [SUM, Kind::Sparse, Kind::Broadcast(1), Kind::AllGather].into_iter().cycle();
     // Together they want more slots than there are.
     let post = |(group, kind): (&mut Group, _)| group.post(&mut world, kind, 48 * KIB);

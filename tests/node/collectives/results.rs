@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use dpu_host_driver::{Element, Request};
+use dpu_reduce_host::workload::form_group;
 use dpu_sim::network::{Direction, Fate};
 use dpu_sim::wire::{Body, Frame, Opcode};
 use rand::Rng;
@@ -97,8 +98,10 @@ fn the_smallest_and_the_largest_reducer_serve_as_many_groups_as_the_agent_allows
             .iter()
             .zip(&posted)
             .for_each(|(it, sums)| _ = merges::complete(&mut world, it, sums));
-        let more = [(); 2].map(|()| world.connect(&Default::default()).unwrap());
-        let refusal = world.form_group(&more).unwrap_err().to_string();
+        let mut options = dpu_sim::ConnectOptions::default();
+        options.policy.limits = super::group::no_quota();
+        let more = [(); 2].map(|()| world.connect(&options).unwrap());
+        let refusal = form_group(&mut world, &more).unwrap_err().to_string();
         assert!(refusal.contains(if size == 9 { "in use" } else { "`replay_bytes`" }), "{refusal}");
         world.finish().unwrap();
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use dpu_abi::sizes::Mtu;
+use dpu_client_core::{CallError, Status};
 use dpu_sim::WorldOptions;
 use dpu_sim::network::{Direction, Fate, client_host};
 use dpu_sim::wire::{Body, Frame, Opcode};
@@ -46,7 +47,7 @@ impl Race {
         let clients = MTUS.map(|mtu| {
             let mut options = ConnectOptions::default();
             options.mtu = Mtu::from_size(mtu).unwrap();
-            options.policy.cache.quota_bytes = self.quota_bytes;
+            options.policy.limits = limits(self.quota_bytes);
             world.connect(&options).unwrap()
         });
         let (mut random, mut free) = (ChaCha8Rng::seed_from_u64(self.seed), clients.repeat(DEPTH));
@@ -70,9 +71,12 @@ impl Race {
                 }
                 (Event::Delete { .. }, Ok(_)) => Event::Delete { was_there: true },
                 (Event::Set(_), Ok(_)) => asked.event,
-                (Event::Get(_) | Event::Delete { .. }, Err(RequestError::NotFound)) => asked.event,
-                (Event::Set(_), Err(RequestError::NoRoom)) => continue,
-                (_, Err(RequestError::AcceleratorFault)) => {
+                (
+                    Event::Get(_) | Event::Delete { .. },
+                    Err(CallError::Status(Status::NotFound)),
+                ) => asked.event,
+                (Event::Set(_), Err(CallError::Status(Status::NoRoom))) => continue,
+                (_, Err(CallError::Status(Status::AcceleratorFault))) => {
                     history.faults += 1;
                     continue;
                 }
@@ -120,7 +124,7 @@ impl History {
 fn race(race: Race, chance: f64) {
     let mut world = Scene::with(race.with_faults(chance)).world;
     let history = race.run(&mut world);
-    let evictions = world.with_agent(|agent| agent.cache_evictions()).unwrap();
+    let evictions = world.counters().unwrap()["kv_evictions"];
     assert_eq!((evictions > 0, history.faults), (race.quota_bytes.is_some(), 0));
     history.check(if evictions > 0 { Eviction::Allowed } else { Eviction::Forbidden });
     let report = world.finish().unwrap();

@@ -25,9 +25,9 @@ fn race(race: Race, stall: f64, error: f64, eviction: Eviction) -> (usize, u64) 
     .world;
     let history = race.run(&mut world);
     history.check(eviction);
-    let counters = world.with_agent(|agent| agent.cache_counters()).unwrap();
+    let counters = world.counters().unwrap();
     world.finish().unwrap();
-    (history.faults, counters.into_iter().find(|it| it.0 == "memory_errors").unwrap().1)
+    (history.faults, counters["kv_memory_errors"])
 }
 
 #[test]

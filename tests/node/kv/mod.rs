@@ -10,10 +10,14 @@ mod requests;
 mod service;
 mod tenants;
 
-use dpu_agent::CacheShare;
+use dpu_abi::registers::accelerator_window;
+use dpu_driver::{Limits, Registers};
 use dpu_host_driver::{Request, RequestError};
+use dpu_kv_host::abi;
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World};
+use hdl_gen::U;
+use hdl_gen::regmap::Command;
 
 use crate::scene::Scene;
 
@@ -25,10 +29,14 @@ fn world() -> World {
     Scene::new().world
 }
 
+fn limits(quota_bytes: Option<u64>) -> Limits {
+    quota_bytes.map(|bytes| (dpu_kv_host::driver::BYTES.key.into(), bytes)).into_iter().collect()
+}
+
 /// A client of the tenant with this number.
 fn connect(world: &mut World, tenant: u8, quota_bytes: Option<u64>) -> ClientId {
     let mut options = ConnectOptions::default();
-    options.policy.cache = CacheShare { owner: [tenant; 32], quota_bytes };
+    (options.policy.tenant, options.policy.limits) = ([tenant; 32], limits(quota_bytes));
     world.connect(&options).unwrap()
 }
 
@@ -44,7 +52,7 @@ fn lookup(key: impl AsRef<[u8]>) -> Request {
 /// Makes a request, and waits for its result.
 fn call(world: &mut World, client: ClientId, request: Request) -> Result<Vec<u8>, RequestError> {
     world.async_post_req(client, request);
-    let ack = world.poll_ack_req(client).unwrap().unwrap();
+    let ack = world.poll_ack_req(client).unwrap().unwrap().convert();
     ack.result.map(|length| ack.output.map_or(Vec::new(), |output| output[..length].to_vec()))
 }
 
@@ -59,4 +67,14 @@ fn get(world: &mut World, client: ClientId, key: impl AsRef<[u8]>) -> Option<Vec
 #[track_caller]
 fn set(world: &mut World, client: ClientId, key: impl AsRef<[u8]>, value: impl Into<Vec<u8>>) {
     call(world, client, Request::kv_set(key, value.into())).unwrap();
+}
+
+/// The pages of all namespaces, whoever has them.
+fn pages_in_use(world: &mut World) -> u128 {
+    let pages = world.with_agent(|agent| {
+        let window = accelerator_window(agent.index_of(abi::NAME)?.into());
+        let usage = Command::<u16, U<31>>::at(window + abi::USAGE.offset);
+        (0..64).map(|namespace| Ok(agent.bus_mut().command(usage, namespace)?.get())).sum()
+    });
+    pages.unwrap()
 }

@@ -1,5 +1,6 @@
 //! One client's operations on one key take effect in the order of their posting.
 
+use dpu_client_core::{CallError, Status};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -45,7 +46,7 @@ fn under_every_fault_the_results_are_those_of_running_them_one_by_one() {
         let ack = world.poll_ack_req(client).unwrap().unwrap();
         let found = match ack.result {
             Ok(length) => (true, ack.output.map(|output| identify(&output[..length], &lengths))),
-            Err(RequestError::NotFound) => (false, None),
+            Err(CallError::Status(Status::NotFound)) => (false, None),
             Err(error) => panic!("{error}"),
         };
         assert_eq!(found, expected[ack.id.index() as usize], "{:?}", ack.id);

@@ -14,13 +14,16 @@ pub const BUSY: KvBench = KvBench {
     clients: 8,
     depth: 64,
     rate: None,
-    beside_aes: false,
+    neighbour: None,
     seed: 0,
 };
-const FEW_RECORDS: KvBench = KvBench { records: 200, ..BUSY };
+
+fn few_records() -> KvBench {
+    KvBench { records: 200, ..BUSY }
+}
 
 fn run(mut world: World, bench: &KvBench, workload: Workload, ops: u64) -> (KvOutcome, Report) {
-    let outcome = bench.run(&KvWork::Core(workload, ops), &mut world, Mtu::MAX, |_| ()).unwrap();
+    let outcome = bench.run(&KvWork::Core(workload, ops), &mut world, Mtu::MAX, &mut drop).unwrap();
     let report = world.finish().unwrap();
     assert_eq!((outcome.operations, outcome.mismatches), (ops, 0));
     assert!(outcome.hit_rate() >= Some(0.99), "{:?}", outcome.hit_rate());
@@ -57,15 +60,16 @@ fn half_load(bench: KvBench, ops: u64) {
 }
 
 fn beside_aes(bench: KvBench, ops: u64) {
-    let bench = KvBench { clients: 1, rate: Some(1.0), beside_aes: true, ..bench };
+    let neighbour = dpu_builtin::kits().into_iter().find_map(|kit| kit.neighbour);
+    let bench = KvBench { clients: 1, rate: Some(1.0), neighbour, ..bench };
     let (latency, outcome) = node_latency(&bench, ops);
     assert!(latency.p99 <= 2000, "{latency:?}");
-    assert!(outcome.aes_goodput_gbps >= Some(90.0), "{:?}", outcome.aes_goodput_gbps);
+    assert!(outcome.neighbour_gbps >= Some(90.0), "{:?}", outcome.neighbour_gbps);
 }
 
 #[test]
 fn ycsb_runs_at_tens_of_millions_of_requests_a_second() {
-    small_requests(&FEW_RECORDS, 6000);
+    small_requests(&few_records(), 6000);
 }
 
 #[test]
@@ -75,24 +79,24 @@ fn large_values_fill_the_link() {
 
 #[test]
 fn a_get_leaves_an_idle_node_within_300_ns() {
-    let (latency, _) = node_latency(&KvBench { clients: 1, depth: 1, ..FEW_RECORDS }, 20);
+    let (latency, _) = node_latency(&KvBench { clients: 1, depth: 1, ..few_records() }, 20);
     assert!(latency.max <= 300, "{latency:?}");
 }
 
 #[test]
 fn half_load_adds_little_jitter() {
-    half_load(FEW_RECORDS, 2000);
+    half_load(few_records(), 2000);
 }
 
 #[test]
 fn gets_pass_another_tenants_aes() {
-    beside_aes(FEW_RECORDS, 100);
+    beside_aes(few_records(), 100);
 }
 
 #[test]
 fn inserts_and_read_modify_writes_find_what_they_should() {
     for workload in [Workload::D, Workload::F] {
-        let bench = KvBench { value_bytes: 0..=300, ..FEW_RECORDS };
+        let bench = KvBench { value_bytes: 0..=300, ..few_records() };
         let (outcome, _) = run(world(), &bench, workload, 1000);
         assert_eq!(outcome.hits, outcome.gets);
         assert!(outcome.totals.requests > outcome.gets);
@@ -103,7 +107,7 @@ fn inserts_and_read_modify_writes_find_what_they_should() {
 #[ignore = "it simulates a millisecond"]
 fn most_of_the_memory_is_used_before_the_first_eviction() {
     let (mut world, bench) = (world(), KvBench { value_bytes: 1..=4096, ..BUSY });
-    let (filling, read) = bench.fill(&mut world, Mtu::MAX, |_| ()).unwrap();
+    let (filling, read) = bench.fill(&mut world, Mtu::MAX, &mut drop).unwrap();
     world.finish().unwrap();
     let share = filling.bytes as f64 / filling.capacity_bytes as f64;
     println!("{filling:?}: {share:.3}");

@@ -28,7 +28,8 @@ struct Site {
 impl Site {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        let store = Store::open(&folder.path().join("state")).unwrap();
+        let store =
+            Store::open(&folder.path().join("state"), dpu_builtin::host_halves().quotas()).unwrap();
         let mut options = Options::default();
         (options.lease, options.handshake_timeout) = (PATIENCE, PATIENCE);
         let mut server = Server::new(store.clone(), options, Linux::default()).unwrap();
@@ -38,8 +39,8 @@ impl Site {
 
     fn create(&self, name: &str, max_kv_bytes: Option<u64>) -> Credentials {
         let (mut tenant, path) = (Tenant::new(name), self.folder.path().join(name));
-        (tenant.addresses, tenant.max_kv_bytes) =
-            (vec!["192.0.2.0/24".parse().unwrap()], max_kv_bytes);
+        (tenant.addresses, tenant.limits) =
+            (vec!["192.0.2.0/24".parse().unwrap()], limits(max_kv_bytes));
         self.store.create(tenant, &path).unwrap();
         let credentials = Credentials::load(&path).unwrap();
         std::fs::remove_file(path).unwrap();
@@ -67,7 +68,7 @@ impl Site {
         loop {
             world.run_for(micros(1)).unwrap();
             if let Some(ack) = client.async_ack_req(world.now().into()) {
-                return ack.result;
+                return ack.convert().result;
             }
         }
     }
@@ -96,6 +97,6 @@ fn keys_outlast_sessions_but_not_their_tenant() {
     let found = site.call(&namesake, lookup("key"));
     assert!(matches!(found, Err(RequestError::NotFound)), "{found:?}");
     assert_eq!(site.call(&bob, lookup("key")).unwrap(), 2000);
-    let usage = site.world.with_agent(|agent| agent.cache_usage()).unwrap();
-    assert_eq!(usage.values().sum::<u64>(), 2048);
+    assert!(site.metrics().contains("dpu_kv_bytes{tenant=\"bob\"} 2048\n"));
+    assert_eq!(pages_in_use(&mut site.world), 8);
 }

@@ -1,11 +1,19 @@
 //! Namespaces, quotas and wipes, as the agent makes them.
 
+use dpu_driver::Metrics;
 use dpu_kv_host::abi as kv;
 
 use super::*;
 
-fn usage(world: &mut World, tenant: u8) -> Option<u64> {
-    world.with_agent(|agent| agent.cache_usage()).unwrap().get(&[tenant; 32]).copied()
+/// The tenant's metric.
+fn usage(world: &mut World, tenant: u8) -> u64 {
+    let mut page = Metrics::new(vec![([tenant; 32], "it".into())]);
+    world
+        .with_agent(|agent| agent.each_driver(|it, window| it.metrics(window, &mut page)))
+        .unwrap();
+    let text = page.into_text();
+    let bytes = text.lines().find_map(|line| line.strip_prefix("dpu_kv_bytes{tenant=\"it\"} "));
+    bytes.unwrap().parse().unwrap()
 }
 
 #[test]
@@ -34,7 +42,7 @@ fn a_tenant_at_its_quota_evicts_its_own_keys_that_were_not_used_recently() {
     for id in 0..8 {
         set(&mut world, busy, format!("key {id}"), value(id, 1024));
         assert_eq!(get(&mut world, busy, "used"), Some(value(99, 1024)));
-        assert!(usage(&mut world, 2) <= Some(4096));
+        assert!(usage(&mut world, 2) <= 4096);
     }
     assert_eq!(get(&mut world, busy, "key 0"), None);
     assert_eq!(get(&mut world, busy, "key 7"), Some(value(7, 1024)));
@@ -54,13 +62,14 @@ fn a_removed_tenant_leaves_nothing_even_with_sets_in_flight() {
     world.poll_ack_req(leaver).unwrap();
     world.disconnect(leaver).unwrap();
     while world.async_ack_req(leaver).is_some() {}
-    world.with_agent(|agent| agent.wipe_namespaces(|owner| *owner != [1; 32])).unwrap();
+    world.with_agent(|agent| agent.revoke_tenants(&[[1; 32]])).unwrap();
     world.settle().unwrap();
     assert_eq!(world.with_agent(|agent| agent.reclaim()).unwrap(), 0);
 
     // The first free namespace is the leaver's.
     let heir = connect(&mut world, 3, None);
-    assert_eq!([1, 3].map(|tenant| usage(&mut world, tenant)), [None, Some(0)]);
+    assert_eq!([1, 3].map(|tenant| usage(&mut world, tenant)), [0, 0]);
+    assert_eq!(pages_in_use(&mut world), 1);
     (0..8).for_each(|id| assert_eq!(get(&mut world, heir, format!("key {id}")), None));
     assert_eq!(get(&mut world, stayer, "key 0").unwrap(), b"kept");
     world.finish().unwrap();
@@ -74,7 +83,7 @@ fn a_restarted_agent_hands_out_no_keys_of_its_predecessor() {
     world.settle().unwrap();
     world.restart_agent().unwrap();
     let after = connect(&mut world, 2, None);
-    assert_eq!((usage(&mut world, 2), get(&mut world, after, "key")), (Some(0), None));
+    assert_eq!((usage(&mut world, 2), get(&mut world, after, "key")), (0, None));
     set(&mut world, after, "key", "new");
     assert_eq!(get(&mut world, after, "key").unwrap(), b"new");
     world.finish().unwrap();

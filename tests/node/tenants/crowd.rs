@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use aes::cipher::{KeyIvInit, StreamCipher};
-use dpu_host_driver::Ack;
+use dpu_aes_host::abi::Mode;
+use dpu_aes_host::client::load_key;
+use dpu_client_core::Ack;
 use dpu_sim::network::{Direction, Fate, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::Mac;
@@ -98,7 +100,7 @@ impl Crowd {
         options.credits = load.depth;
         change(&mut options);
         let client = self.world.connect(&options).unwrap();
-        self.world.load_aes_key(client, &[byte_of(client); 16]).unwrap();
+        self.world.control(client, &load_key(Mode::Ctr, &[byte_of(client); 16])).unwrap();
         self.loads.insert(client, load);
         client
     }

@@ -1,7 +1,8 @@
 //! A client without the library, which so can break its rules.
 
 use dpu_abi::raap::{self, RemoteBuffer, RequestHeader, Status};
-use dpu_aes_host::abi::Arguments;
+use dpu_aes_host::abi::{Arguments, Mode};
+use dpu_aes_host::client::load_key;
 use dpu_client_core::Transport;
 use dpu_client_core::transport::{Access, Completion};
 use dpu_protocol::handshake::{Application, Grant};
@@ -59,7 +60,9 @@ impl RawClient {
             receipts_rkey: receipts.rkey,
         };
         let grant = world.with_agent(|agent| agent.grant(&application, &policy)).unwrap();
-        world.with_agent(|agent| agent.load_aes_key(grant.connection, &[7; 16])).unwrap();
+        world
+            .with_agent(|agent| agent.control(grant.connection, &load_key(Mode::Ctr, &[7; 16])))
+            .unwrap();
         transport.connect(grant.peer).unwrap();
         Self { transport, host: rnic.host(), grant, buffers }
     }

@@ -11,10 +11,12 @@ use aes::cipher::{KeyIvInit, StreamCipher};
 use dpu_abi::counters::Counter;
 use dpu_abi::raap::{MAX_BODY_BYTES, PROBE};
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES, accelerator_window};
-use dpu_aes_host::abi::{KeyKind, LOAD_KEY, LoadKey};
+use dpu_aes_host::abi::{KeyKind, LOAD_KEY, LoadKey, Mode};
+use dpu_aes_host::client::load_key;
 use dpu_agent::Region;
+use dpu_client_core::{CallError, Status};
 use dpu_driver::{RegisterBus, Registers};
-use dpu_host_driver::{Request, RequestError, RequestId};
+use dpu_host_driver::{Request, RequestId};
 use dpu_sim::network::{Direction, Fate, NODE, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::{Aeth, AtomicEth, Body, Frame, Mac, Opcode, Packet, Psn, Reth};
@@ -106,7 +108,7 @@ impl Watched {
 
     fn connect(&mut self, mark: u8) -> Tenant {
         let tenant = self.connect_without_key(mark);
-        self.scene.world.load_aes_key(tenant.client, &[mark; 32]).unwrap();
+        self.scene.world.control(tenant.client, &load_key(Mode::Ctr, &[mark; 32])).unwrap();
         tenant
     }
 
@@ -159,7 +161,7 @@ impl Tenant {
         }
     }
 
-    fn error_of(&self, world: &mut World, request: Request) -> RequestError {
+    fn error_of(&self, world: &mut World, request: Request) -> CallError {
         world.async_post_req(self.client, request);
         world.poll_ack_req(self.client).unwrap().unwrap().result.unwrap_err()
     }
@@ -191,12 +193,12 @@ fn no_failure_shows_what_a_buffer_held_before() {
     // A body that stops short, in a slot whose last one was whole.
     for length in [0, 8, 23] {
         let request = tenant.request(100, true).0.body(vec![0; length]);
-        assert!(matches!(tenant.error_of(world, request), RequestError::BadArguments));
+        assert!(matches!(tenant.error_of(world, request), CallError::Status(Status::BadArguments)));
     }
     // The second and the third are told in a receipt.
     for (length, capacity) in [(100, 99), (20_000, 0), (20_000, 5000)] {
         let request = tenant.request(length, true).0.output(vec![0; capacity]);
-        assert!(matches!(tenant.error_of(world, request), RequestError::Overflow { .. }));
+        assert!(matches!(tenant.error_of(world, request), CallError::Overflow { .. }));
     }
 
     let shorten: fn(&mut Packet) = |it| it.payload = &it.payload[..it.payload.len() / 2];
@@ -241,9 +243,9 @@ fn a_connection_that_changes_hands_in_mid_transfer_takes_nothing_along() {
         let late: Vec<_> = node.wire.borrow().inbound.iter().cloned().collect();
         if round % 2 == 0 {
             let error = heir.error_of(world, heir.request(64, true).0);
-            assert!(matches!(error, RequestError::NoKey), "{error}");
+            assert!(matches!(error, CallError::Status(Status::NoKey)), "{error}");
         }
-        world.load_aes_key(heir.client, &[heir.mark; 32]).unwrap();
+        world.control(heir.client, &load_key(Mode::Ctr, &[heir.mark; 32])).unwrap();
 
         // While its READ is open come the former's last frames, and answers with the very PSN that
         // it waits for: from the former's address, and to the former's QP.

@@ -24,7 +24,7 @@ const BOUND: Picos = Picos::from_nanos(2000);
 
 fn command<A: Bundle, R: Bundle>(lab: &mut Lab, command: Command<A, R>, arguments: A) -> R {
     let (start, offset) = (lab.scene.world.now(), command.offset);
-    let answer = lab.agent(|agent| agent.bus_mut().command(command, arguments));
+    let answer = lab.agent(|agent| Ok(agent.bus_mut().command(command, arguments)?));
     let took = lab.scene.world.now() - start;
     assert!(took < BOUND, "the command at {offset:#x} took {took:?}");
     answer

@@ -7,8 +7,9 @@ use std::time::Duration;
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{BUSY_SLOTS, FREE_PAGES, QpState};
 use dpu_agent::{QueuePair, Region};
+use dpu_client_core::CallError;
 use dpu_driver::Registers;
-use dpu_host_driver::{Request, RequestError};
+use dpu_host_driver::Request;
 use dpu_sim::network::{Direction, Fate, NODE, client_host};
 use dpu_sim::rnic::Remote;
 use dpu_sim::wire::{Aeth, Frame, Opcode, Packet};
@@ -200,7 +201,7 @@ fn each_failure_ends_a_clients_requests_and_spares_another_clients() {
         lab.scene.complete(neighbour);
         for _ in 0..4 {
             let result = lab.scene.world.poll_ack_req(client).unwrap().unwrap().result;
-            assert!(matches!(result, Err(RequestError::OutcomeUnknown(_))), "{result:?}");
+            assert!(matches!(result, Err(CallError::OutcomeUnknown(_))), "{result:?}");
         }
         assert_eq!(lab.agent(|agent| agent.queue_pair(grant.connection)).state, state);
         assert_holds_nothing(&mut lab);

@@ -202,7 +202,8 @@ impl Lab {
         let peer = self.peers.get_mut(&qp).unwrap();
         peer.contents.copy_within(..length, length);
         // The node's WRITEs are of one packet each, and only the last has the immediate.
-        let length = immediate.checked_sub(1).map_or(0, |it| it % peer.settings.mtu.bytes() + 1);
+        let length =
+            immediate.checked_sub(1).map_or(0, |it| it % peer.settings.mtu.bytes() as u32 + 1);
         self.await_arrival(qp, Arrival::Write { length, immediate });
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use dpu_abi::raap::Status;
-use dpu_kv_host::abi::{self, MAX_VALUE_BYTES};
+use dpu_kv_host::abi::{self as kv, MAX_VALUE_BYTES};
 use hdl_testbench::Result;
 use rand::Rng;
 

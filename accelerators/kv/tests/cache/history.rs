@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use dpu_abi::raap::Status;
-use dpu_kv_host::abi::{self, Capacity, MAX_VALUE_BYTES, Operation};
+use dpu_kv_host::abi::{self as kv, Capacity, MAX_VALUE_BYTES, Operation};
 use hdl_testbench::Result;
 use rand::Rng;
 

@@ -2,7 +2,7 @@
 
 use dpu_abi::hverb::RequestKind;
 use dpu_abi::raap::Status;
-use dpu_kv_host::abi::{self, MAX_INLINE_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation};
+use dpu_kv_host::abi::{self as kv, MAX_INLINE_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation};
 use hdl_testbench::Result;
 
 use crate::rig::{CONNECTIONS, Call, IN_MEMORY, ON_CHIP, Rig};

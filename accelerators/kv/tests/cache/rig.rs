@@ -7,7 +7,7 @@ use dpu_abi::hverb::{
 };
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::{Mtu, Sizes};
-use dpu_kv_host::abi::{self, Attachment, Capacity, Operation, Quota};
+use dpu_kv_host::abi::{self as kv, Attachment, Capacity, Operation, Quota};
 use hdl_gen::packet::Beat;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::Ro;
@@ -17,8 +17,9 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::memory::Memory;
 
-pub const ON_CHIP: Capacity = dpu_kv::DEFAULT;
-pub const IN_MEMORY: Capacity = Capacity { namespaces: 4, is_in_memory: true, ..dpu_kv::LEAST };
+pub const ON_CHIP: Capacity = dpu_kv::rtl::DEFAULT;
+pub const IN_MEMORY: Capacity =
+    Capacity { namespaces: 4, is_in_memory: true, ..dpu_kv::rtl::LEAST };
 /// Connection `c` starts in namespace `c % TENANTS`, which has no limit.
 pub const TENANTS: u16 = 3;
 pub const CONNECTIONS: u16 = 9;
@@ -97,7 +98,7 @@ impl Rig {
                 HverbIn::new(arriving, answers, fetched, io.source::<Written>("sent").1);
             let (replies, finish) = capacity.is_in_memory.then(|| Memory::ports(io)).unzip();
             hverb.memory = replies;
-            let (out, word) = dpu_kv::cache(&Sizes::DEFAULT, &capacity, hverb, csr);
+            let (out, word) = dpu_kv::rtl::cache(&Sizes::DEFAULT, &capacity, hverb, csr);
             read_data.set(word);
             let (claims, writes) = (io.sink("claims", out.claims), io.sink("writes", out.writes));
             let memory = finish.zip(out.memory).map(|(finish, requests)| finish(io, requests));

@@ -114,10 +114,10 @@ impl<T: Transport> Client<T> {
     ///
     /// A request that fails its checks is never sent, and its [`Ack`] is ready at once, unless its
     /// procedure [recovers](Procedure::recover).
-    pub fn async_post_req(&mut self, request: Request, now: Duration) -> RequestId {
+    pub fn async_post_req(&mut self, request: impl Into<Request>, now: Duration) -> RequestId {
         let id = RequestId(self.next_id);
         self.next_id += 1;
-        let Request { accelerator, body, input, output, flaw, procedure } = request;
+        let Request { accelerator, body, input, output, flaw, procedure } = request.into();
         let (input, output, claim) = (Loan::new(input), Loan::new(output), procedure.claim(&body));
         let mut call =
             Call { id, posted_at: now, accelerator: 0, body, input, output, procedure, turn: None };

@@ -156,6 +156,10 @@ impl Bench {
         verdict(self.say(caller, encode(call)))
     }
 
+    pub fn control(&mut self, caller: &mut Caller, call: &dpu_protocol::Control) -> Verdict {
+        verdict(self.say(caller, [call.to_json().unwrap(), b"\n"].concat()))
+    }
+
     /// What the agent has said by itself.
     pub fn notice(&mut self, caller: &mut Caller) -> Verdict {
         verdict(self.say(caller, ""))
@@ -179,7 +183,7 @@ pub fn verdict(answers: Vec<Answer>) -> Verdict {
         [] => Verdict::Silence,
         [Answer::Refused(refusal)] => Verdict::Refused(refusal.reason),
         [Answer::Ended(refusal)] => Verdict::Ended(refusal.reason),
-        [Answer::Welcome(_) | Answer::Grant(_) | Answer::Done] => Verdict::Yes,
+        [Answer::Welcome(_) | Answer::Grant(_) | Answer::Done { .. }] => Verdict::Yes,
         several => panic!("{several:?}"),
     }
 }

@@ -9,11 +9,15 @@ use dpu_protocol::session::Credentials;
 use tempfile::TempDir;
 
 use super::rig::Rig;
+use crate::mock_node::host_halves;
 
 #[test]
 fn concurrent_commands_lose_nothing_and_readers_see_whole_files() {
     let folder = TempDir::new().unwrap();
-    let (store, folder) = (&Store::open(&folder.path().join("state")).unwrap(), folder.path());
+    let (store, folder) = (
+        &Store::open(&folder.path().join("state"), host_halves().quotas()).unwrap(),
+        folder.path(),
+    );
     let winners: usize = thread::scope(|scope| {
         let work = |number| {
             scope.spawn(move || {
@@ -38,7 +42,7 @@ fn concurrent_commands_lose_nothing_and_readers_see_whole_files() {
 #[test]
 fn an_agent_and_a_tenant_of_the_first_release_still_meet() {
     let folder = TempDir::new().unwrap();
-    let store = Store::open(&folder.path().join("state")).unwrap();
+    let store = Store::open(&folder.path().join("state"), host_halves().quotas()).unwrap();
     store.keep("agent.pem", include_bytes!("stored/agent.pem")).unwrap();
     store.keep("tenants.json", include_bytes!("stored/tenants.json")).unwrap();
     let rig = Rig::start_in(folder, |_| ());
@@ -71,14 +75,20 @@ fn a_refused_command_changes_nothing() {
 fn a_later_version_and_a_folder_that_others_can_write_are_refused() {
     let folder = TempDir::new().unwrap();
     let state = folder.path().join("state");
-    let (store, list) = (Store::open(&state).unwrap(), state.join("tenants.json"));
+    let (store, list) =
+        (Store::open(&state, host_halves().quotas()).unwrap(), state.join("tenants.json"));
     store.create(Tenant::new("alice"), &folder.path().join("alice")).unwrap();
     let later = fs::read_to_string(&list).unwrap().replace("\"version\": 1", "\"version\": 2");
     fs::write(&list, &later).unwrap();
     assert!(store.revoke("alice").unwrap_err().to_string().contains("it has version 2"));
     assert_eq!(fs::read_to_string(&list).unwrap(), later);
     fs::set_permissions(&state, Permissions::from_mode(0o770)).unwrap();
-    assert!(Store::open(&state).unwrap_err().to_string().contains("others can write"));
+    assert!(
+        Store::open(&state, host_halves().quotas())
+            .unwrap_err()
+            .to_string()
+            .contains("others can write")
+    );
 }
 
 #[test]

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use dpu_agent::service::{Options, Tenant};
-use dpu_agent::{AgentError, Policy};
+use dpu_agent::{Agent, AgentError, Policy};
 use dpu_client_core::ControlError;
-use dpu_protocol::Reason;
 use dpu_protocol::session::Credentials;
 use dpu_protocol::session::message::Call;
+use dpu_protocol::{Control, Reason};
 use dpu_reduce_host::client::Membership;
 
 use super::bench::Verdict::{Refused, Yes};
 use super::bench::{Bench, Caller, Verdict};
 use super::rig::Rig;
 use super::{application, big_tenant, new_agent, start};
+use crate::mock_node::MockNode;
 
 /// Sessions with connections, which are numbered from `first`.
 fn connect<const N: usize>(bench: &mut Bench, tenant: &Credentials, first: u32) -> [Caller; N] {
@@ -26,7 +27,11 @@ fn connect<const N: usize>(bench: &mut Bench, tenant: &Credentials, first: u32) 
 }
 
 fn join(bench: &mut Bench, caller: &mut Caller, name: &str, rank: usize, size: usize) -> Verdict {
-    bench.call(caller, &Call::JoinGroup { name: name.into(), rank, size })
+    bench.control(caller, &Membership { rank, size }.call(name))
+}
+
+fn leave() -> Control {
+    Control::new("reduce", "leave_group")
 }
 
 /// The connection, group and rank of each seat in the node.
@@ -45,20 +50,22 @@ fn a_number_is_used_again_only_when_no_seat_or_request_names_it() {
     for rc_qpn in 0..6 {
         agent.grant(&application(0x100 + rc_qpn, 1), &Policy::default()).unwrap();
     }
-    assert_eq!(agent.form_group(&[0]), Err(AgentError::GroupSize(1)));
-    assert_eq!(agent.form_group(&[0, 1, 0]), Err(AgentError::InGroup));
-    assert_eq!(agent.form_group(&[0, 9]), Err(AgentError::UnknownConnection(9)));
+    let join = |agent: &mut Agent<MockNode>, connection, name, rank, size| {
+        agent.control(connection, &Membership { rank, size }.call(name))?;
+        Ok(agent.bus().seats[&connection].0)
+    };
+    assert_eq!(join(&mut agent, 9, "first", 0, 2), Err(AgentError::UnknownConnection(9)));
     assert!(agent.bus().seats.is_empty() && agent.bus().whole_groups.is_empty());
 
-    assert_eq!(agent.form_group(&[1, 0]).unwrap()[1], Membership { rank: 1, size: 2 });
+    assert_eq!(join(&mut agent, 1, "first", 0, 2), Ok(0));
+    assert_eq!(join(&mut agent, 0, "first", 1, 2), Ok(0));
     agent.revoke(1).unwrap();
-    assert_eq!(agent.join_group(2, 0, 0), Err(AgentError::UnknownGroup(0)));
-    assert_eq!(agent.found_group(2, 63, 64), Ok(1));
-    agent.leave_group(0).unwrap();
+    assert_eq!(join(&mut agent, 2, "first", 63, 64), Ok(1));
+    agent.control(0, &leave()).unwrap();
     agent.bus_mut().busy_groups.insert(0);
-    assert_eq!(agent.found_group(3, 0, 2), Ok(2));
+    assert_eq!(join(&mut agent, 3, "second", 0, 2), Ok(2));
     agent.bus_mut().busy_groups.clear();
-    assert_eq!(agent.found_group(4, 0, 2), Ok(0));
+    assert_eq!(join(&mut agent, 4, "third", 0, 2), Ok(0));
 
     let successor = start(std::mem::take(agent.bus_mut()), 2);
     assert!(successor.bus().seats.is_empty() && successor.bus().whole_groups.is_empty());
@@ -97,13 +104,13 @@ fn joining_needs_a_connection_that_may_call_the_reducer() {
     let ([mut barred], mut unconnected) = (connect(&mut bench, &alice, 0), bench.join(&bob));
     assert_eq!(join(&mut bench, &mut barred, "job", 0, 2), Refused(Reason::Forbidden));
     assert_eq!(join(&mut bench, &mut unconnected, "job", 0, 2), Refused(Reason::Invalid));
-    assert_eq!(bench.call(&mut unconnected, &Call::LeaveGroup), Yes);
+    assert_eq!(bench.control(&mut unconnected, &leave()), Refused(Reason::Invalid));
 }
 
 #[test]
 fn a_quota_leaves_groups_for_other_tenants() {
     let (mut bench, mut greedy) = (Bench::new(), Tenant::new("bob"));
-    greedy.max_groups = 100;
+    greedy.limits.insert("max_groups".into(), 100);
     let (alice, bob) = (bench.add(Tenant::new("alice")), bench.add(greedy));
     let mut fill = |tenant, first, allowed, reason| {
         let mut callers = connect::<13>(&mut bench, tenant, first);
@@ -122,7 +129,7 @@ fn a_quota_leaves_groups_for_other_tenants() {
 #[test]
 fn every_end_of_a_member_breaks_its_group_and_frees_the_name() {
     let ends: [fn(&mut Bench, &mut Caller); 4] = [
-        |bench, caller| assert_eq!(bench.call(caller, &Call::LeaveGroup), Yes),
+        |bench, caller| assert_eq!(bench.control(caller, &leave()), Yes),
         |bench, caller| assert_eq!(bench.call(caller, &Call::Release), Yes),
         |bench, caller| {
             caller.stream.is_closed = true;
@@ -143,7 +150,7 @@ fn every_end_of_a_member_breaks_its_group_and_frees_the_name() {
 
         assert_eq!(join(&mut bench, newcomer, "job", 1, 3), Yes);
         assert_eq!(bench.metric("groups{tenant=\"alice\"}"), 2);
-        assert_eq!(bench.call(survivor, &Call::LeaveGroup), Yes);
+        assert_eq!(bench.control(survivor, &leave()), Yes);
         assert_eq!(join(&mut bench, survivor, "job", 0, 3), Yes);
         assert_eq!(
             (seats(&bench), whole_groups(&bench)),
@@ -162,10 +169,13 @@ fn a_session_outlasts_a_name_that_no_message_could_hold() {
     let rig = Rig::start(|_| {});
     let mut session = rig.open(&rig.create(big_tenant("alice"))).unwrap();
     session.apply(&application(0x21, 1)).unwrap();
-    let refused = session.join_group(&"n".repeat(5000), 0, 2).unwrap_err();
-    assert!(matches!(refused, ControlError::Refused(it) if it.message.contains("up to 64")));
-    session.join_group("job", 0, 2).unwrap();
-    assert_eq!(rig.ask(|_, agent| agent.free_groups()), 15);
-    session.leave_group().unwrap();
-    assert_eq!(rig.ask(|_, agent| agent.free_groups()), 16);
+    let refused =
+        session.control(&Membership { rank: 0, size: 2 }.call(&"n".repeat(5000))).unwrap_err();
+    assert!(
+        matches!(refused, ControlError::Refused(it) if it.message.contains("less than 4096 bytes"))
+    );
+    session.control(&Membership { rank: 0, size: 2 }.call("job")).unwrap();
+    assert!(rig.metrics().contains("\ndpu_agent_free_groups 15\n"));
+    session.control(&leave()).unwrap();
+    assert!(rig.metrics().contains("\ndpu_agent_free_groups 16\n"));
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use dpu_agent::service::{Issued, MAX_HANDSHAKE_BYTES, Options, Tenant};
-use dpu_protocol::Reason;
 use dpu_protocol::session::Credentials;
-use dpu_protocol::session::message::{Call, MAX_MESSAGE_BYTES};
+use dpu_protocol::session::message::Call;
+use dpu_protocol::{MAX_MESSAGE_BYTES, Reason};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 

@@ -25,14 +25,15 @@ use dpu_protocol::handshake::Application;
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
-use crate::mock_node::{Given, MockNode};
+use crate::mock_node::{Given, MockNode, host_halves};
 use crate::mock_transport::ENDPOINT;
 
 const ALL_FREE: Vacancy = Vacancy { queue_pairs: 1024, slots: 4096, draining: 0 };
 
 fn start(node: MockNode, seed: u64) -> Agent<MockNode> {
     let random = ChaCha20Rng::seed_from_u64(seed);
-    Agent::start(node, [2, 0, 0, 0, 0, 1], Ipv4Addr::new(192, 0, 2, 1), random).unwrap()
+    Agent::start(node, [2, 0, 0, 0, 0, 1], Ipv4Addr::new(192, 0, 2, 1), host_halves(), random)
+        .unwrap()
 }
 
 fn new_agent() -> Agent<MockNode> {

@@ -59,7 +59,7 @@ fn an_application_waits_for_its_neighbour_and_later_calls_wait_for_it() {
     bench.pass(Duration::from_secs(1));
     assert_eq!(bench.call(&mut caller, &Call::Renew), Silence);
     bench.pass(Duration::from_secs(1));
-    assert!(matches!(bench.say(&mut caller, "")[..], [Answer::Grant(_), Answer::Done]));
+    assert!(matches!(bench.say(&mut caller, "")[..], [Answer::Grant(_), Answer::Done { .. }]));
     assert_eq!(aim(&bench), Some(0xfe));
 }
 

@@ -15,7 +15,7 @@ use dpu_protocol::session::Credentials;
 use tempfile::TempDir;
 
 use super::new_agent;
-use crate::mock_node::MockNode;
+use crate::mock_node::{MockNode, host_halves};
 
 /// Only against hangs.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -38,7 +38,7 @@ impl Rig {
 
     /// The agent's folder is `state` in `folder`.
     pub fn start_in(folder: TempDir, change: impl FnOnce(&mut Options)) -> Self {
-        let store = Store::open(&folder.path().join("state")).unwrap();
+        let store = Store::open(&folder.path().join("state"), host_halves().quotas()).unwrap();
         let mut options = Options::default();
         (options.lease, options.handshake_timeout) = (10 * PATIENCE, 10 * PATIENCE);
         change(&mut options);

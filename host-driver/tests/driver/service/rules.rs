@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dpu_abi::registers as map;
 use dpu_abi::sizes::Mtu;
+use dpu_aes_host::abi::Mode;
 use dpu_agent::service::{Options, Tenant};
 use dpu_agent::{Agent, AgentError, Policy, QueuePair};
 use dpu_protocol::Reason;
@@ -15,7 +16,7 @@ use rand_chacha::rand_core::SeedableRng;
 use super::bench::Verdict::{Ended, Refused, Silence, Yes};
 use super::bench::{Bench, Caller, HELLO, OWN_IP, Verdict, verdict};
 use super::{ALL_FREE, application, held, new_agent, start};
-use crate::mock_node::Given;
+use crate::mock_node::{Given, host_halves};
 
 const KEY: &str = "00112233445566778899aabbccddeeff";
 const SECOND: Duration = Duration::from_secs(1);
@@ -118,7 +119,7 @@ fn a_burst_of_applications_is_answered_in_turns_and_in_order() {
     }
     answers.extend(bench.say(&mut caller, ""));
     assert_eq!(answers.len(), 18);
-    assert!(answers.chunks(2).all(|it| matches!(it, [Answer::Grant(_), Answer::Done])));
+    assert!(answers.chunks(2).all(|it| matches!(it, [Answer::Grant(_), Answer::Done { .. }])));
     assert_eq!(held(bench.agent.bus()), [0; 3]);
 }
 
@@ -276,7 +277,7 @@ fn after_a_reset_old_sessions_fail_and_cannot_touch_new_connections() {
 fn a_restarted_agent_sweeps_the_node_or_refuses_it() {
     let mut agent = new_agent();
     let old = agent.grant(&application(0x21, 4), &Policy::default()).unwrap();
-    agent.load_aes_key(old.connection, &[7; 16]).unwrap();
+    agent.control(old.connection, &dpu_aes_host::client::load_key(Mode::Ctr, &[7; 16])).unwrap();
     let peer = Ipv4Addr::new(192, 0, 2, 2);
     agent.open_queue_pair(&QueuePair::new(0x3ff, peer, [2; 6], 5)).unwrap();
     assert_eq!(held(agent.bus()), [1, 2, 1]);
@@ -288,7 +289,8 @@ fn a_restarted_agent_sweeps_the_node_or_refuses_it() {
 
     let mut node = std::mem::take(agent.bus_mut());
     node.show(map::BUSY_SLOTS, 1);
-    let refusal = Agent::start(&mut node, [2; 6], peer, ChaCha20Rng::seed_from_u64(3)).err();
+    let refusal =
+        Agent::start(&mut node, [2; 6], peer, host_halves(), ChaCha20Rng::seed_from_u64(3)).err();
     assert_eq!((refusal, held(&node)), (Some(AgentError::NeedsReset), [0; 3]));
 }
 

@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
+use dpu_aes_host::abi::Mode;
+use dpu_aes_host::client::load_key;
 use dpu_agent::service::Tenant;
 use dpu_client_core::ControlError;
 use dpu_client_core::connection::Session;
@@ -35,7 +37,7 @@ fn a_thousand_connections_are_held_at_once() {
     let connect = |number: u32| {
         let mut session = rig.open(&credentials).unwrap();
         session.apply(&application(0x100 + number, 4)).unwrap();
-        session.load_aes_key(&[1; 32]).unwrap();
+        session.control(&load_key(Mode::Ctr, &[1; 32])).unwrap();
         session
     };
     let mut sessions: Vec<Session> = thread::scope(|scope| {
@@ -60,7 +62,7 @@ fn a_thousand_rounds_of_connect_and_kill_leave_every_resource_free() {
     for round in 0..1000 {
         let mut session = rig.open(&credentials).unwrap();
         session.apply(&application(0x100 + round, 1 + round as usize % 64)).unwrap();
-        session.load_aes_key(&[1; 16]).unwrap();
+        session.control(&load_key(Mode::Ctr, &[1; 16])).unwrap();
         // What the kernel does for a killed process: it closes the socket, or resets it.
         if round % 2 == 0 {
             rustix::net::sockopt::set_socket_linger(&session, Some(Duration::ZERO)).unwrap();

@@ -3,10 +3,13 @@
 use std::fs;
 use std::path::Path;
 
+use dpu_aes_host::abi::Mode;
+use dpu_aes_host::client::load_key;
 use dpu_agent::service::{Linux, Options, Server, Store, StoreError, Tenant};
 use dpu_client_core::ControlError;
 use dpu_protocol::Reason;
 use dpu_protocol::session::Credentials;
+use dpu_reduce_host::client::Membership;
 
 use super::rig::{PATIENCE, Rig};
 use super::{application, big_tenant, held};
@@ -55,7 +58,7 @@ fn a_running_agent_neither_ends_nor_revives_a_tenant_by_mishap() {
         let log = look(&rig);
         assert!(log.contains("tenants.json"), "{log}");
 
-        session.load_aes_key(&[1; 16]).unwrap();
+        session.control(&load_key(Mode::Ctr, &[1; 16])).unwrap();
         assert_eq!(rig.ask(|_, agent| held(agent.bus())), [1; 3]);
         assert!(rig.open(&alice).is_ok() && rig.open(&bob).is_ok() && is_revoked(&rig, &mallory));
     }
@@ -152,7 +155,7 @@ fn new_limits_bind_later_connections_and_absent_accelerators_are_logged_once() {
     assert_eq!((welcome.accelerators, welcome.max_credits), (vec!["aes".into()], 7));
     earlier.renew().unwrap();
 
-    rig.store.update("bob", |it| it.max_groups = 1).unwrap();
+    rig.store.update("bob", |it| _ = it.limits.insert("max_groups".into(), 1)).unwrap();
     assert!(!look(&rig).contains(complaint));
     assert!(matches!(rig.store.update("mallory", |_| ()), Err(StoreError::Revoked(_))));
 }
@@ -167,7 +170,7 @@ fn a_default_tenant_has_64_connections_with_default_credits_in_one_group() {
         let credits = session.welcome().default_credits();
         assert_eq!(credits, 32);
         session.apply(&application(0x100 + rank as u32, credits)).unwrap();
-        session.join_group("job", rank, 64).unwrap();
+        session.control(&Membership { rank, size: 64 }.call("job")).unwrap();
         session
     }));
     assert_eq!(rig.ask(|_, agent| agent.bus().seats.len()), members.len());

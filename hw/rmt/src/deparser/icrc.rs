@@ -56,10 +56,10 @@ pub fn resealer(frames: Flow<Slots>) -> (Sealing, Edit) {
 
     let (sealing, register, factor, at) =
         pipe.step((Sealing { is_roce, is_resealed, is_plain }, register, factor_for(length), at));
-    let change = crc32::product(register, crc32::reduced(factor));
+    let change = crc32::product(register, crc32::remainder(factor));
 
     let (change, at) = pipe.step((sealing.is_resealed.select(change, 0), at));
-    let edit = Edit { at, words: crc32::reduced(change) };
+    let edit = Edit { at, words: crc32::remainder(change) };
     (sealing, edit)
 }
 
@@ -78,7 +78,7 @@ fn covered_change(words: [Word; SLOT_WORDS], variant: &[usize]) -> UInt {
     change & concat((0..2 * SLOT_WORDS).map(is_covered))
 }
 
-/// The factor that advances a register over `length - LEAST_BYTES` bytes: the unreduced product of one for the
+/// The factor that advances a register over `length - LEAST_BYTES` bytes: the whole product of one for the
 /// low bits of `length` and one for the high.
 #[named]
 fn factor_for(length: UInt) -> UInt {

@@ -62,8 +62,15 @@ fn connect(machine: &Machine, credits: usize) -> (Client<VerbsTransport>, Arc<Ni
     let peer = RcPeer { mtu: nic.largest_mtu().unwrap(), ..PEER };
     let transport = VerbsTransport::new(nic.clone(), credits).unwrap();
     let accelerators = vec![("upper".into(), 0)];
-    let grant =
-        Grant { connection: 0, token: Token(1), gate: GATE, peer, accelerators, withheld: vec![] };
+    let grant = Grant {
+        connection: 0,
+        token: Token(1),
+        gate: GATE,
+        peer,
+        accelerators,
+        withheld: vec![],
+        errors: vec![],
+    };
     let applicant = Applicant::new(transport, credits, peer.mtu).unwrap();
     let client = applicant.accept(grant, Timing::default()).unwrap();
     nic.probe(peer).unwrap();

@@ -1,64 +1,39 @@
 //! Runs the `dpu` program, and checks it against OpenSSL, NumPy, tshark and scapy.
 
-#[path = "cli/aes.rs"]
 mod aes;
-#[path = "cli/agent.rs"]
 mod agent;
-#[path = "cli/bench.rs"]
 mod bench;
-#[path = "cli/bench_reduce.rs"]
 mod bench_reduce;
-#[path = "cli/call.rs"]
 mod call;
-#[path = "cli/card.rs"]
 mod card;
-#[path = "cli/completions.rs"]
 mod completions;
-#[path = "cli/containment.rs"]
 mod containment;
-#[path = "../examples/own-node/src/count.rs"]
+#[path = "../../examples/own-node/src/count.rs"]
 mod count;
-#[path = "cli/encodings.rs"]
 mod encodings;
-#[path = "cli/files.rs"]
 mod files;
-#[path = "cli/gcm.rs"]
 mod gcm;
-#[path = "cli/generate.rs"]
 mod generate;
-#[path = "cli/kv.rs"]
+mod host_half;
 mod kv;
-#[path = "cli/leftovers.rs"]
 mod leftovers;
-#[path = "cli/limits.rs"]
 mod limits;
-#[path = "cli/outage.rs"]
+#[path = "../../examples/own-node/src/mask/mod.rs"]
+mod mask;
 mod outage;
-#[path = "cli/pcap.rs"]
 mod pcap;
-#[path = "cli/reduce.rs"]
 mod reduce;
-#[path = "cli/refusals.rs"]
 mod refusals;
-#[path = "cli/remote.rs"]
 mod remote;
-#[path = "cli/replay.rs"]
 mod replay;
-#[path = "cli/replay_icrc.rs"]
 mod replay_icrc;
-#[path = "cli/replay_linux.rs"]
 mod replay_linux;
-#[path = "cli/rmt.rs"]
 mod rmt;
-#[path = "cli/serve.rs"]
 mod serve;
-#[path = "cli/setup.rs"]
 mod setup;
-#[path = "../examples/own-node/src/tail.rs"]
+#[path = "../../examples/own-node/src/tail.rs"]
 mod tail;
-#[path = "cli/traces.rs"]
 mod traces;
-#[path = "cli/wordcount.rs"]
 mod wordcount;
 
 use std::collections::BTreeMap;
@@ -104,10 +79,10 @@ impl Folder {
     /// Writes `node.toml`, whose one core has a source, an include and a memory file in `rtl/`.
     fn write_core(&self) {
         fs::create_dir(self.path("rtl")).unwrap();
-        self.write("rtl/lut.sv", include_str!("cli/lut/lut.sv"));
+        self.write("rtl/lut.sv", include_str!("lut/lut.sv"));
         self.write("rtl/width.vh", "`define WIDTH 8\n");
         self.write("rtl/table.hex", "00 01 02 03\n");
-        self.write("node.toml", include_str!("cli/lut/node.toml"));
+        self.write("node.toml", include_str!("lut/node.toml"));
     }
 
     fn mode(&self, name: &str) -> u32 {
@@ -157,6 +132,12 @@ impl Folder {
 
     fn dpu(&self, words: &str) -> Command {
         self.command(env!("CARGO_BIN_EXE_dpu"), words)
+    }
+
+    fn example(&self, name: &str, words: &str) -> Command {
+        let program = Path::new(env!("CARGO_BIN_EXE_dpu")).with_file_name("examples").join(name);
+        assert!(program.exists(), "`cargo test` without --test builds the example {name}");
+        self.command(program, words)
     }
 
     /// `dpu aes` with the usual key and IV.

@@ -114,3 +114,12 @@ fn the_copy_of_a_private_source_is_private() {
     folder.after("umask 022;", &folder.dpu(&format!("{CORE} out"))).succeeds();
     assert_eq!(folder.mode("out/rtl/lut.sv"), 0o600);
 }
+
+#[test]
+fn the_manual_has_the_default_nodes_registers() {
+    let folder = Folder::new();
+    folder.dpu("generate --out node").succeeds();
+    let checked_in = std::fs::read_to_string(crate::call::in_project("docs/registers.md")).unwrap();
+    let is_current = folder.text("node/registers.md") == checked_in;
+    assert!(is_current, "copy registers.md from the output of `dpu generate` to docs/");
+}

@@ -1,0 +1,271 @@
+/* The client of a DPU-Direct node, for C99 and C++. Link with -ldpu_client. See docs/client.md.
+ *
+ * Any thread may call any function at any time, except that nothing may use a connection during or
+ * after its dpu_disconnect. The child of a fork must leave its parent's connections alone.
+ *
+ * Each structure starts with its size, and grows only at its end. Start from its _INIT macro; zero
+ * always means the default. */
+
+#ifndef DPU_CLIENT_H
+#define DPU_CLIENT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* DPU_OK, DPU_NO_ACK, or an error. Errors are negative, and later versions may add some. */
+typedef int32_t dpu_status;
+
+enum {
+    DPU_OK = 0,
+    DPU_NO_ACK = 1,
+
+    DPU_ERROR_OTHER = -1,
+    DPU_ERROR_ARGUMENT = -2,    /* A null pointer, a value out of range, or a malformed request. */
+    DPU_ERROR_CREDENTIALS = -3, /* The file is missing or damaged. */
+    DPU_ERROR_NO_DEVICE = -4,   /* No libibverbs, or no RoCEv2 device that leads to the node. */
+    DPU_ERROR_DEVICE = -5,      /* The device failed or refused. */
+    DPU_ERROR_MEMLOCK = -6,     /* The limit on locked memory is too low. */
+    DPU_ERROR_MTU = -7,         /* Small frames get through, and full-size ones do not. */
+    DPU_ERROR_UNREACHABLE = -8, /* The agent or the node does not answer. */
+    DPU_ERROR_REFUSED = -9,     /* The agent refused, or has ended the session. */
+
+    /* These two mean that the connection has ended. Make a new one. */
+    DPU_ERROR_NOT_SENT = -10,        /* The request did not run. */
+    DPU_ERROR_OUTCOME_UNKNOWN = -11, /* It ran once, in part, or not at all. */
+
+    /* After these four, the cache is as it was. */
+    DPU_ERROR_NOT_FOUND = -20,    /* It does not hold the key. */
+    DPU_ERROR_KEY_LENGTH = -21,   /* The key is empty, or longer than DPU_KV_MAX_KEY_BYTES. */
+    DPU_ERROR_VALUE_LENGTH = -22, /* The value is longer than DPU_KV_MAX_VALUE_BYTES. */
+    DPU_ERROR_NO_ROOM = -23,      /* The tenant's part of the cache cannot take the value. */
+
+    /* These six end a collective. */
+    DPU_ERROR_NO_GROUP = -30,           /* The connection has joined none. */
+    DPU_ERROR_MEMBER_LOST = -31,        /* One has died or left. The group stays broken. */
+    DPU_ERROR_DEADLINE = -32,           /* A member did not post in time. */
+    DPU_ERROR_TYPE_MISMATCH = -33,      /* The members' elements differ, */
+    DPU_ERROR_OPERATION_MISMATCH = -34, /* or their operations, operators or roots, */
+    DPU_ERROR_LENGTH_MISMATCH = -35,    /* or their lengths. */
+
+    DPU_ERROR_NO_ACCELERATOR = -12, /* The node lacks it, or the tenant may not call it. */
+    DPU_ERROR_BODY = -13,           /* The accelerator does not accept the body. */
+    DPU_ERROR_NO_KEY = -14,
+    DPU_ERROR_OVERFLOW = -15,       /* The output is too small; the length is what it needs. */
+    DPU_ERROR_ACCELERATOR = -16,    /* The accelerator failed. */
+    DPU_ERROR_TAG = -17             /* AES-GCM: the message is not the one that was encrypted. */
+};
+
+/* What a status means, in general. The text is never freed. */
+const char *dpu_status_text(dpu_status status);
+
+/* The cause of this thread's latest error, be it a call's or an ack's. It lasts until the next. */
+const char *dpu_last_error(void);
+
+typedef struct dpu_connection dpu_connection;
+
+typedef struct dpu_options {
+    size_t size;
+    const char *device;    /* Such as "mlx5_0"; by default the one on the route to the node. */
+    uint32_t port;         /* From 1. */
+    uint32_t gid_index;    /* Counts only if has_gid_index is set. */
+    uint32_t has_gid_index;
+    uint32_t mtu;          /* By default the largest that both the port and the node have. */
+    uint32_t dscp;
+    uint32_t credits;      /* Requests in flight; more wait in the library. By default 32. */
+    uint64_t timeout_ms;   /* 10 s by default. Requests get a tenth more for each MiB in flight. */
+} dpu_options;
+
+#define DPU_OPTIONS_INIT {sizeof(dpu_options), NULL, 0, 0, 0, 0, 0, 0, 0}
+
+/* Connects to the agent at "HOST" or "HOST:PORT". `credentials` is the path of a tenant's file.
+ * `options` may be null. After a failure, *connection is null. */
+dpu_status dpu_connect(const char *address, const char *credentials, const dpu_options *options,
+                       dpu_connection **connection);
+
+/* Ends the node's access to all memory. Every unfinished request gets an ack with an error. */
+dpu_status dpu_close(dpu_connection *connection);
+
+/* Closes a connection and frees it, with the acks that were not taken. Null is ignored. */
+void dpu_disconnect(dpu_connection *connection);
+
+/* Loads the connection's key of 16 or 32 bytes for AES-CTR. It replaces the former key at once. */
+dpu_status dpu_load_aes_key(dpu_connection *connection, const void *key, size_t length);
+
+/* The same for AES-GCM. A connection's first key decides its mode, and the agent refuses a key for
+ * the other. Never use one key in both: counter mode would reveal GCM's hash key. */
+dpu_status dpu_load_aes_gcm_key(dpu_connection *connection, const void *key, size_t length);
+
+typedef struct dpu_registration dpu_registration;
+
+enum {
+    DPU_INPUT = 1, /* The node may read it. */
+    DPU_OUTPUT = 2 /* The node may write it. */
+};
+
+/* Registers memory once, for all requests whose input or output lies inside it. Other memory is
+ * registered for each request, which is slow on most NICs. `roles` is DPU_INPUT, DPU_OUTPUT or
+ * both. The node keeps that right between requests. */
+dpu_status dpu_register(dpu_connection *connection, void *memory, size_t length, uint32_t roles,
+                        dpu_registration **registration);
+
+/* Call it before freeing the memory, once no request uses that. It may follow dpu_disconnect. Null
+ * is ignored. */
+void dpu_deregister(dpu_registration *registration);
+
+/* The name and the body are copied. The input and the output belong to the node until the ack has
+ * been taken, or the connection closed. Each has less than 4 GiB, and may be empty. */
+typedef struct dpu_request {
+    size_t size;
+    const char *accelerator;
+    const void *body; /* The accelerator's arguments: at most 200 bytes. */
+    size_t body_length;
+    const void *input;
+    size_t input_length;
+    void *output;
+    size_t output_capacity;
+    void *context; /* Comes back in the ack. */
+} dpu_request;
+
+#define DPU_REQUEST_INIT {sizeof(dpu_request), NULL, NULL, 0, NULL, 0, NULL, 0, NULL}
+
+enum { DPU_AES_CTR_BODY_BYTES = 24 };
+
+/* Makes the body with which "aes" encrypts or decrypts in counter mode, as OpenSSL does. */
+dpu_status dpu_aes_ctr_body(const uint8_t iv[16], uint8_t body[DPU_AES_CTR_BODY_BYTES]);
+
+/* Makes a request, and waits for its end. *length, unless `length` is null, gets the result's. */
+dpu_status dpu_call(dpu_connection *connection, const dpu_request *request, size_t *length);
+
+/* Posts a request without waiting. After DPU_OK, exactly one ack follows, whatever goes wrong. */
+dpu_status dpu_async_post_req(dpu_connection *connection, const dpu_request *request);
+
+enum { DPU_ENCRYPT = 1, DPU_DECRYPT = 2, DPU_AES_GCM_TAG_BYTES = 16 };
+
+/* Encrypting gives the ciphertext and then its tag, which is the input for decrypting. Never
+ * encrypt twice with one key and IV. The associated data is copied; the rest is as in dpu_request.
+ *
+ * The node decrypts into a buffer that the library owns. That is copied to the output after a good
+ * tag. After DPU_ERROR_TAG or any other error it is wiped, and the output is untouched. */
+typedef struct dpu_aes_gcm_request {
+    size_t size;
+    uint32_t direction; /* DPU_ENCRYPT or DPU_DECRYPT. */
+    uint8_t iv[12];
+    const void *associated;
+    size_t associated_length;
+    const void *input;
+    size_t input_length;
+    void *output;
+    size_t output_capacity;
+    void *context;
+} dpu_aes_gcm_request;
+
+#define DPU_AES_GCM_REQUEST_INIT \
+    {sizeof(dpu_aes_gcm_request), 0, {0}, NULL, 0, NULL, 0, NULL, 0, NULL}
+
+/* As dpu_call and dpu_async_post_req. */
+dpu_status dpu_aes_gcm_call(dpu_connection *connection, const dpu_aes_gcm_request *request,
+                            size_t *length);
+dpu_status dpu_aes_gcm_post(dpu_connection *connection, const dpu_aes_gcm_request *request);
+
+typedef struct dpu_ack {
+    size_t size;
+    void *context;
+    size_t length;       /* Of the result, which lies at the start of the output. */
+    uint64_t latency_ns; /* Since the request was posted. */
+    dpu_status status;   /* How the request ended. */
+    uint32_t reserved;
+} dpu_ack;
+
+#define DPU_ACK_INIT {sizeof(dpu_ack), NULL, 0, 0, 0, 0}
+
+/* Takes the oldest ack, whichever thread posted its request, or gives DPU_NO_ACK at once. */
+dpu_status dpu_async_ack_req(dpu_connection *connection, dpu_ack *ack);
+
+/* The same, but it waits for up to `timeout_ms`. If that is negative, it waits until there is an
+ * ack, and DPU_NO_ACK means that those of all posted requests have been taken. */
+dpu_status dpu_poll_ack_req(dpu_connection *connection, dpu_ack *ack, int32_t timeout_ms);
+
+enum { DPU_KV_MAX_KEY_BYTES = 64, DPU_KV_MAX_VALUE_BYTES = 4096 };
+
+/* The tenant's key-value cache: see docs/kv.md. Keys and values are bytes, not strings. A get or a
+ * delete of a key that is not there gives DPU_ERROR_NOT_FOUND. *length is as in dpu_call. */
+dpu_status dpu_kv_get(dpu_connection *connection, const void *key, size_t key_length, void *value,
+                      size_t capacity, size_t *length);
+dpu_status dpu_kv_set(dpu_connection *connection, const void *key, size_t key_length,
+                      const void *value, size_t length);
+dpu_status dpu_kv_delete(dpu_connection *connection, const void *key, size_t key_length);
+
+/* The same without waiting, like dpu_async_post_req. The key is copied, and the value belongs to the
+ * node until the ack has been taken. */
+dpu_status dpu_kv_post_get(dpu_connection *connection, const void *key, size_t key_length,
+                           void *value, size_t capacity, void *context);
+dpu_status dpu_kv_post_set(dpu_connection *connection, const void *key, size_t key_length,
+                           const void *value, size_t length, void *context);
+dpu_status dpu_kv_post_delete(dpu_connection *connection, const void *key, size_t key_length,
+                              void *context);
+
+enum { DPU_MAX_GROUP_SIZE = 64 };
+
+/* Joins the tenant's group of this name, which has `size` members, as the one of `rank`, from 0. It
+ * does not wait for the others: the first collective does. A connection is in one group at most. */
+dpu_status dpu_join_group(dpu_connection *connection, const char *name, uint32_t rank,
+                          uint32_t size);
+
+/* Leaves the group, as dpu_close does too. That breaks it for all members, and frees its name. */
+dpu_status dpu_leave_group(dpu_connection *connection);
+
+enum {
+    DPU_ALL_REDUCE = 1,        /* All get the inputs, combined element by element. */
+    DPU_SPARSE_ALL_REDUCE = 2, /* The same for sums; blocks of 256 zeros do not travel. */
+    DPU_REDUCE = 3,            /* The root alone gets the combined inputs. */
+    DPU_BROADCAST = 4,         /* The others get the root's input, in outputs of just its length. */
+    DPU_ALL_GATHER = 5,        /* All get the inputs end to end, by rank. */
+    DPU_MERGE = 6              /* The root gets the inputs' dpu_key_counts, summed by key. */
+};
+
+enum { DPU_SUM = 0, DPU_MIN = 1, DPU_MAX = 2 };
+
+/* Sums of floats are quantised: docs/client.md has their error, and the rules for NaN. */
+enum { DPU_I32 = 1, DPU_F32 = 2 };
+
+/* Pad the key with zeros. One for which the node's table has no room comes more than once in the
+ * result, so add its counts up, and lend an output as long as all inputs together. */
+typedef struct dpu_key_count {
+    uint8_t key[24];
+    uint64_t count;
+} dpu_key_count;
+
+/* All members must post the same collectives in the same order, and each succeeds or fails for all.
+ * A member that gets no result needs no output. The buffers are as in dpu_request, but they may
+ * overlap, at the cost of a copy of the input. */
+typedef struct dpu_collective {
+    size_t size;
+    uint32_t operation;
+    uint32_t combine;     /* DPU_SUM, or for DPU_ALL_REDUCE and DPU_REDUCE also DPU_MIN or DPU_MAX. */
+    uint32_t element;     /* DPU_I32 or DPU_F32, for the first three operations. */
+    uint32_t root;        /* A rank, for DPU_REDUCE, DPU_BROADCAST and DPU_MERGE. */
+    uint64_t deadline_ms; /* How long the others may take to post: 30 s by default, up to 1,000. */
+    const void *input;
+    size_t input_length;  /* In bytes. */
+    void *output;
+    size_t output_capacity;
+    void *context;
+} dpu_collective;
+
+#define DPU_COLLECTIVE_INIT {sizeof(dpu_collective), 0, 0, 0, 0, 0, NULL, 0, NULL, 0, NULL}
+
+/* As dpu_call and dpu_async_post_req. A null pointer or an unknown constant is refused without the
+ * other members hearing of it, so leave the group after DPU_ERROR_ARGUMENT. */
+dpu_status dpu_collective_call(dpu_connection *connection, const dpu_collective *collective,
+                               size_t *length);
+dpu_status dpu_collective_post(dpu_connection *connection, const dpu_collective *collective);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

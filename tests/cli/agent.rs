@@ -1,8 +1,6 @@
 //! `dpu tenant`, `dpu manifest` and `dpu agent`.
 
-use std::fs::DirBuilder;
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::Duration;
 
@@ -21,7 +19,7 @@ use serde_json::json;
 use crate::call::in_project;
 use crate::{Folder, Run};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 const APPLICATION: Application = Application {
     endpoint: Endpoint {
         mac: [2, 0, 0, 0, 0, 2],
@@ -40,7 +38,7 @@ const APPLICATION: Application = Application {
 pub struct Running {
     child: Child,
     log: Lines<BufReader<ChildStderr>>,
-    address: String,
+    pub address: String,
 }
 
 impl Running {
@@ -162,21 +160,6 @@ fn an_update_changes_only_the_limits_that_it_is_given() {
     folder.refuses(&mut tenant("update alice"), 2, "give a limit");
     folder.refuses(&mut tenant("update alice --kv-quota 1 --no-kv-quota"), 2, "cannot be used");
     folder.refuses(&mut tenant("update bob --slots 1"), 1, "no tenant named `bob`");
-}
-
-#[test]
-fn a_list_of_the_first_release_opens_whole() {
-    let (folder, stored) = (Folder::new(), include_str!("stored/tenants.json"));
-    let tenant = |words: &str| folder.dpu(&format!("tenant {words} --state state"));
-    DirBuilder::new().mode(0o700).create(folder.path("state")).unwrap();
-    folder.write("state/tenants.json", stored);
-    let mut expected = serde_json::from_str::<serde_json::Value>(stored).unwrap()["tenants"].take();
-    assert_eq!(tenant("list").json()["tenants"], expected);
-
-    tenant("update alice --slots 2048").succeeds();
-    expected[0]["max_slots"] = 2048.into();
-    std::fs::remove_file(folder.path("state/tenants.json")).unwrap();
-    assert_eq!(tenant("list").json()["tenants"], expected);
 }
 
 #[test]

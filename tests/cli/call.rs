@@ -39,7 +39,7 @@ impl Folder {
     }
 
     /// What zlib makes of the file `out`.
-    fn inflated(&self, window_bits: i32) -> Vec<u8> {
+    pub fn inflated(&self, window_bits: i32) -> Vec<u8> {
         let script = "import sys, zlib\n\
             sys.stdout.buffer.write(zlib.decompress(open('out', 'rb').read(), int(sys.argv[1])))";
         self.command("python3", "-c").arg(script).arg(window_bits.to_string()).succeeds().stdout

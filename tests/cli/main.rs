@@ -24,6 +24,7 @@ mod outage;
 mod pcap;
 mod reduce;
 mod refusals;
+mod released;
 mod remote;
 mod replay;
 mod replay_icrc;

@@ -1,6 +1,8 @@
 //! `dpu --node` and the C library in the guest, calling the RTL through its agent.
 
 use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
@@ -17,9 +19,9 @@ pub const CREDENTIALS: &str = "/tmp/credentials";
 /// Only a hang lasts this long.
 pub const TIMEOUT_SECONDS: u64 = 90;
 const DPU: &str = env!("CARGO_BIN_EXE_dpu");
-const KEY: &str = "603deb1015ca71be2b73aef0857d77811f352c073b6108d72d9810a30914dff4";
+pub const KEY: &str = "603deb1015ca71be2b73aef0857d77811f352c073b6108d72d9810a30914dff4";
 /// Its low 64 bits overflow within the file.
-const IV: &str = "f0f1f2f3f4f5f6f7ffffffffffffa000";
+pub const IV: &str = "f0f1f2f3f4f5f6f7ffffffffffffa000";
 
 /// A lab whose node has an agent, and whose guest is a tenant of that.
 pub struct Tenancy {
@@ -31,10 +33,23 @@ impl Tenancy {
     pub fn open(flags: &[&str]) -> Option<Self> {
         let folder = TempDir::with_prefix("dpu agent ").unwrap();
         run_in(&folder, DPU, "tenant create guest --state state");
+        Self::with_state_in(folder, "guest.credentials", flags)
+    }
+
+    /// The agent's folder and the credentials are those that the first release wrote.
+    pub fn of_the_release() -> Option<Self> {
+        let folder = TempDir::with_prefix("dpu agent ").unwrap();
+        symlink(Path::new(programs::RELEASED).join("formats"), folder.path().join("kept")).unwrap();
+        run_in(&folder, "cp", "-r kept/state state");
+        run_in(&folder, "chmod", "-R go= state");
+        Self::with_state_in(folder, "kept/alice.credentials", &[])
+    }
+
+    fn with_state_in(folder: TempDir, credentials: &str, flags: &[&str]) -> Option<Self> {
         let state = folder.path().join("state");
         let agent = ["--listen", NODE, "--state", state.to_str().unwrap()];
         let mut lab = Lab::open(&[&agent, flags].concat())?;
-        let digits = run_in(&folder, "base64", "-w0 guest.credentials");
+        let digits = run_in(&folder, "base64", &format!("-w0 {credentials}"));
         assert!(digits.len() < 4000, "the console takes no longer line");
         lab.guest().run(&format!("echo {digits} | base64 -d >{CREDENTIALS}"));
         Some(Self { lab, folder })
@@ -53,7 +68,7 @@ impl Tenancy {
     }
 
     /// Runs a command that turns `/bin/plain` into `/tmp/cipher`, which must be OpenSSL's.
-    fn encrypts(&mut self, command: &str) -> String {
+    pub fn encrypts(&mut self, command: &str) -> String {
         fs::write(self.folder.path().join("plain"), programs::plain()).unwrap();
         let words = format!("enc -aes-256-ctr -K {KEY} -iv {IV} -in plain -out cipher");
         run_in(&self.folder, "openssl", &words);

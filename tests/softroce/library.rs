@@ -18,7 +18,7 @@ use crate::cable::Sender;
 use crate::client::{CREDENTIALS, NODE, TIMEOUT_SECONDS, Tenancy, aes};
 
 const IN_GUEST: &str = "DPU_IN_GUEST";
-const KEY: [u8; 16] = *b"the tenant's key";
+pub const KEY: [u8; 16] = *b"the tenant's key";
 const LEASE_SECONDS: u64 = 6;
 
 pub fn is_in_guest() -> bool {
@@ -38,7 +38,7 @@ pub fn connect(credits: usize) -> Connection {
     connection
 }
 
-fn key_stream(iv: [u8; 16], length: usize) -> Vec<u8> {
+pub fn key_stream(iv: [u8; 16], length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     ctr::Ctr128BE::<aes::Aes128>::new(&KEY.into(), &iv.into()).apply_keystream(&mut bytes);
     bytes

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 /// Only a hang lasts this long.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Lines {
     speaker: &'static str,

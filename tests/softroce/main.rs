@@ -11,7 +11,10 @@ mod lines;
 mod node;
 mod programs;
 mod reduce;
+mod released;
+mod terminal;
 mod tunnel;
+mod tutorial;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;

@@ -8,6 +8,7 @@ use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 
 /// The guest's file `/bin/plain`: 1 MiB.
 pub fn plain() -> Vec<u8> {
@@ -16,8 +17,9 @@ pub fn plain() -> Vec<u8> {
     bytes
 }
 
-/// Fills `folder` with `dpu`, the C examples and their library, this test program as `suite`, and
-/// `plain`. The emulated guest unpacks them all, so they are stripped.
+/// Fills `folder` with `dpu`, the C examples of today and of the first release, their library, this
+/// test program as `suite`, and `plain`. The emulated guest unpacks them all, so they are
+/// stripped.
 pub fn gather(folder: &Path) {
     let suite = env::current_exe().unwrap();
     let library = suite.with_file_name("libdpu_client.so");
@@ -26,11 +28,14 @@ pub fn gather(folder: &Path) {
         let status = Command::new("strip").arg(file).arg("-o").arg(folder.join(name)).status();
         assert!(status.unwrap().success());
     }
-    for name in ["all_reduce", "cache", "encrypt"] {
-        let (mut compiler, source) = (Command::new("cc"), format!("examples/{name}.c"));
-        compiler.args([&source, "-Ihost-driver/c/include", "-Wl,-rpath,$ORIGIN", "-L"]);
-        compiler.arg(folder).args(["-ldpu_client", "-o"]).arg(folder.join(name));
-        assert!(compiler.current_dir(ROOT).status().unwrap().success());
+    let versions = [(ROOT, "host-driver/c/include", ""), (RELEASED, "include", "released_")];
+    for (root, headers, prefix) in versions {
+        for name in ["all_reduce", "cache", "encrypt"] {
+            let (mut compiler, source) = (Command::new("cc"), format!("examples/{name}.c"));
+            compiler.args([&source, "-I", headers, "-Wl,-rpath,$ORIGIN", "-L"]).arg(folder);
+            compiler.args(["-ldpu_client", "-o"]).arg(folder.join(format!("{prefix}{name}")));
+            assert!(compiler.current_dir(root).status().unwrap().success());
+        }
     }
     fs::write(folder.join("plain"), plain()).unwrap();
 }

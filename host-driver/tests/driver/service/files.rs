@@ -40,18 +40,6 @@ fn concurrent_commands_lose_nothing_and_readers_see_whole_files() {
 }
 
 #[test]
-fn an_agent_and_a_tenant_of_the_first_release_still_meet() {
-    let folder = TempDir::new().unwrap();
-    let store = Store::open(&folder.path().join("state"), host_halves().quotas()).unwrap();
-    store.keep("agent.pem", include_bytes!("stored/agent.pem")).unwrap();
-    store.keep("tenants.json", include_bytes!("stored/tenants.json")).unwrap();
-    let rig = Rig::start_in(folder, |_| ());
-    fs::write(rig.path("alice"), include_bytes!("stored/alice.credentials")).unwrap();
-    rig.open(&Credentials::load(rig.path("alice")).unwrap()).unwrap();
-    rig.open(&rig.create(Tenant::new("bob"))).unwrap();
-}
-
-#[test]
 fn a_refused_command_changes_nothing() {
     let rig = Rig::start(|_| ());
     let old = rig.create(Tenant::new("alice"));

@@ -33,11 +33,7 @@ pub struct Rig {
 impl Rig {
     /// No lease or handshake runs out, however busy the machine is.
     pub fn start(change: impl FnOnce(&mut Options)) -> Self {
-        Self::start_in(TempDir::new().unwrap(), change)
-    }
-
-    /// The agent's folder is `state` in `folder`.
-    pub fn start_in(folder: TempDir, change: impl FnOnce(&mut Options)) -> Self {
+        let folder = TempDir::new().unwrap();
         let store = Store::open(&folder.path().join("state"), host_halves().quotas()).unwrap();
         let mut options = Options::default();
         (options.lease, options.handshake_timeout) = (10 * PATIENCE, 10 * PATIENCE);

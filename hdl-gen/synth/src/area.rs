@@ -6,7 +6,6 @@ use serde::Serialize;
 
 /// The resources that some logic takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Area {
     /// Look-up tables used as logic, inverters included.
     pub luts: u64,

@@ -44,7 +44,6 @@ pub struct Options {
 
 /// Says that Yosys is starting on a module that was not in the cache.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Progress<'a> {
     /// The module's name.
     pub module: &'a str,
@@ -102,17 +101,17 @@ impl Flow<'_> {
     fn elaborate(&self, files: &[(String, String)]) -> Result<Vec<Unit>> {
         let top = self.top;
         if top.is_empty() || !top.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') {
-            return Err(Error::Sources(format!("`{top}` is not a plain module name")));
+            return Err(Error(format!("`{top}` is not a plain module name")));
         }
         let rtl = self.folder.join("rtl");
         fs::create_dir(&rtl).map_err(Error::file(&rtl))?;
         let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
         for (name, text) in files {
             if Path::new(name).file_name() != Some(name.as_ref()) {
-                return Err(Error::Sources(format!("`{name}` is not a plain file name")));
+                return Err(Error(format!("`{name}` is not a plain file name")));
             }
             if !seen.insert(name) {
-                return Err(Error::Sources(format!("two source files are called `{name}`")));
+                return Err(Error(format!("two source files are called `{name}`")));
             }
             write(&rtl.join(name), hdl_files::to_utf8(text.as_bytes()))?;
             if !name.ends_with(".svh") && !name.ends_with(".vh") {
@@ -166,8 +165,8 @@ impl Flow<'_> {
         write(&folder.path().join("unit.il"), &job.unit.text)?;
         self.yosys.run(folder.path(), name, &["-p", &job.script])?;
         let json = read(&folder.path().join("unit.json"))?;
-        let design: Design = serde_json::from_str(&json)?;
-        let lost = || Error::Netlist(format!("Yosys wrote no module `{name}`"));
+        let design: Design = serde_json::from_str(&json).map_err(Error::netlist)?;
+        let lost = || Error::netlist(format!("Yosys wrote no module `{name}`"));
         let module = design.modules.get(name).ok_or_else(lost)?.get();
         let _ = self.cache.store(&job.key, module);
         write(&job.result, module)

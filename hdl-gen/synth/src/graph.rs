@@ -13,7 +13,7 @@ use crate::{
 
 /// What all the instances of a module share.
 pub struct Template<'a> {
-    pub module: &'a Module,
+    module: &'a Module,
     pub timing: Timing<'a>,
     /// Its own primitives, without its children.
     pub area: Area,
@@ -67,10 +67,10 @@ impl<'a> Template<'a> {
             let [inputs, outputs] =
                 [Direction::Input, Direction::Output].map(|it| netlist.pins(cell, it));
             if !timing.add(cell_name, cell, &inputs, &outputs) {
-                return Err(Error::UnknownCell {
-                    cell: cell.kind.to_string(),
-                    module: name.into(),
-                });
+                let kind = &cell.kind;
+                return Err(Error(format!(
+                    "no timing model for cell type {kind} in module `{name}`"
+                )));
             }
             area.add_cell(&cell.kind);
         }
@@ -91,19 +91,10 @@ impl<'a> Template<'a> {
 }
 
 impl<'a> Graph<'a> {
-    /// With `from_inputs`, paths also start at the top module's inputs.
-    pub fn new(netlist: &'a Netlist, from_inputs: bool) -> Result<Self> {
-        let top = netlist.top()?;
+    pub fn new(netlist: &'a Netlist) -> Result<Self> {
         let mut graph =
             Self { templates: BTreeMap::new(), instances: Vec::new(), arrivals: Vec::new() };
-        graph.add_instance(netlist, top, String::new(), None)?;
-        let ports = netlist.modules[top].ports.values();
-        for port in ports.filter(|port| from_inputs && port.direction == Direction::Input) {
-            for net in port.bits.iter().filter_map(|bit| bit.0) {
-                graph.arrivals[net as usize] =
-                    Some(Arrival { levels: 0.0, previous: None, cell: None });
-            }
-        }
+        graph.add_instance(netlist, netlist.top()?, String::new(), None)?;
         let (mut edges, mut next) = (Vec::new(), 0);
         while next < graph.instances.len() {
             graph.expand(netlist, next, &mut edges)?;
@@ -126,7 +117,7 @@ impl<'a> Graph<'a> {
             .flat_map(|it| self.lineage(it))
             .any(|it| self.instances[it].module == module)
         {
-            return Err(Error::Netlist(format!("module `{module}` contains itself")));
+            return Err(Error::netlist(format!("module `{module}` contains itself")));
         }
         if !self.templates.contains_key(module) {
             self.templates.insert(module, Template::new(netlist, module)?);
@@ -167,7 +158,7 @@ impl<'a> Graph<'a> {
             let inner_base = self.add_instance(netlist, &cell.kind, path, Some(index))?;
             for (name, bits) in cell.connections.iter() {
                 let absent =
-                    || Error::Netlist(format!("module `{}` has no port `{name}`", cell.kind));
+                    || Error::netlist(format!("module `{}` has no port `{name}`", cell.kind));
                 let port = netlist.modules[&cell.kind].ports.get(name).ok_or_else(absent)?;
                 for (outer, inner) in bits.iter().zip(&port.bits).filter_map(|(a, b)| a.0.zip(b.0))
                 {
@@ -221,7 +212,8 @@ impl<'a> Graph<'a> {
                 self.instance_of(on_loop().next().unwrap_or(0)).module
             )
         };
-        Error::Loop { net: on_loop().find_map(|node| self.name(node)).unwrap_or_else(unnamed) }
+        let net = on_loop().find_map(|node| self.name(node)).unwrap_or_else(unnamed);
+        Error(format!("combinational loop through {net}"))
     }
 
     fn instance_of(&self, node: usize) -> &Instance<'a> {

@@ -32,12 +32,12 @@ impl Netlist {
 
     /// Reads JSON as it streams by, keeping only what is needed.
     pub fn from_reader(reader: impl Read) -> Result<Self> {
-        Ok(serde_json::from_reader(BufReader::with_capacity(1 << 16, reader))?)
+        serde_json::from_reader(BufReader::with_capacity(1 << 16, reader)).map_err(Error::netlist)
     }
 
     pub(crate) fn top(&self) -> Result<&str> {
         let top = self.modules.iter().find(|(_, module)| module.attributes.top.is_some());
-        Ok(top.ok_or_else(|| Error::Netlist("it has no top module".into()))?.0)
+        Ok(top.ok_or_else(|| Error::netlist("it has no top module"))?.0)
     }
 
     /// The module that a cell instantiates, unless the cell is a primitive.

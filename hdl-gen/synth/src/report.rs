@@ -10,8 +10,7 @@ use serde::Serialize;
 use crate::{
     Area, Netlist, Result,
     cells::Terminal,
-    graph::{Graph, Template},
-    netlist::Direction,
+    graph::{Graph, Instance, Template},
 };
 
 /// What a report covers.
@@ -20,15 +19,12 @@ use crate::{
 pub struct ReportOptions {
     /// How many of the worst end points to list.
     pub worst: usize,
-    /// Whether the top module's ports count as registers. Otherwise their paths are left out.
-    pub ports_as_registers: bool,
     /// A module whose instances in the top one are not blocks themselves, but have blocks.
     pub opened: Option<&'static str>,
 }
 
 /// Estimates for a design.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// The whole design's area.
     #[serde(flatten)]
@@ -45,7 +41,6 @@ pub struct Report {
 
 /// An instance in the top module, with everything inside it.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Block {
     /// The module that it instantiates.
     pub module: String,
@@ -58,7 +53,6 @@ pub struct Block {
 
 /// A module, over all its instances.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Definition {
     /// How many the design has.
     pub instances: u64,
@@ -71,7 +65,6 @@ pub struct Definition {
 
 /// The deepest path into one register or memory.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Endpoint {
     /// The full name, without a bit index.
     pub name: String,
@@ -85,7 +78,6 @@ pub struct Endpoint {
 
 /// A net on a path.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Step {
     /// The depth so far.
     pub levels: f64,
@@ -99,17 +91,16 @@ pub struct Step {
 struct End<'a> {
     instance: usize,
     name: &'a str,
-    /// None at a port of the top module.
-    terminal: Option<&'a Terminal<'a>>,
+    terminal: &'a Terminal<'a>,
     node: usize,
     levels: f64,
 }
 
 impl Netlist {
-    /// Counts cells and logic levels.
+    /// Counts cells and logic levels. Paths from or to the top module's ports are left out.
     pub fn report(&self, options: &ReportOptions) -> Result<Report> {
-        let graph = Graph::new(self, options.ports_as_registers)?;
-        let ends = deepest_ends(&graph, options.ports_as_registers);
+        let graph = Graph::new(self)?;
+        let ends = deepest_ends(&graph);
         let mut levels = vec![0.0_f64; graph.instances.len()];
         ends.iter().for_each(|end| levels[end.instance] = end.levels.max(levels[end.instance]));
 
@@ -147,25 +138,19 @@ impl Netlist {
 }
 
 /// The deepest end of each register, deepest first.
-fn deepest_ends<'a>(graph: &'a Graph, at_outputs: bool) -> Vec<End<'a>> {
+fn deepest_ends<'a>(graph: &'a Graph) -> Vec<End<'a>> {
     let mut deepest: HashMap<_, End> = HashMap::new();
-    let mut offer = |instance: usize, name, terminal: Option<&'a Terminal>, net: u32| {
-        let node = graph.instances[instance].base + net as usize;
-        let Some(arrival) = graph.arrivals[node] else { return };
-        let levels = arrival.levels + terminal.map_or(0.0, |it| it.levels);
-        if deepest.get(&(instance, name)).is_none_or(|end| levels > end.levels) {
-            deepest.insert((instance, name), End { instance, name, terminal, node, levels });
+    for (instance, &Instance { module, base, .. }) in graph.instances.iter().enumerate() {
+        let template = &graph.templates[module];
+        for terminal in &template.timing.ends {
+            let (name, node) =
+                (register_name(template, terminal), base + terminal.pin.net as usize);
+            let Some(arrival) = graph.arrivals[node] else { continue };
+            let levels = arrival.levels + terminal.levels;
+            if deepest.get(&(instance, name)).is_none_or(|end| levels > end.levels) {
+                deepest.insert((instance, name), End { instance, name, terminal, node, levels });
+            }
         }
-    };
-    for (index, instance) in graph.instances.iter().enumerate() {
-        let template = &graph.templates[instance.module];
-        for end in &template.timing.ends {
-            offer(index, register_name(template, end), Some(end), end.pin.net);
-        }
-    }
-    let ports = &graph.templates[graph.instances[0].module].module.ports;
-    for (name, port) in ports.iter().filter(|it| at_outputs && it.1.direction != Direction::Input) {
-        port.bits.iter().filter_map(|bit| bit.0).for_each(|net| offer(0, name, None, net));
     }
     let mut ends: Vec<_> = deepest.into_values().collect();
     ends.sort_by(|a, b| {
@@ -197,7 +182,7 @@ fn trace(graph: &Graph, end: &End) -> Endpoint {
     path.reverse();
     Endpoint {
         name: format!("{}{}", graph.instances[end.instance].path, end.name),
-        pin: end.terminal.map_or("port".into(), |it| format!("{}.{}", it.cell.kind, it.pin.port)),
+        pin: format!("{}.{}", end.terminal.cell.kind, end.terminal.pin.port),
         levels: end.levels,
         path,
     }

@@ -1,7 +1,8 @@
 //! Finds and runs Yosys.
 
 use std::{
-    env, io,
+    env,
+    fmt::Display,
     path::{self, Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -46,7 +47,7 @@ impl Yosys {
             let (major, minor) = OLDEST;
             let cause =
                 format!("it says `{version}`, and Yosys {major}.{minor} is the oldest that works");
-            return Err(missing(&program, io::Error::other(cause)));
+            return Err(missing(&program, cause));
         }
         Ok(Self { program, version })
     }
@@ -59,22 +60,28 @@ impl Yosys {
         command.env("TMPDIR", folder);
         let result = command.output().map_err(|cause| missing(&self.program, cause))?;
         let output = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
-        let module = module.to_owned();
         let is_about_drivers = |line: &&str| DRIVER_WARNINGS.iter().any(|it| line.contains(it));
         // A wide net gets a warning for each bit.
         let warnings: Vec<_> = output.lines().filter(is_about_drivers).take(8).collect();
         if !warnings.is_empty() {
-            Err(Error::Drivers { module, warnings: warnings.join("\n") })
+            let warnings = warnings.join("\n");
+            Err(Error(format!(
+                "module `{module}` has undriven or multiply driven nets:\n{warnings}"
+            )))
         } else if !result.status.success() {
-            Err(Error::Yosys { module, output: format!("{output}({})", result.status) })
+            Err(Error(format!("Yosys failed on `{module}`:\n{output}({})", result.status)))
         } else {
             Ok(())
         }
     }
 }
 
-fn missing(program: &Path, cause: io::Error) -> Error {
-    Error::MissingYosys { program: program.display().to_string(), cause: cause.to_string() }
+fn missing(program: &Path, cause: impl Display) -> Error {
+    Error(format!(
+        "cannot use `{}`: {cause}; install Yosys 0.69 (conda-forge package `yosys`; Debian's \
+         `yosys` is older and far slower), or set YOSYS to its path",
+        program.display()
+    ))
 }
 
 fn version_number(version: &str) -> Option<(u32, u32)> {

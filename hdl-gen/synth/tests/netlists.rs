@@ -26,9 +26,9 @@ fn named(bits: &[u32]) -> Value {
     json!({"hide_name": 0, "bits": bits})
 }
 
-fn report(modules: Value, ports_as_registers: bool) -> Result<Report> {
+fn report(modules: Value) -> Result<Report> {
     let mut options = ReportOptions::default();
-    (options.worst, options.ports_as_registers) = (10, ports_as_registers);
+    options.worst = 10;
     Netlist::from_reader(json!({"modules": modules}).to_string().as_bytes())?.report(&options)
 }
 
@@ -40,7 +40,7 @@ fn top(cells: Value) -> Value {
 #[track_caller]
 fn assert_levels(middle: Value, expected: f64) {
     let cells = json!({"from": flop(8, 2), "middle": middle, "to": flop(3, 9)});
-    let levels = report(top(cells), false).unwrap().levels;
+    let levels = report(top(cells)).unwrap().levels;
     assert!((levels - expected).abs() < 1e-9, "{levels} levels, not {expected}");
 }
 
@@ -78,7 +78,7 @@ fn distributed_ram_reads_through_its_own_address() {
         let ram = cell("RAM32M16", json!({address: [4]}), json!({"DOB": [5]}));
         let cells =
             json!({"a": flop(8, 2), "b": lut(2, 4), "ram": ram, "c": lut(5, 3), "d": flop(3, 9)});
-        report(top(cells), false).unwrap().levels
+        report(top(cells)).unwrap().levels
     };
     assert_eq!((levels("ADDRB"), levels("ADDRA")), (3.0, 2.0));
 }
@@ -103,7 +103,7 @@ fn two_stages() -> Value {
 
 #[test]
 fn a_path_belongs_to_the_block_it_ends_in() {
-    let report = report(two_stages(), false).unwrap();
+    let report = report(two_stages()).unwrap();
     assert_eq!((report.area.luts, report.area.ffs, report.area.bram36), (4, 4, 0.5));
     let blocks =
         ["first", "second"].map(|it| (report.blocks[it].area.luts, report.blocks[it].levels));
@@ -134,15 +134,8 @@ fn an_opened_module_has_blocks_of_its_own() {
 }
 
 #[test]
-fn ports_can_count_as_registers() {
-    let report = report(two_stages(), true).unwrap();
-    let ends: Vec<_> = report.worst.iter().map(|end| (end.name.as_str(), end.levels)).collect();
-    assert_eq!(ends, [("second/held", 2.0), ("y", 1.0), ("first/held", 1.0)]);
-}
-
-#[test]
 fn netlists_that_make_no_sense_are_refused() {
-    let refusal = |modules| report(modules, false).unwrap_err().to_string();
+    let refusal = |modules| report(modules).unwrap_err().to_string();
     let ring = json!({"a": lut(7, 3), "b": lut(3, 7), "after": lut(7, 2)});
     assert_eq!(refusal(top(ring)), "combinational loop through n[1]");
     let one = |kind| top(json!({"cell": cell(kind, json!({}), json!({}))}));

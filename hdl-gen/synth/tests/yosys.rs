@@ -2,7 +2,7 @@
 
 use std::{fs, sync::Mutex};
 
-use hdl_synth::{Error, Netlist, Options, ReportOptions, Result, synthesize};
+use hdl_synth::{Netlist, Options, ReportOptions, Result, synthesize};
 
 const PARITY: &str = "module parity #(parameter WIDTH = 2) (input logic clk, input logic [WIDTH-1:0] a, output logic y);
   always_ff @(posedge clk) y <= ^a;
@@ -64,7 +64,7 @@ fn a_net_needs_exactly_one_driver() {
             "module top (input a, b, output y); wire n; {drivers} assign y = n ^ a; endmodule"
         );
         let error = run(&[&text], &options).0.unwrap_err();
-        assert!(matches!(error, Error::Drivers { .. }), "{error}");
+        assert!(error.to_string().contains("undriven or multiply driven nets"), "{error}");
     }
     assert_eq!(fs::read_to_string(kept).unwrap(), "earlier");
 }

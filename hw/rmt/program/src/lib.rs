@@ -17,7 +17,6 @@ pub use language::{Amendment, Program, Row, RowId, Table};
 
 /// Why a program, or a change to one, was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum ProgramError {
     #[error(transparent)]
     File(#[from] dpu_toml::ConfigError),

@@ -35,7 +35,6 @@ pub struct Compiled {
 
 /// What a table takes of its direction.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Usage {
     pub table: String,
     pub first_stage: usize,

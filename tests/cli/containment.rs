@@ -1,5 +1,6 @@
 //! Users' cores among several tenants: what leaks, and what a broken core can harm.
 
+use dpu_abi::cores::Access;
 use dpu_agent::{Agent, CoreRegister, Setup};
 use dpu_client_core::{CallError, Status};
 use dpu_direct::{Accelerator, Config, NodeBuilder, Request};
@@ -49,6 +50,11 @@ fn call(world: &mut World, client: ClientId, request: Request) -> Result<Vec<u8>
 
 fn faults(world: &mut World, core: &str) -> u64 {
     world.with_agent(|agent| agent.core_activity(core)).unwrap().unwrap().faults
+}
+
+/// A read of the first register of one instance.
+fn read_of(instance: u8) -> Access {
+    Access { address: 0, data: 0, instance, is_write: false }
 }
 
 #[test]
@@ -164,7 +170,7 @@ fn registers_are_restored_in_every_instance_after_each_reset() {
     let (mut world, [client, _]) = shared_world();
     let read = |world: &mut World| {
         [0, 1]
-            .map(|it| world.with_agent(|agent| agent.read_core_register("deflate", it, 0)).unwrap())
+            .map(|it| world.with_agent(|agent| agent.access_core("deflate", read_of(it))).unwrap())
     };
     assert_eq!(read(&mut world), [8, 8], "as the configuration says");
     let mut lengths = Vec::new();
@@ -177,7 +183,7 @@ fn registers_are_restored_in_every_instance_after_each_reset() {
         lengths.push(results[0].len());
     }
     assert!(lengths[0] < lengths[2] && lengths[2] < lengths[1], "{lengths:?}");
-    assert!(world.with_agent(|agent| agent.read_core_register("deflate", 2, 0)).is_err());
+    assert!(world.with_agent(|agent| agent.access_core("deflate", read_of(2))).is_err());
     world.finish().unwrap();
 }
 
@@ -206,7 +212,7 @@ fn a_register_that_a_set_up_drops_goes_back_to_the_configuration() {
     set_up(&mut world, &[]).unwrap();
     (0..4).for_each(|_| _ = world.async_post_req(client, request("deflate", 0, vec![7; 300])));
     (0..4).for_each(|_| _ = result(&mut world, client).unwrap());
-    let mut read = |it| world.with_agent(|agent| agent.read_core_register("deflate", it, 0));
+    let mut read = |it| world.with_agent(|agent| agent.access_core("deflate", read_of(it)));
     assert_eq!([0, 1].map(|it| read(it).unwrap()), [8, 8]);
 }
 

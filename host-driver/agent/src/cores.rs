@@ -27,25 +27,12 @@ pub struct CoreActivity {
     pub busy_cycles: Option<u64>,
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Writes a register of every instance of `accelerator`. The node restores it whenever it resets
     /// the core.
     pub fn write_core_register(&mut self, accelerator: &str, offset: u32, data: u32) -> Result<()> {
         let access = Access { address: offset, data, instance: 0, is_write: true };
         self.access_core(accelerator, access).map(drop)
-    }
-
-    /// Reads a register of one instance of `accelerator`.
-    pub fn read_core_register(
-        &mut self,
-        accelerator: &str,
-        instance: u8,
-        offset: u32,
-    ) -> Result<u32> {
-        self.access_core(
-            accelerator,
-            Access { address: offset, data: 0, instance, is_write: false },
-        )
     }
 
     /// `None` for an accelerator that is neither plain nor guarded.
@@ -69,7 +56,7 @@ impl<B: RegisterBus> Agent<B> {
         if let (window, PLAIN | PLAIN_WITH_AXI_LITE | GUARDED) = self.core_window(accelerator)? {
             self.bus.write(window + cores::FORGET.offset, 1)?;
         }
-        self.set_up_registers.retain(|it| it.0 != accelerator);
+        self.books.set_up_registers.retain(|it| it.0 != accelerator);
         Ok(())
     }
 
@@ -84,7 +71,8 @@ impl<B: RegisterBus> Agent<B> {
         Ok((window, self.bus.read(window + cores::KIND.offset)?))
     }
 
-    fn access_core(&mut self, accelerator: &str, access: Access) -> Result<u32> {
+    /// Does one access to a core's registers, and gives the word that it reads.
+    pub fn access_core(&mut self, accelerator: &str, access: Access) -> Result<u32> {
         let ((window, kind), offset) = (self.core_window(accelerator)?, access.address);
         if !offset.is_multiple_of(4) {
             return Err(AgentError::OutOfRange("a register's offset", "a multiple of 4"));

@@ -15,23 +15,24 @@ pub(super) struct Driven {
     pub driver: Box<dyn Driver>,
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     pub fn host_halves(&self) -> &HostHalves {
         &self.host_halves
     }
 
-    /// The accelerator that a control call is for.
-    pub fn addressee(&self, call: &Control) -> Result<&str> {
-        Ok(self.name_of(&self.drivers[self.driver_for(call)?]))
+    /// The accelerator that one must be allowed to make a control call; none for a release.
+    pub fn needed_for(&self, call: &Control) -> Result<Option<&str>> {
+        let driven = &self.drivers[self.driver_for(call)?];
+        Ok((!driven.half.releases.contains(&call.name())).then(|| self.name_of(driven)))
     }
 
     /// Has a driver do a control call of a connection.
     pub fn control(&mut self, connection: u16, call: &Control) -> Result<Value> {
         let place = self.driver_for(call)?;
-        let held = self.callers.get(&connection).cloned();
+        let held = self.books.callers.get(&connection).cloned();
         let (caller, allowed) = held.ok_or(AgentError::UnknownConnection(connection))?;
         if !allowed.contains(&self.drivers[place].index) {
-            let name = self.name_of(&self.drivers[place]);
+            let Some(name) = self.needed_for(call)? else { return Ok(Value::Null) };
             let problem = format!("the connection may not call the accelerator `{name}`");
             return Err(Reason::Forbidden.because(problem).into());
         }
@@ -133,6 +134,9 @@ impl<B: RegisterBus> Agent<B> {
 
     fn drive<T>(&mut self, place: usize, act: impl FnOnce(&mut dyn Driver, &mut Window) -> T) -> T {
         let Driven { index, driver, .. } = &mut self.drivers[place];
-        act(&mut **driver, &mut Window::new(&mut self.bus, *index, &self.sizes, &mut *self.random))
+        act(
+            &mut **driver,
+            &mut Window::new(&mut &mut self.bus, *index, &self.sizes, &mut *self.random),
+        )
     }
 }

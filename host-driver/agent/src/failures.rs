@@ -13,21 +13,21 @@ use super::{Agent, Result};
 /// from a server that looks at the time only ten times a second.
 pub const FAILURE_INTERVAL: Duration = Duration::from_millis(50);
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// The connections that have failed, each with what to tell its client. It costs one register
     /// while nothing fails. A connection that is not revoked may be named again.
     pub fn failures(&mut self) -> Result<Vec<(u16, Refusal)>> {
-        if self.live.is_empty() || !self.bus.may_have_changed() {
+        if self.books.live.is_empty() || !self.bus.may_have_changed() {
             return Ok(Vec::new());
         }
         let count = self.counter(Counter::QpFailures)?;
         let mut failures = Vec::new();
-        if count != self.failures_seen {
-            for connection in Vec::from_iter(self.live.keys().copied()) {
+        if count != self.books.failures_seen {
+            for connection in Vec::from_iter(self.books.live.keys().copied()) {
                 let cause = cause_of(self.queue_pair(connection)?.state);
                 failures.extend(cause.map(|it| (connection, Reason::ConnectionFailed.because(it))));
             }
-            self.failures_seen = count;
+            self.books.failures_seen = count;
         }
         Ok(failures)
     }

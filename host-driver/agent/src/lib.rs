@@ -53,6 +53,8 @@ use sram::Sram;
 
 type Result<T, E = AgentError> = std::result::Result<T, E>;
 
+/// A closed queue pair drains within some thousands of cycles, and each look takes dozens.
+const MAX_DRAIN_POLLS: u32 = 2000;
 /// The protection domain of clients' connections, which no region may have.
 const RAAP_DOMAIN: u16 = u16::MAX;
 /// A client's queue pair reaches no region, and has no use for SENDs.
@@ -60,13 +62,28 @@ const RAAP_RESPONDER: ResponderPolicy =
     ResponderPolicy { domain: RAAP_DOMAIN, rnr_timer: U::ZERO, has_receives: false };
 
 /// The control plane of one node. It keeps no token and no key.
-pub struct Agent<B> {
-    bus: B,
+pub struct Agent<B: ?Sized> {
     random: Box<dyn CryptoRng + Send>,
     gate: UdPeer,
     sizes: Sizes,
     accelerators: Vec<String>,
     pool: Pool,
+    sram: Sram,
+    books: Books,
+    host_halves: HostHalves,
+    drivers: Vec<Driven>,
+    /// Why the latest grant lacks accelerators that its policy allows.
+    declined: Vec<String>,
+    running: Option<Running>,
+    bus: B,
+}
+
+/// An agent on any bus, as it is lent to the [`service`].
+pub type AnyAgent<'a> = Agent<dyn RegisterBus + 'a>;
+
+/// What the agent has put in the node, all of which a reset of the node ends.
+#[derive(Default)]
+struct Books {
     live: BTreeMap<u16, Lease>,
     /// Whose each live connection is, and the indices of the accelerators that it may call.
     callers: BTreeMap<u16, (Caller, Vec<u8>)>,
@@ -76,21 +93,15 @@ pub struct Agent<B> {
     failures_seen: u64,
     /// The queue pairs of fixed numbers, by index.
     opened: BTreeMap<u16, Opened>,
-    sram: Sram,
     /// By rkey.
     regions: BTreeMap<u32, Placed>,
     /// Where each accelerator's part of the SRAM starts, if it has one.
     windows: BTreeMap<u8, u32>,
     /// The accelerator and the offset of each register that holds a value of a set-up.
     set_up_registers: BTreeSet<(String, u32)>,
-    host_halves: HostHalves,
-    drivers: Vec<Driven>,
-    /// Why the latest grant lacks accelerators that its policy allows.
-    declined: Vec<String>,
-    running: Option<Running>,
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Takes over a node, removes what an earlier agent left in it, and gives it its addresses.
     /// Tokens and PSNs will come from `random`.
     pub fn start(
@@ -99,7 +110,10 @@ impl<B: RegisterBus> Agent<B> {
         ip: Ipv4Addr,
         host_halves: HostHalves,
         random: impl CryptoRng + Send + 'static,
-    ) -> Result<Self> {
+    ) -> Result<Self>
+    where
+        B: Sized,
+    {
         let (sizes, accelerators) = identify(&mut bus)?;
         let DatagramQp { qkey, number } = DatagramQp::DEFAULT;
         bus.set(map::DATAGRAM_QP, DatagramQp::DEFAULT)?;
@@ -111,15 +125,8 @@ impl<B: RegisterBus> Agent<B> {
             sizes,
             accelerators,
             pool: Pool::new(&sizes, gate.qpn),
-            live: BTreeMap::new(),
-            callers: BTreeMap::new(),
-            draining: Vec::new(),
-            failures_seen: 0,
-            opened: BTreeMap::new(),
             sram: Sram::new(sizes.sram_bytes),
-            regions: BTreeMap::new(),
-            windows: BTreeMap::new(),
-            set_up_registers: BTreeSet::new(),
+            books: Books::default(),
             host_halves,
             drivers: Vec::new(),
             declined: Vec::new(),
@@ -155,7 +162,7 @@ impl<B: RegisterBus> Agent<B> {
 
     /// What is free to be granted.
     pub fn vacancy(&self) -> Vacancy {
-        Vacancy { draining: self.draining.len(), ..self.pool.vacancy() }
+        Vacancy { draining: self.books.draining.len(), ..self.pool.vacancy() }
     }
 
     /// The names of the node's accelerators, by index.
@@ -225,8 +232,10 @@ impl<B: RegisterBus> Agent<B> {
             .open(&lease, endpoint.max_reads, queue_pair)
             .and_then(|()| self.mark_cores(user, &accelerators))
             .and_then(|()| Ok(self.bus.secret_command(map::WHITELIST, whitelist)?));
-        self.live.insert(connection, lease);
-        self.callers.insert(connection, (caller, accelerators.iter().map(|it| it.1).collect()));
+        self.books.live.insert(connection, lease);
+        self.books
+            .callers
+            .insert(connection, (caller, accelerators.iter().map(|it| it.1).collect()));
         if let Err(error) = opened {
             // If the node cannot even revoke it, the lease stays taken, which is the safe side.
             let _ = self.revoke(connection);
@@ -244,15 +253,11 @@ impl<B: RegisterBus> Agent<B> {
     /// reused once that work has drained.
     pub fn revoke(&mut self, connection: u16) -> Result<()> {
         let lease = self.lease(connection)?.clone();
-        self.bus.command(
-            map::WHITELIST,
-            WhitelistCommand { connection: connection.into(), entry: NOBODY },
-        )?;
-        self.act_on_queue_pair(&lease, QpAction::Close)?;
+        self.shut(&lease)?;
         self.disconnect_drivers(connection)?;
-        self.callers.remove(&connection);
-        self.live.remove(&connection);
-        self.draining.push(lease);
+        self.books.callers.remove(&connection);
+        self.books.live.remove(&connection);
+        self.books.draining.push(lease);
         Ok(())
     }
 
@@ -260,16 +265,16 @@ impl<B: RegisterBus> Agent<B> {
     /// many things are left to do. Each grant does this first.
     pub fn reclaim(&mut self) -> Result<usize> {
         let mut index = 0;
-        while let Some(lease) = self.draining.get(index).cloned() {
+        while let Some(lease) = self.books.draining.get(index).cloned() {
             if self.has_drained(&lease)? {
-                self.draining.remove(index);
+                self.books.draining.remove(index);
                 self.free(lease);
             } else {
                 index += 1;
             }
         }
         let left = self.each_driver(|driver, window| driver.tidy(window))?;
-        Ok(self.draining.len() + left.iter().sum::<usize>())
+        Ok(self.books.draining.len() + left.iter().sum::<usize>())
     }
 
     /// The state of a connection's queue pair.
@@ -288,13 +293,20 @@ impl<B: RegisterBus> Agent<B> {
         Counter::ALL.iter().map(|&name| Ok((name.snake_name(), self.counter(name)?))).collect()
     }
 
+    /// Takes a connection off the whitelist, and fails its work.
+    fn shut(&mut self, lease: &Lease) -> Result<()> {
+        let nobody = WhitelistCommand { connection: lease.connection.into(), entry: NOBODY };
+        self.bus.command(map::WHITELIST, nobody)?;
+        self.act_on_queue_pair(lease, QpAction::Close).map(drop)
+    }
+
     fn free(&mut self, lease: Lease) {
         self.drivers.iter_mut().for_each(|it| it.driver.drained(lease.connection));
         self.pool.give_back(lease);
     }
 
     fn lease(&self, connection: u16) -> Result<&Lease> {
-        self.live.get(&connection).ok_or(AgentError::UnknownConnection(connection))
+        self.books.live.get(&connection).ok_or(AgentError::UnknownConnection(connection))
     }
 
     /// The index of the accelerator of this name.
@@ -379,7 +391,7 @@ const NOBODY: WhitelistEntry = WhitelistEntry {
 };
 
 /// Checks that a node is on the bus, waits for it, and reads its sizes and its accelerators' names.
-pub fn identify(bus: &mut impl RegisterBus) -> Result<(Sizes, Vec<String>)> {
+pub fn identify(bus: &mut (impl RegisterBus + ?Sized)) -> Result<(Sizes, Vec<String>)> {
     match bus.get(map::ID)? {
         map::MAGIC => {}
         other => return Err(AgentError::NotANode(other)),

@@ -12,10 +12,9 @@ use dpu_driver::{RegisterBus, Registers};
 use hdl_gen::U;
 
 use super::pool::{Lease, MULTICAST_QP};
-use super::{Agent, AgentError, Mark, Policy, RAAP_DOMAIN, Result, mac_number, qp_number};
-
-/// A closed queue pair drains within some thousands of cycles, and each look takes dozens.
-const MAX_DRAIN_POLLS: u32 = 2000;
+use super::{
+    Agent, AgentError, MAX_DRAIN_POLLS, Mark, Policy, RAAP_DOMAIN, Result, mac_number, qp_number,
+};
 
 /// A queue pair that is ready as soon as it is opened.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,31 +112,35 @@ pub(super) struct Opened {
     accelerator: Option<u8>,
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Opens a queue pair, whose index is then granted to no client. If it is open already, or has
     /// failed, it is closed first. If the gate's UD queue pair has its number, that moves aside.
     pub fn open_queue_pair(&mut self, settings: &QueuePair) -> Result<()> {
         let (number, command) = (settings.number, settings.command()?);
         let accelerator = settings.binding.as_ref().map(|it| self.index_of(&it.accelerator));
         let accelerator = accelerator.transpose()?;
-        match self.opened.get(&self.pool.index_of(number)).map(|it| it.lease.qp_number) {
+        match self.books.opened.get(&self.pool.index_of(number)).map(|it| it.lease.qp_number) {
             Some(other) if other == number => self.close_queue_pair(number)?,
             Some(other) => return Err(AgentError::same_index(number, other, &self.sizes)),
             None => {}
         }
-        if number == self.gate.qpn && !self.live.is_empty() {
+        if number == self.gate.qpn && !self.books.live.is_empty() {
             return Err(AgentError::GateInUse(number));
         }
         self.reclaim()?;
         let lease = self.pool.take_number(number, accelerator.is_some().into())?;
         let index = lease.connection;
-        self.opened.insert(index, Opened { settings: None, lease: lease.clone(), accelerator });
+        self.books
+            .opened
+            .insert(index, Opened { settings: None, lease: lease.clone(), accelerator });
         if let Err(error) = self.start_queue_pair(&lease, settings, command, accelerator) {
             // If the node cannot even close it, the index stays taken, which is the safe side.
             let _ = self.close_queue_pair(number);
             return Err(error);
         }
-        self.opened.insert(index, Opened { settings: Some(settings.clone()), lease, accelerator });
+        self.books
+            .opened
+            .insert(index, Opened { settings: Some(settings.clone()), lease, accelerator });
         Ok(())
     }
 
@@ -149,7 +152,7 @@ impl<B: RegisterBus> Agent<B> {
         self.act_on_queue_pair(&lease, QpAction::Close)?;
         for _ in 0..MAX_DRAIN_POLLS {
             if self.has_drained(&lease)? {
-                self.opened.remove(&lease.connection);
+                self.books.opened.remove(&lease.connection);
                 self.pool.give_back(lease);
                 return accelerator.map_or(Ok(()), |index| self.release_window(index));
             }
@@ -165,7 +168,11 @@ impl<B: RegisterBus> Agent<B> {
 
     /// The numbers of the queue pairs that are bound to accelerators.
     pub fn bound_queue_pairs(&self) -> impl Iterator<Item = u32> {
-        self.opened.values().filter(|it| it.accelerator.is_some()).map(|it| it.lease.qp_number)
+        self.books
+            .opened
+            .values()
+            .filter(|it| it.accelerator.is_some())
+            .map(|it| it.lease.qp_number)
     }
 
     /// Whether an accelerator holds a handle for this queue pair. It ends the handle when the queue
@@ -176,7 +183,7 @@ impl<B: RegisterBus> Agent<B> {
     }
 
     fn opened_mut(&mut self, number: u32) -> Result<&mut Opened> {
-        let opened = self.opened.get_mut(&self.pool.index_of(number));
+        let opened = self.books.opened.get_mut(&self.pool.index_of(number));
         opened.filter(|it| it.lease.qp_number == number).ok_or(AgentError::UnknownQueuePair(number))
     }
 
@@ -218,22 +225,22 @@ impl<B: RegisterBus> Agent<B> {
     /// Gives an accelerator the part of the SRAM that it wants, unless it has it.
     pub(super) fn provide_window(&mut self, accelerator: u8) -> Result<()> {
         let length = self.bus.get(map::sram_wanted(accelerator.into()))?;
-        if length == 0 || self.windows.contains_key(&accelerator) {
+        if length == 0 || self.books.windows.contains_key(&accelerator) {
             return Ok(());
         }
         let base = self.sram.take_high(length)?;
-        self.windows.insert(accelerator, base);
+        self.books.windows.insert(accelerator, base);
         Ok(self.bus.set(map::sram_window(accelerator.into()), SramWindow { base, length })?)
     }
 
     /// Takes an accelerator's window back, unless a queue pair is still bound to it.
     fn release_window(&mut self, accelerator: u8) -> Result<()> {
-        let is_needed = self.opened.values().any(|it| it.accelerator == Some(accelerator));
-        let Some(&base) = self.windows.get(&accelerator).filter(|_| !is_needed) else {
+        let is_needed = self.books.opened.values().any(|it| it.accelerator == Some(accelerator));
+        let Some(&base) = self.books.windows.get(&accelerator).filter(|_| !is_needed) else {
             return Ok(());
         };
         self.bus.set(map::sram_window(accelerator.into()), SramWindow { base, length: 0 })?;
-        self.windows.remove(&accelerator);
+        self.books.windows.remove(&accelerator);
         self.sram.give_back(base);
         Ok(())
     }

@@ -48,7 +48,7 @@ pub(super) struct Placed {
     sram_offset: u32,
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Gives a region the lowest free place in the SRAM, and tells its offset there. It holds what
     /// that place last held, which is zeros after a reset.
     pub fn add_region(&mut self, region: &Region) -> Result<u32> {
@@ -60,28 +60,28 @@ impl<B: RegisterBus> Agent<B> {
     /// it first: it then has the same place every time, so that nothing is ever written there.
     pub fn offer_probe(&mut self) -> Result<()> {
         let RemoteBuffer { address, rkey, length } = PROBE;
-        match self.regions.get(&rkey) {
+        match self.books.regions.get(&rkey) {
             Some(placed) if placed.region.domain == RAAP_DOMAIN => return Ok(()),
             Some(_) => return Err(AgentError::RkeyInUse(rkey)),
             None => {}
         }
         let (domain, write, atomic) = (RAAP_DOMAIN, false, false);
         let region = Region { domain, write, atomic, ..Region::new(rkey, address, length) };
-        let is_free = |index: &u32| self.regions.values().all(|other| other.index != *index);
+        let is_free = |index: &u32| self.books.regions.values().all(|other| other.index != *index);
         let index = (0..self.sizes.regions).rfind(is_free);
         let index = index.ok_or(AgentError::OutOfRegions(self.sizes.regions))?;
         let placed = Placed { region, index, sram_offset: self.sram.take_untouched(length)? };
-        self.regions.insert(rkey, placed);
+        self.books.regions.insert(rkey, placed);
         self.write_region(placed)
     }
 
     /// Makes the node refuse an rkey, and frees its place. A message that has begun goes on, so
     /// close the queue pairs that use the region before that place is given to another domain.
     pub fn remove_region(&mut self, rkey: u32) -> Result<()> {
-        let placed = *self.regions.get(&rkey).ok_or(AgentError::UnknownRegion(rkey))?;
+        let placed = *self.books.regions.get(&rkey).ok_or(AgentError::UnknownRegion(rkey))?;
         let region = Region { read: false, write: false, atomic: false, ..placed.region };
         self.write_region(Placed { region, ..placed })?;
-        self.regions.remove(&rkey);
+        self.books.regions.remove(&rkey);
         self.sram.give_back(placed.sram_offset);
         Ok(())
     }
@@ -92,15 +92,15 @@ impl<B: RegisterBus> Agent<B> {
         alignments: &[u32],
     ) -> Result<u32> {
         region.check()?;
-        if self.regions.contains_key(&region.rkey) {
+        if self.books.regions.contains_key(&region.rkey) {
             return Err(AgentError::RkeyInUse(region.rkey));
         }
-        let is_free = |index: &u32| self.regions.values().all(|other| other.index != *index);
+        let is_free = |index: &u32| self.books.regions.values().all(|other| other.index != *index);
         let index = (0..self.sizes.regions).find(is_free);
         let index = index.ok_or(AgentError::OutOfRegions(self.sizes.regions))?;
         let sram_offset = self.sram.take_low(region.address, region.length, alignments)?;
         let placed = Placed { region: *region, index, sram_offset };
-        self.regions.insert(region.rkey, placed);
+        self.books.regions.insert(region.rkey, placed);
         self.write_region(placed).map(|()| sram_offset)
     }
 

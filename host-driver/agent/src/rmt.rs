@@ -18,7 +18,7 @@ pub(super) struct Running {
     earlier_hits: BTreeMap<RowId, u64>,
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Makes `program` the running one, from one frame to the next. After an error the former runs on.
     pub fn load_program(&mut self, program: Program) -> Result<()> {
         self.replace_program(program, false)
@@ -93,7 +93,7 @@ impl<B: RegisterBus> Agent<B> {
     }
 }
 
-fn give_all(bus: &mut impl RegisterBus, orders: &[Order]) -> Result<()> {
+fn give_all(bus: &mut (impl RegisterBus + ?Sized), orders: &[Order]) -> Result<()> {
     Ok(orders.iter().try_for_each(|order| give(bus, order.offset, &order.arguments).map(drop))?)
 }
 

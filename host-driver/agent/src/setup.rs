@@ -138,7 +138,7 @@ impl Setup {
     }
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Makes the node's addresses, regions and fixed queue pairs those of `setup`. The ones that
     /// are so already are not disturbed, and a set-up that fails its check changes nothing.
     pub fn load(&mut self, setup: &Setup) -> Result<(), SetupError> {
@@ -161,12 +161,12 @@ impl<B: RegisterBus> Agent<B> {
             self.provide_window(accelerator).map_err(|cause| entry.blame(cause))?;
         }
         for (entry, region) in (0..).map(Entry::Region).zip(&setup.regions) {
-            if self.regions.get(&region.rkey).is_none_or(|placed| placed.region != *region) {
+            if self.books.regions.get(&region.rkey).is_none_or(|placed| placed.region != *region) {
                 self.add_region_aligned(region, alignments).map_err(|cause| entry.blame(cause))?;
             }
         }
         for (entry, settings) in queue_pairs() {
-            if !self.opened.contains_key(&self.pool.index_of(settings.number)) {
+            if !self.books.opened.contains_key(&self.pool.index_of(settings.number)) {
                 self.open_queue_pair(settings).map_err(|cause| entry.blame(cause))?;
             }
         }
@@ -178,11 +178,11 @@ impl<B: RegisterBus> Agent<B> {
         let place = |it: &CoreRegister| (it.accelerator.clone(), it.offset);
         let wanted: BTreeSet<_> = registers.iter().map(place).collect();
         let stale: BTreeSet<_> =
-            self.set_up_registers.difference(&wanted).map(|it| it.0.clone()).collect();
+            self.books.set_up_registers.difference(&wanted).map(|it| it.0.clone()).collect();
         stale.iter().try_for_each(|accelerator| self.forget_core_registers(accelerator))?;
         for (entry, register) in (0..).map(Entry::Register).zip(registers) {
             let CoreRegister { accelerator, offset, value } = register;
-            self.set_up_registers.insert(place(register));
+            self.books.set_up_registers.insert(place(register));
             self.write_core_register(accelerator, *offset, *value).map_err(|it| entry.blame(it))?;
         }
         Ok(())
@@ -190,13 +190,14 @@ impl<B: RegisterBus> Agent<B> {
 
     fn remove_all_but(&mut self, setup: &Setup) -> Result<(), AgentError> {
         let wanted: BTreeMap<_, _> = setup.queue_pairs.iter().map(|it| (it.number, it)).collect();
-        let opened = self.opened.values().map(|it| (it.lease.qp_number, it.settings.as_ref()));
+        let opened =
+            self.books.opened.values().map(|it| (it.lease.qp_number, it.settings.as_ref()));
         let stale =
             opened.filter(|&(number, it)| it.is_none() || it != wanted.get(&number).copied());
         let numbers: Vec<_> = stale.map(|(number, _)| number).collect();
         numbers.into_iter().try_for_each(|number| self.close_queue_pair(number))?;
 
-        let regions = self.regions.values().map(|placed| placed.region);
+        let regions = self.books.regions.values().map(|placed| placed.region);
         let regions = regions.filter(|region| region.domain != RAAP_DOMAIN);
         let stale: Vec<_> = regions.filter(|region| !setup.regions.contains(region)).collect();
         stale.into_iter().try_for_each(|region| self.remove_region(region.rkey))

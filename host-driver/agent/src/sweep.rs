@@ -1,22 +1,16 @@
 //! Taking over a node that an earlier agent has left as it was.
 
-use dpu_abi::registers::{
-    self as map, ConnectionCommand, Network, QpAction, RegionCommand, SramWindow, WhitelistCommand,
-};
+use dpu_abi::registers::{self as map, ConnectionCommand, RegionCommand, SramWindow};
 use dpu_driver::{RegisterBus, Registers};
-use hdl_gen::regmap::Ro;
 
 use super::pool::Lease;
-use super::{Agent, AgentError, NOBODY, Result};
+use super::{Agent, AgentError, MAX_DRAIN_POLLS, Result};
 
-/// How often a closed queue pair is asked whether it has drained. Each look takes dozens of cycles.
-const MAX_DRAIN_POLLS: u32 = 2000;
-
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Leaves no whitelist entry, queue pair, region or client's state in the node. An agent enables
     /// the network before it makes any, so a node on which that is disabled needs nothing.
     pub(super) fn sweep(&mut self) -> Result<()> {
-        if !self.bus.get(Ro::<Network>::at(map::NETWORK.offset))?.enable {
+        if self.was_reset()? {
             return Ok(());
         }
         let places = (0..self.sizes.queue_pairs).map(|index| Lease {
@@ -39,13 +33,6 @@ impl<B: RegisterBus> Agent<B> {
         // The earlier agent's clients may still be sending to the numbers that it gave out.
         self.pool.skip_generations(self.random.next_u32());
         Ok(())
-    }
-
-    fn shut(&mut self, place: &Lease) -> Result<()> {
-        let connection = place.connection;
-        let nobody = WhitelistCommand { connection: connection.into(), entry: NOBODY };
-        self.bus.command(map::WHITELIST, nobody)?;
-        self.act_on_queue_pair(place, QpAction::Close).map(drop)
     }
 
     fn await_drained(&mut self, place: &Lease) -> Result<()> {

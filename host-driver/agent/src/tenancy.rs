@@ -43,7 +43,7 @@ pub struct PrivateCore {
     pub user: Option<Mark>,
 }
 
-impl<B: RegisterBus> Agent<B> {
+impl<B: RegisterBus + ?Sized> Agent<B> {
     /// The node's cores that serve only one user each.
     pub fn private_cores(&mut self) -> Result<Vec<PrivateCore>> {
         let (mask, mut cores) = (self.bus.get(SINGLE_TENANT)?, Vec::new());

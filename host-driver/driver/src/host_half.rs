@@ -23,6 +23,8 @@ pub struct HostHalf {
     #[doc(hidden)]
     pub calls: &'static [&'static str],
     #[doc(hidden)]
+    pub releases: &'static [&'static str],
+    #[doc(hidden)]
     pub quotas: &'static [Quota],
     #[doc(hidden)]
     pub errors: &'static [(u32, &'static str)],
@@ -36,12 +38,19 @@ impl HostHalf {
     /// One whose driver `make` makes, and that so far declares nothing.
     pub fn new<D: Driver + 'static>(make: impl Fn() -> D + Send + Sync + 'static) -> Self {
         let driver = Arc::new(move || Box::new(make()) as _);
-        Self { driver, calls: &[], quotas: &[], errors: &[], counters: Vec::new(), waiting: None }
+        let (calls, releases, quotas, errors) = Default::default();
+        Self { driver, calls, releases, quotas, errors, counters: Vec::new(), waiting: None }
     }
 
     /// The names of the control calls that its driver answers.
     pub fn calls(self, calls: &'static [&'static str]) -> Self {
         Self { calls, ..self }
+    }
+
+    /// Those of its calls that only give something up. A tenant that has lost the accelerator can
+    /// still make them, and for a session that has never had it they succeed without the driver.
+    pub fn releases(self, releases: &'static [&'static str]) -> Self {
+        Self { releases, ..self }
     }
 
     /// The quotas that its driver enforces, and that `dpu tenant` can then set.

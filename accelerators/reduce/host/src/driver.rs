@@ -25,6 +25,7 @@ const MERGE_PAGES: usize = abi::SLOT_BYTES / PAGE_BYTES;
 pub fn host_half() -> HostHalf {
     HostHalf::new(Groups::default)
         .calls(&[abi::JOIN, abi::LEAVE])
+        .releases(&[abi::LEAVE])
         .quotas(&[GROUPS])
         .counter("collectives", abi::COLLECTIVES)
         .counter("failures", abi::FAILURES)

@@ -4,7 +4,6 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use dpu_abi::raap::MAX_CREDITS;
-use dpu_driver::RegisterBus;
 use dpu_protocol::handshake::{Application, Grant};
 use dpu_protocol::session::Welcome;
 use dpu_protocol::session::manifest::Attestation;
@@ -13,7 +12,7 @@ use dpu_protocol::{Control, Fingerprint, Reason, Refusal};
 use serde_json::Value;
 
 use super::{Holding, Hop, Phase, Seat, Service, SessionId, Stage, Tenant};
-use crate::{Agent, AgentError};
+use crate::{AgentError, AnyAgent};
 
 /// Linux asks for a neighbour three times, a second apart.
 const ROUTING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -23,18 +22,13 @@ impl Service {
     ///
     /// A grant can take thousands of register commands. So a second one waits for the next
     /// [`poll`](Self::poll), or one read full of applications would keep all others waiting.
-    pub(super) fn answer_calls(
-        &mut self,
-        id: SessionId,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
-    ) {
+    pub(super) fn answer_calls(&mut self, id: SessionId, agent: &mut AnyAgent) {
         let mut may_grant = true;
         loop {
-            match self.answer_next(id, &mut may_grant, agent, now) {
+            match self.answer_next(id, &mut may_grant, agent) {
                 Ok(true) => {}
                 Ok(false) => return,
-                Err(refusal) => return self.end(id, refusal, agent, now),
+                Err(refusal) => return self.end(id, refusal, agent),
             }
         }
     }
@@ -44,8 +38,7 @@ impl Service {
         &mut self,
         id: SessionId,
         may_grant: &mut bool,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
+        agent: &mut AnyAgent,
     ) -> Result<bool, Refusal> {
         let session = self.session(id);
         let is_greeting = matches!(session.phase, Phase::Greeting);
@@ -59,26 +52,26 @@ impl Service {
         self.authenticate(client)?;
         let call = self.session(id).peer.next_call().map_err(|it| Reason::Malformed.because(it))?;
         let Some(call) = call else { return Ok(false) };
-        self.session(id).deadline = now + self.options.lease;
+        self.session(id).deadline = self.now + self.options.lease;
         match (call, is_greeting) {
             (Message::Call(Call::Hello { version, library }), true) => {
                 let welcome = self.welcome(client, version, library.as_ref(), agent)?;
                 self.session(id).phase = Phase::Serving(Seat { tenant: client, holding: None });
-                self.reply(id, Ok(Answer::Welcome(welcome)), now);
+                self.reply(id, Ok(Answer::Welcome(welcome)));
             }
             (Message::Call(Call::Hello { .. }), false) | (_, true) => {
                 return Err(Reason::Malformed.because("`hello` must come first, and only once"));
             }
             (Message::Call(Call::Apply(application)), _) => {
-                match self.admit(id, application, agent, now) {
-                    Ok(()) if std::mem::take(may_grant) => self.route(id, agent, now),
+                match self.admit(id, application, agent) {
+                    Ok(()) if std::mem::take(may_grant) => self.route(id, agent),
                     Ok(()) => {}
-                    Err(refusal) => self.reply(id, Err(refusal), now),
+                    Err(refusal) => self.reply(id, Err(refusal)),
                 }
             }
-            (order, _) => match self.obey(id, order, agent, now) {
+            (order, _) => match self.obey(id, order, agent) {
                 Err(refusal) if refusal.reason == Reason::Malformed => return Err(refusal),
-                outcome => self.reply(id, outcome.map(|value| Answer::Done { value }), now),
+                outcome => self.reply(id, outcome.map(|value| Answer::Done { value })),
             },
         }
         Ok(true)
@@ -89,7 +82,7 @@ impl Service {
         client: Fingerprint,
         version: u32,
         library: Option<&Attestation>,
-        agent: &Agent<impl RegisterBus>,
+        agent: &AnyAgent,
     ) -> Result<Welcome, Refusal> {
         if version != VERSION {
             let known = format!("the agent speaks version {VERSION} of the control protocol");
@@ -113,25 +106,19 @@ impl Service {
         &mut self,
         id: SessionId,
         application: Application,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
+        agent: &mut AnyAgent,
     ) -> Result<(), Refusal> {
         if let Some(former) = self.check_application(id, &application, agent.ip())? {
             let refusal = Reason::Superseded.because("a later session has its queue pair");
-            self.end(former, refusal, agent, now);
+            self.end(former, refusal, agent);
         }
-        let stage = Stage::Routing(now + ROUTING_TIMEOUT);
+        let stage = Stage::Routing(self.now + ROUTING_TIMEOUT);
         self.seat_mut(id).holding = Some(Holding { application, stage });
         Ok(())
     }
 
     /// Answers an admitted application, unless its next hop is still being asked for.
-    pub(super) fn route(
-        &mut self,
-        id: SessionId,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
-    ) {
+    pub(super) fn route(&mut self, id: SessionId, agent: &mut AnyAgent) {
         let Phase::Serving(Seat { holding: Some(holding), .. }) = &self.session(id).phase else {
             return;
         };
@@ -143,26 +130,25 @@ impl Service {
         let outcome = match self.next_hop(id, &application.endpoint) {
             Hop::Found(mac) => {
                 application.endpoint.mac = mac;
-                self.grant(id, &application, agent, now)
+                self.grant(id, &application, agent)
             }
-            Hop::Asking(_) if now < until => return,
+            Hop::Asking(_) if self.now < until => return,
             Hop::Asking(neighbour) => Err(no_route(format!("{neighbour} does not answer ARP"))),
             Hop::None(cause) => Err(no_route(cause)),
         };
         let stage = outcome.as_ref().ok().map(|grant| Stage::Connected(grant.connection));
         self.seat_mut(id).holding = stage.map(|stage| Holding { application, stage });
-        self.session(id).deadline = now + self.options.lease;
-        self.reply(id, outcome.map(Answer::Grant), now);
+        self.session(id).deadline = self.now + self.options.lease;
+        self.reply(id, outcome.map(Answer::Grant));
     }
 
     fn grant(
         &mut self,
         id: SessionId,
         application: &Application,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
+        agent: &mut AnyAgent,
     ) -> Result<Grant, Refusal> {
-        let withheld = self.assign_cores(id, agent, now)?;
+        let withheld = self.assign_cores(id, agent)?;
         let (mut policy, tenant) = (self.options.policy.clone(), self.tenant_of(id));
         let mut allowed = tenant.allowed(agent.accelerators());
         allowed.retain(|name| withheld.iter().all(|it| it.0 != *name));
@@ -172,12 +158,12 @@ impl Service {
             Reason::Exhausted.because(format!("the set-up leaves no room for the probe: {cause}"))
         })?;
         // A grant that fails half-way leaves a connection to drain.
-        self.tidy_at.get_or_insert(now);
+        self.tidy_at.get_or_insert(self.now);
         let grant = agent.grant(application, &policy)?;
         let (ip, credits) = (application.endpoint.ip, application.credits);
         self.journal.grants += 1;
-        self.log(id, now, format!("connection {} to {ip}, {credits} credits", grant.connection));
-        agent.declined.iter().for_each(|line| self.log(id, now, line));
+        self.log(id, format!("connection {} to {ip}, {credits} credits", grant.connection));
+        agent.declined.iter().for_each(|line| self.log(id, line));
         Ok(Grant { withheld, ..grant })
     }
 
@@ -186,12 +172,11 @@ impl Service {
         &mut self,
         id: SessionId,
         order: Message,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
+        agent: &mut AnyAgent,
     ) -> Result<Value, Refusal> {
         match order {
             Message::Control(call) => self.control(id, &call, agent),
-            Message::Call(Call::Release) if !self.release(id, agent, now) => {
+            Message::Call(Call::Release) if !self.release(id, agent) => {
                 Err(Reason::NodeFailed.because("the node has yet to revoke it"))
             }
             Message::Call(_) => Ok(Value::Null),
@@ -203,20 +188,22 @@ impl Service {
         &self,
         id: SessionId,
         call: &Control,
-        agent: &mut Agent<impl RegisterBus>,
+        agent: &mut AnyAgent,
     ) -> Result<Value, Refusal> {
-        let accelerator = agent.addressee(call)?;
-        if !self.tenant_of(id).may_call(accelerator) {
-            let problem = format!("the tenant may not use the accelerator `{accelerator}`");
-            return Err(Reason::Forbidden.because(problem));
+        match (agent.needed_for(call)?, self.seat(id).connection()) {
+            (Some(name), _) if !self.tenant_of(id).may_call(name) => {
+                let problem = format!("the tenant may not use the accelerator `{name}`");
+                Err(Reason::Forbidden.because(problem))
+            }
+            (_, Some(connection)) => Ok(agent.control(connection, call)?),
+            (Some(_), None) => Err(Reason::Invalid.because("the session has no connection")),
+            (None, None) => Ok(Value::Null),
         }
-        let unconnected = || Reason::Invalid.because("the session has no connection");
-        Ok(agent.control(self.seat(id).connection().ok_or_else(unconnected)?, call)?)
     }
 
-    fn reply(&mut self, id: SessionId, outcome: Result<Answer, Refusal>, now: Duration) {
+    fn reply(&mut self, id: SessionId, outcome: Result<Answer, Refusal>) {
         if let Err(refusal) = &outcome {
-            self.note_refusal(id, "refused", refusal, now);
+            self.note_refusal(id, "refused", refusal);
         }
         self.session(id).peer.say(&outcome.unwrap_or_else(Answer::Refused));
     }

@@ -6,16 +6,14 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::time::Duration;
 
-use dpu_driver::RegisterBus;
 use dpu_protocol::handshake::Withheld;
 use dpu_protocol::session::FileError;
 use dpu_protocol::{Fingerprint, hexadecimal};
 use serde::{Deserialize, Serialize};
 
 use super::{Service, SessionId, Store, Tenant};
-use crate::{Agent, AgentError, Mark, PrivateCore};
+use crate::{AgentError, AnyAgent, Mark, PrivateCore};
 
 const FILE: &str = "cores.json";
 const VERSION: u32 = 1;
@@ -80,8 +78,7 @@ impl Service {
     pub(super) fn assign_cores(
         &mut self,
         id: SessionId,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
+        agent: &mut AnyAgent,
     ) -> Result<Vec<(String, Withheld)>, AgentError> {
         let (tenant, mut withheld) = (self.tenant_of(id).clone(), Vec::new());
         for core in agent.private_cores()?.into_iter().filter(|it| tenant.may_call(&it.name)) {
@@ -94,15 +91,11 @@ impl Service {
             match outcome {
                 Ok(false) => {}
                 Ok(true) => {
-                    self.log(
-                        id,
-                        now,
-                        format!("`{name}` is not shared, and now serves this tenant"),
-                    );
+                    self.log(id, format!("`{name}` is not shared, and now serves this tenant"));
                 }
                 Err((reason, details)) => {
                     let line = format!("it may not call `{name}`, which is not shared: {details}");
-                    self.log(id, now, line);
+                    self.log(id, line);
                     withheld.push((name, reason));
                 }
             }

@@ -81,7 +81,7 @@ impl SigningKey {
             draft(public, &to_pem("dpu-signer", &[("PUBLIC KEY", &self.signer().to_der())]))?;
         let _ = fs::set_permissions(half.path(), half.usual_permissions());
         key.commit_companion(half).map_err(FileError::at(public))?;
-        commit(key, false).map_err(FileError::at(private))
+        commit(key, false)
     }
 
     pub fn signer(&self) -> Signer {
@@ -113,7 +113,7 @@ fn to_pem(kind: &str, sections: &[(&str, &[u8])]) -> Zeroizing<Vec<u8>> {
 
 /// Writes a file that only its owner can read. After a crash it is whole, or as it was before.
 pub(super) fn write_private(path: &Path, bytes: &[u8], replace: bool) -> Result<(), FileError> {
-    commit(draft(path, bytes)?, replace).map_err(FileError::at(path))
+    commit(draft(path, bytes)?, replace)
 }
 
 /// The first half of [`write_private`].
@@ -122,10 +122,10 @@ pub(super) fn draft(path: &Path, bytes: &[u8]) -> Result<Draft, FileError> {
 }
 
 /// Its second half.
-pub(super) fn commit(draft: Draft, replace: bool) -> io::Result<()> {
+pub(super) fn commit(draft: Draft, replace: bool) -> Result<(), FileError> {
     let target = draft.target().to_owned();
-    if replace { draft.commit() } else { draft.commit_new() }?;
-    sync_name(&target)
+    let renamed = if replace { draft.commit() } else { draft.commit_new() };
+    renamed.and_then(|()| sync_name(&target)).map_err(FileError::at(&target))
 }
 
 /// Makes a file's name survive a loss of power. `path` is absolute.

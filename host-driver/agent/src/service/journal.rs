@@ -17,7 +17,7 @@ pub(super) struct Journal {
     pub refusals: BTreeMap<Reason, u64>,
     pub failed_handshakes: BTreeMap<&'static str, u64>,
     pub omitted_lines: u64,
-    lines: Vec<String>,
+    pub lines: Vec<String>,
     /// The second of the latest line, and how many lines it has had.
     budget: (u64, u32),
 }
@@ -38,25 +38,21 @@ impl Journal {
             self.omitted_lines += 1;
         }
     }
-
-    pub fn take_lines(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.lines)
-    }
 }
 
 impl Service {
-    pub(super) fn log(&mut self, id: SessionId, now: Duration, event: impl Display) {
+    pub(super) fn log(&mut self, id: SessionId, event: impl Display) {
         let session = &self.sessions[&id];
         let tenant = session.peer.client().and_then(|client| self.tenants.get(&client));
         let (name, ip) = (tenant.map_or("a stranger", |it| &it.name), session.origin.ip);
-        self.journal.write(format!("session {} of {name} at {ip}: {event}", id.0), now);
+        self.journal.write(format!("session {} of {name} at {ip}: {event}", id.0), self.now);
     }
 
-    pub(super) fn note_refusal(&mut self, id: SessionId, verb: &str, it: &Refusal, now: Duration) {
+    pub(super) fn note_refusal(&mut self, id: SessionId, verb: &str, it: &Refusal) {
         *self.journal.refusals.entry(it.reason).or_default() += 1;
         // The parser's words may quote the message, and the message may hold a key.
         let cause =
             if it.reason == Reason::Malformed { "a malformed message" } else { &it.message };
-        self.log(id, now, format!("{verb}: {cause}"));
+        self.log(id, format!("{verb}: {cause}"));
     }
 }

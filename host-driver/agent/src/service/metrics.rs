@@ -1,13 +1,13 @@
 //! The service's, the node's and the accelerators' figures.
 
-use dpu_driver::{Metrics, RegisterBus};
+use dpu_driver::Metrics;
 
 use super::{Seat, Service};
-use crate::Agent;
+use crate::AnyAgent;
 
 impl Service {
     /// Reads the node's counters, and gives them with the service's own, as a page for Prometheus.
-    pub fn metrics(&self, agent: &mut Agent<impl RegisterBus>) -> String {
+    pub fn metrics(&self, agent: &mut AnyAgent) -> String {
         let tenants = self.tenants.values().filter(|tenant| !tenant.revoked);
         let tenants = Vec::from_iter(tenants.map(|it| (it.fingerprint, it.name.clone())));
         let (count, journal) = (tenants.len() as u64, &self.journal);

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! [`Service`] is a state machine that never blocks or reads the time. It does not own the
-//! [`Agent`], so a simulated world or a card's driver can keep that, and lends it to each call.
+//! [`Agent`](crate::Agent), so a simulated world or a card's driver can keep that, and lends it to each call.
 //! [`Server`] wraps it with the operating system's sockets and clock.
 
 mod admission;
@@ -35,7 +35,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dpu_abi::sizes::Mtu;
-use dpu_driver::RegisterBus;
 use dpu_protocol::handshake::Application;
 use dpu_protocol::session::manifest::Signer;
 use dpu_protocol::session::{Identity, tls};
@@ -51,7 +50,7 @@ pub use server::Server;
 pub use store::{Store, StoreError};
 pub use tenant::Tenant;
 
-use crate::{Agent, AgentError, FAILURE_INTERVAL, Policy};
+use crate::{AgentError, AnyAgent, FAILURE_INTERVAL, Policy};
 use holders::Holders;
 use journal::Journal;
 use peer::{Cut, Peer};
@@ -115,6 +114,8 @@ pub struct Service {
     tenants: BTreeMap<Fingerprint, Tenant>,
     sessions: BTreeMap<SessionId, Session>,
     next_id: u64,
+    /// The time that came with the present call.
+    now: Duration,
     /// Connections without a session that the node has yet to revoke, because it failed to.
     orphans: Vec<u16>,
     /// When the node is next asked about orphans and revoked connections, if there are any.
@@ -198,6 +199,7 @@ impl Service {
             tenants: BTreeMap::new(),
             sessions: BTreeMap::new(),
             next_id: 0,
+            now: Duration::ZERO,
             orphans: Vec::new(),
             tidy_at: None,
             failures_at: Duration::ZERO,
@@ -208,12 +210,8 @@ impl Service {
 
     /// Adds or replaces these tenants, and ends the sessions and erases the state of those that are
     /// revoked. One that is not among them stays as it was.
-    pub fn set_tenants(
-        &mut self,
-        tenants: Vec<Tenant>,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
-    ) {
+    pub fn set_tenants(&mut self, tenants: Vec<Tenant>, agent: &mut AnyAgent, now: Duration) {
+        self.now = now;
         for tenant in tenants.iter().filter(|it| !it.revoked) {
             let former = self.tenants.get(&tenant.fingerprint);
             if former.is_none_or(|it| it.accelerators != tenant.accelerators)
@@ -225,7 +223,7 @@ impl Service {
         self.tenants.extend(tenants.into_iter().map(|it| (it.fingerprint, it)));
         let is_ousted = |seat: &Seat| self.tenants[&seat.tenant].revoked;
         for id in self.select(|session| session.seat().is_some_and(is_ousted)) {
-            self.end(id, admission::revoked(), agent, now);
+            self.end(id, admission::revoked(), agent);
         }
         if let Err(error) = self.erase_revoked(agent) {
             self.journal.write(format!("cannot erase a former tenant's data yet: {error}"), now);
@@ -235,7 +233,7 @@ impl Service {
         }
     }
 
-    fn erase_revoked(&self, agent: &mut Agent<impl RegisterBus>) -> Result<(), AgentError> {
+    fn erase_revoked(&self, agent: &mut AnyAgent) -> Result<(), AgentError> {
         let revoked = self.tenants.values().filter(|it| it.revoked).map(|it| it.fingerprint);
         agent.revoke_tenants(&Vec::from_iter(revoked))
     }
@@ -262,9 +260,10 @@ impl Service {
         &mut self,
         id: SessionId,
         stream: &mut (impl Read + Write),
-        agent: &mut Agent<impl RegisterBus>,
+        agent: &mut AnyAgent,
         now: Duration,
     ) -> bool {
+        self.now = now;
         let Some(session) = self.sessions.get_mut(&id) else { return false };
         let received = match session.phase {
             Phase::Greeting | Phase::Serving(_) => session.peer.receive(stream),
@@ -272,7 +271,7 @@ impl Service {
             Phase::Over => Err(Cut::Closed),
         };
         if received.is_ok() {
-            self.answer_calls(id, agent, now);
+            self.answer_calls(id, agent);
         }
         // A failure of TLS has its alert to send.
         let sent = self.session(id).peer.send(stream);
@@ -280,8 +279,8 @@ impl Service {
         match self.session(id).phase {
             Phase::Greeting => self.journal.failed_handshake(cut.name()),
             Phase::Serving(_) => {
-                self.log(id, now, cut);
-                self.release(id, agent, now);
+                self.log(id, cut);
+                self.release(id, agent);
             }
             Phase::Ended | Phase::Over => {}
         }
@@ -300,17 +299,18 @@ impl Service {
     }
 
     /// Does all that time has made due. Call it some ten times a second.
-    pub fn poll(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+    pub fn poll(&mut self, agent: &mut AnyAgent, now: Duration) {
+        self.now = now;
         for id in self.select(|session| session.deadline <= now) {
-            self.expire(id, agent, now);
+            self.expire(id, agent);
         }
         for id in self.select(Session::is_routing) {
-            self.route(id, agent, now);
-            self.answer_calls(id, agent, now);
+            self.route(id, agent);
+            self.answer_calls(id, agent);
         }
         if self.failures_at <= now {
             self.failures_at = now + FAILURE_INTERVAL;
-            self.report_failures(agent, now);
+            self.report_failures(agent);
         }
         if self.tidy_at.is_some_and(|due| due <= now) {
             self.orphans.retain(|&connection| agent.revoke(connection).is_err());
@@ -323,16 +323,18 @@ impl Service {
     /// Ends every session without touching the node, which has lost their connections. Call it
     /// before the service is lent an agent that has started again.
     pub fn node_was_reset(&mut self, now: Duration) {
+        self.now = now;
         for id in self.select(|session| session.seat().is_some()) {
-            self.dismiss(id, Reason::NodeFailed.because("the node was reset"), now);
+            self.dismiss(id, Reason::NodeFailed.because("the node was reset"));
         }
         self.orphans.clear();
     }
 
     /// Ends every session, and takes its connection out of the node.
-    pub fn stop(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+    pub fn stop(&mut self, agent: &mut AnyAgent, now: Duration) {
+        self.now = now;
         for id in self.select(|session| session.seat().is_some()) {
-            self.end(id, Reason::Stopping.because("the agent is stopping"), agent, now);
+            self.end(id, Reason::Stopping.because("the agent is stopping"), agent);
         }
     }
 
@@ -343,30 +345,30 @@ impl Service {
 
     /// Takes the lines for the log. They hold no secret, and nothing that a client wrote.
     pub fn take_log(&mut self) -> Vec<String> {
-        self.journal.take_lines()
+        std::mem::take(&mut self.journal.lines)
     }
 
     /// Ends each session whose queue pair has failed. A node that cannot be read is asked again.
-    fn report_failures(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+    fn report_failures(&mut self, agent: &mut AnyAgent) {
         for (connection, refusal) in agent.failures().unwrap_or_default() {
             let has_it = |it: &Session| it.seat().and_then(Seat::connection) == Some(connection);
             for id in self.select(has_it) {
-                self.end(id, refusal.clone(), agent, now);
+                self.end(id, refusal.clone(), agent);
             }
         }
     }
 
-    fn expire(&mut self, id: SessionId, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+    fn expire(&mut self, id: SessionId, agent: &mut AnyAgent) {
         let Options { lease, handshake_timeout, .. } = self.options;
         let session = self.session(id);
         match session.phase {
             Phase::Serving(_) => {
                 let refusal = Reason::Expired.because(format!("no call came for {lease:?}"));
-                self.end(id, refusal, agent, now);
+                self.end(id, refusal, agent);
             }
             Phase::Greeting if session.peer.client().is_some() => {
                 let late = format!("no `hello` came within {handshake_timeout:?}");
-                self.dismiss(id, Reason::Expired.because(late), now);
+                self.dismiss(id, Reason::Expired.because(late));
             }
             Phase::Greeting => {
                 session.phase = Phase::Over;
@@ -377,38 +379,27 @@ impl Service {
     }
 
     /// Frees what a session holds, and then tells its client why it is over.
-    fn end(
-        &mut self,
-        id: SessionId,
-        refusal: Refusal,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
-    ) {
-        self.release(id, agent, now);
-        self.dismiss(id, refusal, now);
+    fn end(&mut self, id: SessionId, refusal: Refusal, agent: &mut AnyAgent) {
+        self.release(id, agent);
+        self.dismiss(id, refusal);
     }
 
-    fn dismiss(&mut self, id: SessionId, refusal: Refusal, now: Duration) {
-        self.note_refusal(id, "ended", &refusal, now);
-        let session = self.session(id);
+    fn dismiss(&mut self, id: SessionId, refusal: Refusal) {
+        self.note_refusal(id, "ended", &refusal);
+        let (deadline, session) = (self.now + LINGER, self.session(id));
         session.peer.say_last(refusal);
-        (session.phase, session.deadline) = (Phase::Ended, now + LINGER);
+        (session.phase, session.deadline) = (Phase::Ended, deadline);
     }
 
     /// Gives a session's connection back, if it has one; `false` if the node failed to take it.
-    fn release(
-        &mut self,
-        id: SessionId,
-        agent: &mut Agent<impl RegisterBus>,
-        now: Duration,
-    ) -> bool {
+    fn release(&mut self, id: SessionId, agent: &mut AnyAgent) -> bool {
         let Phase::Serving(seat) = &mut self.session(id).phase else { return true };
         let Some(Holding { stage: Stage::Connected(connection), .. }) = seat.holding.take() else {
             return true;
         };
-        self.tidy_at.get_or_insert(now);
+        self.tidy_at.get_or_insert(self.now);
         let Err(error) = agent.revoke(connection) else { return true };
-        self.log(id, now, format!("cannot revoke connection {connection} yet: {error}"));
+        self.log(id, format!("cannot revoke connection {connection} yet: {error}"));
         self.orphans.push(connection);
         false
     }

@@ -5,7 +5,6 @@ use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use dpu_driver::RegisterBus;
 use dpu_protocol::session::FileError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -14,7 +13,7 @@ use super::holders::Holders;
 use super::scrape::Scrape;
 use super::watch::{News, Watch};
 use super::{Doorbell, Host, Options, Origin, Service, SessionId, Store};
-use crate::Agent;
+use crate::AnyAgent;
 
 /// The longest wait of a turn, and so how late a revocation or a deadline can be noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -114,7 +113,7 @@ impl Server {
 
     /// Waits for something to do, for at most `patience` or a tenth of a second, and does it.
     /// Tells whether any socket was ready.
-    pub fn turn(&mut self, agent: &mut Agent<impl RegisterBus>, patience: Duration) -> bool {
+    pub fn turn(&mut self, agent: &mut AnyAgent, patience: Duration) -> bool {
         let readiness = self.wait(patience.min(TICK));
         let (mut is_ready, now) = (readiness.iter().copied(), self.now());
         self.follow_store(agent);
@@ -137,7 +136,7 @@ impl Server {
     }
 
     /// Takes every connection out of the node, and tells its client.
-    pub fn stop(&mut self, agent: &mut Agent<impl RegisterBus>) {
+    pub fn stop(&mut self, agent: &mut AnyAgent) {
         let now = self.now();
         self.listener = None;
         self.service.stop(agent, now);
@@ -164,7 +163,7 @@ impl Server {
     }
 
     /// Gives the service the tenants, if they have changed. Every turn does this first.
-    pub fn follow_store(&mut self, agent: &mut Agent<impl RegisterBus>) {
+    pub fn follow_store(&mut self, agent: &mut AnyAgent) {
         let (News { tenants, complaints }, now) = (self.watch.news(), self.now());
         complaints.into_iter().for_each(|line| self.service.journal.write(line, now));
         if let Some(tenants) = tenants {
@@ -187,7 +186,7 @@ impl Server {
     }
 
     /// Sends what deadlines and other sessions have caused, and closes the sessions that are over.
-    fn flush(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+    fn flush(&mut self, agent: &mut AnyAgent, now: Duration) {
         let service = &mut self.service;
         self.sockets.retain_mut(|(id, socket)| {
             let has_news = service.has_output(*id) || service.is_over(*id);
@@ -195,7 +194,7 @@ impl Server {
         });
     }
 
-    fn serve_scrapes(&mut self, agent: &mut Agent<impl RegisterBus>, now: Duration) {
+    fn serve_scrapes(&mut self, agent: &mut AnyAgent, now: Duration) {
         if let Some((socket, _)) = accept(&self.metrics_listener, &mut self.accept_at, now) {
             if self.scrapes.len() == MAX_SCRAPES {
                 self.scrapes.pop_front();

@@ -111,7 +111,7 @@ impl Store {
         let place = secret.target().to_owned();
         let written = list.commit_companion(secret).and_then(|()| sync_name(&place));
         written.map_err(FileError::at(credentials))?;
-        self.commit(list)?;
+        commit(list, true)?;
         self.remember(&roster)?;
         Ok(tenant)
     }
@@ -159,7 +159,7 @@ impl Store {
         let _lock = self.lock()?;
         let mut roster = self.roster()?;
         let tenant = change(roster.find(name).ok_or_else(unknown)?)?;
-        self.commit(self.draft_list(&mut roster, &tenant)?)?;
+        commit(self.draft_list(&mut roster, &tenant)?, true)?;
         self.remember(&roster)?;
         Ok(tenant)
     }
@@ -196,7 +196,7 @@ impl Store {
         if self.read(KNOWN)? == roster.all() {
             return Ok(());
         }
-        self.commit(self.draft(KNOWN, roster.all())?)
+        commit(self.draft(KNOWN, roster.all())?, true)
     }
 
     /// Adds what an agent knows to the record, if the folder is in its place and is that agent's.
@@ -256,11 +256,6 @@ impl Store {
         let path = self.path(name);
         let text = roster::to_text(tenants).map_err(|cause| FileError::invalid(&path, cause))?;
         draft(&path, text.as_bytes())
-    }
-
-    fn commit(&self, draft: Draft) -> Result<(), FileError> {
-        let path = draft.target().to_owned();
-        commit(draft, true).map_err(FileError::at(&path))
     }
 
     /// Waits for other writers. The lock ends with the file, also if the process is killed.

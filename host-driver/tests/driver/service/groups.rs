@@ -104,7 +104,21 @@ fn joining_needs_a_connection_that_may_call_the_reducer() {
     let ([mut barred], mut unconnected) = (connect(&mut bench, &alice, 0), bench.join(&bob));
     assert_eq!(join(&mut bench, &mut barred, "job", 0, 2), Refused(Reason::Forbidden));
     assert_eq!(join(&mut bench, &mut unconnected, "job", 0, 2), Refused(Reason::Invalid));
-    assert_eq!(bench.control(&mut unconnected, &leave()), Refused(Reason::Invalid));
+    assert_eq!(bench.control(&mut unconnected, &leave()), Yes);
+    assert_eq!(bench.control(&mut barred, &leave()), Yes);
+}
+
+#[test]
+fn a_tenant_that_has_lost_the_reducer_can_still_leave_its_group() {
+    let mut bench = Bench::new();
+    let alice = bench.add(Tenant::new("alice"));
+    let [mut member] = connect(&mut bench, &alice, 0);
+    assert_eq!(join(&mut bench, &mut member, "job", 0, 2), Yes);
+    bench.tenants[0].accelerators = Some(vec!["aes".into()]);
+    bench.publish();
+    assert_eq!(bench.control(&mut member, &leave()), Yes);
+    assert_eq!((seats(&bench), whole_groups(&bench)), (vec![], vec![]));
+    assert_eq!(join(&mut bench, &mut member, "job", 0, 2), Refused(Reason::Forbidden));
 }
 
 #[test]

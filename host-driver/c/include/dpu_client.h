@@ -23,63 +23,65 @@ extern "C" {
 // DPU_OK, DPU_NO_ACK, or an error. Errors are negative, and later versions may add some.
 typedef int32_t dpu_status;
 
-#define DPU_OK 0
-#define DPU_NO_ACK 1
-#define DPU_ERROR_OTHER -1
-// A null pointer, a value out of range, or a malformed request.
-#define DPU_ERROR_ARGUMENT -2
-// The file of credentials is missing or damaged.
-#define DPU_ERROR_CREDENTIALS -3
-// No libibverbs, or no RoCEv2 device that leads to the node.
-#define DPU_ERROR_NO_DEVICE -4
-// The device failed or refused.
-#define DPU_ERROR_DEVICE -5
-// The limit on locked memory is too low.
-#define DPU_ERROR_MEMLOCK -6
-// Small frames get through, and full-size ones do not.
-#define DPU_ERROR_MTU -7
-// The agent or the node does not answer.
-#define DPU_ERROR_UNREACHABLE -8
-// The agent refused, or has ended the session.
-#define DPU_ERROR_REFUSED -9
-// The connection has ended, so make a new one. The request did not run.
-#define DPU_ERROR_NOT_SENT -10
-// The connection has ended, so make a new one. The request ran once, in part, or not at all.
-#define DPU_ERROR_OUTCOME_UNKNOWN -11
-// The node lacks the accelerator, or the tenant may not call it.
-#define DPU_ERROR_NO_ACCELERATOR -12
-// The accelerator does not accept the body.
-#define DPU_ERROR_BODY -13
-// The connection has no key for this operation.
-#define DPU_ERROR_NO_KEY -14
-// The output is too small; the length is what it needs.
-#define DPU_ERROR_OVERFLOW -15
-// The accelerator failed.
-#define DPU_ERROR_ACCELERATOR -16
-// AES-GCM: the message is not the one that was encrypted.
-#define DPU_ERROR_TAG -17
-// The node speaks another version of the protocol.
-#define DPU_ERROR_VERSION -18
-// The cache does not hold the key. This and the next three leave the cache as it was.
-#define DPU_ERROR_NOT_FOUND -20
-// The key is empty, or longer than DPU_KV_MAX_KEY_BYTES.
-#define DPU_ERROR_KEY_LENGTH -21
-// The value is longer than DPU_KV_MAX_VALUE_BYTES.
-#define DPU_ERROR_VALUE_LENGTH -22
-// The tenant's part of the cache cannot take the value.
-#define DPU_ERROR_NO_ROOM -23
-// The connection has joined no group. This and the next five end a collective.
-#define DPU_ERROR_NO_GROUP -30
-// A member has died or left. The group stays broken.
-#define DPU_ERROR_MEMBER_LOST -31
-// A member did not post in time.
-#define DPU_ERROR_DEADLINE -32
-// The members' elements differ.
-#define DPU_ERROR_TYPE_MISMATCH -33
-// The members' operations, operators or roots differ.
-#define DPU_ERROR_OPERATION_MISMATCH -34
-// The members' lengths differ.
-#define DPU_ERROR_LENGTH_MISMATCH -35
+enum {
+    DPU_OK = 0,
+    DPU_NO_ACK = 1,
+    DPU_ERROR_OTHER = -1,
+    // A null pointer, a value out of range, or a malformed request.
+    DPU_ERROR_ARGUMENT = -2,
+    // The file of credentials is missing or damaged.
+    DPU_ERROR_CREDENTIALS = -3,
+    // No libibverbs, or no RoCEv2 device that leads to the node.
+    DPU_ERROR_NO_DEVICE = -4,
+    // The device failed or refused.
+    DPU_ERROR_DEVICE = -5,
+    // The limit on locked memory is too low.
+    DPU_ERROR_MEMLOCK = -6,
+    // Small frames get through, and full-size ones do not.
+    DPU_ERROR_MTU = -7,
+    // The agent or the node does not answer.
+    DPU_ERROR_UNREACHABLE = -8,
+    // The agent refused, or has ended the session.
+    DPU_ERROR_REFUSED = -9,
+    // The connection has ended, so make a new one. The request did not run.
+    DPU_ERROR_NOT_SENT = -10,
+    // The connection has ended, so make a new one. The request ran once, in part, or not at all.
+    DPU_ERROR_OUTCOME_UNKNOWN = -11,
+    // The node lacks the accelerator, or the tenant may not call it.
+    DPU_ERROR_NO_ACCELERATOR = -12,
+    // The accelerator does not accept the body.
+    DPU_ERROR_BODY = -13,
+    // The connection has no key for this operation.
+    DPU_ERROR_NO_KEY = -14,
+    // The output is too small; the length is what it needs.
+    DPU_ERROR_OVERFLOW = -15,
+    // The accelerator failed.
+    DPU_ERROR_ACCELERATOR = -16,
+    // AES-GCM: the message is not the one that was encrypted.
+    DPU_ERROR_TAG = -17,
+    // The node speaks another version of the protocol.
+    DPU_ERROR_VERSION = -18,
+    // The cache does not hold the key. This and the next three leave the cache as it was.
+    DPU_ERROR_NOT_FOUND = -20,
+    // The key is empty, or longer than DPU_KV_MAX_KEY_BYTES.
+    DPU_ERROR_KEY_LENGTH = -21,
+    // The value is longer than DPU_KV_MAX_VALUE_BYTES.
+    DPU_ERROR_VALUE_LENGTH = -22,
+    // The tenant's part of the cache cannot take the value.
+    DPU_ERROR_NO_ROOM = -23,
+    // The connection has joined no group. This and the next five end a collective.
+    DPU_ERROR_NO_GROUP = -30,
+    // A member has died or left. The group stays broken.
+    DPU_ERROR_MEMBER_LOST = -31,
+    // A member did not post in time.
+    DPU_ERROR_DEADLINE = -32,
+    // The members' elements differ.
+    DPU_ERROR_TYPE_MISMATCH = -33,
+    // The members' operations, operators or roots differ.
+    DPU_ERROR_OPERATION_MISMATCH = -34,
+    // The members' lengths differ.
+    DPU_ERROR_LENGTH_MISMATCH = -35
+};
 
 // What a status means, in general. The text is never freed.
 const char *dpu_status_text(dpu_status status);
@@ -89,14 +91,16 @@ const char *dpu_last_error(void);
 
 // ==== Connections and requests ===================================================================
 
-// A role of registered memory: the node may read it.
-#define DPU_INPUT 1
-// The node may write it.
-#define DPU_OUTPUT 2
-// The length of what dpu_aes_ctr_body makes.
-#define DPU_AES_CTR_BODY_BYTES 24
-// A flag of dpu_options: operations on one key of the cache do not wait for each other.
-#define DPU_UNORDERED 1
+enum {
+    // A role of registered memory: the node may read it.
+    DPU_INPUT = 1,
+    // The node may write it.
+    DPU_OUTPUT = 2,
+    // The length of what dpu_aes_ctr_body makes.
+    DPU_AES_CTR_BODY_BYTES = 24,
+    // A flag of dpu_options: operations on one key of the cache do not wait for each other.
+    DPU_UNORDERED = 1
+};
 
 typedef struct dpu_connection dpu_connection;
 
@@ -203,9 +207,11 @@ dpu_status dpu_poll_ack_req(dpu_connection *connection, dpu_ack *ack, int32_t ti
 
 // ==== AES-GCM ====================================================================================
 
-#define DPU_ENCRYPT 1
-#define DPU_DECRYPT 2
-#define DPU_AES_GCM_TAG_BYTES 16
+enum {
+    DPU_ENCRYPT = 1,
+    DPU_DECRYPT = 2,
+    DPU_AES_GCM_TAG_BYTES = 16
+};
 
 // Encrypting gives the ciphertext and then its tag, which is the input for decrypting. Never
 // encrypt twice with one key and IV. The associated data is copied; the rest is as in dpu_request.
@@ -243,8 +249,10 @@ dpu_status dpu_aes_gcm_post(dpu_connection *connection, const dpu_aes_gcm_reques
 
 // ==== The tenant's key-value cache: see docs/kv.md ===============================================
 
-#define DPU_KV_MAX_KEY_BYTES 64
-#define DPU_KV_MAX_VALUE_BYTES 4096
+enum {
+    DPU_KV_MAX_KEY_BYTES = 64,
+    DPU_KV_MAX_VALUE_BYTES = 4096
+};
 
 // Keys and values are bytes, not strings. A get or a delete of a key that is not there gives
 // DPU_ERROR_NOT_FOUND. *length is as in dpu_call.
@@ -287,27 +295,29 @@ dpu_status dpu_kv_post_delete(dpu_connection *connection,
 
 // ==== Groups and collectives =====================================================================
 
-#define DPU_MAX_GROUP_SIZE 64
-// All get the inputs, combined element by element.
-#define DPU_ALL_REDUCE 1
-// The same for sums; blocks of 256 zeros do not travel.
-#define DPU_SPARSE_ALL_REDUCE 2
-// The root alone gets the combined inputs.
-#define DPU_REDUCE 3
-// The others get the root's input, in outputs of just its length.
-#define DPU_BROADCAST 4
-// All get the inputs end to end, by rank.
-#define DPU_ALL_GATHER 5
-// The root gets the inputs' dpu_key_counts, summed by key.
-#define DPU_MERGE 6
-// How a reduction combines elements.
-#define DPU_SUM 0
-#define DPU_MIN 1
-#define DPU_MAX 2
-// The elements' type. Sums of floats are quantised: docs/client.md has their error, and the rules
-// for NaN.
-#define DPU_I32 1
-#define DPU_F32 2
+enum {
+    DPU_MAX_GROUP_SIZE = 64,
+    // All get the inputs, combined element by element.
+    DPU_ALL_REDUCE = 1,
+    // The same for sums; blocks of 256 zeros do not travel.
+    DPU_SPARSE_ALL_REDUCE = 2,
+    // The root alone gets the combined inputs.
+    DPU_REDUCE = 3,
+    // The others get the root's input, in outputs of just its length.
+    DPU_BROADCAST = 4,
+    // All get the inputs end to end, by rank.
+    DPU_ALL_GATHER = 5,
+    // The root gets the inputs' dpu_key_counts, summed by key.
+    DPU_MERGE = 6,
+    // How a reduction combines elements.
+    DPU_SUM = 0,
+    DPU_MIN = 1,
+    DPU_MAX = 2,
+    // The elements' type. Sums of floats are quantised: docs/client.md has their error, and the rules
+    // for NaN.
+    DPU_I32 = 1,
+    DPU_F32 = 2
+};
 
 // All members must post the same collectives in the same order, and each succeeds or fails for
 // all. A member that gets no result needs no output. The buffers are as in dpu_request, but they

@@ -74,16 +74,27 @@ fn complete(item: &str) -> String {
     format!("{item}\n\n#define {}_INIT {{sizeof({name}){zeros}}}", name.to_uppercase())
 }
 
+/// Makes enumerators of cbindgen's macros, since C++ may write `::DPU_OK`.
+fn enumeration(constants: &[&str]) -> String {
+    let line = |line: &str| match line.strip_prefix("#define ") {
+        Some(constant) => format!("    {},\n", constant.replacen(' ', " = ", 1)),
+        None => format!("    {line}\n"),
+    };
+    let body: String = constants.iter().flat_map(|it| it.lines()).map(line).collect();
+    format!("\nenum {{\n{}\n}};\n", body.trim_end_matches([',', '\n']))
+}
+
 fn generate() -> String {
     let mut header = String::from(START);
     for (title, files) in CHAPTERS {
         header += &format!("\n// {:=<97}\n", format!("==== {title} "));
-        let mut follows_constant = false;
-        for item in declarations(files).trim().split("\n\n") {
-            let is_constant = item.contains("#define");
-            header += if is_constant && follows_constant { "" } else { "\n" };
-            header += &(complete(item) + "\n");
-            follows_constant = is_constant;
+        let declarations = declarations(files);
+        let items = Vec::from_iter(declarations.trim().split("\n\n"));
+        for run in items.chunk_by(|a, b| a.contains("#define") && b.contains("#define")) {
+            header += &match run[0].contains("#define") {
+                true => enumeration(run),
+                false => format!("\n{}\n", complete(run[0])),
+            };
         }
     }
     header + END
@@ -110,14 +121,14 @@ fn every_source_file_is_in_a_chapter() {
 }
 
 #[test]
-fn every_macro_is_clean_c_and_cpp() {
+fn the_header_is_clean_c_and_cpp() {
     let (folder, mut program) = (tempfile::tempdir().unwrap(), generate());
     let names = program.lines().filter_map(|it| it.strip_prefix("#define ")?.split_once(' '));
-    let uses = names.map(|(name, _)| match name.strip_suffix("_INIT") {
-        Some(structure) => format!("struct {} a_{name} = {name};\n", structure.to_lowercase()),
-        None => format!("enum {{ A_{name} = {name} }};\n"),
+    let uses = names.map(|(name, _)| {
+        format!("struct {} a_{name} = {name};\n", name.trim_end_matches("_INIT").to_lowercase())
     });
     program += &uses.collect::<String>();
+    program += "#ifdef __cplusplus\nint qualified = ::DPU_OK;\n#endif\n";
     let source = folder.path().join("macros");
     fs::write(&source, program).unwrap();
     for language in [["-xc", "-std=c99"], ["-xc++", "-std=c++11"]] {

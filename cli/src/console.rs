@@ -24,8 +24,19 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-/// Shows how many bytes are done: as a bar on a terminal, and otherwise as sparse lines.
-pub struct Progress {
+/// Shows how many bytes are done: as a bar on a terminal, and otherwise as sparse lines. `total` is
+/// unknown for a pipe.
+pub fn progress(activity: &'static str, total: Option<u64>) -> dpu_workload::Progress<'static> {
+    let bar = io::stderr().is_terminal().then(|| bar(activity, total));
+    let mut progress = Progress { activity, total, bar, last_line: Instant::now(), shown: 0 };
+    if progress.bar.is_none() {
+        progress.line(0);
+    }
+    // A node writes a little more than its results, such as tags.
+    Box::new(move |bytes| progress.set(total.map_or(bytes, |total| bytes.min(total))))
+}
+
+struct Progress {
     activity: &'static str,
     total: Option<u64>,
     bar: Option<ProgressBar>,
@@ -34,23 +45,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// `total` is unknown for a pipe.
-    pub fn start(activity: &'static str, total: Option<u64>) -> Self {
-        let bar = io::stderr().is_terminal().then(|| bar(activity, total));
-        let progress = Self { activity, total, bar, last_line: Instant::now(), shown: 0 };
-        if progress.bar.is_none() {
-            progress.line(0);
-        }
-        progress
-    }
-
-    /// The same, as a workload takes it.
-    pub fn watch(activity: &'static str, total: Option<u64>) -> dpu_workload::Progress<'static> {
-        let mut progress = Self::start(activity, total);
-        Box::new(move |bytes| progress.set(bytes))
-    }
-
-    pub fn set(&mut self, done: u64) {
+    fn set(&mut self, done: u64) {
         if let Some(bar) = &self.bar {
             bar.set_position(done);
         } else if self.last_line.elapsed() >= LINE_INTERVAL
@@ -67,14 +62,6 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if let Some(bar) = &self.bar {
-            bar.finish_and_clear();
-        }
-    }
-}
-
 fn bar(activity: &'static str, total: Option<u64>) -> ProgressBar {
     let (bar, template) = match total {
         Some(total) => {
@@ -83,5 +70,6 @@ fn bar(activity: &'static str, total: Option<u64>) -> ProgressBar {
         None => (ProgressBar::no_length(), "{msg}: {bytes}"),
     };
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    // A bar clears itself when it is dropped.
     bar.with_style(style.progress_chars("=> ")).with_message(activity)
 }

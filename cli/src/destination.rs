@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use dpu_hw::Node;
-use dpu_workload::{Measured, Progress, Sample, Simulated, Site, Totals};
+use dpu_workload::{Measured, Progress, Sample, Site, Totals};
 
 use crate::Common;
 use crate::files::Named;
-use crate::remote::{self, Remote};
+use crate::remote::Remote;
 use crate::simulation::{Finished, Simulation};
-use crate::summary::{Figures, Style, Summary};
+use crate::summary::{Figures, Style};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -21,8 +21,7 @@ pub struct Destination {
 
 /// The times of a workload.
 pub enum Timed {
-    /// With the node's output over time.
-    Simulated(Box<Finished>, Vec<Sample>),
+    Simulated(Box<Finished>),
     Measured(Measured),
 }
 
@@ -53,31 +52,26 @@ impl Destination {
         work: impl FnOnce(Site) -> Result<T>,
     ) -> Result<(T, Timed)> {
         let Some(node) = node else {
-            let node = self.remote.node(common, progress)?;
+            let node = self.remote.node(common, self.simulation.mtu, progress)?;
             return Ok((work(Site::Running(&node))?, Timed::Measured(node.finish())));
         };
-        let ((value, samples), finished) = self.simulation.run(node, |world| {
-            let mut target = Simulated::new(world, self.simulation.mtu, progress());
-            Ok((work(Site::Simulated(&mut target))?, target.into_samples()))
-        })?;
-        Ok((value, Timed::Simulated(finished.into(), samples)))
+        let (value, finished) =
+            self.simulation.measure(node, progress, |it| work(Site::Simulated(it)))?;
+        Ok((value, Timed::Simulated(finished.into())))
     }
 }
 
 impl Timed {
-    /// Times in nanoseconds, and the bytes that a simulated node had written by each.
-    pub fn samples(&self) -> Vec<(u64, u64)> {
-        let Self::Simulated(_, samples) = self else { return Vec::new() };
-        samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect()
+    /// A simulated node's output over time.
+    pub fn samples(&self) -> &[Sample] {
+        if let Self::Simulated(finished) = self { &finished.samples } else { &[] }
     }
 
     /// Only a benchmark has `mismatches`.
-    pub fn figures(self, totals: Totals, mismatches: Option<u64>) -> Figures {
+    pub fn figures(&self, totals: Totals, mismatches: Option<u64>) -> Figures {
         match self {
-            Self::Simulated(finished, _) => {
-                Summary { finished: *finished, totals, mismatches }.figures()
-            }
-            Self::Measured(measured) => remote::figures(measured, totals, mismatches),
+            Self::Simulated(finished) => Figures::simulated(finished, totals, mismatches),
+            Self::Measured(measured) => Figures::measured(measured, totals, mismatches),
         }
     }
 }

@@ -16,12 +16,9 @@ pub struct Subcommand {
 }
 
 impl Subcommand {
-    pub fn new<A: Args + 'static>(
-        name: &'static str,
-        about: &'static str,
-        run: fn(&A, &Common) -> Result<()>,
-    ) -> Self {
-        let command = A::augment_args(Command::new(name)).about(about).long_about(None);
+    /// The comment on `A` is its line in the help.
+    pub fn new<A: Args + 'static>(name: &'static str, run: fn(&A, &Common) -> Result<()>) -> Self {
+        let command = A::augment_args(Command::new(name));
         Self {
             command,
             run: Box::new(move |matches, common| run(&A::from_arg_matches(matches)?, common)),

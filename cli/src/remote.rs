@@ -1,4 +1,4 @@
-//! `--node`: the flags that reach a running node, and the figures that are measured on it.
+//! `--node`: the flags that reach a running node.
 
 use std::env;
 use std::path::PathBuf;
@@ -6,23 +6,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::Resettable;
-use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Id, value_parser};
+use clap::{Arg, Args, Command, Id, value_parser};
 use dpu_abi::sizes::Mtu;
 use dpu_client_core::ConnectOptions;
-use dpu_workload::{Measured, Progress, RemoteNode, Totals};
-use serde_json::json;
+use dpu_workload::{Progress, RemoteNode};
 
 use super::Common;
 use super::error::usage;
 use super::simulation::Simulation;
-use super::summary::Figures;
 
 const CREDENTIALS_VARIABLE: &str = "DPU_CREDENTIALS";
 /// The one flag of a simulation that a running node has too.
 const MTU: &str = "mtu";
 
-/// It must come before the [`Simulation`] beside it, which takes the value of `--mtu` away.
 #[derive(Args)]
 #[group(skip)]
 #[command(next_help_heading = "A running node")]
@@ -50,8 +46,6 @@ pub struct Remote {
     #[arg(long, value_name = "SECONDS", requires = "node")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     timeout: Option<u32>,
-    #[command(flatten)]
-    mtu: GivenMtu,
 }
 
 fn simulation_only() -> Vec<Id> {
@@ -83,6 +77,7 @@ impl Remote {
     pub fn node(
         &self,
         common: &Common,
+        mtu: Option<Mtu>,
         progress: impl FnOnce() -> Progress<'static>,
     ) -> Result<RemoteNode> {
         if common.config.is_some() {
@@ -92,67 +87,9 @@ impl Remote {
         let mut options = ConnectOptions::default();
         options.device = self.device.clone();
         (options.port, options.gid_index) = (self.device_port, self.gid_index);
-        options.mtu = self.mtu.0.map(|mtu| mtu.bytes() as u32);
+        options.mtu = mtu.map(|mtu| mtu.bytes() as u32);
         options.dscp = self.dscp.unwrap_or(options.dscp);
         options.timeout = self.timeout.map_or(options.timeout, |it| Duration::from_secs(it.into()));
         Ok(RemoteNode::new(self.node.clone().unwrap_or_default(), credentials, options, progress()))
     }
-}
-
-/// The value of `--mtu`, unless that is the simulation's default.
-struct GivenMtu(Option<Mtu>);
-
-impl FromArgMatches for GivenMtu {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let is_given = matches.value_source(MTU) == Some(ValueSource::CommandLine);
-        Ok(Self(matches.get_one(MTU).copied().filter(|_| is_given)))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|given| *self = given)
-    }
-}
-
-impl Args for GivenMtu {
-    fn augment_args(command: Command) -> Command {
-        command
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        command
-    }
-}
-
-/// What was measured. Only a benchmark has `mismatches`.
-pub fn figures(measured: Measured, totals: Totals, mismatches: Option<u64>) -> Figures {
-    let (Measured { span, latency, .. }, Totals { bytes, requests, .. }) = (measured, totals);
-    let per_nanosecond = |count: u64| count as f64 / span.as_nanos().max(1) as f64;
-    let (goodput_gbps, mops) = (8.0 * per_nanosecond(bytes), 1000.0 * per_nanosecond(requests));
-
-    let percentiles = latency.map(|it| json!({ "p50": it.p50, "p99": it.p99, "max": it.max }));
-    let mut object = json!({
-        "simulated": false,
-        "bytes": bytes,
-        "requests": requests,
-        "wall_s": span.as_secs_f64(),
-        "goodput_gbps": goodput_gbps,
-        "mops": mops,
-        "client_latency_ns": percentiles,
-    });
-    let plural = if requests == 1 { "" } else { "s" };
-    let mut rows = vec![
-        ("Bytes", format!("{bytes} in {requests} request{plural}")),
-        ("Time", format!("{span:.3?}, measured")),
-        ("Goodput", format!("{goodput_gbps:.3} Gb/s, measured")),
-    ];
-    if let Some(mismatches) = mismatches {
-        object["mismatches"] = mismatches.into();
-        rows.push(("Rate", format!("{:.0} requests/s, measured", mops * 1e6)));
-        rows.extend(latency.map(|it| {
-            let text = format!("p50 {} ns, p99 {} ns, max {} ns, measured", it.p50, it.p99, it.max);
-            ("Client latency", text)
-        }));
-        rows.push(("Mismatches", mismatches.to_string()));
-    }
-    Figures { json: object, rows }
 }

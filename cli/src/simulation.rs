@@ -11,7 +11,7 @@ use dpu_sim::network::{NODE, Outage, SwitchConfig};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::Host;
 use dpu_sim::{Report, World, WorldError, WorldOptions};
-use dpu_workload::WorkloadError;
+use dpu_workload::{Progress, Sample, Simulated, WorkloadError};
 use hdl_testbench::verilator::{self, WaveFormat};
 
 use super::error::usage;
@@ -40,9 +40,9 @@ pub struct Simulation {
     /// Run the node inside its OpenNIC plugin, in a model of the shell
     #[arg(long, value_name = "sim", value_parser = ["sim"], ignore_case = true)]
     card: Option<String>,
-    /// The path MTU: 256, 512, 1024, 2048 or 4096
-    #[arg(long, value_name = "N", default_value = "4096", value_parser = mtu)]
-    pub mtu: Mtu,
+    /// The path MTU: 256, 512, 1024, 2048 or 4096 [default: 4096]
+    #[arg(long, value_name = "N", value_parser = mtu)]
+    pub(crate) mtu: Option<Mtu>,
     /// The link's delay each way, in nanoseconds
     #[arg(long, value_name = "NS", default_value_t = 1000)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=MAX_LINK_DELAY_NS))]
@@ -91,9 +91,15 @@ pub struct Finished {
     pub report: Report,
     /// From reset to the final check, without the time to build the model.
     pub wall: Duration,
+    /// The node's output over time, if that was [measured](Simulation::measure).
+    pub samples: Vec<Sample>,
 }
 
 impl Simulation {
+    pub fn mtu(&self) -> Mtu {
+        self.mtu.unwrap_or(Mtu::MAX)
+    }
+
     /// The same, with a switch between the clients and the link.
     pub fn through(&self, switch: SwitchConfig) -> Self {
         Self { switch: Some(switch), ..self.clone() }
@@ -117,7 +123,7 @@ impl Simulation {
     /// Reads the set-up, if there is one, and checks all that needs no model of `node`.
     pub fn read_setup(&self, node: &Node) -> Result<Option<SetupFile>> {
         let Some(path) = &self.setup else { return Ok(None) };
-        let defaults = Defaults { node: NODE, mtu: self.mtu, timeout: self.timeout };
+        let defaults = Defaults { node: NODE, mtu: self.mtu(), timeout: self.timeout };
         let file = SetupFile::read(path, defaults)?;
         // Only the model knows how much SRAM an accelerator wants.
         let wants: Vec<_> = node.accelerator_names().iter().map(|it| (it.clone(), 0)).collect();
@@ -194,7 +200,7 @@ impl Simulation {
         let mut world = World::new(&library, node.host_halves(), &options)?;
         if self.card.is_some() {
             let most = world.with_card(|card| card.mtu())?.bytes();
-            if self.mtu.bytes() > most {
+            if self.mtu().bytes() > most {
                 return Err(usage(format!("the plugin sends an --mtu of {most} at most")));
             }
         }
@@ -208,7 +214,7 @@ impl Simulation {
         let (error, traces_are_whole) = match workload(&mut world) {
             Ok(value) => match self.end(world) {
                 Ok(report) => {
-                    let finished = Finished { report, wall: start.elapsed() };
+                    let finished = Finished { report, wall: start.elapsed(), samples: Vec::new() };
                     return keep_traces().map(|()| (value, finished));
                 }
                 Err(error) => (error.into(), true),
@@ -223,6 +229,20 @@ impl Simulation {
             console::note(format!("error: {error:#}"));
         }
         Err(error)
+    }
+
+    /// The same for a workload of calls. `progress` starts once the node is ready.
+    pub fn measure<T>(
+        &self,
+        node: &Node,
+        progress: impl FnOnce() -> Progress<'static>,
+        workload: impl FnOnce(&mut Simulated) -> Result<T>,
+    ) -> Result<(T, Finished)> {
+        let ((value, samples), finished) = self.run(node, |world| {
+            let mut target = Simulated::new(world, self.mtu(), progress());
+            Ok((workload(&mut target)?, target.into_samples()))
+        })?;
+        Ok((value, Finished { samples, ..finished }))
     }
 
     /// An open world's peers may stop at any moment, so its node need not be idle.

@@ -1,8 +1,11 @@
-//! The figures of a simulation, for people and as JSON.
+//! The figures of a run, for people and as JSON.
+
+use std::time::Duration;
 
 use anyhow::Result;
-use dpu_sim::{Latency, Report, Split};
-use dpu_workload::Totals;
+use dpu_sim::time::Picos;
+use dpu_sim::{Report, Split};
+use dpu_workload::{Measured, Totals};
 use serde_json::{Value, json};
 
 use super::console;
@@ -45,10 +48,91 @@ impl Style {
 /// A result in both its forms, to which a command can add.
 pub struct Figures {
     pub json: Value,
+    /// Those without a text are left out.
     pub rows: Vec<(&'static str, String)>,
 }
 
 impl Figures {
+    /// Those of a simulated workload. Only a benchmark compares its results, and so has `mismatches`.
+    pub fn simulated(finished: &Finished, totals: Totals, mismatches: Option<u64>) -> Self {
+        let Finished { report, wall, .. } = finished;
+        let (mut figures, gbps, mops) = Self::rates(totals, report.span.into());
+        // Idle time that the simulator skipped does not count.
+        let speed = report.evaluated_cycles as f64 / wall.as_secs_f64();
+        let faults = report.network.link_faults();
+        figures.extend(simulation_json(finished, report.span, &faults));
+        figures.extend(json!({
+            "cycles_per_wall_s": speed,
+            "node_latency_ns": Value::from(report.node_latency),
+            "client_latency_ns": Value::from(report.client_latency),
+            "latency_split_ns": report.latency_split.as_ref().map(split_json),
+        }));
+        let Self { json, rows } = &mut figures;
+        let micros = report.span.as_nanos() as f64 / 1000.0;
+        rows.push(("Cycles", format!("{} ({micros:.3} µs, simulated)", report.cycles())));
+        rows.push(("Goodput", format!("{gbps:.2} Gb/s, simulated")));
+        if let Some(mismatches) = mismatches {
+            json["mismatches"] = mismatches.into();
+            json["fairness"] = report.fairness.into();
+            rows.push(("Rate", format!("{mops:.4} million requests/s, simulated")));
+            rows.extend(report.node_latency.map(|it| ("Node latency", format!("{it}, simulated"))));
+            rows.extend(
+                report.client_latency.map(|it| ("Client latency", format!("{it}, simulated"))),
+            );
+            rows.extend(report.latency_split.map(|it| ("Of that, mean", split_text(&it))));
+            rows.extend(report.fairness.map(|it| ("Fairness", format!("{it:.3} (Jain)"))));
+            rows.extend([("Mismatches", mismatches.to_string()), counters(report)]);
+        }
+        rows.push(("Link faults", nonzero(faults)));
+        rows.push(("Wall clock", format!("{:.2} s, at {speed:.0} cycles/s", wall.as_secs_f64())));
+        figures
+    }
+
+    /// The same on a running node.
+    pub fn measured(
+        &Measured { span, latency }: &Measured,
+        totals: Totals,
+        mismatches: Option<u64>,
+    ) -> Self {
+        let (mut figures, gbps, mops) = Self::rates(totals, span);
+        figures.extend(json!({
+            "simulated": false,
+            "wall_s": span.as_secs_f64(),
+            "client_latency_ns": Value::from(latency),
+        }));
+        let Self { json, rows } = &mut figures;
+        rows.push(("Time", format!("{span:.3?}, measured")));
+        rows.push(("Goodput", format!("{gbps:.3} Gb/s, measured")));
+        if let Some(mismatches) = mismatches {
+            json["mismatches"] = mismatches.into();
+            rows.push(("Rate", format!("{:.0} requests/s, measured", mops * 1e6)));
+            rows.extend(latency.map(|it| ("Client latency", format!("{it}, measured"))));
+            rows.push(("Mismatches", mismatches.to_string()));
+        }
+        figures
+    }
+
+    /// Those of a simulation that has exchanged `frames` with a peer outside for `span`.
+    pub fn of_frames(finished: &Finished, span: Picos, frames: &[(&str, u64)]) -> Self {
+        let Report { network, evaluated_cycles, .. } = &finished.report;
+        let fates = [&network.link_faults()[..], &[("overflowed", network.rx_overflows)]].concat();
+        let mut json = simulation_json(finished, span, &fates);
+        json["frames"] = frames.iter().copied().collect();
+        json["evaluated_cycles"] = json!(evaluated_cycles);
+        Self { json, rows: vec![counters(&finished.report), ("Link faults", nonzero(fates))] }
+    }
+
+    /// What every workload has, and then its Gb/s and its millions of requests a second.
+    fn rates(Totals { bytes, requests }: Totals, span: Duration) -> (Self, f64, f64) {
+        let per_nanosecond = |count: u64| count as f64 / span.as_nanos().max(1) as f64;
+        let (gbps, mops) = (8.0 * per_nanosecond(bytes), 1000.0 * per_nanosecond(requests));
+        let json =
+            json!({ "bytes": bytes, "requests": requests, "goodput_gbps": gbps, "mops": mops });
+        let plural = if requests == 1 { "" } else { "s" };
+        let rows = vec![("Bytes", format!("{bytes} in {requests} request{plural}"))];
+        (Self { json, rows }, gbps, mops)
+    }
+
     /// Adds the keys of an object.
     pub fn extend(&mut self, more: Value) {
         if let (Value::Object(object), Value::Object(more)) = (&mut self.json, more) {
@@ -63,126 +147,38 @@ impl Figures {
     }
 
     pub fn print(self, style: Style) -> Result<()> {
-        style.print(self.json, table(&self.rows))
+        let rows = self.rows.iter().filter(|(_, text)| !text.is_empty());
+        let lines = Vec::from_iter(rows.map(|(label, text)| format!("{label:15} {text}")));
+        style.print(self.json, lines.join("\n"))
     }
 }
 
-pub struct Summary {
-    pub finished: Finished,
-    pub totals: Totals,
-    /// Only a benchmark compares its results with a reference.
-    pub mismatches: Option<u64>,
+/// The keys of every simulation. `link` is what became of frames on their way.
+pub fn simulation_json(finished: &Finished, span: Picos, link: &[(&str, u64)]) -> Value {
+    json!({
+        "simulated": true,
+        "cycles": span.cycles(),
+        "sim_ns": span.as_nanos(),
+        "wall_s": finished.wall.as_secs_f64(),
+        "counters": finished.report.counters,
+        "link": Value::from_iter(link.iter().copied()),
+    })
 }
 
-impl Summary {
-    pub fn print(&self, style: Style) -> Result<()> {
-        self.figures().print(style)
-    }
-
-    pub fn figures(&self) -> Figures {
-        Figures { json: self.json(), rows: self.rows() }
-    }
-
-    fn json(&self) -> Value {
-        let Finished { report, wall } = &self.finished;
-        let latency = |it: Latency| json!({ "p50": it.p50, "p99": it.p99, "max": it.max });
-        let mut object = json!({
-            "simulated": true,
-            "bytes": self.totals.bytes,
-            "requests": self.totals.requests,
-            "cycles": report.cycles(),
-            "sim_ns": report.span.as_nanos(),
-            "wall_s": wall.as_secs_f64(),
-            "cycles_per_wall_s": self.cycles_per_wall_second(),
-            "goodput_gbps": self.goodput_gbps(),
-            "mops": self.mops(),
-            "node_latency_ns": report.node_latency.map(latency),
-            "client_latency_ns": report.client_latency.map(latency),
-            "latency_split_ns": report.latency_split.as_ref().map(split_json),
-            "counters": report.counters,
-            "link": Value::from_iter(self.link_faults()),
-        });
-        if let Some(mismatches) = self.mismatches {
-            object["mismatches"] = mismatches.into();
-            object["fairness"] = report.fairness.into();
-        }
-        object
-    }
-
-    fn rows(&self) -> Vec<(&'static str, String)> {
-        let Finished { report, wall } = &self.finished;
-        let Totals { bytes, requests, .. } = self.totals;
-        let plural = if requests == 1 { "" } else { "s" };
-        let micros = report.span.as_nanos() as f64 / 1000.0;
-        let mut rows = vec![
-            ("Bytes", format!("{bytes} in {requests} request{plural}")),
-            ("Cycles", format!("{} ({micros:.3} µs, simulated)", report.cycles())),
-            ("Goodput", format!("{:.2} Gb/s, simulated", self.goodput_gbps())),
-        ];
-        if let Some(mismatches) = self.mismatches {
-            let latency = |it: Latency| {
-                format!("p50 {} ns, p99 {} ns, max {} ns, simulated", it.p50, it.p99, it.max)
-            };
-            rows.push(("Rate", format!("{:.4} million requests/s, simulated", self.mops())));
-            rows.extend(report.node_latency.map(|it| ("Node latency", latency(it))));
-            rows.extend(report.client_latency.map(|it| ("Client latency", latency(it))));
-            rows.extend(report.latency_split.map(|it| ("Of that, mean", split_text(&it))));
-            rows.extend(report.fairness.map(|it| ("Fairness", format!("{it:.3} (Jain)"))));
-            rows.push(("Mismatches", mismatches.to_string()));
-            let counters = report.counters.iter().map(|(name, &count)| (name.as_str(), count));
-            rows.push(("Counters", nonzero(counters)));
-        }
-        if self.link_faults().iter().any(|&(_, count)| count > 0) {
-            rows.push(("Link faults", nonzero(self.link_faults())));
-        }
-        let (seconds, speed) = (wall.as_secs_f64(), self.cycles_per_wall_second());
-        rows.push(("Wall clock", format!("{seconds:.2} s, at {speed:.0} cycles/s")));
-        rows
-    }
-
-    fn goodput_gbps(&self) -> f64 {
-        8.0 * self.per_nanosecond(self.totals.bytes)
-    }
-
-    fn mops(&self) -> f64 {
-        1000.0 * self.per_nanosecond(self.totals.requests)
-    }
-
-    fn per_nanosecond(&self, count: u64) -> f64 {
-        count as f64 / self.finished.report.span.as_nanos().max(1) as f64
-    }
-
-    /// Idle time that the simulator skipped does not count.
-    fn cycles_per_wall_second(&self) -> f64 {
-        self.finished.report.evaluated_cycles as f64 / self.finished.wall.as_secs_f64()
-    }
-
-    fn link_faults(&self) -> [(&'static str, u64); 4] {
-        self.finished.report.network.link_faults()
-    }
+fn counters(report: &Report) -> (&'static str, String) {
+    ("Counters", nonzero(report.counters.iter().map(|(name, &count)| (name.as_str(), count))))
 }
 
 fn split_json(split: &Split) -> Value {
     Value::from_iter(split.parts().map(|(name, part)| {
-        let Latency { p50, p99, max, .. } = part.latency;
-        (name, json!({ "mean": part.mean, "p50": p50, "p99": p99, "max": max }))
+        let mut json = Value::from(part.latency);
+        json["mean"] = part.mean.into();
+        (name, json)
     }))
 }
 
 fn split_text(split: &Split) -> String {
     split.parts().map(|(name, part)| format!("{name} {:.0} ns", part.mean)).join(", ")
-}
-
-/// A line for each row that has a text.
-pub fn table(rows: &[(&str, String)]) -> String {
-    let rows = rows.iter().filter(|(_, text)| !text.is_empty());
-    rows.map(|(label, text)| format!("{label:15} {text}")).collect::<Vec<_>>().join("\n")
-}
-
-/// What became of an outside peer's frames before they reached the node, or after they left it.
-pub fn link_fates(report: &Report) -> [(&'static str, u64); 5] {
-    let [lost, reordered, duplicated, corrupted] = report.network.link_faults();
-    [lost, reordered, duplicated, corrupted, ("overflowed", report.network.rx_overflows)]
 }
 
 /// The counts that are not zero, four to a line.

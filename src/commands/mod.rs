@@ -55,57 +55,21 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
 /// All commands, in the order of the help.
 fn program() -> Subcommand {
     let mut commands = vec![
-        Subcommand::new(
-            "generate",
-            "Write the node's SystemVerilog and register maps",
-            build::generate::run,
-        ),
-        Subcommand::new("synth", "Estimate area and logic depth with Yosys", build::synth::run),
+        Subcommand::new("generate", build::generate::run),
+        Subcommand::new("synth", build::synth::run),
     ];
     commands.extend(dpu_builtin::kits().into_iter().flat_map(|kit| kit.commands));
     commands.extend([
-        Subcommand::new(
-            "call",
-            "Send a file through any stream accelerator, such as a core of your own",
-            traffic::call::run,
-        ),
+        Subcommand::new("call", traffic::call::run),
         Subcommand::group("bench", "Measure the node", bench::benchmarks()),
-        Subcommand::new(
-            "replay",
-            "Play captured frames into the simulated node, and record what leaves it",
-            traffic::replay::run,
-        ),
-        Subcommand::new(
-            "serve",
-            "Run the simulated node for a peer outside, such as a virtual machine",
-            traffic::serve::run,
-        ),
-        Subcommand::new(
-            "rmt",
-            "Check and load match-action programs, and change their entries on a running node",
-            rmt::run,
-        ),
-        Subcommand::new("card", "Find, check and look into a card", card::run),
-        Subcommand::new(
-            "agent",
-            "Run a card's control plane, which gives tenants their connections",
-            agent::run::run,
-        ),
-        Subcommand::new(
-            "tenant",
-            "Create, change, list and revoke an agent's tenants",
-            agent::tenant::run,
-        ),
-        Subcommand::new(
-            "manifest",
-            "Sign client libraries, so that an agent can require them unchanged",
-            agent::manifest::run,
-        ),
-        Subcommand::new(
-            "completions",
-            "Print the script with which a shell completes these commands",
-            process::completions::run,
-        ),
+        Subcommand::new("replay", traffic::replay::run),
+        Subcommand::new("serve", traffic::serve::run),
+        Subcommand::new("rmt", rmt::run),
+        Subcommand::new("card", card::run),
+        Subcommand::new("agent", agent::run::run),
+        Subcommand::new("tenant", agent::tenant::run),
+        Subcommand::new("manifest", agent::manifest::run),
+        Subcommand::new("completions", process::completions::run),
     ]);
     let about = env!("CARGO_PKG_DESCRIPTION");
     let Subcommand { command, run } = Subcommand::group("dpu", about, commands);

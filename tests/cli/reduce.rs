@@ -149,10 +149,21 @@ shaped('many', (65 * (1,)).__repr__())
 raw('keyless', "{'descr': '<i4', 'shape': (2, 3)}")
 raw('garbage', "import os")"#,
     );
-    let named = ["int64", "uint32", "int16", "float64", "float16", "complex64", "bool", "strings"];
-    let types = named.map(|name| (name, format!("cannot use {name}: its elements are {name} (")));
+    let named = [
+        ("int64", "<i8"),
+        ("uint32", "<u4"),
+        ("int16", "<i2"),
+        ("float64", "<f8"),
+        ("float16", "<f2"),
+        ("complex64", "<c8"),
+        ("bool", "|b1"),
+        ("strings", "<U1"),
+    ];
+    let types = named.map(|(name, code)| {
+        (name, format!("cannot use {name}: its elements have the dtype '{code}', not"))
+    });
     let others = [
-        ("objects", "its elements are Python objects"),
+        ("objects", "its elements have the dtype '|O'"),
         ("records", "its elements are structured records"),
         ("float32", "the element types differ: good has int32, and float32 has float32"),
         ("turned", "the shapes differ: good has (2, 3), and turned has (3, 2)"),

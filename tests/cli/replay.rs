@@ -285,7 +285,10 @@ fn a_file_that_cannot_be_played_is_refused_with_its_cause() {
     for (bytes, cause) in [
         (Vec::new(), "the file is empty"),
         (b"hello, world, this is no capture".to_vec(), "it is neither a pcap nor a pcapng file"),
-        (b"\x28\xb5\x2f\xfd and so on".to_vec(), "it is compressed; unpack it with `zstd"),
+        (
+            b"\x28\xb5\x2f\xfd and so on".to_vec(),
+            "it is neither a pcap nor a pcapng file; if it is compressed, only gzip is unpacked",
+        ),
         (folder.command("gzip", "-c good").succeeds().stdout[..99].to_vec(), "the file is cut off"),
         (classic[..20].to_vec(), "the file is cut off (truncated) before the end of its first"),
         (classic[..24 + 76 + 5].to_vec(), "the file is cut off (truncated) after frame 1"),

@@ -52,7 +52,7 @@ fn plain(op: RdmaOp, size: usize, messages: usize, queue_pairs: u32) -> RdmaOutc
     let bench =
         RdmaBench { op, size, messages, queue_pairs, clients: 1, depth: None, mtu, seed: 0 };
     let mut scene = Scene::new();
-    let outcome = bench.run(&mut scene.world, |_| ()).unwrap();
+    let outcome = bench.run(&mut scene.world, &mut drop).unwrap();
     let report = scene.finish();
     let lost = report.network.rx_overflows + report.counters["rx_overflows"];
     assert_eq!([outcome.mismatches, lost, report.network.rnics.retransmits], [0; 3]);

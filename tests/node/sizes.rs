@@ -93,7 +93,7 @@ fn plain_verbs_on_every_queue_pair(node: &Node) {
         let bench =
             RdmaBench { op, size, messages, queue_pairs, clients: 1, depth: None, mtu, seed: 0 };
         let mut scene = node.scene();
-        assert_eq!(bench.run(&mut scene.world, |_| ()).unwrap().mismatches, 0);
+        assert_eq!(bench.run(&mut scene.world, &mut drop).unwrap().mismatches, 0);
         scene.finish();
     }
 }

@@ -20,7 +20,11 @@ pub struct Calls {
 
 impl Calls {
     /// Gives the first result too. Those that differ from it are the mismatches.
-    pub fn run(&self, load: Load, site: Site) -> Result<(Tally, Vec<u8>), WorkloadError> {
+    pub fn run(&self, mut load: Load, site: Site) -> Result<(Tally, Vec<u8>), WorkloadError> {
+        if let Site::Running(_) = site {
+            // A client without a request would only use up its tenant's quota.
+            load.clients = load.clients.min(load.requests);
+        }
         let first = OnceLock::new();
         let tally = load.run(site, || Repeater { calls: self, first: &first })?;
         Ok((tally, first.into_inner().unwrap_or_default()))

@@ -4,15 +4,13 @@ use dpu_abi::sizes::Mtu;
 use dpu_agent::Region;
 use dpu_sim::World;
 use dpu_sim::network::QueueCounters;
-use dpu_sim::rnic::{
-    MAX_READS, Outcome, RcQueuePair, Remote, RequesterConfig, Rnic, RnicConfig, Work,
-};
+use dpu_sim::rnic::{MAX_READS, Outcome, RcQueuePair, Remote, Rnic, RnicConfig, Work};
 use dpu_sim::time::Picos;
 use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::Sample;
-use super::rdma_clients::{RdmaError, connect, spare_numbers, take_finished};
+use super::rdma_clients::{connect, spare_numbers, take_finished};
+use super::{Sample, WorkloadError};
 
 /// Short, so that a slow flow's rate can be told from its completions.
 const MESSAGE_BYTES: usize = 16 << 10;
@@ -78,7 +76,7 @@ impl CongestionOutcome {
 
 impl CongestionBench {
     /// Sets the node up and runs the flows, in a world that has a switch.
-    pub fn run(&self, world: &mut World) -> Result<CongestionOutcome, RdmaError> {
+    pub fn run(&self, world: &mut World) -> Result<CongestionOutcome, WorkloadError> {
         let mut traffic = self.connect(world)?;
         let (write, read): (MakeWork, MakeWork) = (Flow::write, Flow::read);
         let load = if self.bottleneck == Bottleneck::NodePort { write } else { read };
@@ -112,7 +110,7 @@ impl CongestionBench {
         })
     }
 
-    fn connect(&self, world: &mut World) -> Result<Traffic, RdmaError> {
+    fn connect(&self, world: &mut World) -> Result<Traffic, WorkloadError> {
         let clients = if self.bottleneck == Bottleneck::NodePort { self.flows } else { 1 };
         let rnics: Vec<_> = (0..clients).map(|_| world.add_rnic(RnicConfig::default())).collect();
         let length = self.flows.saturating_mul(MESSAGE_BYTES as u32);
@@ -120,10 +118,9 @@ impl CongestionBench {
         world.with_agent(|agent| agent.add_region(&region))?;
 
         let (mut flows, mut random) = (Vec::new(), ChaCha8Rng::seed_from_u64(self.seed));
-        let config = RequesterConfig { timeout: TIMEOUT, ..RequesterConfig::default() };
         let numbers = spare_numbers(world, FIRST_QP, self.flows)?;
         for (number, rnic) in numbers.into_iter().zip(rnics.iter().cycle()) {
-            let queue_pair = connect(world, rnic, number, 0, self.mtu, config)?;
+            let queue_pair = connect(world, rnic, number, 0, self.mtu, TIMEOUT)?;
             let mut data = vec![0; MESSAGE_BYTES];
             random.fill_bytes(&mut data);
             let place = MEMORY.at(flows.len() * MESSAGE_BYTES);
@@ -168,14 +165,14 @@ struct Traffic {
 }
 
 impl Traffic {
-    fn post(&mut self, index: usize, work: MakeWork) -> Result<(), RdmaError> {
+    fn post(&mut self, index: usize, work: MakeWork) -> Result<(), WorkloadError> {
         let flow = &self.flows[index];
         self.unfinished += 1;
         Ok(flow.queue_pair.post(index as u64, work(flow))?)
     }
 
     /// Posts `work` on each flow, and waits until nothing is unfinished.
-    fn once_each(&mut self, world: &mut World, work: MakeWork) -> Result<(), RdmaError> {
+    fn once_each(&mut self, world: &mut World, work: MakeWork) -> Result<(), WorkloadError> {
         (0..self.flows.len()).try_for_each(|flow| self.post(flow, work))?;
         while self.unfinished > 0 {
             world.run_for(POLL_INTERVAL)?;
@@ -191,7 +188,7 @@ impl Traffic {
         work: MakeWork,
         span: Picos,
         history: &mut History,
-    ) -> Result<(), RdmaError> {
+    ) -> Result<(), WorkloadError> {
         let end = world.now() + span;
         while world.now() < end {
             world.run_for(POLL_INTERVAL.min(end - world.now()))?;
@@ -205,7 +202,7 @@ impl Traffic {
     }
 
     /// Checks the messages that have finished, and names their flows.
-    fn completions(&mut self, world: &mut World) -> Result<Vec<usize>, RdmaError> {
+    fn completions(&mut self, world: &mut World) -> Result<Vec<usize>, WorkloadError> {
         let mut flows = Vec::new();
         for rnic in &self.rnics {
             for (index, outcome) in take_finished(world, rnic)? {

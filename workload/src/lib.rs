@@ -18,14 +18,16 @@ use std::io;
 use dpu_client_core::{
     Buffer, CallError, ConnectError, Control, ControlError, Request, TransportError,
 };
-use dpu_sim::WorldError;
+use dpu_sim::rnic::WorkError;
+use dpu_sim::{World, WorldError};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 
 pub use call::Calls;
 pub use congestion::{Bottleneck, CongestionBench, CongestionOutcome};
-pub use load::{Caller, LimitError, Load, Tally};
+pub use load::{Caller, Load, Tally};
 pub use meter::Sample;
-pub use rdma_bench::{RdmaBench, RdmaLimitError, RdmaOp, RdmaOutcome};
-pub use rdma_clients::RdmaError;
+pub use rdma_bench::{RdmaBench, RdmaOp, RdmaOutcome};
 pub use remote::{Measured, RemoteNode};
 pub use target::{Simulated, Site, Target};
 
@@ -54,12 +56,21 @@ pub enum WorkloadError {
     /// Its agent refused a control call.
     #[error(transparent)]
     Control(#[from] ControlError),
-    /// A buffer could not be registered.
+    /// An RNIC refused a buffer, or another call.
     #[error(transparent)]
-    Register(#[from] TransportError),
-    /// A request failed, after the link had lost or corrupted `damaged` of `sent` frames.
-    #[error("{cause}{}", link_damage(*.damaged, *.sent))]
-    Request { cause: CallError, damaged: u64, sent: u64 },
+    Transport(#[from] TransportError),
+    /// A request failed. `damage` ends the message with what a simulated link has done, if anything.
+    #[error("{cause}{damage}")]
+    Request { cause: CallError, damage: String },
+    /// Plain RDMA work failed, likewise.
+    #[error("a message failed: {cause}{damage}")]
+    Message { cause: WorkError, damage: String },
+    /// The node made a request, though it was given no work.
+    #[error("the node sent a client an unexpected request")]
+    UnexpectedRequest,
+    /// The node has too few queue pairs, beside those of its set-up.
+    #[error("{wanted} queue pairs are needed, and the node has {spare} to spare")]
+    QueuePairs { wanted: u32, spare: usize },
     /// A result is not as long as its input.
     #[error("the node answered a request of {expected} bytes with {actual}")]
     Length { expected: usize, actual: usize },
@@ -75,6 +86,21 @@ pub enum WorkloadError {
     /// The output cannot be written.
     #[error(transparent)]
     Write(io::Error),
+}
+
+/// A limit that a benchmark is beyond.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct LimitError(pub String);
+
+/// Returns a [`LimitError`] with this message, unless the condition holds.
+#[macro_export]
+macro_rules! limit {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err($crate::LimitError(format!($($message)+)));
+        }
+    };
 }
 
 /// How much work was done.
@@ -93,11 +119,21 @@ impl Totals {
     }
 }
 
-fn link_damage(damaged: u64, sent: u64) -> String {
-    match damaged {
-        0 => String::new(),
-        _ => format!("; the link lost or corrupted {damaged} of {sent} frames"),
+fn link_damage(world: &mut World) -> String {
+    let counters = world.network().counters();
+    let links = [counters.to_node, counters.from_node];
+    let sent: u64 = links.iter().map(|link| link.sent).sum();
+    match links.iter().map(|link| link.lost + link.corrupted).sum() {
+        0_u64 => String::new(),
+        damaged => format!("; the link lost or corrupted {damaged} of {sent} frames"),
     }
+}
+
+/// A workload's random numbers. The link's faults come from the same seed, and must not follow them.
+pub fn random(seed: u64) -> ChaCha8Rng {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(u64::MAX);
+    random
 }
 
 /// Takes back a buffer that a successful request borrowed.

@@ -9,9 +9,9 @@ use dpu_abi::sizes::Sizes;
 use dpu_client_core::transport::Access;
 use dpu_client_core::{Buffer, Control, Request, RequestId};
 
-use crate::{Site, Target, Totals, WorkloadError, reclaim, writable};
+use crate::{LimitError, Site, Target, Totals, WorkloadError, limit, reclaim, writable};
 
-const MAX_BYTES_IN_FLIGHT: u64 = 1 << 30;
+pub(crate) const MAX_BYTES_IN_FLIGHT: u64 = 1 << 30;
 /// On a running node, each client has three threads and a device context.
 const MAX_REMOTE_CLIENTS: u32 = 128;
 
@@ -50,24 +50,6 @@ pub struct Tally {
     pub mismatches: u64,
 }
 
-/// A limit that a [`Load`] is beyond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum LimitError {
-    #[error("the node has {0} queue pairs, so it takes 1 to {0} clients")]
-    Clients(u32),
-    #[error("a running node is measured with 1 to {MAX_REMOTE_CLIENTS} clients")]
-    RemoteClients,
-    #[error("a client's depth is from 1 to {MAX_CREDITS}")]
-    Depth,
-    #[error("the node has {0} slots, so clients times depth is at most {0}")]
-    Slots(u32),
-    #[error(
-        "the requests in flight may hold at most {} GiB; lower the size, the clients or the depth",
-        MAX_BYTES_IN_FLIGHT >> 30
-    )]
-    Memory,
-}
-
 /// A client, and the requests that it has yet to make or to judge.
 struct Client<C: Caller> {
     caller: C,
@@ -85,18 +67,22 @@ impl Load {
     pub fn check(self, size: u64, node: Option<&Sizes>) -> Result<(), LimitError> {
         let Self { requests, clients, depth } = self;
         let credits = u64::from(clients) * u64::from(depth);
-        let max_clients = node.map_or(MAX_REMOTE_CLIENTS, |node| node.queue_pairs);
-        if !(1..=max_clients).contains(&clients) {
-            Err(node.map_or(LimitError::RemoteClients, |_| LimitError::Clients(max_clients)))
-        } else if !(1..=MAX_CREDITS).contains(&(depth as usize)) {
-            Err(LimitError::Depth)
-        } else if let Some(node) = node.filter(|node| credits > node.slots.into()) {
-            Err(LimitError::Slots(node.slots))
-        } else if credits.min(requests.into()) * size > MAX_BYTES_IN_FLIGHT {
-            Err(LimitError::Memory)
-        } else {
-            Ok(())
-        }
+        let (most, slots) =
+            node.map_or((MAX_REMOTE_CLIENTS, u32::MAX), |it| (it.queue_pairs, it.slots));
+        let subject = match node {
+            Some(_) => format!("the node has {most} queue pairs, so it takes"),
+            None => "a running node is measured with".into(),
+        };
+        limit!((1..=most).contains(&clients), "{subject} 1 to {most} clients");
+        limit!(
+            (1..=MAX_CREDITS as u32).contains(&depth),
+            "a client's depth is from 1 to {MAX_CREDITS}"
+        );
+        limit!(
+            credits <= slots.into(),
+            "the node has {slots} slots, so clients times depth is at most {slots}"
+        );
+        check_memory("requests", credits.min(requests.into()) * size)
     }
 
     /// Runs a load that has passed [`check`](Self::check). On a running node each client has a
@@ -116,7 +102,7 @@ impl Load {
         };
         let mut pairs = Vec::new();
         for index in 0..self.clients {
-            let mut target = node.client();
+            let mut target = node.clients();
             pairs.push((connect(index, &mut target)?, target));
         }
         thread::scope(|scope| {
@@ -152,6 +138,16 @@ impl Load {
         let outputs = (0..share.min(self.depth)).map(output).collect::<Result<_, _>>()?;
         Ok(Client { caller, unposted: share, outputs, _inputs: inputs, in_flight: HashMap::new() })
     }
+}
+
+/// Whether the requests or the messages in flight may hold so many bytes.
+pub(crate) fn check_memory(noun: &str, bytes: u64) -> Result<(), LimitError> {
+    let (most, remedy) = (MAX_BYTES_IN_FLIGHT >> 30, "lower the size, the clients or the depth");
+    limit!(
+        bytes <= MAX_BYTES_IN_FLIGHT,
+        "the {noun} in flight may hold at most {most} GiB; {remedy}"
+    );
+    Ok(())
 }
 
 /// Keeps `clients`, who are all of the target's, busy until they are done.

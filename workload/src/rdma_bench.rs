@@ -3,30 +3,30 @@
 //! The SRAM is cut into places of one message each, which the messages take in turn. Every READ is
 //! compared with what was written there beforehand; after WRITEs, every place is read back.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use dpu_abi::sizes::{Mtu, Sizes};
 use dpu_agent::{AgentError, Region};
 use dpu_sim::network::{BEAT_BYTES, wire_time};
-use dpu_sim::rnic::{Outcome, Remote, RequesterConfig, RnicConfig, Work};
+use dpu_sim::rnic::{Outcome, Remote, RnicConfig, Work};
 use dpu_sim::time::Picos;
-use dpu_sim::{Latency, World};
-use rand::{RngCore, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use dpu_sim::{Latency, Samples, World};
+use rand::RngCore;
 
-use super::rdma_clients::{Clients, RdmaError, Traffic};
-use super::{Sample, Totals};
+use super::load::{MAX_BYTES_IN_FLIGHT, check_memory};
+use super::rdma_clients::Clients;
+use super::{LimitError, Sample, Totals, WorkloadError, limit, random};
 
 const REGION: Remote = Remote { address: 0x7f00_0000_0000, rkey: 0xbe7c };
 const MIN_DEFAULT_DEPTH: u64 = 8;
 const MAX_IN_FLIGHT: u64 = 1 << 20;
-const MAX_BYTES_IN_FLIGHT: u64 = 1 << 30;
 /// Messages are windows on one text. A prime, so that a place gets other bytes each time round.
 const TEXT_STARTS: u64 = 65_521;
 /// The headers and ICRC of a lone READ response.
 const OVERHEAD: usize = 62;
 /// A generous allowance for the node's part of a round trip.
 const NODE_TIME: Picos = Picos::from_nanos(1000);
-/// That of perftest, which also allows seven retries.
-const TIMEOUT: Picos = Picos::from_nanos(4096 << 14);
 const SAMPLES: u64 = 64;
 
 /// What the clients of an [`RdmaBench`] do.
@@ -72,41 +72,28 @@ pub struct RdmaOutcome {
     pub samples: Vec<Sample>,
 }
 
-/// A limit that an [`RdmaBench`] is beyond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum RdmaLimitError {
-    #[error("a message must fit the node's shared SRAM of {0} bytes")]
-    Size(u32),
-    #[error("the node has {0} queue pairs, so a benchmark takes 1 to {0}")]
-    QueuePairs(u32),
-    #[error("each client needs a queue pair of its own, so there are 1 to {0} clients")]
-    Clients(u32),
-    #[error("clients times depth is from 1 to {MAX_IN_FLIGHT}")]
-    Depth,
-    #[error(
-        "the messages in flight may hold at most {} GiB; lower the size, the clients or the depth",
-        MAX_BYTES_IN_FLIGHT >> 30
-    )]
-    Memory,
-}
-
 impl RdmaBench {
     /// Whether a node of these sizes, and a bounded amount of memory, can run it.
-    pub fn check(&self, node: &Sizes) -> Result<(), RdmaLimitError> {
+    pub fn check(&self, node: &Sizes) -> Result<(), LimitError> {
         let in_flight = u64::from(self.clients) * self.depth.map_or(MIN_DEFAULT_DEPTH, u64::from);
-        if self.size > node.sram_bytes.into() {
-            Err(RdmaLimitError::Size(node.sram_bytes))
-        } else if !(1..=node.queue_pairs).contains(&self.queue_pairs) {
-            Err(RdmaLimitError::QueuePairs(node.queue_pairs))
-        } else if !(1..=self.queue_pairs).contains(&self.clients) {
-            Err(RdmaLimitError::Clients(self.queue_pairs))
-        } else if !(1..=MAX_IN_FLIGHT).contains(&in_flight) {
-            Err(RdmaLimitError::Depth)
-        } else if in_flight.min(self.messages) * self.size > MAX_BYTES_IN_FLIGHT {
-            Err(RdmaLimitError::Memory)
-        } else {
-            Ok(())
-        }
+        let (sram, most, asked) = (node.sram_bytes, node.queue_pairs, self.queue_pairs);
+        limit!(
+            self.size <= sram.into(),
+            "a message must fit the node's shared SRAM of {sram} bytes"
+        );
+        limit!(
+            (1..=most).contains(&asked),
+            "the node has {most} queue pairs, so a benchmark takes 1 to {most}"
+        );
+        limit!(
+            (1..=asked).contains(&self.clients),
+            "each client needs a queue pair of its own, so there are 1 to {asked} clients"
+        );
+        limit!(
+            (1..=MAX_IN_FLIGHT).contains(&in_flight),
+            "clients times depth is from 1 to {MAX_IN_FLIGHT}"
+        );
+        check_memory("messages", in_flight.min(self.messages) * self.size)
     }
 
     fn depth(&self, round_trip: Picos) -> u32 {
@@ -124,7 +111,7 @@ impl RdmaBench {
     }
 
     /// Makes a region of as many places as a set-up leaves room for, and gives its length.
-    fn add_region(&self, world: &mut World) -> Result<u32, RdmaError> {
+    fn add_region(&self, world: &mut World) -> Result<u32, WorkloadError> {
         let stride = self.stride() as u32;
         let region =
             |room: u32| Region::new(REGION.rkey, REGION.address, (room / stride).max(1) * stride);
@@ -145,11 +132,9 @@ impl RdmaBench {
     pub fn run(
         &self,
         world: &mut World,
-        progress: impl FnMut(u64),
-    ) -> Result<RdmaOutcome, RdmaError> {
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        // The link's faults come from the same seed, and must not follow the text.
-        random.set_stream(u64::MAX);
+        progress: &mut dyn FnMut(u64),
+    ) -> Result<RdmaOutcome, WorkloadError> {
+        let mut random = random(self.seed);
         let room = self.add_region(world)?;
         let mut model = Model::new(self, room, &mut random);
         let places = model.writers.len() as u64;
@@ -157,41 +142,44 @@ impl RdmaBench {
             (world.link_delay() + RnicConfig::default().memory_latency) * 2 + NODE_TIME;
         let depth = self.depth(round_trip);
         let in_flight = u64::from(self.clients) * u64::from(depth);
-        let mut clients = Clients::new(world, self.clients, depth);
-        clients.connect(
-            world,
-            self.queue_pairs,
-            self.mtu,
-            RequesterConfig { timeout: TIMEOUT, ..RequesterConfig::default() },
-            &mut random,
-        )?;
+        let (mut clients, stopwatch) = Clients::connect(world, self, depth, &mut random)?;
 
         if self.op == RdmaOp::Read {
-            clients.run(world, places, &mut model)?;
+            clients.run(world, places, &mut model, |_, _| ())?;
             world.settle()?;
         }
         model.op = self.op;
         world.network().schedule_outage();
         // Messages in flight together may end together, so a sample takes in whole rounds of them.
         let period = self.messages.div_ceil(SAMPLES).next_multiple_of(in_flight);
-        let (start, totals, samples) = (world.now(), Totals::default(), Vec::new());
-        let mut metered = Metered { model: &mut model, progress, start, period, totals, samples };
-        let stopwatch = clients.run_timed(world, self.messages, &mut metered)?;
-        let (span, Metered { totals, mut samples, .. }) = (world.now() - start, metered);
+        let stopwatch = Rc::new(RefCell::new(stopwatch));
+        let tapped = Rc::clone(&stopwatch);
+        world.network().add_tap(move |way, time, frame| tapped.borrow_mut().see(way, time, frame));
+        let (mut totals, mut samples, mut latencies) =
+            (Totals::default(), Vec::new(), Samples::default());
+        let start = world.now();
+        clients.run(world, self.messages, &mut model, |now, latency| {
+            latencies.add(latency);
+            totals.add(self.size as usize);
+            progress(totals.bytes);
+            if totals.requests.is_multiple_of(period) {
+                samples.push(Sample { time: now - start, bytes: totals.bytes });
+            }
+        })?;
+        let (span, node_latency) = (world.now() - start, stopwatch.borrow().latency());
         samples.pop_if(|last| last.time == span);
         samples.push(Sample { time: span, bytes: totals.bytes });
         if self.op == RdmaOp::Write {
             model.op = RdmaOp::Read;
-            clients.run(world, places, &mut model)?;
+            clients.run(world, places, &mut model, |_, _| ())?;
         }
-        let (node_latency, client_latency) = (stopwatch.node_latency(), stopwatch.client_latency());
-        let mismatches = model.mismatches;
+        let (client_latency, mismatches) = (latencies.latency(), model.mismatches);
         Ok(RdmaOutcome { totals, depth, span, mismatches, node_latency, client_latency, samples })
     }
 }
 
 /// What the SRAM must hold.
-struct Model {
+pub(super) struct Model {
     op: RdmaOp,
     size: usize,
     mtu: usize,
@@ -229,10 +217,9 @@ impl Model {
         };
         data.len() == self.size && data.chunks(self.mtu).enumerate().all(was_written)
     }
-}
 
-impl Traffic for Model {
-    fn work(&mut self, message: u64) -> Work {
+    /// Messages are numbered from zero as they are posted.
+    pub fn work(&mut self, message: u64) -> Work {
         let place = self.place(message);
         let remote = REGION.at(place * self.stride as usize);
         if self.op == RdmaOp::Read {
@@ -243,37 +230,12 @@ impl Traffic for Model {
         Work::Write { to: remote, data: self.data(message).to_vec(), immediate: None }
     }
 
-    fn finished(&mut self, message: u64, outcome: Outcome, _: Picos) {
+    pub fn finished(&mut self, message: u64, outcome: Outcome) {
         let place = self.place(message);
         if let Outcome::Data(data) = outcome {
             self.mismatches += u64::from(!self.may_hold(place, &data));
         } else if let Some(writer) = self.writers[place].iter_mut().find(|it| it.0 == message) {
             writer.1 = true;
-        }
-    }
-}
-
-/// Counts a model's messages as they end.
-struct Metered<'a, P> {
-    model: &'a mut Model,
-    progress: P,
-    start: Picos,
-    period: u64,
-    totals: Totals,
-    samples: Vec<Sample>,
-}
-
-impl<P: FnMut(u64)> Traffic for Metered<'_, P> {
-    fn work(&mut self, message: u64) -> Work {
-        self.model.work(message)
-    }
-
-    fn finished(&mut self, message: u64, outcome: Outcome, now: Picos) {
-        self.model.finished(message, outcome, now);
-        self.totals.add(self.model.size);
-        (self.progress)(self.totals.bytes);
-        if self.totals.requests.is_multiple_of(self.period) {
-            self.samples.push(Sample { time: now - self.start, bytes: self.totals.bytes });
         }
     }
 }
@@ -294,9 +256,9 @@ mod tests {
             mtu: Mtu::from_size(256).unwrap(),
             seed: 0,
         };
-        let mut model = Model::new(&bench, 512, &mut ChaCha8Rng::seed_from_u64(0));
+        let mut model = Model::new(&bench, 512, &mut random(0));
         model.work(0);
-        model.finished(0, Outcome::Done, Picos::ZERO);
+        model.finished(0, Outcome::Done);
         model.work(1);
         model.work(2);
         let mixed = |cut| [&model.data(2)[..cut], &model.data(1)[cut..]].concat();

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use dpu_client_core::transport::Access;
 use dpu_client_core::{
     Ack, Buffer, CallError, ConnectOptions, Connection, Control, Request, RequestId,
 };
+use dpu_sim::time::Picos;
 use dpu_sim::{Latency, Samples};
 
 use super::{Progress, Target, WorkloadError};
@@ -20,6 +22,7 @@ pub struct RemoteNode {
     address: String,
     credentials: PathBuf,
     options: ConnectOptions,
+    start: Instant,
     figures: Mutex<Figures>,
 }
 
@@ -40,10 +43,12 @@ pub struct Measured {
     pub latency: Option<Latency>,
 }
 
-/// One client of a [`RemoteNode`], which may have a thread of its own.
-pub(crate) struct RemoteClient<'a> {
+/// The clients of a [`RemoteNode`] that one thread has.
+pub(crate) struct RemoteClients<'a> {
     node: &'a RemoteNode,
-    connection: Option<Connection>,
+    connections: Vec<Connection>,
+    /// Whose ack was looked for last.
+    turn: usize,
     /// The length and the latency of the results that have not been reported.
     results: Vec<(usize, Duration)>,
     reported_at: Instant,
@@ -60,7 +65,7 @@ impl RemoteNode {
     ) -> Self {
         let latencies = Samples::default();
         let figures = Figures { progress, bytes: 0, latencies, first_post: None, last_ack: None };
-        Self { address, credentials, options, figures: figures.into() }
+        Self { address, credentials, options, start: Instant::now(), figures: figures.into() }
     }
 
     /// A connection whose requests the caller measures itself.
@@ -70,10 +75,11 @@ impl RemoteNode {
         Ok(Connection::connect(&self.address, &self.credentials, &options)?)
     }
 
-    pub(crate) fn client(&self) -> RemoteClient<'_> {
-        RemoteClient {
+    pub(crate) fn clients(&self) -> RemoteClients<'_> {
+        RemoteClients {
             node: self,
-            connection: None,
+            connections: Vec::new(),
+            turn: 0,
             results: Vec::new(),
             reported_at: Instant::now(),
             first_post: None,
@@ -92,11 +98,7 @@ impl RemoteNode {
     }
 }
 
-impl RemoteClient<'_> {
-    fn connection(&self) -> &Connection {
-        self.connection.as_ref().expect("a workload connects first")
-    }
-
+impl RemoteClients<'_> {
     fn report(&mut self) {
         let figures = &mut *self.node.figures();
         figures.first_post = figures.first_post.into_iter().chain(self.first_post).min();
@@ -112,28 +114,27 @@ impl RemoteClient<'_> {
     }
 }
 
-impl Target for RemoteClient<'_> {
+impl Target for RemoteClients<'_> {
     /// Inputs and outputs together pin half of the usual memlock limit.
     fn stream_shape(&self) -> (usize, usize) {
         (512 << 10, 4)
     }
 
     fn connect(&mut self, credits: usize, calls: &[Control]) -> Result<usize, WorkloadError> {
-        assert!(self.connection.is_none(), "a remote client is one connection");
-        let connection = self.connection.insert(self.node.connect(credits)?);
+        let connection = self.connections.push_mut(self.node.connect(credits)?);
         calls.iter().try_for_each(|call| connection.control(call).map(drop))?;
-        Ok(0)
+        Ok(self.connections.len() - 1)
     }
 
     fn register(
         &mut self,
-        _: usize,
+        client: usize,
         buffer: &mut Buffer,
         access: Access,
     ) -> Result<(), WorkloadError> {
         Ok(match access {
-            Access::RemoteRead => self.connection().register_input(buffer),
-            _ => self.connection().register_output(buffer),
+            Access::RemoteRead => self.connections[client].register_input(buffer),
+            _ => self.connections[client].register_output(buffer),
         }?)
     }
 
@@ -141,13 +142,14 @@ impl Target for RemoteClient<'_> {
         Ok(())
     }
 
-    fn post(&mut self, _: usize, request: Request) -> RequestId {
+    fn post(&mut self, client: usize, request: Request) -> RequestId {
         self.first_post.get_or_insert_with(Instant::now);
-        self.connection().async_post_req(request)
+        self.connections[client].async_post_req(request)
     }
 
     fn next_ack(&mut self) -> Result<Option<(usize, Ack)>, WorkloadError> {
-        let ack = self.connection().poll_ack_req();
+        assert_eq!(self.connections.len(), 1, "a thread can block on one connection only");
+        let ack = self.connections[0].poll_ack_req();
         let now = Instant::now();
         if let Some(Ack { result: Ok(length), latency, .. }) = &ack {
             self.results.push((*length, *latency));
@@ -159,7 +161,23 @@ impl Target for RemoteClient<'_> {
         Ok(ack.map(|ack| (0, ack)))
     }
 
+    fn now(&self) -> Picos {
+        self.node.start.elapsed().into()
+    }
+
+    /// Looks once at each connection.
+    fn wait(&mut self, _: Picos) -> Result<Option<(usize, Ack)>, WorkloadError> {
+        for _ in 0..self.connections.len() {
+            self.turn = (self.turn + 1) % self.connections.len();
+            if let Some(ack) = self.connections[self.turn].async_ack_req() {
+                return Ok(Some((self.turn, ack)));
+            }
+        }
+        thread::yield_now();
+        Ok(None)
+    }
+
     fn explain(&mut self, cause: CallError) -> WorkloadError {
-        WorkloadError::Request { cause, damaged: 0, sent: 0 }
+        WorkloadError::Request { cause, damage: String::new() }
     }
 }

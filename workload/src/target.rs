@@ -3,11 +3,11 @@
 use dpu_abi::sizes::Mtu;
 use dpu_client_core::transport::Access;
 use dpu_client_core::{Ack, Buffer, CallError, Control, Request, RequestId};
-use dpu_sim::network::LinkCounters;
+use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World};
 
 use super::meter::{Meter, Sample};
-use super::{RemoteNode, WorkloadError};
+use super::{RemoteNode, WorkloadError, link_damage};
 
 /// The node that a workload is given.
 pub enum Site<'a, 'b> {
@@ -24,11 +24,11 @@ impl<'b> Site<'_, 'b> {
         }
     }
 
-    /// Lets `work` use it with one client.
+    /// Lets `work` use it from this thread.
     pub fn with_target<T>(self, work: impl FnOnce(&mut dyn Target) -> T) -> T {
         match self {
             Self::Simulated(target) => work(target),
-            Self::Running(node) => work(&mut node.client()),
+            Self::Running(node) => work(&mut node.clients()),
         }
     }
 }
@@ -41,13 +41,11 @@ pub trait Target {
     /// Adds a client, which makes these control calls.
     fn connect(&mut self, credits: usize, calls: &[Control]) -> Result<usize, WorkloadError>;
 
-    /// Prepares a buffer that the client will use again and again.
-    fn register(
-        &mut self,
-        client: usize,
-        buffer: &mut Buffer,
-        access: Access,
-    ) -> Result<(), WorkloadError>;
+    /// Prepares a buffer that a client will use again and again. In a simulation that takes no time,
+    /// so it is left to each request.
+    fn register(&mut self, _: usize, _: &mut Buffer, _: Access) -> Result<(), WorkloadError> {
+        Ok(())
+    }
 
     /// Starts the measurement, once all clients are connected.
     fn start(&mut self) -> Result<(), WorkloadError>;
@@ -56,6 +54,11 @@ pub trait Target {
 
     /// Waits for any client's ack, or gives `None` if no request is outstanding.
     fn next_ack(&mut self) -> Result<Option<(usize, Ack)>, WorkloadError>;
+
+    fn now(&self) -> Picos;
+
+    /// Waits for an ack, but not beyond `limit`, and may give up earlier. It measures nothing.
+    fn wait(&mut self, limit: Picos) -> Result<Option<(usize, Ack)>, WorkloadError>;
 
     /// Adds what is known about why a request failed.
     fn explain(&mut self, cause: CallError) -> WorkloadError;
@@ -80,6 +83,10 @@ impl<'a> Simulated<'a> {
     pub fn into_samples(self) -> Vec<Sample> {
         self.meter.finish(self.world)
     }
+
+    fn numbered(&self, (client, ack): (ClientId, Ack)) -> (usize, Ack) {
+        (self.clients.binary_search(&client).expect("no others have requests"), ack)
+    }
 }
 
 impl Target for Simulated<'_> {
@@ -96,11 +103,6 @@ impl Target for Simulated<'_> {
         Ok(self.clients.len() - 1)
     }
 
-    /// Registering takes no simulated time, so it is left to each request.
-    fn register(&mut self, _: usize, _: &mut Buffer, _: Access) -> Result<(), WorkloadError> {
-        Ok(())
-    }
-
     fn start(&mut self) -> Result<(), WorkloadError> {
         self.world.settle()?;
         self.meter.start(self.world);
@@ -112,15 +114,23 @@ impl Target for Simulated<'_> {
     }
 
     fn next_ack(&mut self) -> Result<Option<(usize, Ack)>, WorkloadError> {
-        let number = |client| self.clients.binary_search(&client).expect("no others have requests");
-        Ok(self.meter.next_ack(self.world)?.map(|(client, ack)| (number(client), ack)))
+        Ok(self.meter.next_ack(self.world)?.map(|it| self.numbered(it)))
+    }
+
+    fn now(&self) -> Picos {
+        self.world.now()
+    }
+
+    fn wait(&mut self, limit: Picos) -> Result<Option<(usize, Ack)>, WorkloadError> {
+        let patience = limit - self.now().min(limit);
+        if self.world.outstanding() == 0 {
+            self.world.run_for(patience)?;
+            return Ok(None);
+        }
+        Ok(self.world.next_ack(patience)?.map(|it| self.numbered(it)))
     }
 
     fn explain(&mut self, cause: CallError) -> WorkloadError {
-        let counters = self.world.network().counters();
-        let both_ways =
-            |count: fn(LinkCounters) -> u64| count(counters.to_node) + count(counters.from_node);
-        let damaged = both_ways(|link| link.lost + link.corrupted);
-        WorkloadError::Request { cause, damaged, sent: both_ways(|link| link.sent) }
+        WorkloadError::Request { cause, damage: link_damage(self.world) }
     }
 }

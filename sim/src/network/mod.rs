@@ -8,7 +8,6 @@ mod link;
 mod outside;
 mod port;
 mod switch;
-mod taps;
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -73,7 +72,7 @@ pub struct Network {
     rx: RxBuffer,
     tx: TxBuffer,
     hook: Option<Hook>,
-    tap: Option<Tap>,
+    taps: Vec<Tap>,
     capture: Option<Capture>,
     rx_overflows: u64,
     unclaimed: u64,
@@ -139,7 +138,7 @@ impl Network {
             rx: RxBuffer::new(port::BUFFER_BEATS),
             tx: TxBuffer::new(port::BUFFER_BEATS),
             hook: None,
-            tap: None,
+            taps: Vec::new(),
             capture: None,
             rx_overflows: 0,
             unclaimed: 0,
@@ -164,8 +163,8 @@ impl Network {
 
     /// Shows `tap` what a pcap would hold, with the time of each frame's first bit. Inbound frames
     /// are shown as they set out, so that time may lie ahead.
-    pub(crate) fn set_tap(&mut self, tap: impl FnMut(Direction, Picos, &[u8]) + 'static) {
-        self.tap = Some(Box::new(tap));
+    pub fn add_tap(&mut self, tap: impl FnMut(Direction, Picos, &[u8]) + 'static) {
+        self.taps.push(Box::new(tap));
     }
 
     /// Lets the link's [`Outage`] count from now. Only the first call has an effect.
@@ -336,7 +335,7 @@ impl Network {
         });
         let Some(frame) = frame else { return };
         let (first_bit, frame) = self.to_node.launch(now, frame);
-        if let Some(tap) = &mut self.tap {
+        for tap in &mut self.taps {
             tap(Direction::ToNode, first_bit, &self.far_end.reopen(frame).unwrap_or(frame.into()));
         }
         if let Some(capture) = &mut self.capture {
@@ -347,12 +346,9 @@ impl Network {
     fn start_from_node(&mut self, now: Picos) {
         let frame = self.from_node.release(now).or_else(|| {
             let mut frame = self.tx.send(now)?;
-            if let Some(tap) = &mut self.tap {
-                tap(
-                    Direction::FromNode,
-                    now,
-                    &self.far_end.open(&frame).unwrap_or((&frame).into()),
-                );
+            for tap in &mut self.taps {
+                let carried = self.far_end.open(&frame).unwrap_or((&frame).into());
+                tap(Direction::FromNode, now, &carried);
             }
             if let Some(capture) = &mut self.capture {
                 link::pad(&mut frame);

@@ -3,7 +3,8 @@
 mod recording;
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
@@ -103,12 +104,12 @@ impl<'a> Replay<'a> {
     /// Plays it into an open world, until `linger` after the last frame has entered. What leaves
     /// goes to `outputs`, the wire's and the host's, as pcaps on the clock of the inputs.
     /// `progress` is told the bytes that have entered.
-    pub fn run<W: Write>(
+    pub fn run(
         &self,
         world: &mut World,
-        outputs: [Option<W>; 2],
+        outputs: [Option<&File>; 2],
         linger: Picos,
-        progress: impl FnMut(u64),
+        progress: &mut dyn FnMut(u64),
     ) -> Result<ReplayOutcome, ReplayError> {
         let start = world.now();
         let first = self.inputs.first().map_or(Duration::ZERO, |(_, input)| input.time);
@@ -137,21 +138,21 @@ impl<'a> Replay<'a> {
     }
 }
 
-struct Player<'a, W: Write, P> {
+struct Player<'a> {
     world: &'a mut World,
     inputs: &'a [(Side, Recorded<'a>)],
     /// When the latest input was due, in the simulation and by the recordings' clock.
     anchor: (Picos, Duration),
-    outputs: [Option<PcapSink<W>>; 2],
+    outputs: [Option<PcapSink<&'a File>>; 2],
     departed: [u64; 2],
     /// How many inputs the world has been given, and how many of them no longer wait.
     queued: usize,
     entered: usize,
     entered_bytes: u64,
-    progress: P,
+    progress: &'a mut dyn FnMut(u64),
 }
 
-impl<W: Write, P: FnMut(u64)> Player<'_, W, P> {
+impl Player<'_> {
     fn play(&mut self, side: Side, input: &Recorded<'_>) -> Result<(), ReplayError> {
         let due = self.anchor.0 + (input.time - self.anchor.1).min(MAX_GAP).into();
         self.run_to(due)?;

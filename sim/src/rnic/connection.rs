@@ -51,23 +51,12 @@ pub(super) struct Datagram {
     pub ready_at: Picos,
     pub peer: UdPeer,
     pub payload: Vec<u8>,
-    pub immediate: Option<u32>,
-}
-
-/// Whom a connection serves. A plain queue pair uses one of its two numbers.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Role {
-    #[default]
-    Transport,
-    Rc,
-    Ud {
-        qkey: u32,
-    },
 }
 
 #[derive(Default)]
 pub(super) struct Connection {
-    pub role: Role,
+    /// Whether it is a plain RC queue pair, which uses one of its two numbers, and no transport.
+    pub is_plain: bool,
     pub memory: Memory,
     pub datagrams: VecDeque<Datagram>,
     pub datagram_psn: Psn,

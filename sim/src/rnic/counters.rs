@@ -30,8 +30,6 @@ pub enum Violation {
     Syndrome,
     /// A response counts fewer messages than it completes, or more than were sent.
     Msn,
-    /// A datagram has the wrong Q_Key.
-    Qkey,
     /// The request is not a READ, a WRITE, or a SEND to a plain queue pair (NAK 0x61).
     Opcode,
     /// A message began inside another, or went on without having begun (NAK 0x61).
@@ -57,7 +55,7 @@ pub enum Discard {
     Unparsable(ParseError),
     /// It is for another MAC or IP address.
     NotAddressedHere,
-    /// It is a ping, other UDP, or a datagram for a queue pair that only sends.
+    /// It is a ping, other UDP, or a datagram, which a client only sends.
     NoListener,
     /// An ARP message names another sender than its Ethernet header does.
     InconsistentArp,
@@ -69,8 +67,6 @@ pub enum Discard {
     DuplicateWrite,
     /// It needs a receive, and none is posted.
     ReceiverNotReady,
-    /// It is a datagram longer than the oldest receive.
-    DatagramTooLong,
     /// It answers a request that is complete, or repeats an RNR NAK.
     StaleResponse,
     /// It is a response, and an earlier one is missing.
@@ -88,8 +84,6 @@ pub enum Discard {
 pub struct Counters {
     /// Frames received, whatever became of them.
     pub rx_frames: u64,
-    /// Frames sent.
-    pub tx_frames: u64,
     /// NAKs sent for gaps.
     pub sequence_naks: u64,
     /// READ retries that were accepted.
@@ -98,8 +92,6 @@ pub struct Counters {
     pub retransmits: u64,
     /// Times that a requester waited in vain for a response.
     pub timeouts: u64,
-    /// RNR NAKs received, repeats aside.
-    pub rnr_waits: u64,
     /// RC packets that arrived with a congestion mark.
     pub ecn_marks: u64,
     /// CNPs received.
@@ -125,12 +117,10 @@ impl std::iter::Sum for Counters {
         let mut total = Self::default();
         for counters in all {
             total.rx_frames += counters.rx_frames;
-            total.tx_frames += counters.tx_frames;
             total.sequence_naks += counters.sequence_naks;
             total.read_retries += counters.read_retries;
             total.retransmits += counters.retransmits;
             total.timeouts += counters.timeouts;
-            total.rnr_waits += counters.rnr_waits;
             total.ecn_marks += counters.ecn_marks;
             total.rx_cnps += counters.rx_cnps;
             for (kind, count) in counters.violations {

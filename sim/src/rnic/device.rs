@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use dpu_client_core::transport::Completion;
 
-use super::connection::{Connection, Qp, Role, Service};
+use super::connection::{Connection, Qp, Service};
 use super::memory::RegionNames;
 use super::neighbours::Neighbours;
 use super::requester::Failure;
@@ -119,40 +119,14 @@ impl Device {
         let qp = Qp::from_number(bth.qpn)
             .filter(|qp| qp.connection < self.connections.len())
             .ok_or(Violation::UnknownQp)?;
-        match (qp.service, packet.deth) {
-            (Service::Rc, _) if bth.opcode.is_rc() || bth.opcode == Opcode::CNP => {
+        match qp.service {
+            Service::Rc if bth.opcode.is_rc() || bth.opcode == Opcode::CNP => {
                 self.receive_rc(qp, ip, packet)?;
                 self.attend(qp);
-                Ok(())
             }
-            (Service::Ud, Some(deth)) => self.receive_datagram(qp, ip.source, deth, packet),
-            _ => Err(Violation::UnknownQp),
+            Service::Ud if packet.deth.is_some() => self.counters.discard(Discard::NoListener),
+            _ => return Err(Violation::UnknownQp),
         }
-    }
-
-    fn receive_datagram(
-        &mut self,
-        qp: Qp,
-        source: Ipv4Addr,
-        deth: Deth,
-        packet: &Packet,
-    ) -> Result<(), Violation> {
-        let connection = &mut self.connections[qp.connection];
-        let discard = match (connection.role, connection.receives.front()) {
-            (Role::Transport | Role::Rc, _) => Discard::NoListener,
-            (Role::Ud { qkey }, _) if qkey != deth.qkey => return Err(Violation::Qkey),
-            (_, None) => Discard::ReceiverNotReady,
-            (_, Some(&capacity)) if capacity < packet.payload.len() => Discard::DatagramTooLong,
-            _ => {
-                connection.receives.pop_front();
-                let (data, immediate) = (packet.payload.to_vec(), packet.immediate);
-                let arrival =
-                    Arrival::Datagram { source, source_qpn: deth.source_qpn, data, immediate };
-                self.complete(qp.connection, Event::Received(arrival));
-                return Ok(());
-            }
-        };
-        self.counters.discard(discard);
         Ok(())
     }
 
@@ -191,7 +165,7 @@ impl Device {
             counters: &mut self.counters,
             memory: &mut connection.memory,
             receives: &mut connection.receives,
-            accepts_sends: connection.role == Role::Rc,
+            accepts_sends: connection.is_plain,
             ready_at: now + self.config.memory_latency,
         };
         let completion = responder.receive(packet, &mut context);
@@ -209,10 +183,10 @@ impl Device {
         let visible_at = self.access_memory(Wake::Software);
         let is_fatal = matches!(event, Event::Refused(_));
         let connection = &mut self.connections[index];
-        match connection.role {
-            Role::Rc => self.events.push_back((visible_at, Qp::rc(index).number(), event)),
-            Role::Ud { .. } => self.events.push_back((visible_at, Qp::ud(index).number(), event)),
-            Role::Transport => connection.completions.push_back((visible_at, for_transport(event))),
+        if connection.is_plain {
+            self.events.push_back((visible_at, Qp::rc(index).number(), event));
+        } else {
+            connection.completions.push_back((visible_at, for_transport(event)));
         }
         if is_fatal {
             self.fail(index, None);
@@ -311,10 +285,10 @@ impl Device {
     }
 
     pub fn transmit(&mut self) -> Option<Vec<u8>> {
-        let frame = loop {
+        loop {
             self.catch_up();
             if let Some(frame) = self.neighbours.next_frame().or_else(|| self.cnps.pop_front()) {
-                break frame;
+                return Some(frame);
             }
             let qp = self.line.pop_front()?;
             self.connections[qp.connection].in_line[qp.service as usize] = false;
@@ -323,13 +297,11 @@ impl Device {
                 Service::Rc => self.next_rc_frame(qp),
             };
             // Without a frame it waits for ARP or for memory, either of which wakes it again.
-            if let Some(frame) = frame {
+            if frame.is_some() {
                 self.attend(qp);
-                break frame;
+                return frame;
             }
-        };
-        self.counters.tx_frames += 1;
-        Some(frame)
+        }
     }
 
     fn next_datagram(&mut self, qp: Qp) -> Option<Vec<u8>> {
@@ -337,12 +309,10 @@ impl Device {
         let peer = connection.datagrams.front()?.peer;
         let to = self.neighbours.resolve(peer.ip, now)?;
         let datagram = connection.datagrams.pop_front_if(|next| next.ready_at <= now)?;
-        let opcode = datagram.immediate.map_or(Opcode::UD_SEND, |_| Opcode::UD_SEND_IMM);
         let packet = Packet {
             deth: Some(Deth { qkey: peer.qkey, source_qpn: qp.number() }),
-            immediate: datagram.immediate,
             payload: &datagram.payload,
-            ..Packet::new(opcode, peer.qpn, connection.datagram_psn)
+            ..Packet::new(Opcode::UD_SEND, peer.qpn, connection.datagram_psn)
         };
         connection.datagram_psn = connection.datagram_psn + 1;
         Some(Frame::roce(self.host, to, packet).to_bytes())

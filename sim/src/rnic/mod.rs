@@ -1,4 +1,4 @@
-//! A strict RoCEv2 NIC: the driver's transport, and plain RC and UD queue pairs.
+//! A strict RoCEv2 NIC: the driver's transport, and plain RC queue pairs.
 //!
 //! It checks everything that a peer could get wrong, and [counts](Counters) what it finds. Where
 //! the protocol leaves a choice it takes the one that is harder on the requester: it acknowledges
@@ -24,14 +24,14 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use counters::{Counters, Discard, Violation};
-pub use queue_pair::{RcQueuePair, UdQueuePair};
+pub use queue_pair::RcQueuePair;
 pub use requester::RequesterConfig;
 pub use transport::SimTransport;
 pub use work::{Arrival, Event, Outcome, Remote, Work, WorkError};
 
 use crate::time::{Picos, SimClock};
 use crate::wire::Host;
-use connection::{Connection, Role};
+use connection::Connection;
 use device::Device;
 
 /// How many READs and atomics may be outstanding on a queue pair, in each direction.
@@ -97,23 +97,16 @@ impl Rnic {
 
     /// Creates the two queue pairs and the protection domain of a new connection.
     pub fn open(&self) -> SimTransport {
-        self.open_as(Role::Transport)
+        let connections = &mut self.0.borrow_mut().connections;
+        connections.push(Connection::default());
+        SimTransport { device: Rc::clone(&self.0), index: connections.len() - 1 }
     }
 
     /// Creates a plain RC queue pair. It costs no time while it is idle.
     pub fn create_rc(&self) -> RcQueuePair {
-        RcQueuePair(self.open_as(Role::Rc))
-    }
-
-    /// Creates a plain UD queue pair, which receives from anyone who has `qkey`.
-    pub fn create_ud(&self, qkey: u32) -> UdQueuePair {
-        UdQueuePair(self.open_as(Role::Ud { qkey }))
-    }
-
-    fn open_as(&self, role: Role) -> SimTransport {
-        let connections = &mut self.0.borrow_mut().connections;
-        connections.push(Connection { role, ..Connection::default() });
-        SimTransport { device: Rc::clone(&self.0), index: connections.len() - 1 }
+        let transport = self.open();
+        transport.connection().is_plain = true;
+        RcQueuePair(transport)
     }
 
     /// Whether [`poll`](Self::poll) has something to give.

@@ -2,7 +2,7 @@
 //!
 //! [`Rnic::poll`]: super::Rnic::poll
 
-use dpu_client_core::transport::{Access, RcPeer, Region, TransportError, UdPeer};
+use dpu_client_core::transport::{Access, RcPeer, Region, TransportError};
 use dpu_client_core::{Buffer, Transport};
 
 use super::connection::Qp;
@@ -71,30 +71,5 @@ impl RcQueuePair {
     /// Puts it in the error state, which flushes its work and its receives.
     pub fn abort(&self) {
         self.0.disconnect();
-    }
-}
-
-/// A UD queue pair. Dropping it destroys it.
-pub struct UdQueuePair(pub(super) SimTransport);
-
-impl UdQueuePair {
-    /// Its number on the wire.
-    pub fn number(&self) -> u32 {
-        Qp::ud(self.0.index).number()
-    }
-
-    /// Sends a datagram. It may be lost, and it has no completion.
-    pub fn send(
-        &self,
-        peer: UdPeer,
-        data: &[u8],
-        immediate: Option<u32>,
-    ) -> Result<(), TransportError> {
-        self.0.send_datagram(peer, data, immediate)
-    }
-
-    /// Posts a receive for a datagram of at most `capacity` bytes.
-    pub fn post_receive(&self, capacity: usize) -> Result<(), TransportError> {
-        self.0.offer(capacity)
     }
 }

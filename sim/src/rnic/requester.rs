@@ -1,7 +1,6 @@
 //! The requester half of an RC queue pair: go-back-N, and a check of every response.
 
 use std::collections::VecDeque;
-use std::num::NonZeroU32;
 
 use dpu_client_core::transport::RcPeer;
 
@@ -20,24 +19,18 @@ const RNR_WAITS: [u64; 32] = [
     2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
 ];
 
-/// When a requester asks for ACKs, resends and gives up.
+/// When a requester resends and gives up. It survives any number of RNR NAKs.
 #[derive(Clone, Copy, Debug)]
 pub struct RequesterConfig {
     /// How long it waits for progress before it resends; 128 µs by default.
     pub timeout: Picos,
     /// How many time-outs in a row it survives; 7 by default.
     pub retries: u32,
-    /// How many RNR NAKs in a row it survives; any number by default.
-    pub rnr_retries: Option<u32>,
-    /// Only every nth message asks for an ACK, as with unsignalled work; 1 by default. The last one
-    /// posted always asks, and every message has its completion.
-    pub ack_every: NonZeroU32,
 }
 
 impl Default for RequesterConfig {
     fn default() -> Self {
-        let timeout = Picos::from_nanos(128_000);
-        Self { timeout, retries: 7, rnr_retries: None, ack_every: NonZeroU32::MIN }
+        Self { timeout: Picos::from_nanos(128_000), retries: 7 }
     }
 }
 
@@ -67,7 +60,6 @@ pub(super) struct Requester {
     /// Whether it has gone back and made no progress since, so that the gap is a known one.
     is_recovering: bool,
     timeouts: u32,
-    rnr_naks: u32,
 }
 
 /// The message that ends a queue pair, and why.
@@ -96,7 +88,6 @@ impl Requester {
             resumes_at: None,
             is_recovering: false,
             timeouts: 0,
-            rnr_naks: 0,
         }
     }
 
@@ -149,14 +140,12 @@ impl Requester {
         counters.retransmits += u64::from(position < self.unsent);
         self.unsent = self.unsent.max(self.next);
 
-        let (is_last, count) = (self.next == message.end, message.number + 1);
+        let is_last = self.next == message.end;
         if is_last {
-            self.sent_messages = self.sent_messages.max(count);
+            self.sent_messages = self.sent_messages.max(message.number + 1);
         }
-        let is_signalled = count.is_multiple_of(self.config.ack_every.get().into())
-            || count == self.posted_messages;
         self.packets_unasked += 1;
-        if fetches || (is_last && is_signalled) || self.packets_unasked == ACK_INTERVAL {
+        if fetches || is_last || self.packets_unasked == ACK_INTERVAL {
             (blank.bth.ack_req, self.asked, self.packets_unasked) = (true, self.next, 0);
             self.times_out_at.get_or_insert(now + self.config.timeout);
         }
@@ -225,7 +214,10 @@ impl Requester {
                 }
                 return Ok(());
             }
-            Aeth::RNR_NAK.. => return self.wait_for_receive(syndrome, now, counters),
+            Aeth::RNR_NAK.. => {
+                self.wait_for_receive(syndrome, now, counters);
+                return Ok(());
+            }
             _ if is_ack => return Ok(()),
             _ => {
                 self.messages[0].absorb(packet);
@@ -272,7 +264,7 @@ impl Requester {
     /// Notes progress, which lies within the oldest message.
     fn advance(&mut self, oldest: Position, now: Picos) {
         (self.oldest, self.next) = (oldest, self.next.max(oldest));
-        (self.is_recovering, self.timeouts, self.rnr_naks) = (false, 0, 0);
+        (self.is_recovering, self.timeouts) = (false, 0);
         self.times_out_at = (self.asked > oldest).then(|| now + self.config.timeout);
         if let Some(Message { id, outcome, .. }) = self.messages.pop_front_if(|it| it.end == oldest)
         {
@@ -285,25 +277,14 @@ impl Requester {
         (self.is_recovering, self.times_out_at) = (true, None);
     }
 
-    fn wait_for_receive(
-        &mut self,
-        syndrome: u8,
-        now: Picos,
-        counters: &mut Counters,
-    ) -> Result<(), Failure> {
+    fn wait_for_receive(&mut self, syndrome: u8, now: Picos, counters: &mut Counters) {
         if self.resumes_at.is_some() {
-            counters.discard(Discard::StaleResponse);
-            return Ok(());
+            return counters.discard(Discard::StaleResponse);
         }
-        counters.rnr_waits += 1;
-        (self.rnr_naks, self.timeouts) = (self.rnr_naks.saturating_add(1), 0);
-        if self.config.rnr_retries.is_some_and(|limit| self.rnr_naks > limit) {
-            return Err(Failure { at: self.oldest, error: WorkError::RnrRetriesExceeded });
-        }
+        self.timeouts = 0;
         self.go_back();
         let wait = Picos::from_nanos(10_000) * RNR_WAITS[usize::from(syndrome - Aeth::RNR_NAK)];
         self.resumes_at = Some(now + wait);
-        Ok(())
     }
 
     /// Ends all work: the message to blame with its error, and the rest as flushed.

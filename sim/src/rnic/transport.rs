@@ -11,7 +11,7 @@ use dpu_client_core::transport::{
 use dpu_client_core::{Buffer, Transport};
 
 use super::MAX_READS;
-use super::connection::{Connection, Datagram, Qp, Role};
+use super::connection::{Connection, Datagram, Qp};
 use super::device::{Device, Wake};
 use super::memory::Memory;
 use super::responder::Responder;
@@ -48,27 +48,6 @@ impl SimTransport {
         }
         Ok(())
     }
-
-    pub(super) fn send_datagram(
-        &self,
-        peer: UdPeer,
-        payload: &[u8],
-        immediate: Option<u32>,
-    ) -> Result<(), TransportError> {
-        check_24_bits(peer.qpn)?;
-        if payload.len() > Mtu::MAX.bytes() {
-            return Err(TransportError::DatagramTooLong(payload.len()));
-        }
-        let mut device = self.device.borrow_mut();
-        if device.connections[self.index].datagrams.len() >= device.config.queue_depth {
-            return Err(TransportError::QueueFull);
-        }
-        let ready_at = device.access_memory(Wake::Sender(Qp::ud(self.index)));
-        let datagram = Datagram { ready_at, peer, payload: payload.to_vec(), immediate };
-        device.connections[self.index].datagrams.push_back(datagram);
-        (device.doorbell)();
-        Ok(())
-    }
 }
 
 impl Transport for SimTransport {
@@ -88,7 +67,7 @@ impl Transport for SimTransport {
         let device = &mut *self.device.borrow_mut();
         let connection = &mut device.connections[self.index];
         // Only a plain queue pair can start afresh after an error.
-        if connection.role != Role::Transport && std::mem::take(&mut connection.failed) {
+        if connection.is_plain && std::mem::take(&mut connection.failed) {
             connection.completions.clear();
         } else if connection.failed || connection.responder.is_some() {
             return Err(TransportError::AlreadyConnected);
@@ -135,7 +114,19 @@ impl Transport for SimTransport {
     }
 
     fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {
-        self.send_datagram(peer, payload, None)
+        check_24_bits(peer.qpn)?;
+        if payload.len() > Mtu::MAX.bytes() {
+            return Err(TransportError::DatagramTooLong(payload.len()));
+        }
+        let mut device = self.device.borrow_mut();
+        if device.connections[self.index].datagrams.len() >= device.config.queue_depth {
+            return Err(TransportError::QueueFull);
+        }
+        let ready_at = device.access_memory(Wake::Sender(Qp::ud(self.index)));
+        let datagram = Datagram { ready_at, peer, payload: payload.to_vec() };
+        device.connections[self.index].datagrams.push_back(datagram);
+        (device.doorbell)();
+        Ok(())
     }
 
     fn post_receive(&mut self) -> Result<(), TransportError> {

@@ -1,7 +1,5 @@
 //! What software gives a plain queue pair, and what it gets back.
 
-use std::net::Ipv4Addr;
-
 use dpu_client_core::transport::QpFault;
 
 /// A place in the peer's memory.
@@ -60,8 +58,6 @@ pub enum Outcome {
 pub enum WorkError {
     #[error("the peer did not answer, however often it was asked")]
     RetriesExceeded,
-    #[error("the peer had no receive posted, however often it was asked")]
-    RnrRetriesExceeded,
     #[error("the peer refused the request as invalid (NAK 0x61)")]
     InvalidRequest,
     #[error("the peer refused the rkey, the bounds or the rights (NAK 0x62)")]
@@ -79,7 +75,6 @@ pub enum WorkError {
 pub enum Arrival {
     Send { data: Vec<u8>, immediate: Option<u32> },
     Write { length: u32, immediate: u32 },
-    Datagram { source: Ipv4Addr, source_qpn: u32, data: Vec<u8>, immediate: Option<u32> },
 }
 
 /// An entry of the completion queue.

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
+use dpu_abi::wire::MIN_FRAME_BYTES;
 use dpu_agent::Agent;
 use dpu_agent::service::{Origin, Service, SessionId};
 use dpu_driver::RegisterBus;
@@ -21,7 +22,6 @@ use crate::wire::Host;
 
 const BUFFER_BYTES: usize = 8 << 10;
 const IP_MTU: usize = 1500;
-const MIN_FRAME_BYTES: usize = 60;
 /// How long a closed socket may take to deliver what it has.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 

@@ -17,7 +17,6 @@ mod socket;
 mod tap;
 
 use std::io;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 
@@ -94,16 +93,6 @@ impl Remote {
         self.send(Event::Job(Box::new(job)));
     }
 
-    /// Posts `job` from another thread, and waits for its result; `None` if the server has stopped.
-    pub fn call<R: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut World) -> Result<R, WorldError> + Send + 'static,
-    ) -> Option<R> {
-        let (answer, result) = mpsc::channel();
-        self.post(move |world| job(world).map(|it| drop(answer.send(it))));
-        result.recv().ok()
-    }
-
     /// Makes [`Server::run`] return, after the jobs that came before.
     pub fn stop(&self) {
         self.send(Event::Stop);
@@ -146,45 +135,28 @@ impl Server {
     }
 
     /// Serves until it is [stopped](Remote::stop).
-    pub fn run(
-        mut self,
-        world: &mut World,
-        mut notify: impl FnMut(Notice),
-    ) -> Result<Tally, ServeError> {
+    pub fn run(mut self, world: &mut World, notify: fn(Notice)) -> Result<Tally, ServeError> {
         let mut pace = Pace::start();
         loop {
             let due = self.resident.as_ref().and_then(Resident::due);
             let mut next = pace.wait(world, &self.events, due)?;
             while let Some(event) = next {
-                if self.handle(event, world, &mut pace, &mut notify)?.is_break() {
-                    return self.finish(world);
+                match event {
+                    Event::Frame(frame) => {
+                        self.tally.from_peer += 1;
+                        world.send_from_wire(frame);
+                        pace.keep_timers_going(world)?;
+                    }
+                    Event::Plugged(outlet) => self.outlet = Some(outlet),
+                    Event::Notice(notice) => notify(notice),
+                    Event::Job(job) => job(world)?,
+                    Event::Stop => return self.finish(world),
+                    Event::Broken(error) => return Err(error),
                 }
                 next = self.events.try_recv().ok();
             }
             self.run_slice(world)?;
         }
-    }
-
-    fn handle(
-        &mut self,
-        event: Event,
-        world: &mut World,
-        pace: &mut Pace,
-        notify: &mut impl FnMut(Notice),
-    ) -> Result<ControlFlow<()>, ServeError> {
-        match event {
-            Event::Frame(frame) => {
-                self.tally.from_peer += 1;
-                world.send_from_wire(frame);
-                pace.keep_timers_going(world)?;
-            }
-            Event::Plugged(outlet) => self.outlet = Some(outlet),
-            Event::Notice(notice) => notify(notice),
-            Event::Job(job) => job(world)?,
-            Event::Stop => return Ok(ControlFlow::Break(())),
-            Event::Broken(error) => return Err(error),
-        }
-        Ok(ControlFlow::Continue(()))
     }
 
     fn run_slice(&mut self, world: &mut World) -> Result<(), WorldError> {

@@ -27,6 +27,7 @@ struct Leaving {
     is_for_port: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Adapter {
     rx: RxBuffer,
     /// The sizes of the frames that have arrived. That of a bad frame stays, though the frame goes,
@@ -47,19 +48,8 @@ impl Adapter {
     pub fn new(max_pkt_len: usize) -> Self {
         let wanted = (3 * max_pkt_len).div_ceil(2 * BEAT_BYTES);
         let buffer_beats = wanted.next_power_of_two().max(MIN_BEATS);
-        Self {
-            rx: RxBuffer::new(buffer_beats),
-            sizes: VecDeque::new(),
-            taken_bytes: 0,
-            is_overflowing: false,
-            tx: TxBuffer::new(buffer_beats),
-            buffer_beats,
-            leaving: None,
-            is_hung: false,
-            counts: Counts::default(),
-            mislabelled: 0,
-            breach: None,
-        }
+        let (rx, tx) = (RxBuffer::new(buffer_beats), TxBuffer::new(buffer_beats));
+        Self { rx, tx, buffer_beats, ..Self::default() }
     }
 
     /// Takes a frame from the CMAC; `false` if there was no room for it.

@@ -55,7 +55,7 @@ impl Add<u32> for Psn {
 }
 
 /// A BTH opcode. Any byte is allowed, so that tests can send what a peer must refuse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Opcode(pub u8);
 
 impl Opcode {
@@ -141,7 +141,7 @@ impl Opcode {
 }
 
 /// The base transport header, less the pad count, which follows from the payload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bth {
     /// What the packet is.
     pub opcode: Opcode,
@@ -224,7 +224,7 @@ impl Aeth {
 ///
 /// A parsed packet has the headers that its opcode calls for. An emitted packet has the headers
 /// that are set here, whatever its opcode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Packet<'a> {
     /// The UDP source port, which only spreads flows over paths.
     pub source_port: u16,
@@ -249,29 +249,8 @@ pub struct Packet<'a> {
 impl<'a> Packet<'a> {
     /// A packet of a BTH alone, with the flags that hardware NICs send.
     pub fn new(opcode: Opcode, qpn: u32, psn: Psn) -> Self {
-        let bth = Bth {
-            opcode,
-            solicited: false,
-            mig_req: true,
-            version: 0,
-            pkey: 0xffff,
-            congestion: 0,
-            qpn,
-            ack_req: false,
-            psn,
-        };
-        let source_port = 0xc000 | qpn as u16;
-        Self {
-            source_port,
-            bth,
-            deth: None,
-            reth: None,
-            atomic: None,
-            aeth: None,
-            original: None,
-            immediate: None,
-            payload: &[],
-        }
+        let bth = Bth { opcode, mig_req: true, pkey: 0xffff, qpn, psn, ..Bth::default() };
+        Self { source_port: 0xc000 | qpn as u16, bth, ..Self::default() }
     }
 
     pub(super) fn parse(source_port: u16, ip_packet: &'a [u8]) -> Result<Self, ParseError> {
@@ -298,7 +277,7 @@ impl<'a> Packet<'a> {
             ack_req: reader.u8()? & 0x80 != 0,
             psn: Psn(reader.u24()?),
         };
-        let mut packet = Self { source_port, bth, ..Self::new(opcode, bth.qpn, bth.psn) };
+        let mut packet = Self { source_port, bth, ..Self::default() };
         if opcode.has_deth() {
             let (qkey, _reserved, source_qpn) = (reader.u32()?, reader.u8()?, reader.u24()?);
             packet.deth = Some(Deth { qkey, source_qpn });

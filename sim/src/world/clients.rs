@@ -59,7 +59,7 @@ impl Clients {
         let monitor = Rc::new(RefCell::new(Monitor::new(timeline)));
         let tapped = Rc::clone(&monitor);
         network
-            .set_tap(move |direction, time, frame| tapped.borrow_mut().see(direction, time, frame));
+            .add_tap(move |direction, time, frame| tapped.borrow_mut().see(direction, time, frame));
         Self {
             clock: network.clock().clone(),
             monitor,

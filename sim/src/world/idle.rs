@@ -31,6 +31,7 @@ pub(super) const LONG_WAIT: Picos = Picos::from_nanos(1_000_000);
 const MAX_TICKS: u64 = 1 << 30;
 const NOBODY_WAITS: (u32, Option<Picos>) = (0, Some(Picos::NEVER));
 
+#[derive(Default)]
 pub(super) struct Sleep {
     may_skip: bool,
     /// How much longer than the pipeline `NEXT_DEADLINE` takes to be up to date.
@@ -49,16 +50,7 @@ pub(super) struct Sleep {
 
 impl Sleep {
     pub fn new(may_skip: bool) -> Self {
-        Self {
-            may_skip,
-            timer_passes: Picos::ZERO,
-            replay_pages: 0,
-            waiting: Vec::new(),
-            is_early: false,
-            awake_until: Picos::ZERO,
-            alarm: None,
-            has_stirred: true,
-        }
+        Self { may_skip, has_stirred: true, ..Self::default() }
     }
 }
 

@@ -46,8 +46,7 @@ pub use error::WorldError;
 pub use fairness::jain_index;
 pub use options::{ConnectOptions, WorldOptions};
 pub use outside::Departure;
-pub use report::Samples;
-pub use report::{Latency, Report};
+pub use report::{Latency, Report, Samples};
 pub use split::{Part, Split};
 pub use stopwatch::Stopwatch;
 

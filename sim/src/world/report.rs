@@ -1,8 +1,10 @@
 //! What a simulation measured. All times are simulated.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use hdrhistogram::Histogram;
+use serde_json::{Value, json};
 
 use super::Split;
 use crate::network::NetworkCounters;
@@ -42,6 +44,18 @@ pub struct Latency {
     pub p50: u64,
     pub p99: u64,
     pub max: u64,
+}
+
+impl fmt::Display for Latency {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "p50 {} ns, p99 {} ns, max {} ns", self.p50, self.p99, self.max)
+    }
+}
+
+impl From<Latency> for Value {
+    fn from(Latency { p50, p99, max }: Latency) -> Self {
+        json!({ "p50": p50, "p99": p99, "max": max })
+    }
 }
 
 /// Gathers a [`Latency`], in memory that does not grow with the number of samples.

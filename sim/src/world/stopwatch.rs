@@ -1,4 +1,4 @@
-//! Times plain RC requests, at the node's port and at their clients.
+//! Times plain RC requests, at the node's port.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::Ipv4Addr;
@@ -14,8 +14,7 @@ pub struct Stopwatch {
     partners: HashMap<(Ipv4Addr, u32), u32>,
     /// For each of the node's queue pairs, the packets that end a request, and when they arrived.
     unanswered: HashMap<u32, VecDeque<(Psn, Picos)>>,
-    at_node: Samples,
-    at_client: Samples,
+    samples: Samples,
 }
 
 impl Stopwatch {
@@ -49,20 +48,11 @@ impl Stopwatch {
         let unanswered = self.unanswered.entry(qpn).or_default();
         let is_answered = |it: &mut (Psn, Picos)| !bth.psn.is_before(it.0) && it.1 <= time;
         while let Some((_, arrived)) = unanswered.pop_front_if(is_answered) {
-            self.at_node.add(time - arrived);
+            self.samples.add(time - arrived);
         }
     }
 
-    /// Notes the time from a request's posting to its completion.
-    pub fn completed(&mut self, latency: Picos) {
-        self.at_client.add(latency);
-    }
-
-    pub fn node_latency(&self) -> Option<Latency> {
-        self.at_node.latency()
-    }
-
-    pub fn client_latency(&self) -> Option<Latency> {
-        self.at_client.latency()
+    pub fn latency(&self) -> Option<Latency> {
+        self.samples.latency()
     }
 }

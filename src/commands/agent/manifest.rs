@@ -9,6 +9,7 @@ use dpu_cli::{Common, console};
 use dpu_protocol::session::manifest::{Attestation, Manifest, Signer};
 use serde_json::{Value, json};
 
+/// Sign client libraries, so that an agent can require them unchanged
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]

@@ -21,6 +21,7 @@ use crate::commands::card::{self, Choice};
 use crate::commands::process::signals;
 use crate::commands::rmt::{self, Errand, Kept};
 
+/// Run a card's control plane, which gives tenants their connections
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The node's addresses, fixed queue pairs and regions (TOML); a real card needs it

@@ -17,6 +17,7 @@ const STATE_VARIABLE: &str = "DPU_STATE";
 /// No node has more queue pairs or slots.
 const MAX_QUOTA: i64 = 1 << 16;
 
+/// Create, change, list and revoke an agent's tenants
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use dpu_cli::console::Progress;
+use dpu_cli::console::progress;
 use dpu_cli::destination::{Destination, Timed};
 use dpu_cli::{Common, usage};
 use dpu_hw::Node;
@@ -20,6 +20,7 @@ const BENCH_WORDS: usize = 1 << 17;
 const SATURATED: f64 = 0.85;
 const LINK_GBPS: f64 = 100.0;
 
+/// One file through any stream accelerator, again and again, and what limits the rate
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -52,7 +53,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let load = Load { requests: requests.unwrap_or(enough.max(clients)), clients, depth };
     load.check(calls.input.len() as u64, node.as_ref().map(Node::sizes)).map_err(usage)?;
 
-    let progress = || Progress::watch("Receiving", None);
+    let progress = || progress("Receiving", None);
     let ((Tally { totals, mismatches }, activity), timed) =
         destination.run(common, node.as_ref(), progress, |mut site| {
             let (tally, _) =
@@ -61,7 +62,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             Ok((tally, target.world.with_agent(|agent| agent.core_activity(&request.name))?))
         })?;
     let (nanos, cycles) = match &timed {
-        Timed::Simulated(it, _) => (it.report.span.as_nanos() as f64, it.report.cycles()),
+        Timed::Simulated(it) => (it.report.span.as_nanos() as f64, it.report.cycles()),
         Timed::Measured(it) => (it.span.as_nanos() as f64, 0),
     };
     let busy_cycles = activity.and_then(|it| it.busy_cycles);

@@ -4,18 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use dpu_cli::files::{Output, refuse_clashes};
+use dpu_cli::plot::Plot;
 use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::{Style, table};
-use dpu_cli::{Common, console, plot};
+use dpu_cli::summary::{Figures, simulation_json};
+use dpu_cli::{Common, console};
 use dpu_sim::network::SwitchConfig;
 use dpu_sim::time::Picos;
 use dpu_workload::{Bottleneck, CongestionBench, CongestionOutcome};
-use serde_json::{Value, json};
+use serde_json::json;
 
 const NODE_GBPS: u32 = 100;
 const MAX_MICROS: u64 = 1_000_000;
 
+/// Flows that share one bottleneck of a switch, under DCQCN
 #[derive(clap::Args)]
 #[command(mut_arg("timeline", |flag| flag.hide(true)))]
 pub struct Arguments {
@@ -54,11 +55,9 @@ enum Direction {
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let node = &common.node()?;
     let Arguments { direction, flows, client_gbps, settle, measure, plot, simulation } = arguments;
-    let outputs = [&[("--plot", plot.as_deref())][..], &simulation.traces()].concat();
     simulation.refuse_timeline()?;
-    refuse_clashes(&simulation.settings(common), &outputs)?;
-    let style = Style::choose(common.json, &outputs)?;
-    let chart = plot.as_deref().map(Output::create).transpose()?;
+    let style = simulation.check_files(common, &[], &[("--plot", plot.as_deref())])?;
+    let plot = Plot::create(plot)?;
 
     let mut switch = SwitchConfig::default();
     let (name, bottleneck, bottleneck_gbps) = match direction {
@@ -72,19 +71,18 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }
     };
     let [settling, window] = [settle, measure].map(|micros| Picos::from_nanos(1000 * micros));
-    let (mtu, seed) = (simulation.mtu, simulation.seed);
+    let (mtu, seed) = (simulation.mtu(), simulation.seed);
     let bench = CongestionBench { bottleneck, flows: *flows, mtu, settling, window, seed };
     let (outcome, finished) = simulation.through(switch).run(node, |world| {
         console::note(format!("Simulating {} µs", settle + measure));
         Ok(bench.run(world)?)
     })?;
 
-    let json = json!({
-        "simulated": true,
+    let json = simulation_json(&finished, window, &finished.report.network.link_faults());
+    let mut figures = Figures { json, rows: rows(&outcome, bottleneck_gbps) };
+    figures.extend(json!({
         "direction": name,
         "bytes": outcome.bytes,
-        "cycles": window.cycles(),
-        "sim_ns": window.as_nanos(),
         "goodput_gbps": outcome.flow_gbps.iter().sum::<f64>(),
         "bottleneck_gbps": bottleneck_gbps,
         "utilisation": outcome.wire_gbps / f64::from(bottleneck_gbps),
@@ -94,30 +92,23 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         "drops_while_settling": outcome.drops_while_settling,
         "marks": outcome.marks,
         "mismatches": outcome.mismatches,
-        "wall_s": finished.wall.as_secs_f64(),
-        "counters": finished.report.counters,
-        "link": Value::from_iter(finished.report.network.link_faults()),
-    });
-    style.print(json, text(&outcome, bottleneck_gbps))?;
+    }));
+    figures.print(style)?;
     ensure!(outcome.mismatches == 0, "{} READs differ from what was written", outcome.mismatches);
 
-    let Some(chart) = chart else { return Ok(()) };
     let title = format!("{flows} flows into {bottleneck_gbps} Gb/s, direction {name}");
-    let samples: Vec<_> = outcome.samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect();
-    chart.write(&plot::goodput(&title, &samples))?;
-    chart.commit()
+    plot.goodput(&title, &outcome.samples)
 }
 
-fn text(outcome: &CongestionOutcome, bottleneck_gbps: u32) -> String {
+fn rows(outcome: &CongestionOutcome, bottleneck_gbps: u32) -> Vec<(&'static str, String)> {
     let CongestionOutcome { drops, drops_while_settling, .. } = outcome;
     let percent = 100.0 * outcome.wire_gbps / f64::from(bottleneck_gbps);
     let rates: Vec<_> = outcome.flow_gbps.iter().map(|rate| format!("{rate:.2}")).collect();
-    let rows = [
+    vec![
         ("Utilisation", format!("{percent:.1}% of {bottleneck_gbps} Gb/s, simulated")),
         ("Fairness", format!("{:.3} (Jain)", outcome.fairness())),
         ("Goodput", format!("{} Gb/s, simulated", rates.join(", "))),
         ("Drops", format!("{drops} once settled, {drops_while_settling} before")),
         ("Marks", outcome.marks.to_string()),
-    ];
-    table(&rows)
+    ]
 }

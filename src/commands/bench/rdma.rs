@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use dpu_cli::console::Progress;
-use dpu_cli::files::{Output, refuse_clashes};
+use dpu_cli::console::progress;
+use dpu_cli::plot::Plot;
 use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::{Style, Summary};
-use dpu_cli::{Common, plot, usage, values};
+use dpu_cli::summary::Figures;
+use dpu_cli::{Common, usage, values};
 use dpu_sim::Report;
 use dpu_workload::{RdmaBench, RdmaOp, RdmaOutcome};
 
+/// Plain WRITEs or READs of the shared SRAM, with the data checked
 #[derive(clap::Args)]
 #[command(mut_arg("timeline", |flag| flag.hide(true)))]
 pub struct Arguments {
@@ -62,33 +63,27 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         queue_pairs: qps.unwrap_or(clients),
         clients,
         depth,
-        mtu: simulation.mtu,
+        mtu: simulation.mtu(),
         seed: simulation.seed,
     };
     bench.check(node.sizes()).map_err(usage)?;
-    let outputs = [&[("--plot", plot.as_deref())][..], &simulation.traces()].concat();
     simulation.refuse_timeline()?;
-    refuse_clashes(&simulation.settings(common), &outputs)?;
-    let style = Style::choose(common.json, &outputs)?;
-    let chart = plot.as_deref().map(Output::create).transpose()?;
+    let style = simulation.check_files(common, &[], &[("--plot", plot.as_deref())])?;
+    let plot = Plot::create(plot)?;
 
     let (outcome, mut finished) = simulation.run(node, |world| {
-        let mut progress = Progress::start("Measuring", Some(size * bench.messages));
-        Ok(bench.run(world, |bytes| progress.set(bytes))?)
+        Ok(bench.run(world, &mut progress("Measuring", Some(size * bench.messages)))?)
     })?;
     complete(&mut finished.report, &outcome);
     let RdmaOutcome { totals, mismatches, samples, depth, .. } = outcome;
-    Summary { finished, totals, mismatches: Some(mismatches) }.print(style)?;
+    Figures::simulated(&finished, totals, Some(mismatches)).print(style)?;
     ensure!(mismatches == 0, "{mismatches} READs brought other data than was written");
 
-    let Some(chart) = chart else { return Ok(()) };
     let title = format!(
         "{verb}: {messages} × {size} bytes, QPs {}, clients {clients}, depth {depth}",
         bench.queue_pairs,
     );
-    let samples: Vec<_> = samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect();
-    chart.write(&plot::goodput(&title, &samples))?;
-    chart.commit()
+    plot.goodput(&title, &samples)
 }
 
 /// Adds what the world does not know: it times only calls, and counts only in the node.

@@ -17,6 +17,7 @@ const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 /// How many files a refusal names.
 const MAX_NAMED: usize = 10;
 
+/// Write the node's SystemVerilog and register maps
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The folder to write to, which is made if need be

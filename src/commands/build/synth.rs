@@ -18,6 +18,7 @@ use super::board;
 const MAX_LEVELS: f64 = 10.0;
 const NODE: &str = "dpu_node";
 
+/// Estimate area and logic depth with Yosys
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Include the OpenNIC wrapper, and show the share of u50, u55c, u200, u250 or u280

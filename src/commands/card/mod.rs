@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 pub use choice::Choice;
 
+/// Find, check and look into a card
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]

@@ -8,6 +8,7 @@ use clap_complete::Shell;
 use dpu_cli::{Common, console};
 use serde_json::json;
 
+/// Print the script with which a shell completes these commands
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The shell that will read the script

@@ -18,6 +18,7 @@ pub use kept::Kept;
 use crate::commands::agent::tenant::State;
 use control::Call;
 
+/// Check and load match-action programs, and change their entries on a running node
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]

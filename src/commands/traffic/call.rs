@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow};
 use dpu_abi::raap::MAX_BODY_BYTES;
-use dpu_cli::console::Progress;
+use dpu_cli::console::progress;
 use dpu_cli::destination::Destination;
 use dpu_cli::files::{self, Named, Output};
 use dpu_cli::{Common, values};
@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 const MAX_INPUT_BYTES: u64 = 1 << 30;
 const MAX_CONTROL_BYTES: u64 = 1 << 20;
 
+/// Send a file through any stream accelerator, such as a core of your own
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -56,7 +57,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let calls = request.calls(input, node.is_some())?;
     let writer = Output::create(output)?;
     let once = Load { requests: 1, clients: 1, depth: 1 };
-    let progress = || Progress::watch("Receiving", None);
+    let progress = || progress("Receiving", None);
     let ((tally, result), timed) = destination.run(common, node.as_ref(), progress, |site| {
         calls.run(once, site).map_err(|error| explain(error, &calls))
     })?;

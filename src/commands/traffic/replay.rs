@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
-use dpu_cli::console::{self, Progress};
-use dpu_cli::files::{self, Output, refuse_clashes};
-use dpu_cli::simulation::{Finished, Simulation};
-use dpu_cli::summary::{Style, link_fates, nonzero, table};
+use dpu_cli::console::{self, progress};
+use dpu_cli::files::{self, Output};
+use dpu_cli::simulation::Simulation;
+use dpu_cli::summary::Figures;
 use dpu_cli::{Common, usage};
 use dpu_sim::network::MAX_FRAME_BYTES;
 use dpu_sim::replay::{Recorded, Recording, Replay, ReplayError, ReplayOutcome, Side};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::Host;
-use serde_json::{Value, json};
 
 const MAX_LINGER_US: u64 = 3_600_000_000;
 /// A recorded peer is as slow as it was when it was recorded.
 const QP_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// Play captured frames into the simulated node, and record what leaves it
 #[derive(clap::Args)]
 // A recording shows frames as they were at a port, so no cable need come between.
 #[command(mut_arg("link_delay", |flag| flag.default_value("0")))]
@@ -49,13 +49,11 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let Arguments { from_wire, from_host, to_wire, to_host, linger, simulation } = arguments;
     let sources = [("--from-wire", from_wire.as_deref()), ("--from-host", from_host.as_deref())];
     let results = [("--to-wire", to_wire.as_deref()), ("--to-host", to_host.as_deref())];
-    let outputs = [&results[..], &simulation.traces()].concat();
     simulation.refuse_timeline()?;
     if sources.iter().all(|&(_, name)| name == Some(Path::new("-"))) {
         return Err(usage("--from-wire and --from-host cannot both use standard input"));
     }
-    refuse_clashes(&[&sources[..], &simulation.settings(common)].concat(), &outputs)?;
-    let style = Style::choose(common.json, &outputs)?;
+    let style = simulation.check_files(common, &sources, &results)?;
 
     let [wire, host] = sources.map(|(_, name)| name.map(Input::read).transpose());
     let (wire, host) = (wire?, host?);
@@ -66,10 +64,10 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
 
     let ((outcome, address), finished) = simulation.open(QP_TIMEOUT).run(node, |world| {
         replay.address_to(world.address().mac);
-        let mut progress = Progress::start("Replaying", Some(replay.bytes()));
+        let mut progress = progress("Replaying", Some(replay.bytes()));
         let sinks = writers.each_ref().map(|it| it.as_ref().map(Output::file));
         let linger = Picos::from_nanos(1000 * linger);
-        match replay.run(world, sinks, linger, |bytes| progress.set(bytes)) {
+        match replay.run(world, sinks, linger, &mut progress) {
             Ok(outcome) => Ok((outcome, world.address())),
             Err(ReplayError::Write(side, cause)) => {
                 let name = results[side as usize].1.unwrap_or(Path::new(""));
@@ -82,8 +80,26 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     writers.into_iter().flatten().try_for_each(Output::commit)?;
 
     explain_surprises(&replay, (!simulation.has_program()).then_some(address));
-    let summary = Summary { replay, outcome, finished };
-    style.print(summary.json(), summary.text())
+    let ReplayOutcome { to_wire, to_host, span } = outcome;
+    let [from_wire, from_host] =
+        [Side::Wire, Side::Host].map(|it| replay.frames(it).count() as u64);
+    let frames = [
+        ("from_wire", from_wire),
+        ("from_host", from_host),
+        ("to_wire", to_wire),
+        ("to_host", to_host),
+        ("too_long", replay.too_long() as u64),
+    ];
+    let mut figures = Figures::of_frames(&finished, span, &frames);
+    figures.json["bytes"] = replay.bytes().into();
+    let rows = [
+        ("Frames in", format!("{from_wire} from the wire, {from_host} from the host")),
+        ("Frames out", format!("{to_wire} to the wire, {to_host} to the host")),
+        ("Time", format!("{:?}, simulated", Duration::from(span))),
+    ];
+    figures.rows.splice(..0, rows);
+    figures.rows.push(("Wall clock", format!("{:.2} s", finished.wall.as_secs_f64())));
+    figures.print(style)
 }
 
 struct Input<'a> {
@@ -93,8 +109,9 @@ struct Input<'a> {
 
 impl<'a> Input<'a> {
     fn read(name: &'a Path) -> Result<Self> {
-        let (file, length) = files::open_input(name)?;
-        let recording = Recording::read(file, length).with_context(|| files::cannot_read(name))?;
+        let (mut file, length) = files::open_input(name)?;
+        let recording =
+            Recording::read(&mut file, length).with_context(|| files::cannot_read(name))?;
         Ok(Self { name, recording })
     }
 
@@ -119,51 +136,5 @@ fn explain_surprises(replay: &Replay<'_>, node: Option<Host>) {
              unchecked. To play their receiver, give --setup a [network] with mac = \"{mac}\" and \
              ip = \"{ip}\""
         ));
-    }
-}
-
-struct Summary<'a> {
-    replay: Replay<'a>,
-    outcome: ReplayOutcome,
-    finished: Finished,
-}
-
-impl Summary<'_> {
-    fn frames(&self) -> [(&'static str, u64); 5] {
-        [
-            ("from_wire", self.replay.frames(Side::Wire).count() as u64),
-            ("from_host", self.replay.frames(Side::Host).count() as u64),
-            ("to_wire", self.outcome.to_wire),
-            ("to_host", self.outcome.to_host),
-            ("too_long", self.replay.too_long() as u64),
-        ]
-    }
-
-    fn json(&self) -> Value {
-        json!({
-            "simulated": true,
-            "frames": Value::from_iter(self.frames()),
-            "bytes": self.replay.bytes(),
-            "cycles": self.outcome.span.cycles(),
-            "evaluated_cycles": self.finished.report.evaluated_cycles,
-            "sim_ns": self.outcome.span.as_nanos(),
-            "wall_s": self.finished.wall.as_secs_f64(),
-            "counters": self.finished.report.counters,
-            "link": Value::from_iter(link_fates(&self.finished.report)),
-        })
-    }
-
-    fn text(&self) -> String {
-        let [from_wire, from_host, to_wire, to_host, _] = self.frames().map(|(_, count)| count);
-        let counters = self.finished.report.counters.iter().map(|(name, &it)| (name.as_str(), it));
-        let rows = [
-            ("Frames in", format!("{from_wire} from the wire, {from_host} from the host")),
-            ("Frames out", format!("{to_wire} to the wire, {to_host} to the host")),
-            ("Time", format!("{:?}, simulated", Duration::from(self.outcome.span))),
-            ("Counters", nonzero(counters)),
-            ("Link faults", nonzero(link_fates(&self.finished.report))),
-            ("Wall clock", format!("{:.2} s", self.finished.wall.as_secs_f64())),
-        ];
-        table(&rows)
     }
 }

@@ -10,14 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use dpu_agent::Policy;
 use dpu_cli::files::refuse_clashes;
-use dpu_cli::simulation::{Finished, Simulation};
-use dpu_cli::summary::{Style, link_fates, nonzero, table};
+use dpu_cli::simulation::Simulation;
+use dpu_cli::summary::{Figures, Style, nonzero};
 use dpu_cli::{Common, console, usage};
 use dpu_hw::Node;
 use dpu_sim::serve::{Cable, Remote, Resident, ServeError, Server, Socket, Tally};
-use dpu_sim::time::Picos;
 use dpu_sim::{World, WorldError};
-use serde_json::{Value, json};
 use signal_hook::consts::SIGHUP;
 use signal_hook::iterator::Signals;
 
@@ -30,6 +28,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(2);
 /// The client may be an emulated machine, on a lossy link through a busy simulator.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Run the simulated node for a peer outside, such as a virtual machine
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("cable").required(true))]
 #[command(mut_arg("timeline", |flag| flag.hide(true)))]
@@ -90,8 +89,20 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             }
         })
     })?;
-    let summary = Summary { tally, time, finished };
-    style.print(summary.json(), summary.text())
+    let Tally { from_peer, to_peer, undelivered, to_host } = tally;
+    let frames = [
+        ("from_wire", from_peer),
+        ("to_wire", to_peer),
+        ("undelivered", undelivered),
+        ("to_host", to_host),
+    ];
+    let mut figures = Figures::of_frames(&finished, time, &frames);
+    let (seconds, cycles) = (finished.wall.as_secs_f64(), finished.report.evaluated_cycles);
+    figures.rows.insert(0, ("Frames", nonzero(frames)));
+    figures
+        .rows
+        .push(("Wall clock", format!("{seconds:.2} s, in which the node ran {cycles} cycles")));
+    figures.print(style)
 }
 
 fn start_agent(flags: &Flags, world: &mut World, remote: Remote) -> Result<Resident> {
@@ -202,48 +213,4 @@ impl Operator<'_> {
 
 fn keep_the_old_setup(error: anyhow::Error) {
     console::note(format!("error: {error:#}\nthe old set-up stays in force"));
-}
-
-struct Summary {
-    tally: Tally,
-    time: Picos,
-    finished: Finished,
-}
-
-impl Summary {
-    fn frames(&self) -> [(&'static str, u64); 4] {
-        let Tally { from_peer, to_peer, undelivered, to_host, .. } = self.tally;
-        [
-            ("from_wire", from_peer),
-            ("to_wire", to_peer),
-            ("undelivered", undelivered),
-            ("to_host", to_host),
-        ]
-    }
-
-    fn json(&self) -> Value {
-        json!({
-            "simulated": true,
-            "frames": Value::from_iter(self.frames()),
-            "cycles": self.time.cycles(),
-            "evaluated_cycles": self.finished.report.evaluated_cycles,
-            "sim_ns": self.time.as_nanos(),
-            "wall_s": self.finished.wall.as_secs_f64(),
-            "counters": self.finished.report.counters,
-            "link": Value::from_iter(link_fates(&self.finished.report)),
-        })
-    }
-
-    fn text(&self) -> String {
-        let Finished { report, wall } = &self.finished;
-        let counters = report.counters.iter().map(|(name, &count)| (name.as_str(), count));
-        let (seconds, cycles) = (wall.as_secs_f64(), report.evaluated_cycles);
-        let rows = [
-            ("Frames", nonzero(self.frames())),
-            ("Counters", nonzero(counters)),
-            ("Link faults", nonzero(link_fates(&self.finished.report))),
-            ("Wall clock", format!("{seconds:.2} s, in which the node ran {cycles} cycles")),
-        ];
-        table(&rows)
-    }
 }

@@ -4,6 +4,7 @@ use dpu_abi::sizes::Mtu;
 use dpu_kv_host::workload::ycsb::Workload;
 use dpu_kv_host::workload::{KvBench, KvOutcome, KvWork};
 use dpu_sim::{Latency, Report};
+use dpu_workload::Simulated;
 
 use super::*;
 use crate::scene::gigabits;
@@ -23,7 +24,9 @@ fn few_records() -> KvBench {
 }
 
 fn run(mut world: World, bench: &KvBench, workload: Workload, ops: u64) -> (KvOutcome, Report) {
-    let outcome = bench.run(&KvWork::Core(workload, ops), &mut world, Mtu::MAX, &mut drop).unwrap();
+    let work = KvWork::Core(workload, ops);
+    let outcome =
+        bench.run(&work, &mut Simulated::new(&mut world, Mtu::MAX, drop), &mut drop).unwrap();
     let report = world.finish().unwrap();
     assert_eq!((outcome.operations, outcome.mismatches), (ops, 0));
     assert!(outcome.hit_rate() >= Some(0.99), "{:?}", outcome.hit_rate());
@@ -107,7 +110,8 @@ fn inserts_and_read_modify_writes_find_what_they_should() {
 #[ignore = "it simulates a millisecond"]
 fn most_of_the_memory_is_used_before_the_first_eviction() {
     let (mut world, bench) = (world(), KvBench { value_bytes: 1..=4096, ..BUSY });
-    let (filling, read) = bench.fill(&mut world, Mtu::MAX, &mut drop).unwrap();
+    let read = bench.fill(&mut Simulated::new(&mut world, Mtu::MAX, drop), &mut drop).unwrap();
+    let filling = read.filling.unwrap();
     world.finish().unwrap();
     let share = filling.bytes as f64 / filling.capacity_bytes as f64;
     println!("{filling:?}: {share:.3}");

@@ -6,15 +6,16 @@ use anyhow::{Result, ensure};
 use clap::value_parser;
 use dpu_aes_host::abi::{Mode, NAME};
 use dpu_aes_host::workload::AesBench;
-use dpu_cli::console::Progress;
+use dpu_cli::console::progress;
 use dpu_cli::destination::Destination;
-use dpu_cli::files::Output;
-use dpu_cli::{Common, plot, usage};
+use dpu_cli::plot::Plot;
+use dpu_cli::{Common, usage};
 use dpu_hw::Node;
 use dpu_workload::{Load, Tally};
 
 use super::values;
 
+/// AES requests of one size, with every result checked in software
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The mode of operation: ctr or gcm
@@ -56,22 +57,19 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let (load, node) = (Load { requests, clients, depth }, destination.node(common, NAME)?);
     load.check(size, node.as_ref().map(Node::sizes)).map_err(usage)?;
     let style = destination.check_files(common, &[], &[("--plot", plot.as_deref())])?;
-    let chart = plot.as_deref().map(Output::create).transpose()?;
+    let plot = Plot::create(plot)?;
 
     let (key_bytes, seed) = (key_bits as usize / 8, destination.simulation.seed);
     let bench = AesBench { mode, size: size as usize, key_bytes, seed };
-    let progress = || Progress::watch("Measuring", Some(size * u64::from(requests)));
+    let progress = || progress("Measuring", Some(size * u64::from(requests)));
     let (Tally { totals, mismatches }, timed) =
         destination.run(common, node.as_ref(), progress, |site| Ok(bench.run(load, site)?))?;
-    let samples = timed.samples();
     timed.figures(totals, Some(mismatches)).print(style)?;
     ensure!(mismatches == 0, "{mismatches} of {requests} results differ from AES in software");
 
-    let Some(chart) = chart else { return Ok(()) };
     let title = format!(
         "AES-{}-{mode}: {requests} × {size} bytes, clients {clients}, depth {depth}",
         key_bits as usize
     );
-    chart.write(&plot::goodput(&title, &samples))?;
-    chart.commit()
+    plot.goodput(&title, timed.samples())
 }

@@ -8,9 +8,9 @@ use clap::value_parser;
 use dpu_abi::adapter::{Outcome, Part};
 use dpu_abi::sizes::{Mtu, Sizes};
 use dpu_aes_host::abi::{GCM_IV_BYTES, KeyKind, LOAD_KEY, LoadKey, Mode};
-use dpu_aes_host::workload::decrypt_in_software;
+use dpu_aes_host::workload::{decrypt_in_software, plain_text};
 use dpu_cli::Common;
-use dpu_cli::summary::{Style, table};
+use dpu_cli::summary::{Figures, Style};
 use dpu_sim::time::Picos;
 use hdl_gen::Signal;
 use hdl_gen::packet::Beat;
@@ -29,6 +29,7 @@ const KEY_BYTES: usize = 16;
 /// Longer than the core ever takes to answer.
 const PATIENCE_CYCLES: u64 = 1000;
 
+/// The AES core alone, driven at its own ports
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The mode of operation: ctr or gcm
@@ -65,12 +66,12 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         "goodput_gbps": goodput,
         "mismatches": mismatches,
     });
-    let rows = [
+    let rows = vec![
         ("Cycles", format!("{cycles}, simulated")),
         ("Goodput", format!("{goodput:.2} Gb/s, simulated")),
         ("Mismatches", mismatches.to_string()),
     ];
-    Style::choose(common.json, &[])?.print(json, table(&rows))?;
+    Figures { json, rows }.print(Style::choose(common.json, &[])?)?;
     ensure!(mismatches == 0, "{mismatches} of {requests} results differ from AES in software");
     Ok(())
 }
@@ -92,7 +93,7 @@ impl Core {
     /// The cycles from the first beat in to the last beat out, and how many results are wrong.
     fn measure(&mut self, arguments: &Arguments) -> Result<(u64, u64)> {
         let &Arguments { mode, size, requests, depth } = arguments;
-        let text: Vec<_> = (0..size).map(|at| (at + at / 251) as u8).collect();
+        let text = plain_text(size);
         let offsets = || (0..text.len().max(1)).step_by(PART_BYTES);
         let mut unsent = (0..requests).flat_map(|it| offsets().map(move |at| (it, at))).peekable();
         let (mut in_core, mut result) = (VecDeque::new(), Vec::new());

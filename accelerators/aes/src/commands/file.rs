@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Error, Result};
 use dpu_aes_host::abi::{Mode, NAME};
 use dpu_aes_host::workload::{AesMessage, AesStream};
-use dpu_cli::console::Progress;
+use dpu_cli::console::progress;
 use dpu_cli::destination::Destination;
 use dpu_cli::files::{self, Output};
 use dpu_cli::{Common, usage};
@@ -14,6 +14,7 @@ use dpu_workload::WorkloadError;
 use super::key::Key;
 use super::values;
 
+/// Encrypt or decrypt a file on the node
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The mode of operation: ctr, which equals `openssl enc`, or gcm, which appends a 16-byte tag
@@ -56,7 +57,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let (mut reader, length) = files::open_input(input)?;
     let job = match mode {
         Mode::Ctr if aad.is_some() => return Err(usage("--aad needs --mode gcm")),
-        Mode::Ctr => Job::Ctr(AesStream::new(key, values::iv(iv).map_err(usage)?)),
+        Mode::Ctr => Job::Ctr(AesStream { key, iv: values::iv(iv).map_err(usage)? }),
         Mode::Gcm => {
             let iv = values::iv(iv).map_err(usage)?;
             Job::Gcm(AesMessage { key, iv, associated: &associated, decrypts: *decrypt, length })
@@ -67,7 +68,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     }
     let writer = Output::create(output)?;
 
-    let progress = || Progress::watch(if *decrypt { "Decrypting" } else { "Encrypting" }, length);
+    let progress = || progress(if *decrypt { "Decrypting" } else { "Encrypting" }, length);
     let (totals, timed) = destination.run(common, node.as_ref(), progress, |site| {
         let done = site.with_target(|target| match job {
             Job::Ctr(stream) => stream.run(target, &mut reader, &mut writer.file()),

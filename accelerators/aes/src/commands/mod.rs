@@ -14,18 +14,10 @@ use dpu_workload::Neighbour;
 pub fn kit() -> Kit {
     let control = client::load_key(Mode::Ctr, &[0; 16]);
     Kit {
-        commands: vec![Subcommand::new("aes", "Encrypt or decrypt a file on the node", file::run)],
+        commands: vec![Subcommand::new("aes", file::run)],
         benchmarks: vec![
-            Subcommand::new(
-                "aes",
-                "AES requests of one size, with every result checked in software",
-                bench::run,
-            ),
-            Subcommand::new(
-                "aes-core",
-                "The AES core alone, driven at its own ports",
-                bench_core::run,
-            ),
+            Subcommand::new("aes", bench::run),
+            Subcommand::new("aes-core", bench_core::run),
         ],
         neighbour: Some(Neighbour { accelerator: NAME, control, request: || client::ctr([0; 16]) }),
         ..Kit::default()

@@ -5,22 +5,23 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, value_parser};
-use dpu_cli::console::{self, Progress};
+use dpu_cli::console::{self, progress};
 use dpu_cli::destination::{Destination, Timed};
-use dpu_cli::files::{self, Output};
+use dpu_cli::files;
+use dpu_cli::plot::Plot;
 use dpu_cli::summary::Figures;
-use dpu_cli::{Common, plot, require_accelerator, usage, values};
+use dpu_cli::{Common, require_accelerator, usage, values};
 use dpu_hw::Node;
 use dpu_kv_host::workload::ycsb::{Trace, Workload};
 use dpu_kv_host::workload::{Filling, KvBench, KvOutcome, KvWork};
-use dpu_sim::Latency;
 use dpu_workload::Site;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const DEFAULT_RECORDS: u64 = 10_000;
 /// In millions a second: from one a second to more than any link carries.
 const RATES: RangeInclusive<f64> = 1e-6..=1000.0;
 
+/// YCSB's workloads on the key-value cache, with every result checked
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("work").required(true))]
 pub struct Arguments {
@@ -70,17 +71,31 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let style = destination.check_files(common, &inputs, &outputs)?;
     let (bench, work) = (arguments.bench(common)?, arguments.work()?);
     bench.check(work.as_ref(), node.as_ref().map(Node::sizes)).map_err(usage)?;
-    let chart = plot.as_deref().map(Output::create).transpose()?;
+    let plot = Plot::create(plot)?;
     let ignored_lines = match &work {
         Some(KvWork::Trace(trace)) => Some(show_ignored(trace)),
         _ => None,
     };
+    if let Some((node, neighbour)) = node.as_ref().zip(bench.neighbour.as_ref()) {
+        require_accelerator(node, neighbour.accelerator)?;
+    }
 
-    let (outcome, mut figures, filling) =
-        measure(destination, &bench, work, common, node.as_ref())?;
+    let measure = |site: Site| {
+        // The benchmark counts the bytes of values itself.
+        let progress = &mut *progress("Measuring", None);
+        Ok(match (site, &work) {
+            (Site::Simulated(target), Some(work)) => bench.run(work, target, progress),
+            (Site::Simulated(target), None) => bench.fill(target, progress),
+            (site, Some(work)) => site.with_target(|it| bench.run_remotely(work, it, progress)),
+            (_, None) => bail!("--fill needs a simulated node"),
+        }?)
+    };
+    let (outcome, timed) = destination.run(common, node.as_ref(), || Box::new(drop), measure)?;
+    let timed = if node.is_some() { timed } else { Timed::Measured(outcome.measured()) };
+    let mut figures = timed.figures(outcome.totals, Some(outcome.mismatches));
     let clock = if node.is_some() { "simulated" } else { "measured" };
     describe(&outcome, clock, &mut figures);
-    if let Some(filling) = &filling {
+    if let Some(filling) = &outcome.filling {
         describe_filling(filling, &mut figures);
     }
     if let Some(count) = ignored_lines {
@@ -91,50 +106,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let KvOutcome { mismatches, gets, .. } = outcome;
     ensure!(mismatches == 0, "{mismatches} of {gets} GETs did not find what the key held");
 
-    let Some(chart) = chart else { return Ok(()) };
-    let [_, gets, sets] = outcome.distributions().map(|points| {
-        Vec::from_iter(points.into_iter().map(|(nanos, share)| (nanos as f64, share)))
-    });
-    let curves = [("GET", &gets[..]), ("SET", &sets[..])];
-    let curves = Vec::from_iter(curves.into_iter().filter(|(_, points)| !points.is_empty()));
-    chart.write(&plot::distribution(&arguments.title(), &curves))?;
-    chart.commit()
-}
-
-fn measure(
-    destination: &Destination,
-    bench: &KvBench,
-    work: Option<KvWork>,
-    common: &Common,
-    node: Option<&Node>,
-) -> Result<(KvOutcome, Figures, Option<Filling>)> {
-    if let Some((node, neighbour)) = node.zip(bench.neighbour.as_ref()) {
-        require_accelerator(node, neighbour.accelerator)?;
-    }
-    // The benchmark counts the bytes of values itself.
-    let ((filling, outcome), timed) = destination.run(
-        common,
-        node,
-        || Box::new(drop),
-        |site| {
-            let progress = &mut *Progress::watch("Measuring", None);
-            Ok(match (site, &work) {
-                (Site::Running(node), Some(work)) => {
-                    (None, bench.run_remotely(work, node, progress)?)
-                }
-                (Site::Running(_), None) => bail!("--fill needs a simulated node"),
-                (Site::Simulated(it), Some(work)) => {
-                    (None, bench.run(work, it.world, it.mtu, progress)?)
-                }
-                (Site::Simulated(it), None) => bench
-                    .fill(it.world, it.mtu, progress)
-                    .map(|(it, outcome)| (Some(it), outcome))?,
-            })
-        },
-    )?;
-    let timed = if node.is_some() { timed } else { Timed::Measured(outcome.measured()) };
-    let figures = timed.figures(outcome.totals, Some(outcome.mismatches));
-    Ok((outcome, figures, filling))
+    let kinds = [("GET", &outcome.get_latencies), ("SET", &outcome.set_latencies)];
+    plot.distribution(&arguments.title(), &kinds)
 }
 
 impl Arguments {
@@ -183,8 +156,7 @@ fn show_ignored(trace: &Trace) -> usize {
 
 fn describe(outcome: &KvOutcome, clock: &str, figures: &mut Figures) {
     let &KvOutcome { operations, gets, hits, refused_sets, evictions, .. } = outcome;
-    let ([get, set], [all, ..]) = (outcome.latencies(), outcome.distributions());
-    let percentiles = |it: Latency| json!({ "p50": it.p50, "p99": it.p99, "max": it.max });
+    let (get, set) = (outcome.get_latencies.latency(), outcome.set_latencies.latency());
     figures.extend(json!({
         "operations": operations,
         "gets": gets,
@@ -192,13 +164,12 @@ fn describe(outcome: &KvOutcome, clock: &str, figures: &mut Figures) {
         "hit_rate": outcome.hit_rate(),
         "refused_sets": refused_sets,
         "evictions": evictions,
-        "get_latency_ns": get.map(percentiles),
-        "set_latency_ns": set.map(percentiles),
-        "client_latency_cdf": all,
+        "get_latency_ns": Value::from(get),
+        "set_latency_ns": Value::from(set),
+        "client_latency_cdf": outcome.latencies.distribution(),
         "aes_goodput_gbps": outcome.neighbour_gbps,
     }));
-    let latency =
-        |it: Latency| format!("p50 {} ns, p99 {} ns, max {} ns, {clock}", it.p50, it.p99, it.max);
+    let latency = |it| format!("{it}, {clock}");
     let count = |count: u64| (count > 0).then(|| count.to_string());
     let rows = [
         ("Hits", outcome.hit_rate().map(|it| format!("{:.2}% of {gets} GETs", 100.0 * it))),

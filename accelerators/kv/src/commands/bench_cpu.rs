@@ -3,17 +3,17 @@
 use anyhow::Result;
 use clap::value_parser;
 use dpu_cli::Common;
-use dpu_cli::summary::{Style, table};
+use dpu_cli::summary::{Figures, Style};
 use dpu_kv_host::abi::MAX_VALUE_BYTES;
 use dpu_kv_host::workload::CpuServer;
 use dpu_kv_host::workload::ycsb::Workload;
-use dpu_sim::Latency;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// These bound its memory, at about 1 GiB for the longest values.
 const MAX_RECORDS: u64 = 100_000;
 const MAX_OPERATIONS: u64 = 2_000_000;
 
+/// The same workloads on one core of this machine, as a baseline
 #[derive(clap::Args)]
 pub struct Arguments {
     /// YCSB's a, b, c, d or f
@@ -47,22 +47,20 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let lookup_nanos = outcome.busy.as_nanos().max(1) as f64 / outcome.requests as f64;
     let mops = 1000.0 / lookup_nanos;
 
-    let percentiles = |it: Latency| json!({ "p50": it.p50, "p99": it.p99, "max": it.max });
     let json = json!({
         "simulated": false,
         "requests": outcome.requests,
         "lookup_ns": lookup_nanos,
         "mops": mops,
-        "server_latency_ns": outcome.all.map(percentiles),
-        "get_latency_ns": outcome.gets.map(percentiles),
-        "set_latency_ns": outcome.sets.map(percentiles),
-        "server_latency_cdf": outcome.distribution,
+        "server_latency_ns": Value::from(outcome.all.latency()),
+        "get_latency_ns": Value::from(outcome.gets.latency()),
+        "set_latency_ns": Value::from(outcome.sets.latency()),
+        "server_latency_cdf": outcome.all.distribution(),
     });
-    let latency =
-        |it: Latency| format!("p50 {} ns, p99 {} ns, max {} ns, modelled", it.p50, it.p99, it.max);
-    let rows = [
+    let latency = outcome.all.latency().map(|it| format!("{it}, modelled"));
+    let rows = vec![
         ("Lookup", format!("{lookup_nanos:.0} ns, or {mops:.1} million a second, measured")),
-        ("With its wait", outcome.all.map(latency).unwrap_or_default()),
+        ("With its wait", latency.unwrap_or_default()),
     ];
-    Style::choose(common.json, &[])?.print(json, table(&rows))
+    Figures { json, rows }.print(Style::choose(common.json, &[])?)
 }

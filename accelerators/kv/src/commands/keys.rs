@@ -16,6 +16,7 @@ use dpu_kv_host::abi::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use dpu_kv_host::client::{self, LengthError};
 use serde_json::json;
 
+/// Use the key-value cache of a running node
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]
@@ -60,8 +61,8 @@ pub struct Target {
     #[command(flatten)]
     remote: Remote,
     /// The path MTU [default: the largest that both ends have]
-    #[arg(id = "mtu", long = "mtu", value_name = "N", value_parser = simulation::mtu)]
-    _read_by_remote: Option<Mtu>,
+    #[arg(long, value_name = "N", value_parser = simulation::mtu)]
+    mtu: Option<Mtu>,
 }
 
 impl Target {
@@ -73,7 +74,7 @@ impl Target {
     }
 
     fn connect(&self, common: &Common) -> Result<Connection> {
-        Ok(self.remote.node(common, || Box::new(drop))?.connect(1)?)
+        Ok(self.remote.node(common, self.mtu, || Box::new(drop))?.connect(1)?)
     }
 }
 

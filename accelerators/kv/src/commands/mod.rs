@@ -9,22 +9,10 @@ use dpu_kv_host::driver::BYTES;
 
 pub fn kit() -> Kit {
     Kit {
-        commands: vec![Subcommand::new(
-            "kv",
-            "Use the key-value cache of a running node",
-            keys::run,
-        )],
+        commands: vec![Subcommand::new("kv", keys::run)],
         benchmarks: vec![
-            Subcommand::new(
-                "kv",
-                "YCSB's workloads on the key-value cache, with every result checked",
-                bench::run,
-            ),
-            Subcommand::new(
-                "kv-cpu",
-                "The same workloads on one core of this machine, as a baseline",
-                bench_cpu::run,
-            ),
+            Subcommand::new("kv", bench::run),
+            Subcommand::new("kv-cpu", bench_cpu::run),
         ],
         quota_flags: vec![QuotaFlag {
             quota: BYTES,

@@ -4,19 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use dpu_abi::sizes::Sizes;
-use dpu_cli::console::Progress;
+use dpu_cli::console::progress;
 use dpu_cli::files::{self, Output};
 use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::Summary;
+use dpu_cli::summary::Figures;
 use dpu_cli::{Common, usage};
 use dpu_reduce_host::client::Operator;
 use dpu_reduce_host::workload::{Collective, Team, check_workers};
 use dpu_sim::time::Picos;
-use dpu_workload::{Simulated, Target, Totals};
+use dpu_workload::{Target, Totals};
 use serde_json::json;
 
 use super::npy::{self, Input};
 
+/// Sum NumPy arrays on the simulated node, or find their minima or maxima
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -94,13 +95,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let node = &common.node_with(dpu_reduce_host::abi::NAME)?;
     check_count(Some(node.sizes()))?;
 
-    let mut totals = Totals::default();
-    (totals.requests, totals.bytes) = (workers as u64, (workers * size) as u64);
-    let (results, finished) = simulation.run(node, |world| {
-        let mut progress = Progress::start("Reducing", (!reduction.sparse).then_some(totals.bytes));
-        let target = &mut Simulated::new(world, simulation.mtu, |bytes: u64| {
-            progress.set(bytes.min(totals.bytes));
-        });
+    let totals = Totals { requests: workers as u64, bytes: (workers * size) as u64 };
+    let progress = || progress("Reducing", (!reduction.sparse).then_some(totals.bytes));
+    let (results, finished) = simulation.measure(node, progress, |target| {
         let team = Team::form(target, workers)?;
         target.start()?;
         let request = |(rank, vector)| collective.request(element, rank, workers, vector);
@@ -112,7 +109,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         .with_context(|| files::cannot_write(output))?;
     writer.commit()?;
 
-    let mut figures = Summary { finished, totals, mismatches: None }.figures();
+    let mut figures = Figures::simulated(&finished, totals, None);
     let dtype = npy::type_name(element);
     figures.extend(json!({ "workers": workers, "dtype": dtype, "shape": shape }));
     let arrays = format!("{workers} of {dtype}, with shape {}", npy::shape_name(&shape));

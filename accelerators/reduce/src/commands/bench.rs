@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use dpu_cli::console::Progress;
-use dpu_cli::files::Output;
+use dpu_cli::console::progress;
+use dpu_cli::plot::Plot;
 use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::Summary;
-use dpu_cli::{Common, plot, usage, values};
+use dpu_cli::summary::Figures;
+use dpu_cli::{Common, usage, values};
 use dpu_reduce_host::client::Operator;
 use dpu_reduce_host::workload::{Collective, CollectiveBench, CollectiveOutcome};
-use dpu_workload::Simulated;
 use serde_json::json;
 
 use super::arrays::Reduction;
 
+/// An all-reduce or another collective, with every result checked in software
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The workers, each on an RNIC of its own: 2 to 64
@@ -75,22 +75,19 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     };
     collective.check(workers, size, Some(node.sizes())).map_err(usage)?;
     let style = simulation.check_files(common, &[], &[("--plot", plot.as_deref())])?;
-    let chart = plot.as_deref().map(Output::create).transpose()?;
+    let plot = Plot::create(plot)?;
 
     let bench = CollectiveBench { collective, workers, size, zero_blocks, seed: simulation.seed };
     let [inward, outward] = collective.payload(workers, size);
-    let ((outcome, samples), finished) = simulation.run(node, |world| {
-        let mut progress = Progress::start("Measuring", (!reduction.sparse).then_some(outward));
-        let mut target =
-            Simulated::new(world, simulation.mtu, |bytes: u64| progress.set(bytes.min(outward)));
-        Ok((bench.run(&mut target)?, target.into_samples()))
-    })?;
+    let progress = || progress("Measuring", (!reduction.sparse).then_some(outward));
+    let (outcome, finished) =
+        simulation.measure(node, progress, |target| Ok(bench.run(target)?))?;
 
     let CollectiveOutcome { totals, time, mismatches, .. } = outcome;
     let gbps = |bytes: u64| 8.0 * bytes as f64 / time.as_nanos().max(1) as f64;
-    let port = collective.port_time(workers, size, simulation.mtu).as_nanos();
+    let port = collective.port_time(workers, size, simulation.mtu()).as_nanos();
     let title = format!("{}: {workers} workers with {size} bytes each", collective.name());
-    let mut figures = Summary { finished, totals, mismatches: Some(mismatches) }.figures();
+    let mut figures = Figures::simulated(&finished, totals, Some(mismatches));
     figures.extend(json!({
         "collective": kind.with(reduction.operator()).name(),
         "sparse": reduction.sparse,
@@ -114,8 +111,5 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     figures.print(style)?;
     ensure!(mismatches == 0, "{mismatches} of {workers} results differ from software's");
 
-    let Some(chart) = chart else { return Ok(()) };
-    let samples: Vec<_> = samples.iter().map(|it| (it.time.as_nanos(), it.bytes)).collect();
-    chart.write(&plot::goodput(&format!("The node's output in {title}"), &samples))?;
-    chart.commit()
+    plot.goodput(&format!("The node's output in {title}"), &finished.samples)
 }

@@ -3,20 +3,20 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use dpu_cli::console::Progress;
-use dpu_cli::files::Output;
-use dpu_cli::plot::{self, Series};
+use dpu_cli::console::progress;
+use dpu_cli::plot::{Plot, Series};
 use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::Summary;
+use dpu_cli::summary::Figures;
 use dpu_cli::{Common, usage, values};
 use dpu_reduce_host::client::Operator;
 use dpu_reduce_host::workload::{OffloadBench, Overlap};
 use dpu_sim::time::Picos;
-use dpu_workload::{Simulated, Totals};
+use dpu_workload::Totals;
 use serde_json::{Value, json};
 
 use super::bench::Kind;
 
+/// How well collectives overlap with a modelled computation, after DPU-Bench
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The collectives to measure, with commas between
@@ -52,26 +52,22 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     }
     bench.check(node.sizes()).map_err(usage)?;
     let style = simulation.check_files(common, &[], &[("--plot", plot.as_deref())])?;
-    let chart = plot.as_deref().map(Output::create).transpose()?;
+    let plot = Plot::create(plot)?;
 
-    let (overlaps, finished) = simulation.run(node, |world| {
-        let total = bench.outward_bytes();
-        let mut progress = Progress::start("Measuring", Some(total));
-        let progress = |bytes: u64| progress.set(bytes.min(total));
-        Ok(bench.run(&mut Simulated::new(world, simulation.mtu, progress))?)
-    })?;
+    let progress = || progress("Measuring", Some(bench.outward_bytes()));
+    let (overlaps, finished) =
+        simulation.measure(node, progress, |target| Ok(bench.run(target)?))?;
     let sum = |count: fn(&Overlap) -> u64| overlaps.iter().map(count).sum();
-    let (mut totals, mismatches) = (Totals::default(), sum(|it| it.mismatches));
-    (totals.requests, totals.bytes) = (sum(|it| it.totals.requests), sum(|it| it.totals.bytes));
-    let mut figures = Summary { finished, totals, mismatches: Some(mismatches) }.figures();
+    let totals =
+        Totals { requests: sum(|it| it.totals.requests), bytes: sum(|it| it.totals.bytes) };
+    let mismatches = sum(|it| it.mismatches);
+    let mut figures = Figures::simulated(&finished, totals, Some(mismatches));
     let cases: Vec<_> = overlaps.iter().map(case_json).collect();
     figures.extend(json!({ "computation": "modelled", "cases": cases }));
     style.print(figures.json, text(&overlaps, mismatches))?;
     ensure!(mismatches == 0, "{mismatches} results differ from software's");
 
-    let Some(chart) = chart else { return Ok(()) };
-    chart.write(&draw(&bench, &overlaps))?;
-    chart.commit()
+    draw(plot, &bench, &overlaps)
 }
 
 fn in_order<T: Ord + Copy>(items: &[T]) -> Vec<T> {
@@ -116,7 +112,7 @@ fn text(overlaps: &[Overlap], mismatches: u64) -> String {
     )
 }
 
-fn draw(bench: &OffloadBench, overlaps: &[Overlap]) -> String {
+fn draw(plot: Plot, bench: &OffloadBench, overlaps: &[Overlap]) -> Result<()> {
     let series = overlaps.chunks(bench.sizes.len()).enumerate().map(|(index, line)| Series {
         name: format!("{}, {} workers", line[0].case.collective.name(), line[0].case.workers),
         colour: index / bench.workers.len(),
@@ -130,5 +126,5 @@ fn draw(bench: &OffloadBench, overlaps: &[Overlap]) -> String {
         ("Simulated collectives beside a modelled computation", "Offload efficiency (%)"),
         ("Simulated collectives alone", "Share of the rate that the port allows (%)"),
     ];
-    plot::sweep(charts, &series.collect::<Vec<_>>())
+    plot.sweep(charts, &series.collect::<Vec<_>>())
 }

@@ -12,28 +12,12 @@ use dpu_reduce_host::driver::GROUPS;
 pub fn kit() -> Kit {
     Kit {
         commands: vec![
-            Subcommand::new(
-                "reduce",
-                "Sum NumPy arrays on the simulated node, or find their minima or maxima",
-                arrays::run,
-            ),
-            Subcommand::new(
-                "wordcount",
-                "Count a text's words with the simulated node's keyed merge",
-                wordcount::run,
-            ),
+            Subcommand::new("reduce", arrays::run),
+            Subcommand::new("wordcount", wordcount::run),
         ],
         benchmarks: vec![
-            Subcommand::new(
-                "reduce",
-                "An all-reduce or another collective, with every result checked in software",
-                bench::run,
-            ),
-            Subcommand::new(
-                "offload",
-                "How well collectives overlap with a modelled computation, after DPU-Bench",
-                bench_offload::run,
-            ),
+            Subcommand::new("reduce", bench::run),
+            Subcommand::new("offload", bench_offload::run),
         ],
         quota_flags: vec![QuotaFlag {
             quota: GROUPS,

@@ -1,16 +1,15 @@
 //! NumPy's `.npy` files of `int32` or `float32`.
 
 use std::fs::File;
-use std::io::{BufWriter, Chain, Cursor, ErrorKind, Read, Write};
+use std::io::{Chain, Cursor, ErrorKind, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use dpu_cli::files;
 use dpu_reduce_host::client::Element;
-use ndarray::{ArrayD, ArrayViewD, ShapeBuilder};
-use ndarray_npy::WriteNpyExt;
-use ndarray_npy::npy::header::{Header, ParseHeaderError, ReadHeaderError};
+use dpu_reduce_host::workload::{ELEMENT_BYTES, layout};
+use ndarray_npy::npy::header::{Header, Layout, ParseHeaderError, ReadHeaderError};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limits.
@@ -18,7 +17,6 @@ const MAX_HEADER_BYTES: usize = 10_000;
 const MAX_DIMENSIONS: usize = 64;
 /// The magic string, the version and the header's length.
 const MAX_PREAMBLE_BYTES: usize = 12;
-const ELEMENT_BYTES: usize = 4;
 
 /// A file whose header has been read and accepted.
 pub struct Input<'a> {
@@ -75,28 +73,23 @@ impl<'a> Input<'a> {
             outcome => outcome?,
         };
         ensure!(stored.len() == bytes, "it is cut off, within {bytes} bytes of data");
-        let words = stored.as_chunks_mut::<ELEMENT_BYTES>().0;
         if header.type_descriptor.as_string().is_some_and(|code| code.starts_with('>')) {
-            words.iter_mut().for_each(|word| word.reverse());
+            layout::swap_bytes(&mut stored);
         }
-        if !header.layout.is_fortran() {
-            return Ok(stored);
-        }
-        Ok(ArrayViewD::from_shape(header.shape.f(), words)?.iter().flatten().copied().collect())
+        Ok(if header.layout.is_fortran() {
+            layout::to_c_order(&stored, &header.shape)?
+        } else {
+            stored
+        })
     }
 }
 
 /// Writes a vector that is as [`Input::read`] gives it.
-pub fn write(file: &File, element: Element, shape: &[usize], vector: &[u8]) -> Result<()> {
-    let (words, mut writer) = (vector.as_chunks().0.iter().copied(), BufWriter::new(file));
-    let written = match element {
-        Element::F32 => ArrayD::from_shape_vec(shape, words.map(f32::from_le_bytes).collect())?
-            .write_npy(&mut writer),
-        _ => ArrayD::from_shape_vec(shape, words.map(i32::from_le_bytes).collect())?
-            .write_npy(&mut writer),
-    };
-    written.map_err(|error| anyhow!("{error}"))?;
-    Ok(writer.flush()?)
+pub fn write(mut file: &File, element: Element, shape: &[usize], vector: &[u8]) -> Result<()> {
+    let type_descriptor = if element == Element::F32 { "'<f4'" } else { "'<i4'" }.parse()?;
+    let header = Header { type_descriptor, layout: Layout::Standard, shape: shape.into() };
+    file.write_all(&header.to_bytes()?)?;
+    Ok(file.write_all(vector)?)
 }
 
 /// As NumPy calls it.
@@ -165,33 +158,20 @@ fn explain_header(error: ReadHeaderError) -> anyhow::Error {
 fn element_of(header: &Header) -> Result<Element> {
     let descriptor = &header.type_descriptor;
     let code = descriptor.as_string().map_or("", String::as_str);
-    let kind = match code.trim_start_matches(['<', '>', '|', '=']) {
+    let convert =
+        |to| format!("; convert it with `numpy.save(NEW, numpy.load(OLD).astype('{to}'))`");
+    let advice = match code.trim_start_matches(['<', '>', '|', '=']) {
         _ if matches!(code, "<i4" | ">i4") => return Ok(Element::I32),
         _ if matches!(code, "<f4" | ">f4") => return Ok(Element::F32),
         "i4" | "f4" => bail!("its element type {descriptor} does not state a byte order"),
-        kind => kind.split_at_checked(1).unwrap_or_default(),
-    };
-    let name = match (kind.0, kind.1.parse::<u8>().map(|bytes| 8 * u32::from(bytes))) {
-        ("i", Ok(bits)) => format!("int{bits}"),
-        ("u", Ok(bits)) => format!("uint{bits}"),
-        ("f", Ok(bits)) => format!("float{bits}"),
-        ("c", Ok(bits)) => format!("complex{bits}"),
-        ("b", _) => "bool".into(),
-        ("O", _) => "Python objects".into(),
-        ("S" | "U", _) => "strings".into(),
-        ("M", _) => "datetime64".into(),
-        ("m", _) => "timedelta64".into(),
-        _ => "of an unknown type".into(),
-    };
-    let descriptor = descriptor.to_string();
-    let convert =
-        |to| format!("; convert it with `numpy.save(NEW, numpy.load(OLD).astype('{to}'))`");
-    let advice = match kind.0 {
-        "i" | "u" | "b" => convert("int32") + ", if its values fit",
-        "f" => convert("float32"),
+        kind if kind.starts_with(['i', 'u', 'b']) => convert("int32") + ", if its values fit",
+        kind if kind.starts_with('f') => convert("float32"),
         _ => String::new(),
     };
-    bail!("its elements are {name} ({descriptor:.20}), not int32 or float32{advice}")
+    bail!(
+        "its elements have the dtype {:.20}, not int32 or float32{advice}",
+        descriptor.to_string()
+    )
 }
 
 fn size_of(shape: &[usize]) -> Result<usize> {

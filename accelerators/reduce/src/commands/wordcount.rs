@@ -1,18 +1,18 @@
 //! `dpu wordcount`: a text's words, counted by the node's keyed merge.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use dpu_cli::console::Progress;
+use dpu_cli::console::progress;
 use dpu_cli::files::{self, Output};
 use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::Summary;
+use dpu_cli::summary::Figures;
 use dpu_cli::{Common, usage};
 use dpu_reduce_host::workload::{WordCount, WordCounts, check_workers};
-use dpu_workload::Simulated;
 use serde_json::json;
 
+/// Count a text's words with the simulated node's keyed merge
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The text, of at most 32 MiB, or - for standard input
@@ -42,13 +42,12 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let text = &files::read_text(input, WordCount::MAX_BYTES)?;
     let writer = output.as_deref().map(Output::create).transpose()?;
 
-    let (counted, finished) = simulation.run(node, |world| {
-        let mut progress = Progress::start("Merging", None);
-        let target = &mut Simulated::new(world, simulation.mtu, |bytes| progress.set(bytes));
-        Ok(WordCount { text, workers, combines: combine }.run(target)?)
-    })?;
+    let (count, progress) =
+        (WordCount { text, workers, combines: combine }, || progress("Merging", None));
+    let (counted, finished) =
+        simulation.measure(node, progress, |target| Ok(count.run(target)?))?;
     if let Some((writer, output)) = writer.zip(output) {
-        match list(&counted, BufWriter::new(writer.file())) {
+        match counted.list(writer.file()) {
             // A reader that has seen enough, like `head`, is no failure.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
             outcome => outcome.with_context(|| files::cannot_write(&output))?,
@@ -58,7 +57,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
 
     let WordCounts { ref counts, totals, pairs_in, pairs_out, .. } = counted;
     let (words, distinct, saved) = (counts.values().sum::<u64>(), counts.len(), counted.saved());
-    let mut figures = Summary { finished, totals, mismatches: None }.figures();
+    let mut figures = Figures::simulated(&finished, totals, None);
     figures.extend(json!({
         "workers": workers,
         "words": words,
@@ -74,13 +73,4 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     ];
     figures.rows.splice(..0, rows);
     figures.print(style)
-}
-
-fn list(counted: &WordCounts, mut writer: impl Write) -> io::Result<()> {
-    for (word, count) in &counted.counts {
-        write!(writer, "{count:7} ")?;
-        writer.write_all(word)?;
-        writeln!(writer)?;
-    }
-    writer.flush()
 }

@@ -9,9 +9,8 @@ use std::net::IpAddr;
 use pcap_file::DataLink;
 
 use super::Recorded;
-use crate::wire::Mac;
+use crate::wire::{BROADCAST, Mac};
 
-const BROADCAST: Mac = [0xff; 6];
 const ETHERNET_HEADER_BYTES: usize = 14;
 /// Linux's `ARPHRD_ETHER`.
 const ETHERNET_DEVICE: u16 = 1;

@@ -16,16 +16,8 @@ use self::pcapng::Fault;
 
 /// A recording is sorted by time, so all of it is in memory.
 const MAX_BYTES: u64 = 1 << 30;
-const MAGIC_BYTES: u64 = 6;
+const MAGIC_BYTES: u64 = 4;
 const GZIP: &[u8] = b"\x1f\x8b";
-/// How the usual compressed files start, and what unpacks each.
-const COMPRESSORS: [(&[u8], &str); 5] = [
-    (GZIP, "gzip"),
-    (b"\x28\xb5\x2f\xfd", "zstd"),
-    (b"\x04\x22\x4d\x18", "lz4"),
-    (b"\xfd7zXZ", "xz"),
-    (b"BZh", "bzip2"),
-];
 
 /// Why a file cannot be played. Frames are numbered from 1, in the order of the file.
 #[derive(Debug, thiserror::Error)]
@@ -38,10 +30,8 @@ pub enum RecordingError {
     PackingCutOff,
     #[error("the file is empty")]
     Empty,
-    #[error("it is neither a pcap nor a pcapng file")]
+    #[error("it is neither a pcap nor a pcapng file; if it is compressed, only gzip is unpacked")]
     UnknownFormat,
-    #[error("it is compressed; unpack it with `{0} -d`")]
-    Compressed(&'static str),
     #[error("the file is cut off (truncated) {}", after(*.0))]
     CutOff(usize),
     #[error("the file cannot be understood {}: {cause}", after(*.frames))]
@@ -94,8 +84,8 @@ enum Format {
 
 impl Recording {
     /// Reads all of `source`, whose `length` may be known.
-    pub fn read(mut source: impl Read, length: Option<u64>) -> Result<Self, RecordingError> {
-        let magic = read_magic(&mut source)?;
+    pub fn read(source: &mut dyn Read, length: Option<u64>) -> Result<Self, RecordingError> {
+        let magic = read_magic(&mut *source)?;
         if !magic.starts_with(GZIP) {
             return Self::read_plain(&magic, source, length);
         }
@@ -114,11 +104,7 @@ impl Recording {
             [] => return Err(RecordingError::Empty),
             [0x0a, 0x0d, 0x0d, 0x0a, ..] => Format::Pcapng,
             [0xa1, 0xb2, ..] | [_, _, 0xb2, 0xa1, ..] => Format::Pcap,
-            _ => {
-                let compressor = COMPRESSORS.iter().find(|(start, _)| magic.starts_with(start));
-                let compressed = compressor.map(|&(_, name)| RecordingError::Compressed(name));
-                return Err(compressed.unwrap_or(RecordingError::UnknownFormat));
-            }
+            _ => return Err(RecordingError::UnknownFormat),
         };
         Ok(Self { format, bytes: hdl_files::read_all(magic.chain(rest), length, MAX_BYTES)? })
     }

@@ -31,9 +31,7 @@ pub struct AesBench {
 
 impl AesBench {
     pub fn run(self, load: Load, site: Site) -> Result<Tally, WorkloadError> {
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        // The link's faults come from the same seed, and must not follow the text.
-        random.set_stream(u64::MAX);
+        let mut random = dpu_workload::random(self.seed);
         let text: Arc<[u8]> = (0..self.size + INPUT_STARTS).map(|_| random.random()).collect();
         load.run(site, || Encrypter {
             bench: self,
@@ -81,6 +79,11 @@ impl Caller for Encrypter {
         let text = decrypt_in_software(mode, &self.key, iv, result);
         (size, text == Some(&self.text[start..][..size]))
     }
+}
+
+/// A text that takes no time to make, and whose blocks differ.
+pub fn plain_text(size: u64) -> Vec<u8> {
+    (0..size).map(|at| (at + at / 251) as u8).collect()
 }
 
 /// Takes a counter block, whose start is GCM's IV, and gives the text unless the tag is bad.

@@ -4,6 +4,6 @@ mod bench;
 mod message;
 mod stream;
 
-pub use bench::{AesBench, decrypt_in_software};
+pub use bench::{AesBench, decrypt_in_software, plain_text};
 pub use message::AesMessage;
 pub use stream::AesStream;

@@ -12,8 +12,9 @@ use crate::client;
 
 /// One stream's key and first counter block.
 pub struct AesStream<'a> {
-    key: &'a [u8],
-    iv: [u8; 16],
+    /// 16 or 32 bytes.
+    pub key: &'a [u8],
+    pub iv: [u8; 16],
 }
 
 /// A part of the stream that has been posted, and not yet written out.
@@ -24,12 +25,7 @@ struct Piece {
     buffers: Option<[Buffer; 2]>,
 }
 
-impl<'a> AesStream<'a> {
-    /// `key` has 16 or 32 bytes.
-    pub fn new(key: &'a [u8], iv: [u8; 16]) -> Self {
-        Self { key, iv }
-    }
-
+impl AesStream<'_> {
     /// Connects a client, and encrypts all of `input` to `output`. Even an empty input makes a
     /// request.
     pub fn run(

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use dpu_sim::Samples;
 use dpu_sim::time::Picos;
-use dpu_sim::{Latency, Samples};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -28,16 +28,14 @@ pub struct CpuServer {
 }
 
 /// What a [`CpuServer`] found. A latency is a request's wait and its lookup.
-#[derive(Clone, Debug)]
+#[derive(Default)]
 pub struct CpuServerOutcome {
     pub requests: u64,
     /// The time of all lookups together.
     pub busy: Duration,
-    pub all: Option<Latency>,
-    pub gets: Option<Latency>,
-    pub sets: Option<Latency>,
-    /// Nanoseconds, and the share of all requests that took no longer.
-    pub distribution: Vec<(u64, f64)>,
+    pub all: Samples,
+    pub gets: Samples,
+    pub sets: Samples,
 }
 
 struct Lookup {
@@ -51,21 +49,16 @@ impl CpuServer {
         let lookups = self.time_lookups(&mut random);
         // A read-modify-write is two requests.
         let mean_gap_picos = 1e6 / self.rate * self.operations as f64 / lookups.len() as f64;
-        let ([mut all, mut gets, mut sets], mut backlog) = (<[Samples; 3]>::default(), 0_u64);
-        for &Lookup { is_set, time } in &lookups {
+        let (mut outcome, mut backlog) = (CpuServerOutcome::default(), 0_u64);
+        for Lookup { is_set, time } in lookups {
             let gap = -(1.0 - random.random::<f64>()).ln() * mean_gap_picos;
             backlog = backlog.saturating_sub(gap as u64) + Picos::from(time).0;
-            all.add(Picos(backlog));
-            if is_set { &mut sets } else { &mut gets }.add(Picos(backlog));
+            outcome.requests += 1;
+            outcome.busy += time;
+            outcome.all.add(Picos(backlog));
+            if is_set { &mut outcome.sets } else { &mut outcome.gets }.add(Picos(backlog));
         }
-        CpuServerOutcome {
-            requests: lookups.len() as u64,
-            busy: lookups.iter().map(|lookup| lookup.time).sum(),
-            all: all.latency(),
-            gets: gets.latency(),
-            sets: sets.latency(),
-            distribution: all.distribution(),
-        }
+        outcome
     }
 
     fn time_lookups(&self, random: &mut ChaCha8Rng) -> Vec<Lookup> {

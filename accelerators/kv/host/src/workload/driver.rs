@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use dpu_client_core::transport::Access;
 use dpu_client_core::{Ack, Buffer, CallError, Request, RequestId, Status};
 use dpu_sim::time::Picos;
-use dpu_workload::{WorkloadError, reclaim, writable};
+use dpu_workload::{Target, WorkloadError, reclaim, writable};
 
 use super::ledger::{Ledger, Ticket};
 use super::outcome::KvOutcome;
@@ -17,31 +17,14 @@ use crate::client;
 
 /// Arrivals beyond the node's rate pile up in the clients, each with a buffer.
 const MAX_WAITING: usize = 1 << 18;
+/// Showing progress reads the clock, so it is done only once in so many requests.
+const PROGRESS_REQUESTS: u64 = 64;
 
-/// Clients of one tenant's cache, simulated or running. They are numbered from zero.
-pub(super) trait Clients {
-    fn now(&self) -> Picos;
-
-    /// Prepares a buffer that the client will use again and again.
-    fn register(
-        &mut self,
-        client: usize,
-        buffer: &mut Buffer,
-        access: Access,
-    ) -> Result<(), WorkloadError>;
-
-    fn post(&mut self, client: usize, request: Request) -> RequestId;
-
-    /// Waits for an ack, but not beyond `limit`. It may give up earlier.
-    fn wait(&mut self, limit: Picos) -> Result<Option<(usize, Ack)>, WorkloadError>;
-
-    /// Adds what is known about why a request failed.
-    fn explain(&mut self, cause: CallError) -> WorkloadError;
-}
-
-pub(super) struct Driver<C, P> {
-    pub clients: C,
-    progress: P,
+pub(super) struct Driver<'a, T: ?Sized> {
+    pub target: &'a mut T,
+    /// A client that keeps another accelerator busy, and its request.
+    pub neighbour: Option<(usize, fn() -> Request)>,
+    progress: &'a mut dyn FnMut(u64),
     ledger: Ledger,
     longest_value: usize,
     /// The buffers that no request holds, by their client and whether they are inputs.
@@ -50,10 +33,24 @@ pub(super) struct Driver<C, P> {
     moved_bytes: u64,
 }
 
-impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
-    pub fn new(clients: C, ledger: Ledger, longest_value: usize, progress: P) -> Self {
-        let (spare, in_flight) = (HashMap::new(), HashMap::new());
-        Self { clients, progress, ledger, longest_value, spare, in_flight, moved_bytes: 0 }
+impl<'a, T: Target + ?Sized> Driver<'a, T> {
+    pub fn new(
+        target: &'a mut T,
+        ledger: Ledger,
+        longest_value: usize,
+        progress: &'a mut dyn FnMut(u64),
+    ) -> Self {
+        let (neighbour, spare, in_flight) = Default::default();
+        Self {
+            target,
+            neighbour,
+            progress,
+            ledger,
+            longest_value,
+            spare,
+            in_flight,
+            moved_bytes: 0,
+        }
     }
 
     /// Makes the buffers that `depth` requests of each client need, so that this is not timed.
@@ -73,17 +70,17 @@ impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
         mut script: impl Script,
         mut pace: Pace,
     ) -> Result<KvOutcome, WorkloadError> {
-        let (mut outcome, mut next, start) = (KvOutcome::default(), None, self.clients.now());
+        let (mut outcome, mut next, start) = (KvOutcome::default(), None, self.target.now());
         loop {
-            next = next.or_else(|| script.next());
+            next = next.or_else(|| script.next_operation());
             let due = match &next {
                 Some(operation) if !self.must_wait(operation) => pace.due(),
                 None if self.in_flight.is_empty() => break,
                 _ => Picos::NEVER,
             };
-            if let Some(operation) = next.take_if(|_| due <= self.clients.now()) {
+            if let Some(operation) = next.take_if(|_| due <= self.target.now()) {
                 self.post(pace.start(), operation)?;
-            } else if let Some((client, ack)) = self.clients.wait(due)? {
+            } else if let Some((client, ack)) = self.wait(due)? {
                 let operation = self.finish(client, ack, &mut outcome)?;
                 if operation.action == Action::ReadModifyWrite {
                     self.post(client, Operation { action: Action::Update, ..operation })?;
@@ -94,8 +91,21 @@ impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
                 }
             }
         }
-        outcome.span = self.clients.now() - start;
+        outcome.span = self.target.now() - start;
         Ok(outcome)
+    }
+
+    /// Waits for an ack of the cache's, and may give up early. The neighbour's are followed up.
+    pub fn wait(&mut self, limit: Picos) -> Result<Option<(usize, Ack)>, WorkloadError> {
+        match (self.target.wait(limit)?, self.neighbour) {
+            (Some((client, ack)), Some((neighbour, request))) if client == neighbour => {
+                ack.result.map_err(|cause| self.target.explain(cause))?;
+                let (input, output) = (reclaim(ack.input), reclaim(ack.output));
+                self.target.post(client, request().input(input).output(output));
+                Ok(None)
+            }
+            (ack, _) => Ok(ack),
+        }
     }
 
     fn must_wait(&self, operation: &Operation) -> bool {
@@ -123,7 +133,7 @@ impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
             Action::Delete => (client::delete(key), self.ledger.begin_write(key, None)),
         };
         // YCSB's operations are independent, and the ledger allows for any order among them.
-        let id = self.clients.post(client, client::unordered(request));
+        let id = self.target.post(client, client::unordered(request));
         self.in_flight.insert((client, id), (operation, ticket));
         Ok(())
     }
@@ -150,7 +160,7 @@ impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
         let length = match ack.result {
             Ok(length) => Some(length),
             Err(CallError::Status(Status::NotFound | Status::NoRoom)) => None,
-            Err(cause) => return Err(self.clients.explain(cause)),
+            Err(cause) => return Err(self.target.explain(cause)),
         };
         match action {
             Action::Read | Action::ReadModifyWrite => {
@@ -174,7 +184,9 @@ impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
             }
         }
         self.moved_bytes += outcome.totals.bytes - before;
-        (self.progress)(self.moved_bytes);
+        if outcome.totals.requests.is_multiple_of(PROGRESS_REQUESTS) {
+            (self.progress)(self.moved_bytes);
+        }
         Ok(operation)
     }
 
@@ -184,6 +196,6 @@ impl<C: Clients, P: FnMut(u64)> Driver<C, P> {
         }
         let mut buffer = Buffer::from(vec![0; self.longest_value.max(1)]);
         let access = if is_input { Access::RemoteRead } else { Access::RemoteWrite };
-        self.clients.register(client, &mut buffer, access).map(|()| buffer)
+        self.target.register(client, &mut buffer, access).map(|()| buffer)
     }
 }

@@ -5,17 +5,16 @@ mod driver;
 mod ledger;
 mod outcome;
 mod pace;
-mod remote;
 mod script;
 mod simulated;
 pub mod ycsb;
 
 use std::ops::RangeInclusive;
 
-use dpu_abi::sizes::{Mtu, Sizes};
+use dpu_abi::sizes::Sizes;
 use dpu_driver::{Registers, in_window};
 use dpu_sim::World;
-use dpu_workload::{LimitError, Load, Neighbour, RemoteNode, WorkloadError};
+use dpu_workload::{LimitError, Load, Neighbour, Simulated, Target, WorkloadError, limit};
 use hdl_gen::Bundle;
 use hdl_gen::regmap::Ro;
 
@@ -23,12 +22,10 @@ pub use cpu_server::CpuServer;
 pub use outcome::KvOutcome;
 
 use crate::abi::{self, CAPACITY, EVICTIONS, MAX_VALUE_BYTES};
-use driver::{Clients, Driver};
+use driver::Driver;
 use ledger::Ledger;
 use pace::Pace;
-use remote::Connections;
-use script::{Author, Generated, Sweep};
-use simulated::SimulatedClients;
+use script::{Author, Generated, sweep};
 use ycsb::{Action, Generator, Trace, Workload};
 
 const MAX_RECORDS: u64 = 1 << 24;
@@ -71,39 +68,27 @@ pub struct Filling {
     pub capacity_bytes: u64,
 }
 
-/// A limit that a [`KvBench`] is beyond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum KvLimitError {
-    #[error("a value has at most {MAX_VALUE_BYTES} bytes, not {0}")]
-    Value(usize),
-    #[error("a workload needs at least one record")]
-    NoRecords,
-    #[error(
-        "there may be {MAX_RECORDS} records, inserts included, with {} GiB of values",
-        MAX_RECORD_BYTES >> 30
-    )]
-    Records,
-    #[error(transparent)]
-    Load(#[from] LimitError),
-}
-
 impl KvBench {
     /// Whether a node of these sizes, and a bounded amount of memory, can run it. A running node's
     /// sizes are not known: its agent refuses what is too much.
-    pub fn check(&self, work: Option<&KvWork>, node: Option<&Sizes>) -> Result<(), KvLimitError> {
+    pub fn check(&self, work: Option<&KvWork>, node: Option<&Sizes>) -> Result<(), LimitError> {
         let (&Self { clients, depth, .. }, longest) = (self, self.longest());
+        let is_core = matches!(work, Some(KvWork::Core(..)));
+        limit!(!is_core || self.records > 0, "a workload needs at least one record");
+        limit!(
+            longest <= MAX_VALUE_BYTES,
+            "a value has at most {MAX_VALUE_BYTES} bytes, not {longest}"
+        );
         let records = match work {
-            Some(KvWork::Core(..)) if self.records == 0 => return Err(KvLimitError::NoRecords),
             Some(KvWork::Core(Workload::D, count)) => self.records.saturating_add(count / 20),
             _ => self.records,
         };
-        if longest > MAX_VALUE_BYTES {
-            Err(KvLimitError::Value(longest))
-        } else if records > MAX_RECORDS || records * longest as u64 > MAX_RECORD_BYTES {
-            Err(KvLimitError::Records)
-        } else {
-            Ok(Load { requests: 0, clients, depth }.check(0, node)?)
-        }
+        limit!(
+            records <= MAX_RECORDS && records * longest as u64 <= MAX_RECORD_BYTES,
+            "there may be {MAX_RECORDS} records, inserts included, with {} GiB of values",
+            MAX_RECORD_BYTES >> 30
+        );
+        Load { requests: 0, clients, depth }.check(0, node)
     }
 
     /// Runs a benchmark that has passed [`check`](Self::check), in a world whose cache is empty and
@@ -111,26 +96,25 @@ impl KvBench {
     pub fn run(
         &self,
         work: &KvWork,
-        world: &mut World,
-        mtu: Mtu,
+        target: &mut Simulated,
         progress: &mut dyn FnMut(u64),
     ) -> Result<KvOutcome, WorkloadError> {
-        let (clients, mut author) = (SimulatedClients::new(world, mtu), self.author());
-        let mut driver = Driver::new(clients, Ledger::new(true), self.room_for(work), progress);
-        let loader = driver.clients.connect_loader()?;
-        driver.run(self.loading(&mut author), Pace::closed(1, loader))?;
-        driver.clients.reconnect(self.clients as usize, self.depth as usize)?;
+        let mut author = self.author();
+        let mut driver = Driver::new(target, Ledger::new(true), self.room_for(work), progress);
+        let loader = driver.connect_loader()?;
+        driver.run(sweep(&mut author, Action::Insert, 0..self.records), Pace::closed(1, loader))?;
+        driver.reconnect(self.clients as usize, self.depth as usize)?;
         if let Some(neighbour) = &self.neighbour {
-            driver.clients.start_neighbour(neighbour)?;
+            driver.start_neighbour(neighbour)?;
         }
-        let written_before = driver.clients.world.written_bytes();
+        let written_before = driver.target.world.written_bytes();
         let mut outcome = self.measure(work, &mut driver, &mut author)?;
-        let written = driver.clients.world.written_bytes() - written_before;
+        let written = driver.target.world.written_bytes() - written_before;
         let neighbours_bits = 8.0 * written.saturating_sub(outcome.found_bytes) as f64;
         outcome.neighbour_gbps =
             self.neighbour.is_some().then(|| neighbours_bits / outcome.span.as_nanos() as f64);
-        driver.clients.stop_neighbour()?;
-        outcome.set_evictions(read(driver.clients.world, EVICTIONS)?);
+        driver.stop_neighbour()?;
+        outcome.set_evictions(read(driver.target.world, EVICTIONS)?);
         Ok(outcome)
     }
 
@@ -138,16 +122,16 @@ impl KvBench {
     pub fn run_remotely(
         &self,
         work: &KvWork,
-        node: &RemoteNode,
+        target: &mut dyn Target,
         progress: &mut dyn FnMut(u64),
     ) -> Result<KvOutcome, WorkloadError> {
         let (count, depth, mut author) =
             (self.clients as usize, self.depth as usize, self.author());
-        let connections = (0..count).map(|_| node.connect(depth)).collect::<Result<_, _>>()?;
-        let (clients, ledger) = (Connections::new(connections), Ledger::new(false));
-        let mut driver = Driver::new(clients, ledger, self.room_for(work), progress);
+        (0..count).try_for_each(|_| target.connect(depth, &[]).map(drop))?;
+        let mut driver = Driver::new(target, Ledger::new(false), self.room_for(work), progress);
         driver.prepare(count, depth)?;
-        driver.run(self.loading(&mut author), Pace::closed(count, depth))?;
+        driver
+            .run(sweep(&mut author, Action::Insert, 0..self.records), Pace::closed(count, depth))?;
         self.measure(work, &mut driver, &mut author)
     }
 
@@ -155,45 +139,44 @@ impl KvBench {
     /// them, and the outcome and the world's figures are those of that.
     pub fn fill(
         &self,
-        world: &mut World,
-        mtu: Mtu,
+        target: &mut Simulated,
         progress: &mut dyn FnMut(u64),
-    ) -> Result<(Filling, KvOutcome), WorkloadError> {
-        let capacity_bytes = read(world, CAPACITY)?.bytes();
-        let (clients, mut author) = (SimulatedClients::new(world, mtu), self.author());
-        let mut driver = Driver::new(clients, Ledger::new(true), self.longest(), progress);
-        let loader = driver.clients.connect_loader()?;
+    ) -> Result<KvOutcome, WorkloadError> {
+        let capacity_bytes = read(target.world, CAPACITY)?.bytes();
+        let mut author = self.author();
+        let mut driver = Driver::new(target, Ledger::new(true), self.longest(), progress);
+        let loader = driver.connect_loader()?;
         let mut filling = Filling { capacity_bytes, ..Filling::default() };
         let evictions = loop {
             // A short record takes more room than its bytes, but not more than this.
             let step = (capacity_bytes / FILLING_STEPS).div_ceil(self.mean() + 128);
             let records = filling.records..filling.records + step;
-            let inserts = Sweep { author: &mut author, action: Action::Insert, records };
+            let inserts = sweep(&mut author, Action::Insert, records);
             let inserted = driver.run(inserts, Pace::closed(1, loader))?;
-            let evictions = read(driver.clients.world, EVICTIONS)?;
+            let evictions = read(driver.target.world, EVICTIONS)?;
             if evictions + inserted.refused_sets > 0 {
                 break evictions;
             }
             filling.records += step;
             filling.bytes += inserted.stored_bytes;
         };
-        driver.clients.reconnect(1, loader)?;
-        let reads =
-            Sweep { author: &mut author, action: Action::Read, records: 0..filling.records };
+        driver.reconnect(1, loader)?;
+        let reads = sweep(&mut author, Action::Read, 0..filling.records);
         let mut outcome = driver.run(reads, Pace::closed(1, loader))?;
         outcome.set_evictions(evictions);
-        Ok((filling, outcome))
+        outcome.filling = Some(filling);
+        Ok(outcome)
     }
 
     fn measure(
         &self,
         work: &KvWork,
-        driver: &mut Driver<impl Clients, impl FnMut(u64)>,
+        driver: &mut Driver<impl Target + ?Sized>,
         author: &mut Author,
     ) -> Result<KvOutcome, WorkloadError> {
         let pace = match self.rate {
             Some(it) => {
-                Pace::poisson(self.clients as usize, it, author.fork(), driver.clients.now())
+                Pace::poisson(self.clients as usize, it, author.fork(), driver.target.now())
             }
             None => Pace::closed(self.clients as usize, self.depth as usize),
         };
@@ -208,10 +191,6 @@ impl KvBench {
 
     fn author(&self) -> Author {
         Author::new(self.seed, self.value_bytes.clone())
-    }
-
-    fn loading<'a>(&self, author: &'a mut Author) -> Sweep<'a> {
-        Sweep { author, action: Action::Insert, records: 0..self.records }
     }
 
     fn longest(&self) -> usize {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use dpu_sim::Samples;
 use dpu_sim::time::Picos;
-use dpu_sim::{Latency, Samples};
 use dpu_workload::{Measured, Totals};
 
+use super::Filling;
 use super::ledger::Verdict;
 
 /// The figures of the measured operations. Its latencies are those at the clients.
@@ -28,13 +29,15 @@ pub struct KvOutcome {
     pub evictions: Option<u64>,
     /// The rate of the AES neighbour, if there was one.
     pub neighbour_gbps: Option<f64>,
+    /// What the cache held, if it was filled.
+    pub filling: Option<Filling>,
     pub(super) found_bytes: u64,
     pub(super) span: Picos,
     /// The misses that only an eviction explains.
     lost: u64,
-    latencies: Samples,
-    get_latencies: Samples,
-    set_latencies: Samples,
+    pub latencies: Samples,
+    pub get_latencies: Samples,
+    pub set_latencies: Samples,
 }
 
 impl KvOutcome {
@@ -45,17 +48,6 @@ impl KvOutcome {
 
     pub fn measured(&self) -> Measured {
         Measured { span: self.span.into(), latency: self.latencies.latency() }
-    }
-
-    /// The latency of GETs, and of SETs.
-    pub fn latencies(&self) -> [Option<Latency>; 2] {
-        [&self.get_latencies, &self.set_latencies].map(Samples::latency)
-    }
-
-    /// For all requests, for GETs and for SETs: times in nanoseconds, each with the share of the
-    /// requests that took no longer.
-    pub fn distributions(&self) -> [Vec<(u64, f64)>; 3] {
-        [&self.latencies, &self.get_latencies, &self.set_latencies].map(Samples::distribution)
     }
 
     pub(super) fn set_evictions(&mut self, evictions: u64) {

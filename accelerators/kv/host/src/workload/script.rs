@@ -18,9 +18,15 @@ pub(super) struct Operation {
 }
 
 pub(super) trait Script {
-    fn next(&mut self) -> Option<Operation>;
+    fn next_operation(&mut self) -> Option<Operation>;
 
     fn ended(&mut self, _operation: &Operation) {}
+}
+
+impl<I: Iterator<Item = Operation>> Script for I {
+    fn next_operation(&mut self) -> Option<Operation> {
+        self.next()
+    }
 }
 
 /// Makes up operations on numbered records.
@@ -31,10 +37,7 @@ pub(super) struct Author {
 
 impl Author {
     pub fn new(seed: u64, sizes: RangeInclusive<usize>) -> Self {
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        // The link's faults come from the same seed, and must not follow the operations.
-        random.set_stream(u64::MAX);
-        Self { random, sizes }
+        Self { random: dpu_workload::random(seed), sizes }
     }
 
     pub fn fork(&mut self) -> ChaCha8Rng {
@@ -52,19 +55,6 @@ impl Author {
     }
 }
 
-/// Does the same to each of some records.
-pub(super) struct Sweep<'a> {
-    pub author: &'a mut Author,
-    pub action: Action,
-    pub records: Range<u64>,
-}
-
-impl Script for Sweep<'_> {
-    fn next(&mut self) -> Option<Operation> {
-        Some(self.author.operation(self.action, self.records.next()?))
-    }
-}
-
 /// Some operations of a core workload.
 pub(super) struct Generated<'a> {
     pub author: &'a mut Author,
@@ -73,7 +63,7 @@ pub(super) struct Generated<'a> {
 }
 
 impl Script for Generated<'_> {
-    fn next(&mut self) -> Option<Operation> {
+    fn next_operation(&mut self) -> Option<Operation> {
         self.left = self.left.checked_sub(1)?;
         let (action, record) = self.generator.choose(&mut self.author.random);
         Some(self.author.operation(action, record))
@@ -86,20 +76,17 @@ impl Script for Generated<'_> {
     }
 }
 
+/// Does the same to each of some records.
+pub(super) fn sweep(author: &mut Author, action: Action, records: Range<u64>) -> impl Script {
+    records.map(move |record| author.operation(action, record))
+}
+
 /// The operations of a trace.
 pub(super) fn replay(trace: &Trace) -> impl Script {
-    struct Replay<I>(I);
-
-    impl<I: Iterator<Item = Operation>> Script for Replay<I> {
-        fn next(&mut self) -> Option<Operation> {
-            self.0.next()
-        }
-    }
-
-    Replay(trace.operations().map(|(action, key, value)| Operation {
+    trace.operations().map(|(action, key, value)| Operation {
         action,
         key: key.into(),
         value: value.into(),
         record: None,
-    }))
+    })
 }

@@ -2,9 +2,8 @@
 
 use dpu_sim::time::Picos;
 use dpu_workload::{Simulated, Target, Totals, WorkloadError};
+use rand::RngCore;
 use rand::seq::index;
-use rand::{RngCore, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
 use super::{Collective, ELEMENT_BYTES, ROOT, Team};
 use crate::abi::BLOCK_BYTES;
@@ -68,9 +67,7 @@ impl CollectiveBench {
     }
 
     fn inputs(&self) -> Vec<Vec<u8>> {
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        // The link's faults come from the same seed, and must not follow the data.
-        random.set_stream(u64::MAX);
+        let mut random = dpu_workload::random(self.seed);
         let size = self.size as usize;
         let blocks = size.div_ceil(BLOCK_BYTES);
         let zeros = (self.zero_blocks * blocks as f64).round() as usize;

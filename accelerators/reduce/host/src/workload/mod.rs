@@ -1,6 +1,7 @@
 //! Collectives among simulated workers: on given vectors, as benchmarks, and as a word count.
 
 mod bench;
+pub mod layout;
 mod offload;
 mod team;
 mod word_count;
@@ -9,6 +10,7 @@ use dpu_abi::sizes::{Mtu, Sizes};
 use dpu_client_core::Request;
 use dpu_sim::network::wire_time;
 use dpu_sim::time::Picos;
+use dpu_workload::{LimitError, limit};
 
 pub use bench::{CollectiveBench, CollectiveOutcome};
 pub use offload::{OffloadBench, Overlap};
@@ -21,7 +23,7 @@ use crate::client::{Element, Operator};
 
 /// The rank that sends a broadcast, and gets a reduction or a merge.
 const ROOT: usize = 0;
-const ELEMENT_BYTES: usize = 4;
+pub const ELEMENT_BYTES: usize = 4;
 /// Ethernet, IPv4, UDP, BTH and ICRC: what every RoCEv2 frame has.
 const HEADER_BYTES: usize = 14 + 20 + 8 + 12 + 4;
 const MAX_BUFFER_BYTES: u64 = 2 << 30;
@@ -36,20 +38,6 @@ pub enum Collective {
     AllGather,
 }
 
-/// A limit that a collective is beyond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CollectiveLimitError {
-    #[error("a group has 2 to {most} workers, not {asked}")]
-    Workers { asked: usize, most: usize },
-    #[error("a vector of {0} bytes is no whole number of {ELEMENT_BYTES}-byte elements")]
-    Size(u64),
-    #[error(
-        "the workers' inputs and results may hold at most {} GiB together",
-        MAX_BUFFER_BYTES >> 30
-    )]
-    Memory,
-}
-
 impl Collective {
     pub fn name(self) -> &'static str {
         match self {
@@ -62,21 +50,19 @@ impl Collective {
     }
 
     /// Whether a node of these sizes, if they are known, and a bounded amount of memory, can run it.
-    pub fn check(
-        self,
-        workers: usize,
-        size: u64,
-        node: Option<&Sizes>,
-    ) -> Result<(), CollectiveLimitError> {
+    pub fn check(self, workers: usize, size: u64, node: Option<&Sizes>) -> Result<(), LimitError> {
         check_workers(workers, node)?;
         let vectors = (0..workers).map(|rank| 1 + self.vectors_for(rank, workers) as u64);
-        if size.saturating_mul(vectors.sum()) > MAX_BUFFER_BYTES {
-            Err(CollectiveLimitError::Memory)
-        } else if self.operator().is_some() && !size.is_multiple_of(ELEMENT_BYTES as u64) {
-            Err(CollectiveLimitError::Size(size))
-        } else {
-            Ok(())
-        }
+        let (bytes, most) = (size.saturating_mul(vectors.sum()), MAX_BUFFER_BYTES >> 30);
+        limit!(
+            bytes <= MAX_BUFFER_BYTES,
+            "the workers' inputs and results may hold at most {most} GiB together"
+        );
+        limit!(
+            self.operator().is_none() || size.is_multiple_of(ELEMENT_BYTES as u64),
+            "a vector of {size} bytes is no whole number of {ELEMENT_BYTES}-byte elements"
+        );
+        Ok(())
     }
 
     /// The payload that enters the node and that leaves it, if no block is zero.
@@ -130,11 +116,11 @@ impl Collective {
 }
 
 /// Whether a node of these sizes, or any node, takes a group of so many.
-pub fn check_workers(workers: usize, node: Option<&Sizes>) -> Result<(), CollectiveLimitError> {
+pub fn check_workers(workers: usize, node: Option<&Sizes>) -> Result<(), LimitError> {
     let most =
         node.map_or(MAX_MEMBERS, |it| MAX_MEMBERS.min(it.queue_pairs.min(it.slots) as usize));
-    let error = CollectiveLimitError::Workers { asked: workers, most };
-    (2..=most).contains(&workers).then_some(()).ok_or(error)
+    limit!((2..=most).contains(&workers), "a group has 2 to {most} workers, not {workers}");
+    Ok(())
 }
 
 #[cfg(test)]

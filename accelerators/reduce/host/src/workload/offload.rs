@@ -5,9 +5,9 @@
 
 use dpu_abi::sizes::Sizes;
 use dpu_sim::time::Picos;
-use dpu_workload::{Simulated, Totals, WorkloadError};
+use dpu_workload::{LimitError, Simulated, Totals, WorkloadError};
 
-use super::{Collective, CollectiveBench, CollectiveLimitError, Team};
+use super::{Collective, CollectiveBench, Team};
 
 /// A sweep over every combination of these.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ impl Overlap {
 }
 
 impl OffloadBench {
-    pub fn check(&self, node: &Sizes) -> Result<(), CollectiveLimitError> {
+    pub fn check(&self, node: &Sizes) -> Result<(), LimitError> {
         self.cases().try_for_each(|it| it.collective.check(it.workers, it.size, Some(node)))
     }
 

@@ -5,6 +5,8 @@
 //! pieces, whose keys are all different, so that they pass through and the root can join them again.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 
 use dpu_sim::time::Picos;
 use dpu_workload::{Simulated, Target, Totals, WorkloadError};
@@ -50,6 +52,17 @@ impl WordCounts {
     /// The share of the root's traffic that the merge saved.
     pub fn saved(&self) -> f64 {
         (self.pairs_in - self.pairs_out) as f64 / self.pairs_in.max(1) as f64
+    }
+
+    /// Writes the counts as `uniq -c` prints them.
+    pub fn list(&self, file: &File) -> io::Result<()> {
+        let mut writer = BufWriter::new(file);
+        for (word, count) in &self.counts {
+            write!(writer, "{count:7} ")?;
+            writer.write_all(word)?;
+            writeln!(writer)?;
+        }
+        writer.flush()
     }
 }
 

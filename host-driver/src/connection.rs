@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use dpu_client_core::transport::Access;
+
 use crate::{
     Ack, Buffer, ConnectError, ConnectOptions, ConnectionError, Control, ControlError, Request,
     RequestId, TransportError,
@@ -104,13 +106,13 @@ impl Connection {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn register_input(&self, buffer: &mut Buffer) -> Result<(), TransportError> {
-        self.0.register_input(buffer)
+        self.0.keep_registered(buffer, Access::RemoteRead)
     }
 
     /// The same for outputs: the node can write the whole buffer, and not read it. It writes only
     /// what a request offers, but the NIC no longer holds it to that.
     pub fn register_output(&self, buffer: &mut Buffer) -> Result<(), TransportError> {
-        self.0.register_output(buffer)
+        self.0.keep_registered(buffer, Access::RemoteWrite)
     }
 
     /// Makes a request, and waits for its ack, which no other thread sees.

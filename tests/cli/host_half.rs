@@ -97,7 +97,7 @@ impl Site {
 
     fn connect(&mut self, tenant: &Credentials) -> Member {
         let rnic = self.world.network().add_client(RnicConfig::default());
-        let applicant = Applicant::new(rnic.open(), 1, Mtu::MAX).unwrap();
+        let applicant = Applicant::new(Box::new(rnic.open()), 1, Mtu::MAX).unwrap();
         let (application, address) = (*applicant.application(), self.address.clone());
         let (grant, session) = self.serving(|| {
             let mut session = Session::open_as(&address, tenant, None, PATIENCE).unwrap();
@@ -132,7 +132,7 @@ impl Site {
         let mut halves = HostHalves::default();
         halves.add("mask", half).unwrap();
         let rnic = self.world.network().add_client(RnicConfig::default());
-        let applicant = Applicant::new(rnic.open(), 1, Mtu::MAX).unwrap();
+        let applicant = Applicant::new(Box::new(rnic.open()), 1, Mtu::MAX).unwrap();
         let grant = self.world.with_agent(|old| {
             successor(old, halves)?.grant(applicant.application(), &Policy::default())
         });

@@ -51,7 +51,7 @@ fn a_restarted_agent_leaves_no_whitelist_entry_key_queue_pair_or_region() {
     world.run_until(|world| world.written_bytes() > 0).unwrap();
 
     let successor = world.network().add_client(RnicConfig::default());
-    let applicant = Applicant::new(successor.open(), 1, Mtu::MAX).unwrap();
+    let applicant = Applicant::new(Box::new(successor.open()), 1, Mtu::MAX).unwrap();
     let grant = world.with_agent(|killed| {
         let random = ChaCha20Rng::seed_from_u64(1);
         let mut agent =

@@ -9,7 +9,7 @@ use dpu_driver::Registers;
 use hdl_gen::Variants;
 use hdl_gen::regmap::Ro;
 
-use super::{Card, CardBus, Result};
+use super::{Card, Result};
 
 /// The frames that have reached one stage.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Counters {
     pub node: BTreeMap<String, u64>,
 }
 
-impl<B: CardBus> Card<B> {
+impl Card<'_> {
     /// Reads every counter, one after another.
     pub fn counters(&mut self) -> Result<Counters> {
         self.write_port(cmac::LATCH_COUNTS, 1)?;

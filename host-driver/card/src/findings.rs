@@ -6,6 +6,7 @@ use dpu_abi::debug::{AcceleratorLink, NodeLink};
 use dpu_abi::registers::QpState;
 use dpu_abi::wire::{IP_OVERHEAD_BYTES, MTU_MARGIN_BYTES};
 use hdl_gen::Variants;
+use serde::Serialize;
 
 use super::{AcceleratorState, Dump, QueuePairState, Silence};
 
@@ -16,7 +17,9 @@ const SILENT_TIMEOUTS: u8 = 3;
 /// The longest IP packet that every Ethernet link passes.
 const PLAIN_MTU: usize = 1500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Scripts know the variants by their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cause {
     StalledPort,
     StuckAccelerator,
@@ -27,23 +30,8 @@ pub enum Cause {
     StalledHost,
 }
 
-impl Cause {
-    /// A name for scripts.
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::StalledPort => "stalled_port",
-            Self::StuckAccelerator => "stuck_accelerator",
-            Self::NoReceives => "no_receives",
-            Self::LargeFramesLost => "large_frames_lost",
-            Self::SilentPeer => "silent_peer",
-            Self::FailedQueuePair => "failed_queue_pair",
-            Self::StalledHost => "stalled_host",
-        }
-    }
-}
-
 /// Something that is wrong.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub cause: Cause,
     /// An accelerator's name, a peer's address, `port` or `host`.

@@ -5,25 +5,25 @@ use dpu_driver::HostHalves;
 use rand_core::{OsRng, UnwrapErr};
 
 use super::lock::TURN_PATIENCE;
-use super::{Card, CardBus, Fec, Result};
+use super::{Card, Fec, Result};
 
 /// A further reset can spoil an attempt to load the node.
 const ATTEMPTS: usize = 3;
 
 /// The agent of a card, and what it loads there.
-pub struct Keeper<'a, B> {
-    agent: Agent<&'a mut Card<B>>,
+pub struct Keeper<'a, 'bus> {
+    agent: Agent<&'a mut Card<'bus>>,
     setup: Setup,
     fec: Fec,
     /// The node's count of resets before it was last loaded.
     resets: u32,
 }
 
-impl<'a, B: CardBus> Keeper<'a, B> {
+impl<'a, 'bus> Keeper<'a, 'bus> {
     /// Takes the node over and loads `program`, and then `setup`. A port that nobody has enabled is
     /// brought up with `fec`.
     pub fn start(
-        card: &'a mut Card<B>,
+        card: &'a mut Card<'bus>,
         host_halves: HostHalves,
         setup: Setup,
         program: Program,
@@ -42,7 +42,7 @@ impl<'a, B: CardBus> Keeper<'a, B> {
         Ok(keeper)
     }
 
-    pub fn agent(&mut self) -> &mut Agent<&'a mut Card<B>> {
+    pub fn agent(&mut self) -> &mut Agent<&'a mut Card<'bus>> {
         &mut self.agent
     }
 
@@ -77,7 +77,7 @@ fn has_tables(program: &Program) -> bool {
 }
 
 /// Gets a card ready for an agent, and gives its count of resets.
-fn prepare<B: CardBus>(card: &mut Card<B>, fec: Fec, awaits_program: bool) -> Result<u32> {
+fn prepare(card: &mut Card, fec: Fec, awaits_program: bool) -> Result<u32> {
     card.in_turn(TURN_PATIENCE, |card| {
         let resets = card.resets()?;
         card.wait_until_ready()?;

@@ -26,7 +26,6 @@ use dpu_agent::identify;
 use dpu_driver::{BusError, RegisterBus, Registers};
 use hdl_gen::regmap::Ro;
 
-pub use bar::Bar;
 pub use counters::{Counters, Stage};
 pub use dump::{AcceleratorState, Dump, QueuePairState, RequestState, Silence};
 pub use error::CardError;
@@ -65,26 +64,9 @@ pub trait CardBus: RegisterBus {
     }
 }
 
-impl<B: CardBus + ?Sized> CardBus for &mut B {
-    fn wait(&mut self, span: Duration) -> Result<(), BusError> {
-        (**self).wait(span)
-    }
-
-    fn take_turn(&mut self, patience: Duration) -> Result<()> {
-        (**self).take_turn(patience)
-    }
-
-    fn end_turn(&mut self) -> Result<()> {
-        (**self).end_turn()
-    }
-}
-
-/// A card, mapped or simulated.
-pub type AnyCard<'a> = Card<&'a mut dyn CardBus>;
-
-/// One port of a card, and the node behind it.
-pub struct Card<B> {
-    bus: B,
+/// One port of a card, mapped or simulated, and the node behind it.
+pub struct Card<'a> {
+    bus: Box<dyn CardBus + 'a>,
     port: Port,
 }
 
@@ -102,10 +84,10 @@ pub struct Description {
     pub addresses: Option<([u8; 6], Ipv4Addr)>,
 }
 
-impl<B: CardBus> Card<B> {
+impl<'a> Card<'a> {
     /// Checks that `bus` leads to a shell, our plugin and a node that this driver knows. Each step
     /// reads only what the one before has shown to exist.
-    pub fn open(bus: B, port: Port) -> Result<Self> {
+    pub fn open(bus: impl CardBus + 'a, port: Port) -> Result<Self> {
         let mut card = Self::reopen(bus, port);
         card.build_time()?;
         match card.bus.read(cmac::VERSION)? {
@@ -130,13 +112,8 @@ impl<B: CardBus> Card<B> {
     }
 
     /// A card that [`open`](Self::open) has accepted before.
-    pub fn reopen(bus: B, port: Port) -> Self {
-        Self { bus, port }
-    }
-
-    /// The same card, under one type for every bus.
-    pub fn as_any(&mut self) -> AnyCard<'_> {
-        Card { bus: &mut self.bus, port: self.port }
+    pub fn reopen(bus: impl CardBus + 'a, port: Port) -> Self {
+        Self { bus: Box::new(bus), port }
     }
 
     /// What the card says of itself.
@@ -271,7 +248,7 @@ impl<B: CardBus> Card<B> {
 }
 
 /// The node's registers.
-impl<B: CardBus> RegisterBus for Card<B> {
+impl RegisterBus for Card<'_> {
     fn read(&mut self, offset: u32) -> Result<u32, BusError> {
         self.bus.read(self.place_of(offset)?)
     }

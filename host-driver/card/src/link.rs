@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use dpu_abi::shell::{self, RxStatus, cmac};
 use hdl_gen::regmap::from_words;
+use serde::Serialize;
 
-use super::{Card, CardBus, CardError, Result};
+use super::{Card, CardError, Result};
 
 /// A switch may take seconds to bring its side up.
 const LINK_PATIENCE: Duration = Duration::from_secs(5);
@@ -25,7 +26,9 @@ impl fmt::Display for Fec {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Scripts know the variants by their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum LinkState {
     Up,
     /// Nobody has brought the CMAC up.
@@ -39,21 +42,6 @@ pub enum LinkState {
     RemoteFault,
     /// The peer sends a fault in place of data.
     PeerFault,
-}
-
-impl LinkState {
-    /// A name for scripts.
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::Up => "up",
-            Self::Disabled => "disabled",
-            Self::Loopback => "loopback",
-            Self::NoSignal => "no_signal",
-            Self::BitErrors => "bit_errors",
-            Self::RemoteFault => "remote_fault",
-            Self::PeerFault => "peer_fault",
-        }
-    }
 }
 
 /// A port's link. It prints as the reason for its state.
@@ -92,7 +80,7 @@ impl fmt::Display for Link {
     }
 }
 
-impl<B: CardBus> Card<B> {
+impl Card<'_> {
     /// The link as it is now.
     pub fn link(&mut self) -> Result<Link> {
         let is_enabled =

@@ -8,7 +8,7 @@ use dpu_abi::sizes::Mtu;
 use dpu_abi::wire::{MAX_FRAME_BYTES, MIN_FRAME_BYTES};
 use dpu_driver::{BusError, Registers};
 
-use super::{Card, CardBus, CardError, Result};
+use super::{Card, CardError, Result};
 
 /// The least, those around the ends of a beat, and the longest of plain Ethernet.
 const LENGTHS: [usize; 7] = [MIN_FRAME_BYTES, 63, 64, 65, 128, 1000, 1514];
@@ -72,7 +72,7 @@ impl SelfTest {
     }
 }
 
-impl<B: CardBus> Card<B> {
+impl Card<'_> {
     /// Sends `count` frames of each of several lengths, up to the longest that the node will send.
     /// The port is off the network meanwhile. It needs no driver, no cable and no agent.
     pub fn self_test(&mut self, count: u16) -> Result<SelfTest> {

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use dpu_abi::shell::{self, BAR_BYTES, MAX_PORTS, Port};
 
+use super::bar::Bar;
 use super::lock::{Lock, TURN_PATIENCE};
-use super::{Bar, Card, CardBus, CardError, Result};
+use super::{Card, CardError, Result};
 
 /// The bit of the PCI command register that makes a device answer in its BARs.
 const MEMORY_DECODING: u16 = 1 << 1;
@@ -139,7 +140,7 @@ impl Sysfs {
 
 impl Device {
     /// Maps the registers, and checks that they are those of a node that this driver knows.
-    pub fn open(&self, role: Role) -> Result<Card<Bar>> {
+    pub fn open(&self, role: Role) -> Result<Card<'static>> {
         let path = self.folder.join("resource2");
         let file = match File::options().read(true).write(true).open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(CardError::BarSize(0)),

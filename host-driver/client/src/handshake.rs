@@ -4,31 +4,20 @@ use dpu_abi::raap::{MAX_CREDITS, Receipt};
 use dpu_protocol::handshake::{Application, Grant};
 use hdl_gen::Bundle;
 
-use crate::transport::{Access, Mtu, Region, TransportError};
-use crate::{Client, Timing, Transport};
-
-/// Why a client could not apply, or take up its grant.
-#[derive(Debug, thiserror::Error)]
-pub enum HandshakeError {
-    #[error("a connection has from 1 to {MAX_CREDITS} credits, not {0}")]
-    Credits(usize),
-    #[error("cannot set the connection up: {0}")]
-    Transport(#[from] TransportError),
-}
+use crate::transport::{Access, Mtu, Region};
+use crate::{Client, ConnectError, Timing, Transport};
 
 /// A client that is waiting for its [`Grant`].
-pub struct Applicant<T> {
-    transport: T,
+pub struct Applicant<T: ?Sized> {
+    transport: Box<T>,
     receipts: Region,
     application: Application,
 }
 
-impl<T: Transport> Applicant<T> {
+impl<T: Transport + ?Sized> Applicant<T> {
     /// Prepares `transport` for a connection with this many credits.
-    pub fn new(mut transport: T, credits: usize, mtu: Mtu) -> Result<Self, HandshakeError> {
-        if !(1..=MAX_CREDITS).contains(&credits) {
-            return Err(HandshakeError::Credits(credits));
-        }
+    pub fn new(mut transport: Box<T>, credits: usize, mtu: Mtu) -> Result<Self, ConnectError> {
+        check_credits(credits)?;
         let length = credits * Receipt::BYTES;
         let receipts = transport.register(vec![0; length].into(), 0..length, Access::RemoteWrite);
         let receipts = receipts.map_err(|refusal| refusal.cause)?;
@@ -36,8 +25,8 @@ impl<T: Transport> Applicant<T> {
             endpoint: transport.endpoint(),
             credits,
             mtu,
-            receipts_address: receipts.address(),
-            receipts_rkey: receipts.rkey(),
+            receipts_address: receipts.address,
+            receipts_rkey: receipts.rkey,
         };
         Ok(Self { transport, receipts, application })
     }
@@ -48,10 +37,15 @@ impl<T: Transport> Applicant<T> {
     }
 
     /// Connects to the node, and posts a receive for each credit.
-    pub fn accept(self, grant: Grant, timing: Timing) -> Result<Client<T>, HandshakeError> {
+    pub fn accept(self, grant: Grant, timing: Timing) -> Result<Client<T>, ConnectError> {
         let Self { mut transport, receipts, application } = self;
         transport.connect(grant.peer)?;
         (0..application.credits).try_for_each(|_| transport.post_receive())?;
         Ok(Client::new(transport, grant, receipts, application.credits, timing))
     }
+}
+
+pub(crate) fn check_credits(credits: usize) -> Result<(), ConnectError> {
+    let rule = format!("a connection has from 1 to {MAX_CREDITS} credits, not {credits}");
+    if (1..=MAX_CREDITS).contains(&credits) { Ok(()) } else { Err(ConnectError::BadOption(rule)) }
 }

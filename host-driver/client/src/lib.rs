@@ -3,13 +3,12 @@
 //!
 //! A [`Connection`] takes [`Request`]s, and answers each with one [`Ack`] that gives its buffers
 //! back. Inside it is a [`Client`], a state machine that the simulator runs too. That meets the
-//! world through a [`Transport`] and a [`Clock`], of which only the clock ever waits.
+//! world through a [`Transport`], and never waits.
 //!
 //! An accelerator whose requests need more than a body and two buffers gives each a [`Procedure`].
 
 mod buffer;
 mod client;
-mod clock;
 pub mod connection;
 pub mod handshake;
 pub mod transport;
@@ -20,7 +19,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use buffer::Buffer;
 pub use client::procedure::{self, Procedure};
 pub use client::{Ack, CallError, Client, ConnectionError, Request, RequestId, Timing};
-pub use clock::{Clock, SystemClock};
 pub use connection::{ConnectError, ConnectOptions, Connection, ControlError};
 pub use dpu_abi::raap::Status;
 pub use dpu_protocol::{Control, Secret};

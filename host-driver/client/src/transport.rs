@@ -62,61 +62,6 @@ pub trait Transport {
     fn abort(&mut self) -> Result<(), TransportError>;
 }
 
-impl<T: Transport + ?Sized> Transport for Box<T> {
-    fn endpoint(&self) -> Endpoint {
-        T::endpoint(self)
-    }
-
-    fn connect(&mut self, peer: RcPeer) -> Result<(), TransportError> {
-        T::connect(self, peer)
-    }
-
-    fn register(
-        &mut self,
-        buffer: Buffer,
-        range: Range<usize>,
-        access: Access,
-    ) -> Result<Region, RegisterError> {
-        T::register(self, buffer, range, access)
-    }
-
-    fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
-        T::deregister(self, region)
-    }
-
-    fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError> {
-        T::peek(self, region, offset, bytes)
-    }
-
-    fn edit(
-        &mut self,
-        region: &Region,
-        change: &mut dyn FnMut(&mut [u8]),
-    ) -> Result<(), TransportError> {
-        T::edit(self, region, change)
-    }
-
-    fn stays_readable(&self, bytes: &[u8]) -> bool {
-        T::stays_readable(self, bytes)
-    }
-
-    fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {
-        T::post_send(self, peer, payload)
-    }
-
-    fn post_receive(&mut self) -> Result<(), TransportError> {
-        T::post_receive(self)
-    }
-
-    fn poll(&mut self) -> Result<Option<Completion>, TransportError> {
-        T::poll(self)
-    }
-
-    fn abort(&mut self) -> Result<(), TransportError> {
-        T::abort(self)
-    }
-}
-
 /// The one right that the node has over a [`Region`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -130,34 +75,18 @@ pub enum Access {
 #[derive(Debug, PartialEq, Eq)]
 #[must_use = "the buffer stays with the transport until its region is deregistered"]
 pub struct Region {
-    address: u64,
-    rkey: u32,
+    /// The remote address of the first registered byte.
+    pub address: u64,
+    /// The key that the node must present.
+    pub rkey: u32,
     /// Tells regions apart that have the same address and key.
-    number: u64,
+    pub(crate) number: u64,
 }
 
 impl Region {
     /// Makes a receipt; for implementations of [`Transport`].
     pub fn new(address: u64, rkey: u32) -> Self {
         Self { address, rkey, number: 0 }
-    }
-
-    pub(crate) fn numbered(self, number: u64) -> Self {
-        Self { number, ..self }
-    }
-
-    pub(crate) fn number(&self) -> u64 {
-        self.number
-    }
-
-    /// The remote address of the first registered byte.
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    /// The key that the node must present.
-    pub fn rkey(&self) -> u32 {
-        self.rkey
     }
 }
 

@@ -1,4 +1,3 @@
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -6,7 +5,7 @@ use dpu_abi::raap::{self, Status};
 use dpu_abi::sizes::Mtu;
 use dpu_client_core::handshake::Applicant;
 use dpu_client_core::transport::{Access, Completion, QpFault, RcPeer, TransportError, UdPeer};
-use dpu_client_core::{Ack, Client, Clock, Timing};
+use dpu_client_core::{Ack, Client, Timing};
 use dpu_host_driver::{Buffer, Request};
 use dpu_protocol::handshake::{Grant, Token};
 
@@ -33,7 +32,7 @@ pub fn connect_to(accelerator: &str, credits: usize) -> (Client<MockTransport>, 
         withheld: Vec::new(),
         errors: Vec::new(),
     };
-    let applicant = Applicant::new(transport.clone(), credits, Mtu::MAX).unwrap();
+    let applicant = Applicant::new(Box::new(transport.clone()), credits, Mtu::MAX).unwrap();
     let mut timing = Timing::with_timeout(Duration::from_secs(1));
     (timing.first_resend, timing.longest_resend) = (micros(50), micros(3200));
     (applicant.accept(grant, timing).unwrap(), transport)
@@ -54,19 +53,20 @@ fn failure(ack: Option<Ack>) -> String {
     ack.result.unwrap_err().to_string()
 }
 
-/// A clock that jumps to each deadline, after asking a test whether to.
-struct Jumping<F>(Duration, F);
-
-impl<F: FnMut(Duration) -> ControlFlow<()>> Clock for Jumping<F> {
-    fn now(&self) -> Duration {
-        self.0
-    }
-
-    fn wait(&mut self, deadline: Duration) -> ControlFlow<()> {
-        assert!(deadline > self.0);
-        self.1(deadline)?;
-        self.0 = deadline;
-        ControlFlow::Continue(())
+/// Jumps from deadline to deadline until there is an ack, and tells `meanwhile` of each.
+fn wait(
+    client: &mut Client<MockTransport>,
+    now: &mut Duration,
+    meanwhile: impl Fn(Duration),
+) -> Option<Ack> {
+    loop {
+        if let Some(ack) = client.async_ack_req(*now) {
+            return Some(ack);
+        }
+        let deadline = client.next_deadline()?;
+        assert!(deadline > *now);
+        meanwhile(deadline);
+        *now = deadline;
     }
 }
 
@@ -229,19 +229,21 @@ fn a_time_out_aborts_before_it_frees_and_ends_every_request() {
     let (mut client, transport) = connect(1);
     client.async_post_req(request(MIB), START);
     client.async_post_req(request(1), START);
-    let mut clock = Jumping(START, |_| ControlFlow::Continue(()));
+    let mut now = START;
     assert_eq!(
-        failure(client.poll_ack_req(&mut clock)),
+        failure(wait(&mut client, &mut now, drop)),
         "the node did not answer within 1.200s, so the request's outcome is unknown"
     );
-    assert_eq!(clock.now(), Duration::from_millis(1200));
+    assert_eq!(now, Duration::from_millis(1200));
     assert_eq!(transport.0.borrow().aborted_with, Some(5));
 
-    client.async_post_req(request(1), clock.now());
+    client.async_post_req(request(1), now);
     for _ in 0..2 {
-        assert!(failure(client.poll_ack_req(&mut clock)).ends_with("so the request was not sent"));
+        assert!(
+            failure(wait(&mut client, &mut now, drop)).ends_with("so the request was not sent")
+        );
     }
-    assert!(client.poll_ack_req(&mut clock).is_none());
+    assert!(wait(&mut client, &mut now, drop).is_none());
     assert!(transport.0.borrow().regions.is_empty());
 }
 
@@ -307,17 +309,17 @@ fn a_buffer_that_cannot_be_deregistered_is_not_given_back() {
 }
 
 #[test]
-fn waiting_ends_with_an_ack_or_when_the_clock_breaks_off() {
+fn an_ack_has_the_time_since_its_post() {
     let (mut client, transport) = connect(1);
     client.async_post_req(request(1), START);
-    assert!(client.poll_ack_req(&mut Jumping(START, |_| ControlFlow::Break(()))).is_none());
-    let mut clock = Jumping(START, |deadline| {
+    assert!(client.async_ack_req(START).is_none());
+    let mut now = START;
+    let ack = wait(&mut client, &mut now, |deadline| {
         if deadline == micros(150) {
             transport.complete(0, Status::Ok, 1);
         }
-        ControlFlow::Continue(())
     });
-    assert_eq!(client.poll_ack_req(&mut clock).unwrap().latency, micros(150));
+    assert_eq!(ack.unwrap().latency, micros(150));
 }
 
 #[test]
@@ -332,7 +334,8 @@ fn closing_gives_everything_back() {
 #[test]
 fn credits_have_limits() {
     for credits in [0, 4097] {
-        let refusal = Applicant::new(MockTransport::default(), credits, Mtu::MAX).err().unwrap();
+        let refusal =
+            Applicant::new(Box::new(MockTransport::default()), credits, Mtu::MAX).err().unwrap();
         let message = format!("a connection has from 1 to 4096 credits, not {credits}");
         assert_eq!(refusal.to_string(), message);
     }

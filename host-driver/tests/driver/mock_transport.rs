@@ -107,7 +107,7 @@ impl Transport for MockTransport {
         if device.withholds_buffers {
             return Err(TransportError::UnknownRegion);
         }
-        Ok(device.regions.remove(&region.rkey()).unwrap().0)
+        Ok(device.regions.remove(&region.rkey).unwrap().0)
     }
 
     fn edit(
@@ -116,12 +116,12 @@ impl Transport for MockTransport {
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError> {
         let mut device = self.0.borrow_mut();
-        change(device.regions.get_mut(&region.rkey()).unwrap().0.bytes_mut().unwrap());
+        change(device.regions.get_mut(&region.rkey).unwrap().0.bytes_mut().unwrap());
         Ok(())
     }
 
     fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError> {
-        bytes.copy_from_slice(&self.0.borrow().regions[&region.rkey()].0[offset..][..bytes.len()]);
+        bytes.copy_from_slice(&self.0.borrow().regions[&region.rkey].0[offset..][..bytes.len()]);
         Ok(())
     }
 

@@ -188,7 +188,7 @@ impl Transport for StandIn {
     }
 
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
-        self.with(|node| node.regions.remove(&region.rkey())).ok_or(TransportError::UnknownRegion)
+        self.with(|node| node.regions.remove(&region.rkey)).ok_or(TransportError::UnknownRegion)
     }
 
     fn edit(
@@ -196,9 +196,7 @@ impl Transport for StandIn {
         region: &Region,
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError> {
-        self.with(|node| {
-            change(node.regions.get_mut(&region.rkey()).unwrap().bytes_mut().unwrap())
-        });
+        self.with(|node| change(node.regions.get_mut(&region.rkey).unwrap().bytes_mut().unwrap()));
         Ok(())
     }
 

@@ -75,17 +75,17 @@ impl Failure {
 /// card it goes through the card's driver.
 impl RegisterBus for Bench {
     fn read(&mut self, offset: u32) -> Result<u32, BusError> {
-        match self.card() {
-            Some(mut card) => card.read(offset),
-            None => self.read_port(offset),
+        if let Some(mut card) = self.card() {
+            return card.read(offset);
         }
+        self.read_port(offset)
     }
 
     fn write(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
-        match self.card() {
-            Some(mut card) => card.write(offset, value),
-            None => self.write_port(offset, value),
+        if let Some(mut card) = self.card() {
+            return card.write(offset, value);
         }
+        self.write_port(offset, value)
     }
 
     fn may_have_changed(&mut self) -> bool {

@@ -16,7 +16,7 @@ use crate::wire::Host;
 const ACCESS_TIME: Duration = Duration::from_nanos(32);
 
 /// The BAR2 of the simulated card. Each access takes simulated time, in which traffic goes on.
-pub struct SimBar<'a>(&'a mut Bench);
+struct SimBar<'a>(&'a mut Bench);
 
 impl SimBar<'_> {
     fn access_shell<T>(
@@ -64,7 +64,7 @@ impl CardBus for SimBar<'_> {
 
 impl Bench {
     /// The driver of the card, if the node is on one.
-    pub(super) fn card(&mut self) -> Option<Card<SimBar<'_>>> {
+    pub(super) fn card(&mut self) -> Option<Card<'_>> {
         self.node.shell()?;
         Some(Card::reopen(SimBar(self), Port(0)))
     }
@@ -78,10 +78,7 @@ impl Bench {
         self.with_card(|card| card.bring_up(fec).and_then(|()| card.wait_for_link()).map(drop))
     }
 
-    fn with_card<R>(
-        &mut self,
-        act: impl FnOnce(&mut Card<SimBar<'_>>) -> Result<R, CardError>,
-    ) -> Result<R> {
+    fn with_card<R>(&mut self, act: impl FnOnce(&mut Card) -> Result<R, CardError>) -> Result<R> {
         self.node.shell().ok_or(WorldError::NoCard)?;
         let outcome = Card::open(SimBar(self), Port(0)).and_then(|mut card| act(&mut card));
         outcome.map_err(|error| self.failure.explain(error))
@@ -92,7 +89,7 @@ impl World {
     /// Opens the card as a second program would, beside the agent. Traffic goes on meanwhile.
     pub fn with_card<R>(
         &mut self,
-        act: impl FnOnce(&mut Card<SimBar<'_>>) -> Result<R, CardError>,
+        act: impl FnOnce(&mut Card) -> Result<R, CardError>,
     ) -> Result<R> {
         self.bench().with_card(act)
     }

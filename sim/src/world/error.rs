@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use dpu_agent::{AgentError, SetupError};
 use dpu_card::CardError;
-use dpu_client_core::handshake::HandshakeError;
+use dpu_client_core::ConnectError;
 use dpu_driver::BusError;
 use hdl_testbench::verilator;
 
@@ -49,7 +49,7 @@ pub enum WorldError {
     NoFarEnd,
     /// A client could not connect.
     #[error(transparent)]
-    Handshake(#[from] HandshakeError),
+    Handshake(#[from] ConnectError),
     /// A pcap or a timeline cannot be written.
     #[error("cannot write {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },

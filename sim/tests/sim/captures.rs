@@ -86,7 +86,7 @@ fn replay(
         if let Some(reth) = packet.reth.as_mut().filter(|reth| reth.rkey == RKEY) {
             let (base, region) =
                 if reth.address < OUTPUT { (INPUT, &input) } else { (OUTPUT, &output) };
-            (reth.address, reth.rkey) = (reth.address - base + region.address(), region.rkey());
+            (reth.address, reth.rkey) = (reth.address - base + region.address, region.rkey);
         }
         node.send(packet);
         ours.extend(node.replies());

@@ -21,7 +21,7 @@ pub fn peer(psn: u32, mtu: u32) -> RcPeer {
 }
 
 pub fn reth(region: &Region, offset: u32, length: u32) -> Reth {
-    Reth { address: region.address() + u64::from(offset), rkey: region.rkey(), length }
+    Reth { address: region.address + u64::from(offset), rkey: region.rkey, length }
 }
 
 pub fn roce(frame: &[u8]) -> Option<Packet<'_>> {

@@ -15,7 +15,7 @@ fn a_registered_range_is_written_in_place() {
     let bytes = vec![0u8; 8];
     let address = bytes.as_ptr();
     let region = node.transport.register(bytes.into(), 3..5, Access::RemoteWrite).unwrap();
-    assert_eq!(region.address() % 4096, 3);
+    assert_eq!(region.address % 4096, 3);
     node.write(Opcode::WRITE_ONLY, 0, reth(&region, 0, 2), &[1, 2]);
     node.write(Opcode::WRITE_ONLY, 1, reth(&region, 2, 1), &[3]);
     assert_eq!(node.acks(), [(Aeth::ACK, 0), (Aeth::NAK_ACCESS, 1)]);

@@ -51,7 +51,7 @@ impl Site {
     fn call(&mut self, tenant: &Credentials, request: Request) -> Result<usize, RequestError> {
         let Self { world, server, address, .. } = self;
         let rnic = world.network().add_client(RnicConfig::default());
-        let applicant = Applicant::new(rnic.open(), 1, Mtu::MAX).unwrap();
+        let applicant = Applicant::new(Box::new(rnic.open()), 1, Mtu::MAX).unwrap();
         let application = *applicant.application();
         let (_session, grant) = thread::scope(|scope| {
             let applying = scope.spawn(|| {

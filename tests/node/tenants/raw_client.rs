@@ -48,7 +48,7 @@ impl RawClient {
         let mut transport = rnic.open();
         let mut register = |length: usize, access: Access| {
             let region = transport.register(vec![0; length].into(), 0..length, access).unwrap();
-            RemoteBuffer { address: region.address(), rkey: region.rkey(), length: length as u32 }
+            RemoteBuffer { address: region.address, rkey: region.rkey, length: length as u32 }
         };
         let receipts = register(credits * raap::Receipt::BYTES, Access::RemoteWrite);
         let buffers = [Access::RemoteRead, Access::RemoteWrite].map(|it| register(size, it));

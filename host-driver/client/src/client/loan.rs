@@ -65,8 +65,7 @@ impl Loan {
     /// Gives the node `access` and no other right. A refusal leaves the loan as it was.
     pub(super) fn register(
         &mut self,
-        transport: &mut impl Transport,
-        staging: &mut Staging,
+        staging: &mut Staging<impl Transport + ?Sized>,
         access: Access,
     ) -> Result<(), CallError> {
         let length = self.bytes()?.len();
@@ -78,17 +77,16 @@ impl Loan {
         }
         let refused = |cause| CallError::Registration(Arc::new(cause));
         let take = |buffer: &mut Buffer| std::mem::replace(buffer, Vec::new().into());
-        if access == Access::RemoteRead && !transport.stays_readable(&buffer[range.clone()]) {
-            let block = staging.copy(transport, &buffer[range.clone()]).map_err(refused)?;
+        if access == Access::RemoteRead && !staging.transport.stays_readable(&buffer[range.clone()])
+        {
+            let block = staging.copy(&buffer[range.clone()]).map_err(refused)?;
             *self = Self::Staged { buffer: take(buffer), block, length };
             return Ok(());
         }
-        let region = staging.register(transport, take(buffer), range.clone(), access).map_err(
-            |refusal| {
-                *buffer = refusal.buffer;
-                refused(refusal.cause)
-            },
-        )?;
+        let region = staging.register(take(buffer), range.clone(), access).map_err(|refusal| {
+            *buffer = refusal.buffer;
+            refused(refusal.cause)
+        })?;
         *self = Self::Registered { region, length };
         Ok(())
     }
@@ -98,7 +96,7 @@ impl Loan {
         match *self {
             Self::Registered { ref region, length }
             | Self::Staged { block: Block { ref region, .. }, length, .. } => {
-                RemoteBuffer { address: region.address(), rkey: region.rkey(), length }
+                RemoteBuffer { address: region.address, rkey: region.rkey, length }
             }
             Self::Absent | Self::Unregistered(_) => RemoteBuffer::default(),
         }
@@ -107,16 +105,15 @@ impl Loan {
     /// Ends the node's access, and gives the buffer back.
     pub(super) fn end(
         self,
-        transport: &mut impl Transport,
-        staging: &mut Staging,
+        staging: &mut Staging<impl Transport + ?Sized>,
         now: Duration,
     ) -> Result<Option<Buffer>, TransportError> {
         match self {
             Self::Absent => Ok(None),
             Self::Unregistered(part) => Ok(Some(part.buffer)),
-            Self::Registered { region, .. } => transport.deregister(region).map(Some),
+            Self::Registered { region, .. } => staging.transport.deregister(region).map(Some),
             Self::Staged { buffer, block, length } => {
-                staging.take_back(transport, block, length as usize, now).map(|()| Some(buffer))
+                staging.take_back(block, length as usize, now).map(|()| Some(buffer))
             }
         }
     }

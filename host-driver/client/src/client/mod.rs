@@ -23,7 +23,7 @@ pub use request::{Ack, Request, RequestId};
 pub use timing::Timing;
 
 use crate::transport::{Access, Completion, Region, TransportError};
-use crate::{Clock, ControlError, Transport};
+use crate::{ControlError, Transport};
 use loan::Loan;
 use order::{Order, Subject};
 use procedure::{Company, Procedure, Round, States};
@@ -36,9 +36,8 @@ use window::{Due, Window};
 /// come in any order. The node runs a request once, however often the network loses or repeats it.
 ///
 /// A client is a state machine: it never spawns or reads the time, and acts only when it is called.
-/// Each `now` must come from the same [`Clock`].
-pub struct Client<T> {
-    transport: T,
+/// Each `now` must come from the same monotonic clock, real or simulated.
+pub struct Client<T: ?Sized> {
     grant: Grant,
     /// The array of receipts, until the connection ends; from then on, why it did.
     receipts: Result<Region, ConnectionError>,
@@ -50,7 +49,7 @@ pub struct Client<T> {
     order: Order,
     states: States,
     window: Window,
-    staging: Staging,
+    staging: Staging<T>,
     /// The completion queue.
     acks: VecDeque<Ack>,
 }
@@ -86,16 +85,15 @@ impl Call {
     }
 }
 
-impl<T: Transport> Client<T> {
+impl<T: Transport + ?Sized> Client<T> {
     pub(crate) fn new(
-        transport: T,
+        transport: Box<T>,
         grant: Grant,
         receipts: Region,
         credits: usize,
         timing: Timing,
     ) -> Self {
         Self {
-            transport,
             grant,
             receipts: Ok(receipts),
             next_id: 0,
@@ -104,7 +102,7 @@ impl<T: Transport> Client<T> {
             order: Order::default(),
             states: States::default(),
             window: Window::new(credits, timing),
-            staging: Staging::default(),
+            staging: Staging::new(transport),
             acks: VecDeque::new(),
         }
     }
@@ -146,17 +144,6 @@ impl<T: Transport> Client<T> {
         self.acks.pop_front().inspect(|_| self.taken_acks += 1)
     }
 
-    /// Waits for an ack; the time-out bounds the wait. `None` means that no request is
-    /// outstanding, or that the clock broke the wait off.
-    pub fn poll_ack_req(&mut self, clock: &mut impl Clock) -> Option<Ack> {
-        loop {
-            if let Some(ack) = self.async_ack_req(clock.now()) {
-                return Some(ack);
-            }
-            clock.wait(self.next_deadline()?).continue_value()?;
-        }
-    }
-
     /// Does all that is due: takes completions, times out, sends and resends.
     pub fn poll(&mut self, now: Duration) {
         if self.receipts.is_ok()
@@ -178,7 +165,7 @@ impl<T: Transport> Client<T> {
 
     /// Unpins some idle memory for the sake of another registration. `false` if there is none.
     pub(crate) fn unpin_idle_memory(&mut self) -> bool {
-        self.staging.give_way(&mut self.transport)
+        self.staging.give_way()
     }
 
     /// How many requests have been posted whose acks have not been taken.
@@ -251,15 +238,15 @@ impl<T: Transport> Client<T> {
             if call.body.len() > MAX_BODY_BYTES {
                 return Err(CallError::BodyTooLong(call.body.len()));
             }
-            call.input.register(&mut self.transport, &mut self.staging, Access::RemoteRead)?;
-            call.output.register(&mut self.transport, &mut self.staging, Access::RemoteWrite)
+            call.input.register(&mut self.staging, Access::RemoteRead)?;
+            call.output.register(&mut self.staging, Access::RemoteWrite)
         });
         registered.or_else(|fault| call.procedure.recover(fault))
     }
 
     fn advance(&mut self, now: Duration) -> Result<(), ConnectionError> {
         // Completions come first, so that a caller who was slow to poll does not time out.
-        while let Some(completion) = self.transport.poll()? {
+        while let Some(completion) = self.staging.transport.poll()? {
             match completion {
                 Completion::Received { immediate, .. } => self.complete(immediate, now)?,
                 Completion::Failed(fault) => return Err(ConnectionError::Fault(fault)),
@@ -269,14 +256,14 @@ impl<T: Transport> Client<T> {
         if let Some(allowed) = self.window.overdue(now) {
             return Err(ConnectionError::TimedOut(allowed));
         }
-        self.staging.tidy(&mut self.transport, now);
+        self.staging.tidy(now);
         self.window.fill(now, || {
             let mut call = self.backlog.pop_front()?;
             call.procedure.depart(&mut call.body, &mut self.states);
             Some(call)
         });
         while let Some(due) = self.window.take_due(now) {
-            match self.transport.post_send(self.grant.gate, &datagram(&self.grant, &due)) {
+            match self.staging.transport.post_send(self.grant.gate, &datagram(&self.grant, &due)) {
                 // A datagram that found no room is as good as lost, and is resent like one.
                 Ok(()) | Err(TransportError::QueueFull) => {}
                 Err(cause) => return Err(cause.into()),
@@ -313,7 +300,7 @@ impl<T: Transport> Client<T> {
             Ok(_) if call.procedure.goes_on() => self.next_round(call, credit, now)?,
             _ => self.finish(call, Some(credit), result, now)?,
         }
-        Ok(self.transport.post_receive()?)
+        Ok(self.staging.transport.post_receive()?)
     }
 
     /// Gives a procedure the result of a round, and ends its request or queues its next round.
@@ -324,7 +311,7 @@ impl<T: Transport> Client<T> {
         now: Duration,
     ) -> Result<(), ConnectionError> {
         let [input, output] = [&mut call.input, &mut call.output]
-            .map(|loan| std::mem::take(loan).end(&mut self.transport, &mut self.staging, now));
+            .map(|loan| std::mem::take(loan).end(&mut self.staging, now));
         let output = match input.and(output).map_err(ConnectionError::from) {
             Ok(output) => output,
             Err(failure) => {
@@ -347,7 +334,7 @@ impl<T: Transport> Client<T> {
     fn receipt(&self, credit: u16) -> Result<Option<Receipt>, ConnectionError> {
         let receipts = self.receipts.as_ref().map_err(Clone::clone)?;
         let mut bytes = [0; Receipt::BYTES];
-        self.transport.peek(receipts, usize::from(credit) * Receipt::BYTES, &mut bytes)?;
+        self.staging.transport.peek(receipts, usize::from(credit) * Receipt::BYTES, &mut bytes)?;
         Ok(Receipt::from_bytes(&bytes))
     }
 
@@ -364,7 +351,7 @@ impl<T: Transport> Client<T> {
         }
         let mut failure = None;
         let mut lent = [call.input, call.output].map(|loan| {
-            loan.end(&mut self.transport, &mut self.staging, now).unwrap_or_else(|cause| {
+            loan.end(&mut self.staging, now).unwrap_or_else(|cause| {
                 failure = Some(ConnectionError::from(cause));
                 None
             })
@@ -386,9 +373,9 @@ impl<T: Transport> Client<T> {
         }
         // The node may be in the middle of a READ or a WRITE, so the queue pair goes first. Should
         // that fail, a buffer is still safe: it comes back only once it is deregistered.
-        let _ = self.transport.abort();
+        let _ = self.staging.transport.abort();
         if let Ok(receipts) = std::mem::replace(&mut self.receipts, Err(error.clone())) {
-            let _ = self.transport.deregister(receipts);
+            let _ = self.staging.transport.deregister(receipts);
         }
         for (credit, call) in self.window.release_all() {
             let unknown = CallError::OutcomeUnknown(error.clone());
@@ -399,7 +386,7 @@ impl<T: Transport> Client<T> {
         while let Some(call) = self.backlog.pop_front() {
             let _ = self.finish(call, None, Err(CallError::NotSent(error.clone())), now);
         }
-        self.staging.release(&mut self.transport, Duration::MAX);
+        self.staging.release(Duration::MAX);
     }
 }
 
@@ -420,7 +407,7 @@ fn datagram(grant: &Grant, &Due { credit, sequence, call }: &Due<'_>) -> Vec<u8>
     bytes
 }
 
-impl<T> fmt::Debug for Client<T> {
+impl<T: ?Sized> fmt::Debug for Client<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
             .field("connection", &self.grant.connection)

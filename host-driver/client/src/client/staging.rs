@@ -23,45 +23,44 @@ pub struct Block {
     capacity: usize,
 }
 
-/// The blocks that no request is using. They hold only zeros.
-#[derive(Default)]
-pub(super) struct Staging {
-    /// By capacity, each with when it became idle. The latest is last, and is used first, so that
-    /// those which are not needed grow old.
+/// A transport, and the blocks that are registered with it.
+pub(super) struct Staging<T: ?Sized> {
+    pub transport: Box<T>,
+    /// Those that no request is using, which hold only zeros: by capacity, each with when it became
+    /// idle. The latest is last, and is used first, so that those which are not needed grow old.
     idle: BTreeMap<usize, Vec<(Duration, Block)>>,
     tidy_at: Option<Duration>,
 }
 
-impl Staging {
+impl<T: Transport + ?Sized> Staging<T> {
+    pub fn new(transport: Box<T>) -> Self {
+        Self { transport, idle: BTreeMap::new(), tidy_at: None }
+    }
+
     /// A block that starts with `bytes`.
-    pub fn copy(
-        &mut self,
-        transport: &mut impl Transport,
-        bytes: &[u8],
-    ) -> Result<Block, TransportError> {
+    pub fn copy(&mut self, bytes: &[u8]) -> Result<Block, TransportError> {
         let capacity = capacity_for(bytes.len());
         let mut fitting = self.idle.range_mut(capacity..=capacity.saturating_mul(2));
         if let Some((_, block)) = fitting.find_map(|(_, blocks)| blocks.pop()) {
-            transport
+            self.transport
                 .edit(&block.region, &mut |room| room[..bytes.len()].copy_from_slice(bytes))?;
             return Ok(block);
         }
         let mut copy = Vec::with_capacity(capacity);
         copy.extend_from_slice(bytes);
         copy.resize(capacity, 0);
-        let region = self.register(transport, copy.into(), 0..capacity, Access::RemoteRead);
+        let region = self.register(copy.into(), 0..capacity, Access::RemoteRead);
         Ok(Block { region: region.map_err(|refusal| refusal.cause)?, capacity })
     }
 
     /// Wipes the first `length` bytes of a block, which ends the node's access to them, and keeps it.
     pub fn take_back(
         &mut self,
-        transport: &mut impl Transport,
         block: Block,
         length: usize,
         now: Duration,
     ) -> Result<(), TransportError> {
-        transport.edit(&block.region, &mut |room| room[..length].fill(0))?;
+        self.transport.edit(&block.region, &mut |room| room[..length].fill(0))?;
         self.idle.entry(block.capacity).or_default().push((now, block));
         self.tidy_at.get_or_insert(now.saturating_add(LINGER));
         Ok(())
@@ -70,19 +69,18 @@ impl Staging {
     /// Registers any buffer. If the memlock limit stands in its way, the longest idle blocks go.
     pub fn register(
         &mut self,
-        transport: &mut impl Transport,
         mut buffer: Buffer,
         range: Range<usize>,
         access: Access,
     ) -> Result<Region, RegisterError> {
         loop {
-            let refusal = match transport.register(buffer, range.clone(), access) {
+            let refusal = match self.transport.register(buffer, range.clone(), access) {
                 Err(refusal @ RegisterError { cause: TransportError::MemoryLock { .. }, .. }) => {
                     refusal
                 }
                 other => return other,
             };
-            if !self.give_way(transport) {
+            if !self.give_way() {
                 return Err(refusal);
             }
             buffer = refusal.buffer;
@@ -90,8 +88,8 @@ impl Staging {
     }
 
     /// Releases the longest idle blocks, and tells whether there were any.
-    pub fn give_way(&mut self, transport: &mut impl Transport) -> bool {
-        self.longest_idle_since().inspect(|&since| self.release(transport, since)).is_some()
+    pub fn give_way(&mut self) -> bool {
+        self.longest_idle_since().inspect(|&since| self.release(since)).is_some()
     }
 
     /// When a block is next due to be released.
@@ -100,18 +98,20 @@ impl Staging {
     }
 
     /// Releases the blocks that no late READ can reach any more.
-    pub fn tidy(&mut self, transport: &mut impl Transport, now: Duration) {
+    pub fn tidy(&mut self, now: Duration) {
         if self.tidy_at.is_some_and(|due| due <= now) {
-            self.release(transport, now - LINGER);
+            self.release(now - LINGER);
         }
     }
 
     /// Releases the blocks that have been idle since `time`, or longer.
-    pub fn release(&mut self, transport: &mut impl Transport, time: Duration) {
+    pub fn release(&mut self, time: Duration) {
         self.idle.retain(|_, blocks| {
             let old = blocks.partition_point(|&(since, _)| since <= time);
             // A block that the device withholds is lost, but holds nothing.
-            blocks.drain(..old).for_each(|(_, block)| drop(transport.deregister(block.region)));
+            blocks
+                .drain(..old)
+                .for_each(|(_, block)| drop(self.transport.deregister(block.region)));
             !blocks.is_empty()
         });
         self.tidy_at = self.longest_idle_since().map(|since| since.saturating_add(LINGER));

@@ -6,16 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dpu_abi::raap::MAX_CREDITS;
 use dpu_abi::wire::ROCE_PORT;
 use dpu_protocol::session::Credentials;
 
 use super::lease::SharedSession;
 use super::{ConnectError, Connection};
 use crate::connection::Session;
-use crate::handshake::{Applicant, HandshakeError};
+use crate::handshake::{Applicant, check_credits};
 use crate::transport::{Mtu, TransportError};
-use crate::verbs::{Library, Nic, VerbsTransport, Wish};
+use crate::verbs::{Library, Nic, VerbsTransport};
 use crate::{Timing, Transport};
 
 /// How to connect. The defaults suit most machines.
@@ -61,12 +60,9 @@ impl ConnectOptions {
             Self { mtu: Some(mtu), .. } if Mtu::from_size(mtu as usize).is_none() => {
                 refuse(TransportError::BadMtu(mtu).to_string())
             }
-            Self { credits: Some(credits), .. } if !(1..=MAX_CREDITS).contains(&credits) => {
-                Err(HandshakeError::Credits(credits).into())
-            }
             Self { dscp: dscp @ 64.., .. } => refuse(format!("a DSCP is at most 63, not {dscp}")),
             Self { timeout: Duration::ZERO, .. } => refuse("the time-out must not be zero".into()),
-            _ => Ok(()),
+            _ => self.credits.map_or(Ok(()), check_credits),
         }
     }
 
@@ -93,9 +89,7 @@ impl Connection {
         // All that this machine lacks is found before the network is touched.
         options.check()?;
         let credentials = Credentials::load(credentials).map_err(ConnectError::Credentials)?;
-        let ConnectOptions { port, gid_index, .. } = *options;
-        let wish = Wish { device: options.device.clone(), port, gid_index };
-        let candidates = wish.candidates(Path::new("/sys/class"))?;
+        let candidates = options.candidates(Path::new("/sys/class"))?;
         Library::get().map_err(ConnectError::NoLibrary)?;
 
         let mut session = Session::open(address, &credentials, options.timeout)?;
@@ -114,7 +108,7 @@ impl Connection {
         let timing = Timing::with_timeout(options.timeout);
         let client = applicant.accept(grant, timing).map_err(|error| match error {
             // The kernel has asked for the next hop's Ethernet address in vain.
-            HandshakeError::Transport(TransportError::Device(cause))
+            ConnectError::Transport(TransportError::Device(cause))
                 if matches!(
                     cause.kind(),
                     ErrorKind::TimedOut
@@ -124,7 +118,7 @@ impl Connection {
             {
                 ConnectError::Unreachable(peer.ip)
             }
-            other => other.into(),
+            other => other,
         })?;
         nic.probe(peer)?;
         let connection =

@@ -6,7 +6,6 @@ use dpu_abi::wire::MTU_MARGIN_BYTES;
 use dpu_protocol::session::FileError;
 
 use crate::ControlError;
-use crate::handshake::HandshakeError;
 use crate::transport::TransportError;
 
 /// Why no connection could be made.
@@ -48,13 +47,4 @@ pub enum ConnectError {
     /// The device refused, or the memlock limit is too low.
     #[error(transparent)]
     Transport(#[from] TransportError),
-}
-
-impl From<HandshakeError> for ConnectError {
-    fn from(cause: HandshakeError) -> Self {
-        match cause {
-            HandshakeError::Transport(cause) => Self::Transport(cause),
-            HandshakeError::Credits(_) => Self::BadOption(cause.to_string()),
-        }
-    }
 }

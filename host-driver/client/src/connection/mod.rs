@@ -6,9 +6,9 @@ mod lease;
 mod queues;
 mod session;
 
+use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 use std::{fmt, io};
 
 use dpu_protocol::Control;
@@ -17,14 +17,13 @@ use serde_json::Value;
 pub use connect::ConnectOptions;
 pub use error::ConnectError;
 pub use lease::Lease;
-pub use queues::{Device, Shared};
+pub use queues::{Device, Queues, Shared};
 pub use session::{ControlError, Session};
 
-use crate::transport::{Access, TransportError};
-use crate::{Ack, Buffer, ConnectionError, Request, RequestId, lock};
-use queues::Queues;
+use crate::{ConnectionError, lock};
 
-/// A connection to a node, through this machine's RDMA NIC. The facade documents its methods.
+/// A connection to a node, through this machine's RDMA NIC. It owns its [`Queues`], and the
+/// threads that serve them.
 pub struct Connection {
     queues: Arc<Queues>,
     lease: Arc<dyn Lease>,
@@ -75,68 +74,19 @@ impl Connection {
         change()
     }
 
-    /// Lets `change` use the client, and hands out the acks that come of it.
-    pub fn with_client<T>(&self, change: impl FnOnce(&mut Shared, Duration) -> T) -> T {
-        self.queues.with_client(change)
-    }
-
-    /// Drives the client until `holds`, which the end of the connection must make true.
-    pub fn wait_until(&self, holds: impl Fn(&mut Shared) -> bool) {
-        self.queues.wait_until(holds);
-    }
-
-    pub fn register_input(&self, buffer: &mut Buffer) -> Result<(), TransportError> {
-        self.keep_registered(buffer, Access::RemoteRead)
-    }
-
-    pub fn register_output(&self, buffer: &mut Buffer) -> Result<(), TransportError> {
-        self.keep_registered(buffer, Access::RemoteWrite)
-    }
-
-    /// The library's idle copies of inputs count against the memlock limit too, and give way.
-    fn keep_registered(&self, buffer: &mut Buffer, access: Access) -> Result<(), TransportError> {
-        loop {
-            let outcome = self.queues.device.keep_registered(buffer, access);
-            let is_short = matches!(outcome, Err(TransportError::MemoryLock { .. }));
-            if !is_short || !self.with_client(|client, _| client.unpin_idle_memory()) {
-                return outcome;
-            }
-        }
-    }
-
-    pub fn call(&self, request: Request) -> Ack {
-        self.queues.call(request)
-    }
-
-    pub fn async_post_req(&self, request: Request) -> RequestId {
-        self.queues.post(request)
-    }
-
-    pub fn async_ack_req(&self) -> Option<Ack> {
-        self.poll_ack_req_timeout(Duration::ZERO)
-    }
-
-    pub fn poll_ack_req(&self) -> Option<Ack> {
-        self.queues.next_ack()
-    }
-
-    pub fn poll_ack_req_timeout(&self, timeout: Duration) -> Option<Ack> {
-        self.queues.ack_within(timeout)
-    }
-
-    pub fn close(&self) {
-        self.queues.end(ConnectionError::Closed);
-    }
-
-    pub fn error(&self) -> Option<ConnectionError> {
-        self.queues.error()
-    }
-
     fn spawn(&mut self, name: &str, job: fn(&Queues, &dyn Lease)) -> io::Result<()> {
         let (queues, lease) = (self.queues.clone(), self.lease.clone());
         let thread = thread::Builder::new().name(name.into());
         self.threads.push(thread.spawn(move || job(&queues, &*lease))?);
         Ok(())
+    }
+}
+
+impl Deref for Connection {
+    type Target = Queues;
+
+    fn deref(&self) -> &Queues {
+        &self.queues
     }
 }
 

@@ -5,13 +5,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use crate::transport::{Access, TransportError};
-use crate::{
-    Ack, Buffer, Client, Clock, ConnectionError, Request, RequestId, SystemClock, Transport, lock,
-};
+use crate::{Ack, Buffer, Client, ConnectionError, Request, RequestId, Transport, lock};
 
 /// How long a caller polls before it sleeps. Waking it costs some tens of microseconds.
 const SPIN: Duration = Duration::from_micros(100);
@@ -34,11 +32,13 @@ pub trait Device: Send + Sync {
 }
 
 /// The client of a connection.
-pub type Shared = Client<Box<dyn Transport + Send>>;
+pub type Shared = Client<dyn Transport + Send>;
 
+/// The requests of a connection, and their acks. The facade documents its methods.
 pub struct Queues {
-    pub device: Arc<dyn Device>,
-    clock: SystemClock,
+    device: Arc<dyn Device>,
+    /// The origin of the client's time.
+    started: Instant,
     state: Mutex<State>,
     /// Signalled when an ack has come.
     news: Condvar,
@@ -60,7 +60,7 @@ struct State {
 }
 
 impl Queues {
-    pub fn new(client: Shared, device: Arc<dyn Device>) -> Self {
+    pub(super) fn new(client: Shared, device: Arc<dyn Device>) -> Self {
         let state = State {
             client,
             acks: VecDeque::new(),
@@ -70,12 +70,12 @@ impl Queues {
             is_attended: false,
             is_parked: false,
         };
-        Self { device, clock: SystemClock::default(), state: state.into(), news: Condvar::new() }
+        Self { device, started: Instant::now(), state: state.into(), news: Condvar::new() }
     }
 
-    pub fn post(&self, request: Request) -> RequestId {
+    pub fn async_post_req(&self, request: Request) -> RequestId {
         let mut state = lock(&self.state);
-        let id = state.client.async_post_req(request, self.clock.now());
+        let id = state.client.async_post_req(request, self.started.elapsed());
         state.posted += 1;
         self.attend(&mut state);
         id
@@ -83,7 +83,7 @@ impl Queues {
 
     pub fn call(&self, request: Request) -> Ack {
         let mut state = lock(&self.state);
-        let id = state.client.async_post_req(request, self.clock.now());
+        let id = state.client.async_post_req(request, self.started.elapsed());
         state.calls.insert(id, None);
         let ack = self.wait(state, Duration::MAX, |state| {
             state.calls.get_mut(&id)?.take().inspect(|_| drop(state.calls.remove(&id)))
@@ -91,29 +91,50 @@ impl Queues {
         ack.expect("a wait without a time-out ends only with its value")
     }
 
-    pub fn next_ack(&self) -> Option<Ack> {
+    pub fn poll_ack_req(&self) -> Option<Ack> {
         self.wait(lock(&self.state), Duration::MAX, |state| match state.posted {
             0 => Some(None),
             _ => state.take_ack().map(Some),
         })?
     }
 
-    pub fn ack_within(&self, timeout: Duration) -> Option<Ack> {
+    pub fn poll_ack_req_timeout(&self, timeout: Duration) -> Option<Ack> {
         self.wait(lock(&self.state), timeout, State::take_ack)
     }
 
-    pub fn end(&self, error: ConnectionError) {
+    pub fn close(&self) {
+        self.end(ConnectionError::Closed);
+    }
+
+    /// Registers `buffer` for as long as it lives. The library's idle copies of inputs count against
+    /// the memlock limit too, and give way.
+    pub fn keep_registered(
+        &self,
+        buffer: &mut Buffer,
+        access: Access,
+    ) -> Result<(), TransportError> {
+        loop {
+            let outcome = self.device.keep_registered(buffer, access);
+            let is_short = matches!(outcome, Err(TransportError::MemoryLock { .. }));
+            if !is_short || !self.with_client(|client, _| client.unpin_idle_memory()) {
+                return outcome;
+            }
+        }
+    }
+
+    pub(super) fn end(&self, error: ConnectionError) {
         self.with_client(|client, now| client.end(error, now));
     }
 
     /// Changes the client, and hands out the acks that come of it.
     pub fn with_client<T>(&self, change: impl FnOnce(&mut Shared, Duration) -> T) -> T {
         let mut state = lock(&self.state);
-        let outcome = change(&mut state.client, self.clock.now());
+        let outcome = change(&mut state.client, self.started.elapsed());
         self.attend(&mut state);
         outcome
     }
 
+    /// Drives the client until `holds`, which the end of the connection must make true.
     pub fn wait_until(&self, holds: impl Fn(&mut Shared) -> bool) {
         self.wait(lock(&self.state), Duration::MAX, |state| holds(&mut state.client).then_some(()));
     }
@@ -123,7 +144,7 @@ impl Queues {
     }
 
     /// The background thread: it serves timers and sleepers until the connection ends.
-    pub fn serve(&self) {
+    pub(super) fn serve(&self) {
         loop {
             let mut state = lock(&self.state);
             state.is_parked = !mem::take(&mut state.is_attended);
@@ -136,7 +157,7 @@ impl Queues {
                 return;
             }
             let due = state.client.next_deadline().into_iter().chain(state.client.tidy_at()).min();
-            let due = due.map(|it| it.saturating_sub(self.clock.now()));
+            let due = due.map(|it| it.saturating_sub(self.started.elapsed()));
             let timeout = due.into_iter().chain((!state.is_parked).then_some(TICK)).min();
             drop(state);
             if let Err(cause) = self.device.wait(timeout) {
@@ -152,9 +173,9 @@ impl Queues {
         timeout: Duration,
         mut take: impl FnMut(&mut State) -> Option<T>,
     ) -> Option<T> {
-        let start = self.clock.now();
+        let start = self.started.elapsed();
         loop {
-            let waited = self.clock.now() - start;
+            let waited = self.started.elapsed() - start;
             // Arming comes before the last look, so that no completion falls between the two.
             if (SPIN..timeout).contains(&waited) {
                 self.arm(&mut state);
@@ -188,7 +209,7 @@ impl Queues {
 
     /// Does all that is due, and hands the acks out.
     fn advance(&self, state: &mut State) {
-        let (now, mut has_news) = (self.clock.now(), false);
+        let (now, mut has_news) = (self.started.elapsed(), false);
         while let Some(ack) = state.client.async_ack_req(now) {
             has_news = true;
             match state.calls.get_mut(&ack.id) {
@@ -203,7 +224,7 @@ impl Queues {
 
     fn arm(&self, state: &mut State) {
         if let Err(cause) = self.device.arm() {
-            state.client.end(cause.into(), self.clock.now());
+            state.client.end(cause.into(), self.started.elapsed());
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use dpu_protocol::handshake::{Application, Grant};
 use dpu_protocol::session::manifest::Attestation;
 use dpu_protocol::session::message::{Answer, Call, Lines, VERSION, encode};
-use dpu_protocol::session::{Credentials, DEFAULT_PORT, FileError, Welcome};
+use dpu_protocol::session::{Credentials, DEFAULT_PORT, Welcome};
 use dpu_protocol::{Control, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustls::ClientConnection;
@@ -50,12 +50,6 @@ pub enum ControlError {
     Lost(String),
 }
 
-impl From<FileError> for ControlError {
-    fn from(cause: FileError) -> Self {
-        Self::Manifest(cause.to_string())
-    }
-}
-
 fn lost(cause: impl ToString) -> ControlError {
     ControlError::Lost(cause.to_string())
 }
@@ -74,7 +68,9 @@ impl Session {
     /// Reaches the agent at `HOST` or `HOST:PORT`, and presents the running code's manifest, if it
     /// has one.
     pub fn open(address: &str, credentials: &Credentials, timeout: Duration) -> Result<Self> {
-        Self::open_as(address, credentials, Attestation::of_running_code()?, timeout)
+        let library = Attestation::of_running_code();
+        let library = library.map_err(|cause| ControlError::Manifest(cause.to_string()))?;
+        Self::open_as(address, credentials, library, timeout)
     }
 
     /// The same, for a library that has been measured.

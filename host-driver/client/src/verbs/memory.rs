@@ -12,7 +12,7 @@ use super::abi::{
     IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, IBV_ACCESS_REMOTE_WRITE, ibv_sge,
 };
 use super::objects::{Domain, MemoryRegion};
-use crate::transport::{Access, TransportError};
+use crate::transport::{Access, RegisterError, TransportError};
 use crate::{Buffer, lock};
 
 /// How long a standing registration outlasts the latest request that read it.
@@ -61,7 +61,7 @@ impl Memory {
         mut buffer: Buffer,
         range: Range<usize>,
         access: Access,
-    ) -> Result<Loan, (TransportError, Buffer)> {
+    ) -> Result<Loan, RegisterError> {
         let found = addresses(&mut buffer, range, access).and_then(|addresses| {
             let region = match self.covering(&addresses, access) {
                 Some(standing) => standing.region.clone(),
@@ -72,7 +72,7 @@ impl Memory {
         });
         match found {
             Ok((region, addresses)) => Ok(Loan { region, addresses, buffer }),
-            Err(cause) => Err((cause, buffer)),
+            Err(cause) => Err(RegisterError { cause, buffer }),
         }
     }
 

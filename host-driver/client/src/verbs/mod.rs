@@ -19,7 +19,6 @@ use std::{iter, mem, ptr};
 
 pub use abi::Library;
 pub use nic::Nic;
-pub use port::Wish;
 
 use crate::transport::{
     Access, Completion, Endpoint, QpFault, RcPeer, Region, RegisterError, TransportError, UdPeer,
@@ -88,16 +87,15 @@ impl Transport for VerbsTransport {
         range: Range<usize>,
         access: Access,
     ) -> Result<Region, RegisterError> {
-        let loan = self.nic.memory.lend(buffer, range, access);
-        let loan = loan.map_err(|(cause, buffer)| RegisterError { cause, buffer })?;
+        let loan = self.nic.memory.lend(buffer, range, access)?;
         self.next_loan += 1;
-        let region = Region::new(loan.addresses.start as u64, loan.region.rkey);
+        let (address, rkey) = (loan.addresses.start as u64, loan.region.rkey);
         self.loans.insert(self.next_loan, loan);
-        Ok(region.numbered(self.next_loan))
+        Ok(Region { address, rkey, number: self.next_loan })
     }
 
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
-        let loan = self.loans.remove(&region.number()).ok_or(TransportError::UnknownRegion)?;
+        let loan = self.loans.remove(&region.number).ok_or(TransportError::UnknownRegion)?;
         self.nic.memory.note_end(&loan);
         let Loan { region, buffer, .. } = loan;
         let is_standing = Arc::into_inner(region).is_none();
@@ -109,8 +107,7 @@ impl Transport for VerbsTransport {
     }
 
     fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError> {
-        let lent =
-            &self.loans.get(&region.number()).ok_or(TransportError::UnknownRegion)?.addresses;
+        let lent = &self.loans.get(&region.number).ok_or(TransportError::UnknownRegion)?.addresses;
         let range = offset..offset.saturating_add(bytes.len());
         if range.end > lent.len() {
             return Err(TransportError::BadRange(range, lent.len()));
@@ -128,7 +125,7 @@ impl Transport for VerbsTransport {
         region: &Region,
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError> {
-        let loan = self.loans.get_mut(&region.number()).ok_or(TransportError::UnknownRegion)?;
+        let loan = self.loans.get_mut(&region.number).ok_or(TransportError::UnknownRegion)?;
         let all = loan.buffer.bytes_mut().ok_or(TransportError::ReadOnly)?;
         let start = loan.addresses.start - all.as_ptr().addr();
         change(&mut all[start..][..loan.addresses.len()]);

@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::iter;
 use std::net::Ipv4Addr;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::ptr;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dpu_abi::wire::IP_OVERHEAD_BYTES;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use super::abi::*;
 use super::memory::{Memory, pinning};
@@ -68,6 +69,7 @@ impl Nic {
             let own = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
             pair.enter(IBV_QPS_INIT, settings, own).map(|()| pair)
         };
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         Ok(Self {
             pair: make().map_err(|cause| pinning(credits * BYTES_PER_CREDIT, cause))?,
             memory: Memory::new(domain.clone()),
@@ -75,7 +77,7 @@ impl Nic {
             port: port.clone(),
             max_reads: limits.max_qp_rd_atom.clamp(0, MAX_READS) as u8,
             dscp,
-            bell: bell().map_err(TransportError::Device)?,
+            bell: bell.map_err(|cause| TransportError::Device(cause.into()))?.into(),
         })
     }
 
@@ -138,17 +140,13 @@ impl Device for Nic {
     }
 
     fn wait(&self, timeout: Option<Duration>) -> Result<(), TransportError> {
-        let mut sources = [self.bell.as_raw_fd(), self.pair.receives.descriptor().unwrap_or(-1)]
-            .map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-        let timeout = timeout.map(|it| libc::timespec {
-            tv_sec: it.as_secs().min(i32::MAX as u64) as _,
-            tv_nsec: it.subsec_nanos() as _,
-        });
-        let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
-        // SAFETY: there are two sources, and the time-out is null or alive. A signal that ends the
-        // call early leaves `revents` at zero.
-        unsafe { libc::ppoll(sources.as_mut_ptr(), 2, timeout, ptr::null()) };
-        let [has_rung, has_signal] = sources.map(|source| source.revents != 0);
+        let sources = iter::once(self.bell.as_fd()).chain(self.pair.receives.descriptor());
+        let mut sources =
+            Vec::from_iter(sources.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
+        // A signal ends the wait with nothing ready.
+        let _ = poll(&mut sources, timeout.and_then(|it| Timespec::try_from(it).ok()).as_ref());
+        let [has_rung, has_signal] =
+            [0, 1].map(|at| sources.get(at).is_some_and(|it| !it.revents().is_empty()));
         if has_rung {
             (&self.bell).read_exact(&mut [0; 8]).map_err(TransportError::Device)?;
         }
@@ -161,14 +159,5 @@ impl Device for Nic {
     fn wake(&self) {
         // This fails only if the bell has rung 2^64 times unheard.
         let _ = (&self.bell).write(&1_u64.to_ne_bytes());
-    }
-}
-
-fn bell() -> io::Result<File> {
-    // SAFETY: the call has no preconditions.
-    match unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: nothing else owns the new descriptor.
-        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int, c_uint};
 use std::io;
 use std::ops::Range;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -170,7 +170,7 @@ impl CompletionQueue {
             unsafe { (library.ibv_create_cq)(context, entries as _, ptr::null_mut(), raw, 0) };
         let queue = Handle::new(queue, library.ibv_destroy_cq)?;
         let queue = Self { queue, channel, domain: domain.clone() };
-        queue.descriptor().map(never_block).transpose()?;
+        queue.descriptor().map(|it| never_block(it.as_raw_fd())).transpose()?;
         Ok(Arc::new(queue))
     }
 
@@ -193,9 +193,9 @@ impl CompletionQueue {
         check(unsafe { arm(self.queue.raw(), 0) })
     }
 
-    pub fn descriptor(&self) -> Option<RawFd> {
-        // SAFETY: the channel exists, and this field never changes.
-        self.channel.as_ref().map(|channel| unsafe { (*channel.raw()).fd })
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        // SAFETY: the channel keeps its descriptor open while it exists, and this field never changes.
+        self.channel.as_ref().map(|channel| unsafe { BorrowedFd::borrow_raw((*channel.raw()).fd) })
     }
 
     /// Takes one signal off the descriptor, if it has any.

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
-use crate::ConnectError;
+use crate::{ConnectError, ConnectOptions};
 
 /// A RoCEv2 GID that holds an IPv4 address, and where it is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,24 +19,16 @@ pub struct Port {
     pub is_active: bool,
 }
 
-/// What the user insists on.
-#[derive(Clone, Debug, Default)]
-pub struct Wish {
-    pub device: Option<String>,
-    pub port: Option<u8>,
-    pub gid_index: Option<u8>,
-}
-
-/// The ports that fit a [`Wish`]: at least one.
+/// The ports that fit the [`ConnectOptions`]: at least one.
 #[derive(Debug)]
 pub struct Candidates {
     ports: Vec<Port>,
     is_named: bool,
 }
 
-impl Wish {
+impl ConnectOptions {
     /// `classes` is `/sys/class`.
-    pub fn candidates(&self, classes: &Path) -> Result<Candidates, ConnectError> {
+    pub(crate) fn candidates(&self, classes: &Path) -> Result<Candidates, ConnectError> {
         let devices = names(&classes.join("infiniband"));
         let mut all: Vec<_> = devices.iter().flat_map(|device| ports(classes, device)).collect();
         all.sort();
@@ -165,8 +157,12 @@ mod tests {
     }
 
     fn choose(device: Option<&str>, gid_index: Option<u8>, source: [u8; 4]) -> String {
-        let wish = Wish { device: device.map(Into::into), port: None, gid_index };
-        let chosen = wish.candidates(machine().path()).and_then(|candidates| {
+        let options = ConnectOptions {
+            device: device.map(Into::into),
+            gid_index,
+            ..ConnectOptions::default()
+        };
+        let chosen = options.candidates(machine().path()).and_then(|candidates| {
             let port = candidates.choose(Some(source.into()))?;
             assert_eq!(port.mac, MAC);
             Ok(format!("{} {}", port.device, port.gid_index))
@@ -193,7 +189,8 @@ mod tests {
         ] {
             assert!(said.contains(reason), "{said}");
         }
-        let error = Wish::default().candidates(tempfile::tempdir().unwrap().path()).unwrap_err();
+        let error =
+            ConnectOptions::default().candidates(tempfile::tempdir().unwrap().path()).unwrap_err();
         assert_eq!(error.to_string(), "no usable RDMA device: this machine has none");
     }
 
@@ -209,7 +206,8 @@ mod tests {
             for (classes, device) in [(Sysfs::new(1500), None), (machine(), Some("nic".into()))] {
                 classes.add("nic", &["fe80::9"], false);
                 classes.write(&format!("infiniband/nic/{file}"), text);
-                let error = Wish { device, ..Wish::default() }.candidates(classes.path());
+                let error = ConnectOptions { device, ..ConnectOptions::default() }
+                    .candidates(classes.path());
                 let said = error.unwrap_err().to_string();
                 assert!(said.contains(reason), "{said}");
             }

@@ -39,14 +39,14 @@ impl Membership {
     /// # Panics
     ///
     /// If a collective of an earlier group has not ended. Its resend could count in the new one.
-    pub fn take_up(self, client: &mut Client<impl Transport>) {
+    pub fn take_up(self, client: &mut Client<impl Transport + ?Sized>) {
         assert!(!client.is_busy(&SUBJECT), "a collective of the former group has not ended");
         *client.states().get() = Group { membership: Some(self), next_round: 0 };
     }
 }
 
 /// Starts no more rounds, and gives the control call that ends the one in flight.
-pub fn resign(client: &mut Client<impl Transport>, now: Duration) -> Control {
+pub fn resign(client: &mut Client<impl Transport + ?Sized>, now: Duration) -> Control {
     client.states().get::<Group>().membership = None;
     client.withdraw(&SUBJECT, &Status::MemberLost.into(), now);
     Control::new(abi::NAME, abi::LEAVE)

@@ -17,7 +17,7 @@ use super::*;
 use crate::connection::Device;
 use crate::handshake::Applicant;
 use crate::transport::Mtu;
-use crate::{Client, ConnectError, Request, Timing};
+use crate::{Client, ConnectError, ConnectOptions, Request, Timing};
 use double::Machine;
 
 const DRIVERS: [&str; 3] = ["irdma", "bnxt_re", "mlx5"];
@@ -47,7 +47,7 @@ fn drivers() -> impl Iterator<Item = &'static str> {
 }
 
 fn open(machine: &Machine, credits: usize, dscp: u8) -> Result<Arc<Nic>, ConnectError> {
-    let candidates = Wish::default().candidates(machine.classes.path())?;
+    let candidates = ConnectOptions::default().candidates(machine.classes.path())?;
     let port = candidates.choose(Some([192, 0, 2, 2].into()))?;
     Nic::open(port, credits, dscp).map(Arc::new)
 }
@@ -71,7 +71,7 @@ fn connect(machine: &Machine, credits: usize) -> (Client<VerbsTransport>, Arc<Ni
         withheld: vec![],
         errors: vec![],
     };
-    let applicant = Applicant::new(transport, credits, peer.mtu).unwrap();
+    let applicant = Applicant::new(Box::new(transport), credits, peer.mtu).unwrap();
     let client = applicant.accept(grant, Timing::default()).unwrap();
     nic.probe(peer).unwrap();
     (client, nic)
@@ -203,7 +203,7 @@ fn abort_ends_all_access_for_good_whether_or_not_it_was_connected() {
             let machine = Machine::new(driver, JUMBO);
             let mut transport = transport(&machine, 0);
             let region = transport.register(vec![7].into(), 0..1, Access::RemoteRead).unwrap();
-            let lent = RemoteBuffer { address: region.address(), rkey: region.rkey(), length: 1 };
+            let lent = RemoteBuffer { address: region.address, rkey: region.rkey, length: 1 };
             let qpn = transport.endpoint().rc_qpn;
             if is_connected {
                 transport.connect(PEER).unwrap();

@@ -4,6 +4,8 @@ use dpu_toml::{Fault, Item};
 
 use crate::Accelerator;
 
+type ReadTable = fn(&Item) -> Result<Vec<u8>, Fault>;
+
 /// An accelerator that comes with the program.
 #[derive(Clone, Copy, Debug)]
 pub struct Builtin {
@@ -12,7 +14,7 @@ pub struct Builtin {
     /// Whether a node has it unless `builtin` says otherwise.
     pub is_default: bool,
     /// Reads its table, which may be empty, into bytes that count towards the node's hash.
-    pub read_table: Option<fn(&Item) -> Result<Vec<u8>, Fault>>,
+    pub read_table: Option<ReadTable>,
     /// Makes it of those bytes.
     pub make: fn(&[u8]) -> Box<dyn Accelerator>,
 }

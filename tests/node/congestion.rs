@@ -10,8 +10,7 @@ use dpu_workload::{Bottleneck, CongestionBench, CongestionOutcome};
 use crate::scene::{MIB, Scene};
 
 fn switched(client_gbps: u32) -> Scene {
-    let mut switch = SwitchConfig::default();
-    switch.client_gbps = client_gbps;
+    let switch = SwitchConfig { client_gbps, ..Default::default() };
     Scene::with(|options| options.link.switch = Some(switch))
 }
 

@@ -41,8 +41,7 @@ impl Clients {
 
     /// Clients alternate between 128- and 256-bit keys.
     fn connect(&mut self, mtu: usize) -> ClientId {
-        let mut options = ConnectOptions::default();
-        options.mtu = Mtu::from_size(mtu).unwrap();
+        let options = ConnectOptions { mtu: Mtu::from_size(mtu).unwrap(), ..Default::default() };
         let client = self.scene.world.connect(&options).unwrap();
         let key = self.random_bytes(16 << (client.index() % 2));
         self.scene.world.control(client, &load_key(Mode::Gcm, &key)).unwrap();

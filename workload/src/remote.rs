@@ -132,10 +132,7 @@ impl Target for RemoteClients<'_> {
         buffer: &mut Buffer,
         access: Access,
     ) -> Result<(), WorkloadError> {
-        Ok(match access {
-            Access::RemoteRead => self.connections[client].register_input(buffer),
-            _ => self.connections[client].register_output(buffer),
-        }?)
+        Ok(self.connections[client].keep_registered(buffer, access)?)
     }
 
     fn start(&mut self) -> Result<(), WorkloadError> {
@@ -169,7 +166,7 @@ impl Target for RemoteClients<'_> {
     fn wait(&mut self, _: Picos) -> Result<Option<(usize, Ack)>, WorkloadError> {
         for _ in 0..self.connections.len() {
             self.turn = (self.turn + 1) % self.connections.len();
-            if let Some(ack) = self.connections[self.turn].async_ack_req() {
+            if let Some(ack) = self.connections[self.turn].poll_ack_req_timeout(Duration::ZERO) {
                 return Ok(Some((self.turn, ack)));
             }
         }

@@ -32,7 +32,6 @@ const MAP: &str = "synth_xilinx -family xcup -noiopad -noclkbuf -uram; hierarchy
 
 /// How a design is synthesised.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Options {
     /// Where to keep the JSON netlist. A failure leaves an existing file untouched.
     pub netlist: Option<PathBuf>,

@@ -15,7 +15,6 @@ use crate::{
 
 /// What a report covers.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct ReportOptions {
     /// How many of the worst end points to list.
     pub worst: usize,

@@ -27,8 +27,7 @@ fn named(bits: &[u32]) -> Value {
 }
 
 fn report(modules: Value) -> Result<Report> {
-    let mut options = ReportOptions::default();
-    options.worst = 10;
+    let options = ReportOptions { worst: 10, ..Default::default() };
     Netlist::from_reader(json!({"modules": modules}).to_string().as_bytes())?.report(&options)
 }
 
@@ -126,8 +125,7 @@ fn an_opened_module_has_blocks_of_its_own() {
     modules["top"] =
         top(json!({"both": instance("pair"), "lone": instance("stage")}))["top"].take();
     let netlist = Netlist::from_reader(json!({"modules": modules}).to_string().as_bytes()).unwrap();
-    let mut options = ReportOptions::default();
-    options.opened = Some("pair");
+    let options = ReportOptions { opened: Some("pair"), ..Default::default() };
     let blocks = netlist.report(&options).unwrap().blocks;
     let luts: Vec<_> = blocks.iter().map(|(path, it)| (path.as_str(), it.area.luts)).collect();
     assert_eq!(luts, [("both/first", 2), ("both/second", 2), ("lone", 2)]);

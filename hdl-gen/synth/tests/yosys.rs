@@ -57,8 +57,7 @@ fn a_net_needs_exactly_one_driver() {
     let folder = tempfile::tempdir().unwrap();
     let kept = folder.path().join("netlist.json");
     fs::write(&kept, "earlier").unwrap();
-    let mut options = Options::default();
-    options.netlist = Some(kept.clone());
+    let options = Options { netlist: Some(kept.clone()), ..Default::default() };
     for drivers in ["", "assign n = a & b; assign n = a | b;"] {
         let text = format!(
             "module top (input a, b, output y); wire n; {drivers} assign y = n ^ a; endmodule"

@@ -75,8 +75,7 @@ fn a_grant_tells_the_node_and_the_client_the_same_and_whitelists_last() {
     let mut agent = start(MockNode::new(16, 64)).unwrap();
     let first = grant(&mut agent, 3).unwrap();
     take_given(&mut agent);
-    let mut policy = Policy::default();
-    policy.accelerators = Some(vec!["aes".into()]);
+    let policy = Policy { accelerators: Some(vec!["aes".into()]), ..Default::default() };
     let grant = agent.grant(&application(2), &policy).unwrap();
     let [
         Given::LoadKey(_),

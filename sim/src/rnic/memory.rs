@@ -69,20 +69,20 @@ impl Memory {
             return Err(RegisterError { cause: TransportError::ReadOnly, buffer });
         }
         let region = names.next(&range);
-        let (address, rights) = (region.address(), rights.to_vec());
-        self.by_rkey.insert(region.rkey(), Registration { buffer, range, address, rights });
+        let (address, rights) = (region.address, rights.to_vec());
+        self.by_rkey.insert(region.rkey, Registration { buffer, range, address, rights });
         Ok(region)
     }
 
     pub fn deregister(&mut self, region: Region) -> Option<Buffer> {
         self.contents(&region)?;
-        self.by_rkey.remove(&region.rkey()).map(|registration| registration.buffer)
+        self.by_rkey.remove(&region.rkey).map(|registration| registration.buffer)
     }
 
     /// The registered bytes, if the region is one of this domain's.
     pub fn contents(&self, region: &Region) -> Option<&[u8]> {
-        let Registration { buffer, range, address, .. } = self.by_rkey.get(&region.rkey())?;
-        (*address == region.address()).then(|| &buffer[range.clone()])
+        let Registration { buffer, range, address, .. } = self.by_rkey.get(&region.rkey)?;
+        (*address == region.address).then(|| &buffer[range.clone()])
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,7 +92,7 @@ impl Memory {
     /// The same, for the host to change.
     pub fn contents_mut(&mut self, region: &Region) -> Option<&mut [u8]> {
         self.contents(region)?;
-        let Registration { buffer, range, .. } = self.by_rkey.get_mut(&region.rkey())?;
+        let Registration { buffer, range, .. } = self.by_rkey.get_mut(&region.rkey)?;
         Some(&mut buffer.bytes_mut()?[range.clone()])
     }
 

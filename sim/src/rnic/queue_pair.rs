@@ -59,7 +59,7 @@ impl RcQueuePair {
         let memory = &mut connections[self.0.index].memory;
         let region = memory.register(region_names, Buffer::from(bytes), range, &rights);
         let region = region.expect("all of a vector can be read and written");
-        Remote { address: region.address(), rkey: region.rkey() }
+        Remote { address: region.address, rkey: region.rkey }
     }
 
     /// A copy of what [`share`](Self::share) put at `remote`, as it is now.

@@ -27,13 +27,12 @@ mod watchdog;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use dpu_agent::{Agent, AgentError, FAILURE_INTERVAL, Setup};
 use dpu_client_core::handshake::Applicant;
-use dpu_client_core::{Ack, Client, Clock, Request, RequestId};
+use dpu_client_core::{Ack, Client, Request, RequestId};
 use dpu_driver::{Control, HostHalves, Value, in_window};
 use dpu_protocol::handshake::Grant;
 use hdl_testbench::verilator::Library;
@@ -124,7 +123,7 @@ impl World {
     /// Adds a client on an RNIC of its own, with a connection from the agent.
     pub fn connect(&mut self, options: &ConnectOptions) -> Result<ClientId> {
         let rnic = self.add_rnic(options.rnic);
-        let applicant = Applicant::new(rnic.open(), options.credits, options.mtu)?;
+        let applicant = Applicant::new(Box::new(rnic.open()), options.credits, options.mtu)?;
         let grant =
             self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;
         match applicant.accept(grant.clone(), options.timing) {
@@ -194,9 +193,17 @@ impl World {
             return self.poll_ack_req(client);
         }
         let mut driver = self.bench().clients.check_out(client);
-        let mut clock = WorldClock { world: self, client, outcome: Ok(()) };
-        let ack = driver.poll_ack_req(&mut clock);
-        let outcome = clock.outcome;
+        let (mut ack, mut outcome) = (driver.async_ack_req(self.now().into()), Ok(()));
+        while ack.is_none()
+            && let Some(deadline) = driver.next_deadline()
+        {
+            outcome =
+                self.run(deadline.into(), |bench| bench.clients.take_missed_interrupt(client));
+            if outcome.is_err() || self.bench().clients.is_dismissed(client) {
+                break;
+            }
+            ack = driver.async_ack_req(self.now().into());
+        }
         self.bench().clients.check_in(client, driver, ack);
         outcome.map(|()| self.async_ack_req(client))
     }
@@ -330,25 +337,5 @@ impl Drop for World {
     fn drop(&mut self) {
         // The traces of a failed run are the ones that are wanted most.
         let _ = self.close_traces();
-    }
-}
-
-/// The clock of a client that waits: waiting runs the world.
-struct WorldClock<'a> {
-    world: &'a mut World,
-    client: ClientId,
-    outcome: Result<()>,
-}
-
-impl Clock for WorldClock<'_> {
-    fn now(&self) -> Duration {
-        self.world.now().into()
-    }
-
-    fn wait(&mut self, deadline: Duration) -> ControlFlow<()> {
-        let is_interrupted = |bench: &mut Bench| bench.clients.take_missed_interrupt(self.client);
-        self.outcome = self.world.run(deadline.into(), is_interrupted);
-        let goes_on = self.outcome.is_ok() && !self.world.bench().clients.is_dismissed(self.client);
-        if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 }

@@ -68,8 +68,7 @@ fn replay(
     let frames = load(name);
     let rc_packet = |number: usize| roce(&frames[number - 1]).filter(|p| p.bth.opcode.is_rc());
     let first = (1..).find_map(rc_packet).unwrap();
-    let mut config = RnicConfig::default();
-    config.rnr_timer = 26;
+    let config = RnicConfig { rnr_timer: 26, ..Default::default() };
     let mut node = Requester::with(config, peer(first.bth.psn.get(), 1024));
     let input = node.lend(pattern(LENGTH), Access::RemoteRead);
     let output = node.lend(vec![0; LENGTH], Access::RemoteWrite);

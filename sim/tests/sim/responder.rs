@@ -189,8 +189,7 @@ fn a_read_resumes_in_either_style() {
         (ReadResume::Continue, [Op::READ_MIDDLE, Op::READ_LAST, Op::READ_LAST]),
         (ReadResume::Restart, [Op::READ_FIRST, Op::READ_LAST, Op::READ_ONLY]),
     ] {
-        let mut config = RnicConfig::default();
-        config.read_resume = style;
+        let config = RnicConfig { read_resume: style, ..Default::default() };
         let (node, input) = with_input(config);
         node.read(0, reth(&input, 0, 600));
         node.replies();

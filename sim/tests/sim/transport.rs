@@ -39,8 +39,7 @@ fn a_region_belongs_to_one_connection() {
 
 #[test]
 fn bad_calls_name_their_cause() {
-    let mut config = RnicConfig::default();
-    config.queue_depth = 1;
+    let config = RnicConfig { queue_depth: 1, ..Default::default() };
     let mut transport = Requester::with(config, peer(0, 256)).transport;
     let refused =
         transport.register(Buffer::read_only([1]), 0..1, Access::RemoteWrite).unwrap_err();

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use dpu_abi::rmt::RMT_SIZES;
 use dpu_agent::service::Server;
 use dpu_agent::{Program, Setup};
-use dpu_card::{AnyCard, CardBus, CardError, Fec, Keeper, LinkState, Role};
+use dpu_card::{Card, CardError, Fec, Keeper, LinkState, Role};
 use dpu_cli::setup::{self, SetupFile};
 use dpu_cli::{Common, console, usage};
 use dpu_driver::{HostHalves, Registers};
@@ -66,7 +66,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
 /// Refuses to open a node that another folder's agent, or one whose folder is away, has guarded.
 /// Also says where a program comes from, unless that is plain.
 fn check_succession(
-    card: &mut AnyCard<'_>,
+    card: &mut Card,
     program: &Program,
     kept: &Kept,
     arguments: &Arguments,
@@ -89,7 +89,7 @@ fn check_succession(
 /// Runs the agent of `card`, whose driver may have made an `interface`. Gives where it listened,
 /// and how many connections it granted.
 fn take_over(
-    card: &mut AnyCard<'_>,
+    card: &mut Card,
     arguments: &Arguments,
     host_halves: HostHalves,
     interface: Option<String>,
@@ -133,7 +133,7 @@ fn take_over(
 /// Serves until a signal comes or the card is lost, and then takes every connection out of the node.
 fn attend(
     server: &mut Server,
-    keeper: &mut Keeper<'_, impl CardBus>,
+    keeper: &mut Keeper,
     (errands, kept): (&Receiver<Errand>, &mut Kept),
     address: SocketAddr,
 ) -> Result<()> {
@@ -156,7 +156,7 @@ fn attend(
 /// Recovers from a reset, and reports when the link is no longer as it was `last`.
 fn look_after(
     server: &mut Server,
-    keeper: &mut Keeper<'_, impl CardBus>,
+    keeper: &mut Keeper,
     last: &mut LinkState,
 ) -> Result<(), CardError> {
     if keeper.recover(|| server.node_was_reset())? {

@@ -116,7 +116,9 @@ impl State {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    let host_halves = common.host_halves()?;
+    // Tenants belong to no one node, so a configuration that is broken must not delay a revocation.
+    let host_halves =
+        common.builder().map_or(Ok(dpu_builtin::host_halves()), |it| it.host_halves())?;
     let (store, quotas) = (arguments.state.open(&host_halves)?, host_halves.quotas());
     let (json, text) = match &arguments.action {
         Action::Create(creation) => {
@@ -218,18 +220,23 @@ fn listing(tenants: &[Tenant], quotas: &[Quota]) -> String {
     // A quota that limits nobody gets no column.
     let limits_some =
         |quota: &&Quota| tenants.iter().any(|it| quota.limit_in(&it.limits).is_some());
-    let quotas = Vec::from_iter(quotas.iter().filter(limits_some));
+    let (usual, rare): (Vec<_>, Vec<_>) =
+        quotas.iter().filter(limits_some).partition(|it| it.default.is_some());
     let mut heading = vec!["Tenant", "State", "Connections", "Slots"];
-    heading.extend(quotas.iter().map(|quota| quotas::heading(quota)));
+    heading.extend(usual.iter().map(quotas::heading));
     heading.extend(["Accelerators", "Addresses"]);
+    heading.extend(rare.iter().map(quotas::heading));
     let rows = tenants.iter().map(|tenant| {
+        let limit = |quota: &Quota| {
+            quota.limit_in(&tenant.limits).map_or(String::new(), |it| it.to_string())
+        };
         let state = if tenant.revoked { "revoked" } else { "active" };
         let mut row = vec![tenant.name.clone(), state.into()];
         row.extend([tenant.max_connections, tenant.max_slots].map(|it| it.to_string()));
-        let limits = quotas.iter().map(|quota| quota.limit_in(&tenant.limits));
-        row.extend(limits.map(|limit| limit.map_or("all".into(), |it| it.to_string())));
+        row.extend(usual.iter().map(limit));
         row.push(tenant.accelerators.as_ref().map_or("all".into(), |names| names.join(",")));
         row.push(Vec::from_iter(tenant.addresses.iter().map(Prefix::to_string)).join(","));
+        row.extend(rare.iter().map(limit));
         row
     });
     table(heading, rows)

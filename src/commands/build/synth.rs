@@ -79,16 +79,13 @@ fn estimate(
     let design = if board.is_some() { node.plugin() } else { node.design() };
     let files: Vec<_> =
         design.files().iter().map(|it| (it.name.clone(), it.text.clone())).collect();
-    let mut options = Options::default();
-    options.netlist = netlist.map(PathBuf::from);
+    let options = Options { netlist: netlist.map(PathBuf::from), ..Options::default() };
     console::note(format!("Synthesising {} with Yosys; mapped modules are cached", design.top()));
     let progress =
         |it: Progress| console::note(format!("[{}/{}] {}", it.started, it.total, it.module));
     let netlist = hdl_synth::synthesize(design.top(), &files, &options, progress)?;
 
-    let mut options = ReportOptions::default();
-    (options.worst, options.opened) = (paths, Some(NODE));
-    let mut report = netlist.report(&options)?;
+    let mut report = netlist.report(&ReportOptions { worst: paths, opened: Some(NODE) })?;
     report.blocks = by_name(mem::take(&mut report.blocks), design.top());
     Ok(report)
 }
@@ -177,8 +174,7 @@ mod tests {
             "dpu_plugin": {"attributes": {"top": 1}, "cells": plugin},
         }});
         let netlist = Netlist::from_reader(modules.to_string().as_bytes()).unwrap();
-        let mut options = ReportOptions::default();
-        options.opened = Some(NODE);
+        let options = ReportOptions { worst: 0, opened: Some(NODE) };
         let blocks = by_name(netlist.report(&options).unwrap().blocks, "dpu_plugin");
         let rams: Vec<_> = blocks.iter().map(|(name, it)| (&name[..], it.area.bram36)).collect();
         assert_eq!(rams, [("opennic", 3.0), ("roce", 2.0)]);

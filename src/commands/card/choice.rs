@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use dpu_card::{Address, AnyCard, Device, Role, Sysfs};
+use dpu_card::{Address, Card, Device, Role, Sysfs};
 use dpu_cli::{Common, model};
 use dpu_sim::{World, WorldOptions};
 
@@ -52,10 +52,10 @@ impl Choice {
         &self,
         role: Role,
         common: &Common,
-        act: impl FnOnce(&mut AnyCard<'_>) -> Result<T>,
+        act: impl FnOnce(&mut Card) -> Result<T>,
     ) -> Result<T> {
         if let Some(device) = self.device()? {
-            return act(&mut device.open(role)?.as_any());
+            return act(&mut device.open(role)?);
         }
         let node = common.node()?;
         let mut world = World::new(
@@ -63,7 +63,7 @@ impl Choice {
             node.host_halves(),
             &WorldOptions::default(),
         )?;
-        world.with_card(|card| Ok(act(&mut card.as_any())))?
+        world.with_card(|card| Ok(act(card)))?
     }
 }
 

@@ -100,9 +100,6 @@ fn shortened<T>(items: &[T], show: impl FnOnce(&[T]) -> String) -> String {
 
 fn to_json(dump: &Dump, findings: &[Finding]) -> Value {
     let nanos = |age: Duration| age.as_nanos() as u64;
-    let findings = findings.iter().map(|it| {
-        json!({ "cause": it.cause.code(), "culprit": it.culprit, "explanation": it.explanation })
-    });
     let accelerators = dump.accelerators.iter().map(|it| {
         json!({
             "name": it.name,
@@ -145,7 +142,7 @@ fn to_json(dump: &Dump, findings: &[Finding]) -> Value {
     });
     let bytes = |pages: u32| pages as usize * PAGE_BYTES;
     json!({
-        "findings": findings.collect::<Value>(),
+        "findings": findings,
         "first_error": error,
         "first_failure": failure,
         "stalled_links": names(&dump.stalled_links),

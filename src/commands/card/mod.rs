@@ -6,7 +6,7 @@ mod dump;
 mod status;
 
 use anyhow::{Result, anyhow, bail};
-use dpu_card::{AnyCard, Dump, Fec, Role};
+use dpu_card::{Card, Dump, Fec, Role};
 use dpu_cli::table::table;
 use dpu_cli::{Common, console};
 use serde_json::{Value, json};
@@ -101,7 +101,7 @@ pub fn fec(text: &str) -> Result<Fec, &'static str> {
     [Fec::Rs, Fec::Off].into_iter().find(is_named).ok_or("expected `rs` or `off`")
 }
 
-fn up(card: &mut AnyCard<'_>, fec: Fec) -> Result<Outcome> {
+fn up(card: &mut Card, fec: Fec) -> Result<Outcome> {
     card.bring_up(fec)?;
     let link = card.wait_for_link()?;
     Ok(Outcome::done(format!("The link is up: {link}."), json!({ "link": status::link(link) })))
@@ -117,7 +117,7 @@ fn reset_shell(choice: &Choice, common: &Common) -> Result<Outcome> {
     Ok(Outcome::done(text.into(), json!({ "reset": "shell" })))
 }
 
-fn self_test(card: &mut AnyCard<'_>, frames: u16) -> Result<Outcome> {
+fn self_test(card: &mut Card, frames: u16) -> Result<Outcome> {
     let test = card.self_test(frames)?;
     let rounds = test.rounds.iter();
     let rows: Vec<_> =

@@ -1,7 +1,7 @@
 //! `dpu card list` and `dpu card status`.
 
 use anyhow::Result;
-use dpu_card::{AnyCard, CardError, Device, Link, LinkState, Role};
+use dpu_card::{Card, CardError, Device, Link, LinkState, Role};
 use dpu_cli::Common;
 use dpu_cli::table::{self, columns, table};
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ pub fn status(choice: &Choice, common: &Common) -> Result<Outcome> {
 }
 
 pub fn link(link: Link) -> Value {
-    json!({ "state": link.state.code(), "fec": link.fec.to_string(), "rx_status": link.status })
+    json!({ "state": link.state, "fec": link.fec.to_string(), "rx_status": link.status })
 }
 
 fn device(device: &Device) -> Value {
@@ -51,7 +51,7 @@ fn device(device: &Device) -> Value {
     })
 }
 
-fn describe(card: &mut AnyCard<'_>, pci: Option<&Device>) -> Result<Outcome, CardError> {
+fn describe(card: &mut Card, pci: Option<&Device>) -> Result<Outcome, CardError> {
     let (node, state) = (card.describe()?, card.link()?);
     let (hash, built) = (format!("{:016x}", node.config_hash), format!("{:08x}", node.build_time));
     let mac = node.addresses.map(|(mac, _)| mac.map(|byte| format!("{byte:02x}")).join(":"));

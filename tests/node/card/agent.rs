@@ -45,8 +45,10 @@ fn the_agent_notices_a_reset_fails_its_connections_and_loads_its_state_again() {
     tenant.addresses = vec!["192.0.2.0/24".parse().unwrap()];
     store.create(tenant, &path).unwrap();
     let credentials = &Credentials::load(path).unwrap();
-    let mut options = Options::default();
-    options.next_hops = vec![("192.0.2.0/24".parse().unwrap(), client_host(1).mac)];
+    let options = Options {
+        next_hops: vec![("192.0.2.0/24".parse().unwrap(), client_host(1).mac)],
+        ..Default::default()
+    };
     let mut server = Server::new(store, options, Linux::default()).unwrap();
     let address = &server.listen("127.0.0.1:0".parse().unwrap()).unwrap().to_string();
 

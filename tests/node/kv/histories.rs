@@ -45,8 +45,8 @@ impl Race {
     /// One client of each MTU keeps requests in flight. The clock ticks at each posting and ack.
     pub fn run(&self, world: &mut World) -> History {
         let clients = MTUS.map(|mtu| {
-            let mut options = ConnectOptions::default();
-            options.mtu = Mtu::from_size(mtu).unwrap();
+            let mut options =
+                ConnectOptions { mtu: Mtu::from_size(mtu).unwrap(), ..Default::default() };
             options.policy.limits = limits(self.quota_bytes);
             world.connect(&options).unwrap()
         });

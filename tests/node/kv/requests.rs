@@ -8,8 +8,7 @@ use super::*;
 #[test]
 fn values_of_every_kind_of_length_come_back_whole() {
     let mut world = world();
-    let mut options = ConnectOptions::default();
-    options.mtu = Mtu::from_size(256).unwrap();
+    let options = ConnectOptions { mtu: Mtu::from_size(256).unwrap(), ..Default::default() };
     let clients = [connect(&mut world, 0, None), world.connect(&options).unwrap()];
     let lengths = [0, 1, 63, 64, 65, 104, 105, 255, 256, 257, 1000, 4095, 4096, 3];
     let key_lengths = [1, 27, 28, 29, 60, 61, 64].into_iter().cycle();

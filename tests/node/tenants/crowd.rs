@@ -96,8 +96,7 @@ impl Crowd {
     }
 
     pub fn join_with(&mut self, load: Load, change: impl FnOnce(&mut ConnectOptions)) -> ClientId {
-        let mut options = ConnectOptions::default();
-        options.credits = load.depth;
+        let mut options = ConnectOptions { credits: load.depth, ..Default::default() };
         change(&mut options);
         let client = self.world.connect(&options).unwrap();
         self.world.control(client, &load_key(Mode::Ctr, &[byte_of(client); 16])).unwrap();

@@ -40,8 +40,7 @@ impl RawClient {
         size: usize,
         change: impl FnOnce(&mut ConnectOptions),
     ) -> Self {
-        let mut options = ConnectOptions::default();
-        options.credits = Self::CREDITS.into();
+        let mut options = ConnectOptions { credits: Self::CREDITS.into(), ..Default::default() };
         change(&mut options);
         let ConnectOptions { credits, mtu, policy, .. } = options;
         let rnic = world.network().add_client(options.rnic);

@@ -224,8 +224,7 @@ fn no_failure_shows_what_a_buffer_held_before() {
 fn a_connection_that_changes_hands_in_mid_transfer_takes_nothing_along() {
     let mut node = Watched::new();
     // With all other queue pairs taken, the agent must give out the same one every time.
-    let mut idle = ConnectOptions::default();
-    idle.credits = 1;
+    let idle = ConnectOptions { credits: 1, ..Default::default() };
     (1..1024).for_each(|_| _ = node.scene.world.connect(&idle).unwrap());
     let mut former = node.connect(MARKS[1]);
     for round in 0..20 {

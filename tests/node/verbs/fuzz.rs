@@ -270,8 +270,8 @@ fn fuzz_client(seed: u64, rounds: usize) {
         Fate::Pass
     });
     for round in 0..rounds {
-        let mut options = ConnectOptions::default();
-        options.mtu = Mtu::from_size(MTUS[round % 3]).unwrap();
+        let mut options =
+            ConnectOptions { mtu: Mtu::from_size(MTUS[round % 3]).unwrap(), ..Default::default() };
         options.policy.timeout = std::time::Duration::from_micros(2);
         let client = lab.scene.connect_with(|it| *it = options);
         victim.set(client_host(client.index()).mac);

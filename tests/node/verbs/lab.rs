@@ -138,8 +138,7 @@ impl Lab {
         self.agent(|agent| agent.open_queue_pair(&settings));
 
         let QueuePair { recv_psn: send_psn, send_psn: receive_psn, mtu, .. } = settings;
-        let mut config = RequesterConfig::default();
-        config.retries = 31;
+        let config = RequesterConfig { retries: 31, ..Default::default() };
         let node = RcPeer { ip: NODE.ip, qpn: qp, receive_psn, send_psn, mtu };
         queue_pair.connect(node, config).unwrap();
         let (outcomes, arrivals) = Default::default();

@@ -23,7 +23,7 @@ impl Nic {
     /// The queue pair must be connected to `peer`, and is useless after a failure.
     pub fn probe(&self, peer: RcPeer) -> Result<(), ConnectError> {
         let mtu = peer.mtu.bytes();
-        let scratch = Scratch::new(&self.domain, mtu as usize, IBV_ACCESS_LOCAL_WRITE)?;
+        let scratch = Scratch::new(&self.domain, mtu, IBV_ACCESS_LOCAL_WRITE)?;
         let too_narrow = |towards_node| ConnectError::MtuMismatch { mtu: mtu as u32, towards_node };
         // With its immediate, a SEND is as long as a READ response: the longest frame of a client.
         for (opcode, length, if_lost) in [
@@ -31,7 +31,7 @@ impl Nic {
             (IBV_WR_SEND_WITH_IMM, mtu, too_narrow(true)),
             (IBV_WR_RDMA_READ, mtu, too_narrow(false)),
         ] {
-            let status = self.perform(opcode, scratch.entry(0, length as usize));
+            let status = self.perform(opcode, scratch.entry(0, length));
             match status.map_err(TransportError::Device)? {
                 IBV_WC_SUCCESS => {}
                 IBV_WC_RETRY_EXC_ERR => return Err(if_lost),

@@ -140,8 +140,7 @@ fn a_slow_handshake_ends_after_five_seconds_however_it_trickles() {
 
 #[test]
 fn a_crowd_from_one_address_pushes_out_only_its_own() {
-    let mut options = Options::default();
-    options.max_strangers = 8;
+    let options = Options { max_strangers: 8, ..Default::default() };
     let mut bench = Bench::with(options, []);
     let credentials = bench.add(Tenant::new("alice"));
     let mut honest = bench.dial(&credentials);

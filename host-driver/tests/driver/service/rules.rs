@@ -125,8 +125,7 @@ fn a_burst_of_applications_is_answered_in_turns_and_in_order() {
 
 #[test]
 fn a_full_node_and_values_out_of_range_are_refused_and_take_nothing() {
-    let mut options = Options::default();
-    options.max_mtu = Mtu::from_size(2048).unwrap();
+    let options = Options { max_mtu: Mtu::from_size(2048).unwrap(), ..Default::default() };
     let mut bench = Bench::with(options, []);
     let credentials = bench.add(super::big_tenant("alice"));
     let mut caller = bench.join(&credentials);

@@ -5,6 +5,7 @@ use quote::{format_ident, quote};
 use syn::{Data, DataEnum, DeriveInput, Error, Field, LitInt, Result, Type, parse_quote};
 
 use crate::interface::{bounded, named_fields};
+use crate::source;
 
 pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
     let bundle = match &item.data {
@@ -80,6 +81,7 @@ fn derive_enum(item: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     let label = name.to_string();
     let variants: Vec<_> = data.variants.iter().map(|variant| &variant.ident).collect();
     let labels = variants.iter().map(ToString::to_string);
+    let docs = data.variants.iter().map(|variant| source::doc(&variant.attrs));
     let needed = quote!((u128::BITS - (1 #(| Self::#variants as u128)*).leading_zeros()) as usize);
     let width = match declared_width(item)? {
         Some(width) => quote!({
@@ -94,6 +96,7 @@ fn derive_enum(item: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
             const TYPE_NAME: &'static str = #label;
             fn code(self) -> u128 { self as u128 }
             fn name(self) -> &'static str { match self { #(Self::#variants => #labels),* } }
+            fn doc_comment(self) -> &'static str { match self { #(Self::#variants => #docs),* } }
         }
 
         impl ::hdl_gen::Bundle for #name {

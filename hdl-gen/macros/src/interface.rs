@@ -5,6 +5,8 @@ use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Data, DeriveInput, Error, Field, Fields, Generics, Result, TypeParamBound, parse_quote};
 
+use crate::source;
+
 pub fn derive_interface(item: &DeriveInput) -> Result<TokenStream> {
     let name = &item.ident;
     let generics = bounded(&item.generics, parse_quote!(::hdl_gen::Signal));
@@ -15,10 +17,26 @@ pub fn derive_interface(item: &DeriveInput) -> Result<TokenStream> {
         quote!(#field: ::hdl_gen::Interface::map_leaves(
             &self.#field, &::hdl_gen::internal::join(path, #label), visit))
     });
+    // What `valid` and `payload` mean need not be said at every port.
+    let is_library = std::env::var("CARGO_CRATE_NAME").is_ok_and(|name| name == "hdl_gen");
+    let listed = named_fields(item)?.into_iter().filter_map(|field| {
+        let (name, doc) = (field.ident.as_ref()?, source::doc(&field.attrs));
+        let label = name.unraw().to_string();
+        let own =
+            (!is_library && !doc.is_empty()).then(|| quote!(docs.push((path.clone(), #doc));));
+        Some(quote!({
+            let path = ::hdl_gen::internal::join(path, #label);
+            #own
+            ::hdl_gen::Interface::list_docs(&self.#name, &path, docs);
+        }))
+    });
     Ok(quote! {
         impl #parameters ::hdl_gen::Interface for #name #arguments #conditions {
             fn map_leaves(&self, path: &str, visit: &mut ::hdl_gen::internal::Visitor<'_>) -> Self {
                 Self { #(#mapped),* }
+            }
+            fn list_docs(&self, path: &str, docs: &mut ::std::vec::Vec<(::std::string::String, &'static str)>) {
+                #(#listed)*
             }
         }
     })

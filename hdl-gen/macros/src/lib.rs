@@ -4,6 +4,7 @@ mod arms;
 mod bundle;
 mod function;
 mod interface;
+mod source;
 
 use proc_macro::TokenStream;
 use syn::{DeriveInput, ItemFn, parse_macro_input};
@@ -12,7 +13,8 @@ use syn::{DeriveInput, ItemFn, parse_macro_input};
 ///
 /// Arguments and the result become ports, and each `let` names what it binds. References, integers
 /// and `bool` are parameters, not ports. Each call makes an instance; instances that elaborate to
-/// the same logic share one SystemVerilog module.
+/// the same logic share one SystemVerilog module. The doc comments of the function, of its arguments
+/// and their fields, and of its `let`s become comments there.
 #[proc_macro_attribute]
 pub fn module(_: TokenStream, item: TokenStream) -> TokenStream {
     expand(function::module(parse_macro_input!(item as ItemFn)))

@@ -19,25 +19,22 @@ enum Form {
 #[derive(Clone, Default)]
 pub struct Expression {
     pub text: String,
-    /// Roughly its length, but a long literal is no harder to read than a short one.
-    pub weight: usize,
     form: Form,
 }
 
 impl Expression {
     pub fn name(name: &str) -> Self {
-        Self { text: name.to_owned(), weight: name.len(), form: Form::Atom }
+        Self { text: name.to_owned(), form: Form::Atom }
     }
 
     /// A constant of no bits is only ever the address of a memory of one word.
     pub fn literal(bits: &Bits) -> Self {
         let text = if bits.width() == 0 { "0".to_owned() } else { bits.literal() };
-        Self { weight: text.len().min(12), text, form: Form::Atom }
+        Self { text, form: Form::Atom }
     }
 
-    fn new<'a>(form: Form, text: String, operands: impl IntoIterator<Item = &'a Self>) -> Self {
-        let discount: usize = operands.into_iter().map(|it| it.text.len() - it.weight).sum();
-        Self { weight: text.len() - discount, text, form }
+    fn new(form: Form, text: String) -> Self {
+        Self { text, form }
     }
 
     pub fn is_atom(&self) -> bool {
@@ -49,7 +46,7 @@ impl Expression {
     }
 
     pub fn not(a: &Self) -> Self {
-        Self::new(Form::Not, format!("~{}", a.bare_if(false)), [a])
+        Self::new(Form::Not, format!("~{}", a.bare_if(false)))
     }
 
     pub fn reduction(op: Reduction, a: &Self) -> Self {
@@ -58,7 +55,7 @@ impl Expression {
             Reduction::Or => '|',
             Reduction::Xor => '^',
         };
-        Self::new(Form::Reduction, format!("{symbol}{}", a.bare_if(false)), [a])
+        Self::new(Form::Reduction, format!("{symbol}{}", a.bare_if(false)))
     }
 
     pub fn binary(op: Binary, a: &Self, b: &Self) -> Self {
@@ -82,9 +79,9 @@ impl Expression {
     fn signed(op: Binary, symbol: &str, a: &Self, b: &Self) -> Self {
         let text = format!("$signed({}) {symbol} $signed({})", a.text, b.text);
         match op {
-            Binary::SignedLess => Self::new(Form::Binary(op), text, [a, b]),
+            Binary::SignedLess => Self::new(Form::Binary(op), text),
             // Braces make it unsigned again, as every operand must be.
-            _ => Self::new(Form::Atom, format!("{{{text}}}"), [a, b]),
+            _ => Self::new(Form::Atom, format!("{{{text}}}")),
         }
     }
 
@@ -98,19 +95,13 @@ impl Expression {
             _ => false,
         };
         let (left, right) = (a.bare_if(is_clear(a, true)), b.bare_if(is_clear(b, false)));
-        Self::new(Form::Binary(op), format!("{left} {symbol} {right}"), [a, b])
+        Self::new(Form::Binary(op), format!("{left} {symbol} {right}"))
     }
 
-    /// The value of the first arm whose condition holds, and failing that `otherwise`.
-    pub fn choice(arms: &[(&Self, &Self)], otherwise: &Self) -> Self {
-        let value = |value: &Self| value.bare_if(value.form != Form::Choice);
-        let mut text = String::new();
-        for (condition, chosen) in arms {
-            let condition = condition.bare_if(condition.form == Form::Not);
-            text += &format!("{condition} ? {} : ", value(chosen));
-        }
-        let operands = arms.iter().flat_map(|&(condition, chosen)| [condition, chosen]);
-        Self::new(Form::Choice, text + &otherwise.text, operands.chain([otherwise]))
+    pub fn choice(condition: &Self, chosen: &Self, otherwise: &Self) -> Self {
+        let condition = condition.bare_if(condition.form == Form::Not);
+        let chosen = chosen.bare_if(chosen.form != Form::Choice);
+        Self::new(Form::Choice, format!("{condition} ? {chosen} : {}", otherwise.text))
     }
 
     pub fn slice(name: &Self, low: usize, width: usize) -> Self {
@@ -124,14 +115,14 @@ impl Expression {
     pub fn concat(parts: &[&Self]) -> Self {
         let texts = parts.iter().rev().map(|part| part.bare_if(part.form != Form::Choice));
         let text = format!("{{{}}}", texts.collect::<Vec<_>>().join(", "));
-        Self::new(Form::Atom, text, parts.iter().copied())
+        Self::new(Form::Atom, text)
     }
 
     pub fn repeat(a: &Self, count: usize) -> Self {
-        Self::new(Form::Atom, format!("{{{count}{{{}}}}}", a.text), [a])
+        Self::new(Form::Atom, format!("{{{count}{{{}}}}}", a.text))
     }
 
     pub fn index(memory: &Self, address: &Self) -> Self {
-        Self::new(Form::Atom, format!("{}[{}]", memory.text, address.text), [address])
+        Self::new(Form::Atom, format!("{}[{}]", memory.text, address.text))
     }
 }

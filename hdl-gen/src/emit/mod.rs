@@ -1,29 +1,36 @@
 //! Writes a checked graph as SystemVerilog.
 //!
 //! Each instance is written by itself: [`netlist`] simplifies it, [`usage`] finds what is alive,
-//! [`gating`] groups its registers, [`signals`] names things, and [`module`] lays out the text.
-//! Instances that come out the same then share one module.
+//! [`gating`] and [`wires`] group its [`statements`], [`naming`] names things, and [`module`] lays out
+//! the text. Instances that come out the same then share one module, which [`variants`] names.
 
 mod expression;
 mod gating;
+mod inlining;
 mod module;
+mod naming;
 mod netlist;
 mod ports;
 mod process;
 mod signals;
+mod statements;
 mod text;
 mod usage;
+mod variants;
+mod wires;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::black_box::add_file;
 use crate::design::{Design, Port, SourceFile};
 use crate::error::{Error, ErrorKind};
-use crate::ir::graph::{Graph, InstanceId, Storage, TOP};
-use crate::ir::names::{Namespace, check_external};
+use crate::ir::graph::{Graph, Instance, InstanceId, Storage, TOP};
+use crate::ir::names::check_external;
 use module::CHILD_NAME;
 use netlist::Netlist;
 use ports::{Clocking, Line};
+use text::comment;
+use variants::Variant;
 
 /// Verilator compiles a copy of an inlined module for each instance. From this size of ROM and this
 /// number of instances on, one shared copy compiles several times faster.
@@ -31,12 +38,13 @@ const LARGE_ROM_BITS: usize = 1024;
 const MANY_INSTANCES: usize = 4;
 
 /// One module, before it and its children have their final names.
-#[derive(Clone, PartialEq, Eq, Hash)]
 struct Definition {
     name: String,
     body: String,
     /// What each child is, in the order of the body's [`CHILD_NAME`]s.
     children: Vec<Child>,
+    /// Its comments are those of the first.
+    instances: Vec<InstanceId>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -55,7 +63,7 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
     let embedded = embedded_files(graph, prefix)?;
 
     let mut definitions = Vec::new();
-    let mut known = FxHashMap::<Definition, usize>::default();
+    let mut known = FxHashMap::default();
     let mut definition_of = vec![0; graph.instances.len()];
     let mut clocking = vec![Clocking::new(); graph.instances.len()];
     for id in children_first(graph) {
@@ -72,22 +80,26 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
             Some(design) => Child::Embedded(design.top.clone()),
             None => Child::Definition(definition_of[id]),
         };
-        let children = instance.children.iter().map(child).collect();
+        let children: Vec<_> = instance.children.iter().map(child).collect();
         clocking[id] = needs;
-        definition_of[id] =
-            *known.entry(Definition { name, body, children }).or_insert_with_key(|new| {
-                definitions.push(new.clone());
-                definitions.len() - 1
-            });
+        let logic = (name.clone(), body.code().to_owned(), children.clone());
+        definition_of[id] = *known.entry(logic).or_insert_with(|| {
+            let body = body.with_comments();
+            definitions.push(Definition { name, body, children, instances: Vec::new() });
+            definitions.len() - 1
+        });
+        definitions[definition_of[id]].instances.push(id);
     }
 
-    let names = final_names(&definitions, &embedded);
+    let variants =
+        definitions.iter().map(|it| Variant { name: &it.name, instances: &it.instances });
+    let names = variants::names(graph, &variants.collect::<Vec<_>>(), &embedded);
     let mut rom_copies = vec![0; definitions.len()];
     for id in holders_of_large_roms(graph) {
         rom_copies[definition_of[id]] += 1;
     }
     let files = definitions.iter().enumerate().map(|(index, definition)| {
-        file(definition, &names[index], &names, rom_copies[index] >= MANY_INSTANCES)
+        file(graph, definition, &names[index], &names, rom_copies[index] >= MANY_INSTANCES)
     });
     Ok(Design {
         top: names[definition_of[TOP]].clone(),
@@ -130,41 +142,18 @@ fn holders_of_large_roms(graph: &Graph) -> FxHashSet<InstanceId> {
     large.map(|rom| graph.nodes[rom.handle].instance).collect()
 }
 
-/// A name with several bodies gets a hash of each, so that adding one renames no other.
-fn final_names(definitions: &[Definition], embedded: &[SourceFile]) -> Vec<String> {
-    let (mut bodies, mut namespace) = (FxHashMap::<&str, usize>::default(), Namespace::default());
-    let own = definitions.iter().map(|definition| definition.name.as_str());
-    for name in own.chain(embedded.iter().flat_map(SourceFile::names)) {
-        *bodies.entry(name).or_default() += 1;
-        namespace.reserve(name);
-    }
-    let (mut names, mut hashes) = (Vec::new(), Vec::<u64>::new());
-    for (index, Definition { name, body, children }) in definitions.iter().enumerate() {
-        let below = children.iter().flat_map(|child| match child {
-            Child::Definition(index) => hashes[*index].to_le_bytes(),
-            Child::Embedded(name) => fnv1a(name.bytes()).to_le_bytes(),
-        });
-        let hash = fnv1a(body.bytes().chain(below));
-        hashes.push(hash);
-        let is_top = index + 1 == definitions.len();
-        names.push(match bodies[name.as_str()] {
-            count if count == 1 || is_top => name.clone(),
-            _ => namespace.claim(&format!("{name}_{:04x}", (hash ^ (hash >> 32)) as u16)),
-        });
-    }
-    names
-}
-
-/// Written out, as the hashers of other crates may change between their releases.
-fn fnv1a(bytes: impl Iterator<Item = u8>) -> u64 {
-    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    })
-}
-
-fn file(definition: &Definition, name: &str, names: &[String], is_shared: bool) -> SourceFile {
+fn file(
+    graph: &Graph,
+    definition: &Definition,
+    name: &str,
+    names: &[String],
+    is_shared: bool,
+) -> SourceFile {
+    let Instance { origin, doc, .. } = graph.instances[definition.instances[0]];
+    let (path, line) = (graph.sources.path(origin), origin.line());
+    let banner = comment(0, &format!("Generated by hdl-gen from {path}:{line}. Do not edit."));
     // No `default_nettype none`: under it, Vivado refuses `input logic`.
-    let mut text = format!("// Generated by hdl-gen. Do not edit.\n\nmodule {name}");
+    let mut text = format!("{banner}\n{}module {name}", comment(0, doc));
     let mut children = definition.children.iter();
     for piece in definition.body.split(CHILD_NAME) {
         text.push_str(piece);

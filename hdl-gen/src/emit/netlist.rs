@@ -1,16 +1,18 @@
 //! One instance, copied into a graph of its own.
 //!
-//! The copy has no wires: each becomes its driver, or a chain of selections, and constants fold
-//! through it. Logic comes after its operands, in an order that the rest of the design cannot
+//! A wire becomes its driver, or a chain of selections, and constants fold through it. Only one that
+//! is set in a `switch`, or together with others, stays a wire, to be written as statements.
+//! Logic comes after its operands, in an order that the rest of the design cannot
 //! affect, so equal instances give equal copies.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 use rustc_hash::FxHashMap;
 
 use crate::ir::graph::{
-    Assignment, DomainId, Graph, Instance, InstanceId, Lane, MAIN_DOMAIN, Memory, MemoryId, NodeId,
-    Op, Register, Write,
+    ALWAYS, Assignment, DomainId, Graph, Instance, InstanceId, Lane, MAIN_DOMAIN, Memory, MemoryId,
+    NodeId, Op, Register, ScopeId, Write,
 };
 
 pub struct Netlist<'a> {
@@ -19,11 +21,27 @@ pub struct Netlist<'a> {
     pub id: InstanceId,
     /// The copy, in which inputs and children's outputs are all [`Op::Pin`].
     pub graph: Graph,
+    /// What the scopes of the copy's assignments stand for.
+    pub guards: Vec<Guard>,
     pub ports: Vec<Connection<'a>>,
     pub children: Vec<Child<'a>>,
     pub checks: Vec<Check<'a>>,
     /// The resets that it makes.
     pub resets: BTreeMap<DomainId, NodeId>,
+}
+
+/// An arm of a `when` chain or of a `switch`, without what is constant in its condition.
+#[derive(Default)]
+pub struct Guard {
+    pub parent: ScopeId,
+    /// The chain or the `switch` that it is, or is within, outside all others.
+    pub root: usize,
+    /// What a `switch` is on.
+    pub subject: Option<NodeId>,
+    /// The conditions of the earlier arms of its chain.
+    pub unless: Vec<NodeId>,
+    /// Its own condition, or its variant.
+    pub test: Option<NodeId>,
 }
 
 /// A port, and the node on this module's side of it.
@@ -54,6 +72,9 @@ impl<'a> Netlist<'a> {
             copies: FxHashMap::default(),
             memories: Vec::new(),
             memory_copies: FxHashMap::default(),
+            guards: vec![Guard::default()],
+            guard_copies: FxHashMap::from_iter([(ALWAYS, ALWAYS)]),
+            wires_set: wires_set(design, nodes),
         };
         nodes.iter().for_each(|&node| copier.declare(node));
         nodes.iter().for_each(|&node| copier.copy_logic(node));
@@ -71,12 +92,61 @@ impl<'a> Netlist<'a> {
             design.domains.iter().enumerate().filter_map(|(id, it)| Some((id, it.reset?)));
         let own = domains.filter(|&(_, reset)| design.nodes[reset].instance == id);
         let resets = own.map(|(domain, reset)| (domain, copier.copy_of(reset))).collect();
-        Self { design, id, graph: copier.graph, ports, children, checks, resets }
+        Self {
+            design,
+            id,
+            graph: copier.graph,
+            guards: copier.guards,
+            ports,
+            children,
+            checks,
+            resets,
+        }
     }
 
     pub fn instance(&self) -> &'a Instance {
         &self.design.instances[self.id]
     }
+
+    /// The guards around an assignment in `scope`, the innermost first.
+    pub fn guards_of(&self, scope: ScopeId) -> impl Iterator<Item = &Guard> {
+        let scopes = successors(Some(scope), |&scope| Some(self.guards[scope].parent));
+        scopes.take_while(|&scope| scope != ALWAYS).map(|scope| &self.guards[scope])
+    }
+
+    /// What decides which assignment of a wire or a register applies.
+    pub fn tests(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let guards =
+            self.graph.nodes[id].assignments.iter().flat_map(|it| self.guards_of(it.scope));
+        guards.flat_map(|it| it.subject.iter().chain(&it.unless).chain(&it.test).copied())
+    }
+
+    /// The nodes on which a node's value depends within one cycle.
+    pub fn inputs(&self, id: NodeId) -> Vec<NodeId> {
+        let node = &self.graph.nodes[id];
+        match node.op {
+            Op::Wire => node.assignments.iter().map(|it| it.value).chain(self.tests(id)).collect(),
+            _ => node.operands(),
+        }
+    }
+}
+
+/// The choices around `scope`, the innermost first.
+fn choices_around(design: &Graph, scope: ScopeId) -> impl Iterator<Item = usize> {
+    let scopes = successors(Some(scope), |&scope| Some(design.scopes[scope].parent));
+    scopes.take_while(|&scope| scope != ALWAYS).map(|scope| design.scopes[scope].choice)
+}
+
+/// For each outermost choice, the wire that it sets; `None` if it sets several.
+fn wires_set(design: &Graph, nodes: &[NodeId]) -> FxHashMap<usize, Option<NodeId>> {
+    let mut wires = FxHashMap::default();
+    for &id in nodes.iter().filter(|&&id| design.nodes[id].op == Op::Wire) {
+        let steps = design.nodes[id].assignments.iter();
+        for root in steps.filter_map(|step| choices_around(design, step.scope).last()) {
+            wires.entry(root).or_insert(Some(id)).take_if(|only| *only != id);
+        }
+    }
+    wires
 }
 
 struct Copier<'a> {
@@ -86,6 +156,9 @@ struct Copier<'a> {
     /// The original of each copied memory.
     memories: Vec<MemoryId>,
     memory_copies: FxHashMap<MemoryId, MemoryId>,
+    guards: Vec<Guard>,
+    guard_copies: FxHashMap<ScopeId, ScopeId>,
+    wires_set: FxHashMap<usize, Option<NodeId>>,
 }
 
 impl<'a> Copier<'a> {
@@ -104,11 +177,21 @@ impl<'a> Copier<'a> {
     /// Of several names for one signal, the first stays.
     fn record(&mut self, id: NodeId, copy: NodeId) {
         self.copies.insert(id, copy);
-        if self.graph.constant_of(copy).is_none() {
-            let (original, copy) = (&self.design.nodes[id], &mut self.graph.nodes[copy]);
-            copy.name = copy.name.take().or_else(|| original.name.clone());
-            copy.purpose = copy.purpose.or(original.purpose);
+        let (original, copy) = (&self.design.nodes[id], &mut self.graph.nodes[copy]);
+        if matches!(copy.op, Op::Constant(..)) {
+            return;
         }
+        let is_state =
+            matches!(copy.op, Op::Register(_)) && !matches!(original.op, Op::Register(_));
+        let is_first = copy.site == self.graph.site;
+        if !is_state && (is_first || copy.name.is_none() && original.name.is_some()) {
+            copy.site = original.site;
+        }
+        if copy.name.is_none() {
+            (copy.name, copy.doc) = (original.name.clone(), original.doc);
+        }
+        copy.purpose = copy.purpose.or(original.purpose);
+        copy.qualifier = copy.qualifier.or(original.qualifier);
     }
 
     /// Copies a node that depends on nothing else in this module within a cycle.
@@ -147,7 +230,7 @@ impl<'a> Copier<'a> {
         let node = &self.design.nodes[id];
         let operands: Vec<_> = node.operands().into_iter().map(|id| self.copy_of(id)).collect();
         match node.op {
-            Op::Wire => self.wire_value(&node.assignments),
+            Op::Wire => self.wire(id),
             Op::Not(_) => self.graph.not(operands[0]),
             Op::Binary(op, ..) => self.graph.binary(op, operands[0], operands[1]),
             Op::Reduction(op, _) => self.graph.reduction(op, operands[0]),
@@ -163,6 +246,28 @@ impl<'a> Copier<'a> {
             }
             Op::Constant(..) | Op::Pin(_) | Op::Import(_) | Op::Register(_) => self.copy_of(id),
         }
+    }
+
+    fn wire(&mut self, id: NodeId) -> NodeId {
+        let (design, node) = (self.design, &self.design.nodes[id]);
+        let value = self.wire_value(&node.assignments);
+        let is_statement = |step: &Assignment| {
+            choices_around(design, step.scope).any(|choice| {
+                design.choices[choice].subject.is_some()
+                    || self.wires_set.get(&choice) == Some(&None)
+            })
+        };
+        if !node.assignments[1..].iter().any(is_statement) {
+            return value;
+        }
+        let first = Assignment { scope: ALWAYS, condition: None, ..node.assignments[0] };
+        let steps = self.steps([&first].into_iter().chain(&node.assignments[1..]));
+        if self.graph.constant_of(value).is_some() || steps.iter().any(|it| it.value == value) {
+            return value;
+        }
+        let wire = self.graph.push(Op::Wire, node.width);
+        self.graph.nodes[wire].assignments = steps;
+        wire
     }
 
     /// Some assignment always applies, so the first needs no condition.
@@ -200,24 +305,62 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// Afterwards no condition is constant, and only the first assignment may lack one.
-    fn copy_register_inputs(&mut self, id: NodeId) {
-        let node = &self.design.nodes[id];
-        let Op::Register(register) = &node.op else { return };
+    /// In the copies no condition is constant, and only the first may lack one.
+    fn steps<'s>(&mut self, originals: impl Iterator<Item = &'s Assignment>) -> Vec<Assignment> {
         let mut steps = Vec::new();
-        for step in &node.assignments {
+        for step in originals {
             let (condition, value) =
                 (step.condition.map(|id| self.copy_of(id)), self.copy_of(step.value));
             match condition.map(|condition| self.graph.constant_of(condition)) {
-                Some(None) => steps.push(Assignment { condition, value, ..*step }),
+                Some(None) => {
+                    let scope = self.guard(step.scope);
+                    steps.push(Assignment { scope, condition, value, ..*step });
+                }
                 Some(Some(never)) if never.is_zero() => {}
-                _ => steps = vec![Assignment { condition: None, value, ..*step }],
+                _ => steps = vec![Assignment { scope: ALWAYS, condition: None, value, ..*step }],
             }
         }
+        steps
+    }
+
+    /// The copy of an arm that is sometimes taken, so whatever is constant in its condition holds.
+    fn guard(&mut self, id: ScopeId) -> ScopeId {
+        if let Some(&copy) = self.guard_copies.get(&id) {
+            return copy;
+        }
+        let scope = &self.design.scopes[id];
+        let (choice, parent) = (&self.design.choices[scope.choice], self.guard(scope.parent));
+        let root = if parent == ALWAYS { scope.choice } else { self.guards[parent].root };
+        let mut guard = Guard { parent, root, ..Guard::default() };
+        if let Some(subject) = choice.subject {
+            guard.subject = self.varying(subject);
+            guard.test = guard.subject.map(|_| self.copy_of(choice.tests[scope.arm]));
+        } else {
+            let earlier = choice.tests[..scope.arm].iter();
+            guard.unless = earlier.filter_map(|&test| self.varying(test)).collect();
+            guard.test = choice.tests.get(scope.arm).and_then(|&test| self.varying(test));
+        }
+        let is_always = guard.test.is_none() && guard.unless.is_empty();
+        let copy = if is_always { parent } else { self.guards.len() };
+        self.guards.push(guard);
+        self.guard_copies.insert(id, copy);
+        copy
+    }
+
+    /// The copy of a node, unless that is a constant.
+    fn varying(&mut self, id: NodeId) -> Option<NodeId> {
+        self.copy_logic(id);
+        Some(self.copy_of(id)).filter(|&copy| self.graph.constant_of(copy).is_none())
+    }
+
+    fn copy_register_inputs(&mut self, id: NodeId) {
+        let node = &self.design.nodes[id];
+        let Op::Register(register) = &node.op else { return };
+        let mut steps = self.steps(node.assignments.iter());
         if steps.is_empty() && register.reset_value.is_none() {
             // It never takes a value, so any will do, and linters want a driver.
             let value = self.graph.number(0, node.width);
-            steps.push(Assignment { condition: None, value, ..node.assignments[0] });
+            steps.push(Assignment { scope: ALWAYS, condition: None, value, ..node.assignments[0] });
         }
         self.graph.nodes[self.copies[&id]].assignments = steps;
     }

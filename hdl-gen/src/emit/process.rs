@@ -1,167 +1,228 @@
-//! Writes what happens on a clock edge: registers, memories and assertions.
+//! Writes statements, and what happens on a clock edge: registers, memories and assertions.
 
-use rustc_hash::FxHashMap;
-
-use super::expression::Expression;
-use super::gating::{Group, Home};
-use super::module::Writer;
+use super::gating::{Home, Process};
+use super::module::{Logic, Writer};
 use super::ports::Line;
+use super::statements::{Arm, Statement};
 use super::text::{fits, quoted};
 use crate::ir::bits::Bits;
-use crate::ir::graph::{DomainId, Lane, MemoryId, NodeId, Op, Storage, Write};
-use crate::ir::names::Namespace;
+use crate::ir::graph::{DomainId, MemoryId, NodeId, Storage};
 
-type Logic<'a> = Vec<&'a (NodeId, Expression)>;
-
-/// Statements, and the condition under which they apply.
+/// An arm of an `if`, as it is written.
 struct Branch<'a> {
     condition: Option<String>,
-    /// What is computed before the statements, and the name of the block that declares it.
-    logic: Option<(String, Logic<'a>)>,
-    statements: Vec<String>,
+    home: Option<Home>,
+    body: &'a [Statement],
 }
 
-/// Hands each `if` the logic that it alone needs.
-struct Blocks<'a> {
-    logic: FxHashMap<Home, Logic<'a>>,
-    namespace: Namespace,
-}
-
-impl<'a> Blocks<'a> {
-    /// Only a named block may declare variables in every tool.
-    fn take(&mut self, home: Home, name: &str) -> Option<(String, Logic<'a>)> {
-        self.logic.remove(&home).map(|logic| (self.namespace.claim(name), logic))
-    }
+/// The operator of an assignment.
+#[derive(Clone, Copy)]
+pub enum Timing {
+    AtOnce,
+    AtTheEdge,
 }
 
 impl<'a> Writer<'a> {
-    /// Writes the memories and the registers. `namespace` has every name that is taken.
-    pub fn state(&mut self, namespace: Namespace) {
-        let mut blocks = Blocks { logic: FxHashMap::default(), namespace };
-        for definition in &self.signals.definitions {
-            if let Some(home) = self.gating.home(definition.0) {
-                blocks.logic.entry(home).or_default().push(definition);
+    /// Writes the memories and the registers.
+    pub fn state(&mut self) {
+        for memory in self.usage.memories().map(|id| &self.netlist.graph.memories[id]) {
+            if let Storage::Rom(words) = &memory.storage {
+                self.fill(self.signals.text(memory.handle), words);
             }
         }
-        self.usage.memories().for_each(|memory| self.memory(memory, &mut blocks));
-        self.gating.others.iter().for_each(|&id| self.register(id, &mut blocks));
-        for (index, group) in self.gating.groups.iter().enumerate() {
-            self.group(group, Home::Group(index), &mut blocks);
-        }
+        self.gating.masked.iter().for_each(|&memory| self.masked_write(memory));
+        self.gating.processes.iter().for_each(|process| self.process(process));
     }
 
     fn always_ff(&self, domain: DomainId) -> String {
         format!("always_ff @(posedge {})", self.line_name(Line::Clock(domain)))
     }
 
-    fn condition(&self, condition: Option<NodeId>) -> Option<String> {
-        condition.map(|id| self.signals.text(id).to_owned())
-    }
-
-    fn update(&self, register: NodeId, value: NodeId) -> String {
-        format!("{} <= {};", self.signals.text(register), self.signals.text(value))
-    }
-
-    /// One process, in which the first branch whose condition holds applies.
-    fn process(&mut self, domain: DomainId, branches: &[Branch<'_>]) {
-        let always = self.always_ff(domain);
+    fn process(&mut self, Process { domain, resets, body }: &'a Process) {
+        let (always, timing) = (self.always_ff(*domain), Timing::AtTheEdge);
         self.text.gap();
-        match branches {
-            [only @ Branch { condition: None, .. }] => return self.branch(1, &always, only),
-            [Branch { condition: Some(condition), logic: None, statements }]
-                if statements.len() == 1 =>
-            {
-                let guarded = format!("if ({condition}) {}", statements[0]);
-                if fits(2, &guarded) {
-                    return self.text.clause(1, &always, &guarded);
-                }
-            }
-            _ => {}
+        if resets.is_empty() {
+            return self.governed(1, &always, None, body, timing);
+        }
+        let condition = Some(self.line_name(Line::Reset(*domain)));
+        let mut branches = vec![Branch { condition, home: None, body: resets }];
+        match &body[..] {
+            [] => {}
+            [Statement::Choice(None, arms)] => branches.extend(self.branches(arms)),
+            _ => branches.push(Branch { condition: None, home: None, body }),
         }
         self.text.line(1, &always);
-        for (index, branch) in branches.iter().enumerate() {
-            let head = match &branch.condition {
-                Some(condition) if index == 0 => format!("if ({condition})"),
-                Some(condition) => format!("else if ({condition})"),
-                None => "else".to_owned(),
-            };
-            self.branch(2, &head, branch);
+        self.chain(2, &branches, timing);
+    }
+
+    fn branches(&self, arms: &'a [Arm]) -> Vec<Branch<'a>> {
+        let branch = |Arm { unless, tests, home, body }: &'a Arm| Branch {
+            condition: self.signals.condition(unless, tests),
+            home: *home,
+            body,
+        };
+        arms.iter().map(branch).collect()
+    }
+
+    /// The one assignment that an arm consists of, if it does.
+    fn sole(&self, home: Option<Home>, body: &[Statement], timing: Timing) -> Option<String> {
+        match body {
+            [only] if !self.has_logic(home) => self.assignment(only, timing),
+            _ => None,
         }
     }
 
-    fn branch(&mut self, depth: usize, head: &str, branch: &Branch<'_>) {
-        match (&branch.logic, &branch.statements[..]) {
-            (None, [only]) => return self.text.clause(depth, head, only),
-            (None, _) => self.text.verbatim(depth, &format!("{head} begin")),
-            (Some((name, logic)), _) => {
-                self.text.verbatim(depth, &format!("{head} begin : {name}"));
-                let temporaries: Vec<_> = logic.iter().map(|it| self.declaration(it.0)).collect();
-                self.text.declarations(depth + 1, &temporaries);
-                for (id, value) in logic {
-                    let name = self.signals.text(*id);
-                    self.text.line(depth + 1, &format!("{name} = {};", value.text));
-                }
+    fn has_logic(&self, home: Option<Home>) -> bool {
+        home.is_some() && self.logic.contains_key(&home)
+    }
+
+    fn assignment(&self, statement: &Statement, timing: Timing) -> Option<String> {
+        let text = |id: NodeId| self.signals.text(id);
+        match (statement, timing) {
+            (&Statement::Set(it, to), Timing::AtOnce) => {
+                Some(format!("{} = {};", text(it), text(to)))
             }
+            (&Statement::Set(it, to), _) => Some(format!("{} <= {};", text(it), text(to))),
+            (&Statement::Write(memory), _) => {
+                let data = self.netlist.graph.memories[memory].write.as_ref()?.lanes[0].data;
+                Some(format!("{} <= {};", self.written_word(memory)?, text(data)))
+            }
+            (Statement::Choice(..), _) => None,
         }
-        branch.statements.iter().for_each(|statement| self.text.line(depth + 1, statement));
+    }
+
+    fn written_word(&self, memory: MemoryId) -> Option<String> {
+        let memory = &self.netlist.graph.memories[memory];
+        let address = self.signals.text(memory.write.as_ref()?.address);
+        Some(format!("{}[{address}]", self.signals.text(memory.handle)))
+    }
+
+    /// Writes `head`, which no `else` can follow, and what it governs, as briefly as may be.
+    pub fn governed(
+        &mut self,
+        depth: usize,
+        head: &str,
+        home: Option<Home>,
+        body: &'a [Statement],
+        timing: Timing,
+    ) {
+        if let Some(only) = self.sole(home, body, timing) {
+            return self.text.clause(depth, head, &only);
+        }
+        if let ([Statement::Choice(subject, arms)], false) = (body, self.has_logic(home)) {
+            if let (None, [arm]) = (subject, &arms[..])
+                && let Some(only) = self.sole(arm.home, &arm.body, timing)
+                && let Some(condition) = self.signals.condition(&arm.unless, &arm.tests)
+                && let guarded = format!("if ({condition}) {only}")
+                && fits(depth + 1, &guarded)
+            {
+                return self.text.clause(depth, head, &guarded);
+            }
+            self.text.line(depth, head);
+            return self.statements(depth + 1, body, timing);
+        }
+        self.block(depth, head, home, body, timing);
         self.text.verbatim(depth, "end");
     }
 
-    fn register(&mut self, id: NodeId, blocks: &mut Blocks<'a>) {
-        let node = &self.netlist.graph.nodes[id];
-        let Op::Register(register) = &node.op else { return };
-        let reset = register.reset_value.map(|value| Branch {
-            condition: Some(self.line_name(Line::Reset(register.domain))),
-            logic: None,
-            statements: vec![self.update(id, value)],
-        });
-        let name = format!("load_{}", self.signals.text(id));
-        let steps = node.assignments.iter().enumerate().rev().map(|(index, step)| Branch {
-            condition: self.condition(step.condition),
-            logic: blocks.take(Home::Step(id, index), &name),
-            statements: vec![self.update(id, step.value)],
-        });
-        self.process(register.domain, &reset.into_iter().chain(steps).collect::<Vec<_>>());
-    }
-
-    fn group(&mut self, group: &Group, home: Home, blocks: &mut Blocks<'a>) {
-        let value = |id: NodeId| self.netlist.graph.nodes[id].assignments[0].value;
-        let branch = Branch {
-            condition: self.condition(group.enable),
-            logic: blocks.take(home, &format!("load_{}", self.signals.text(group.registers[0]))),
-            statements: group.registers.iter().map(|&id| self.update(id, value(id))).collect(),
-        };
-        self.process(group.domain, &[branch]);
-    }
-
-    fn memory(&mut self, id: MemoryId, blocks: &mut Blocks<'a>) {
-        let (memory, signals) = (&self.netlist.graph.memories[id], self.signals);
-        let name = signals.text(memory.handle);
-        if let Storage::Rom(words) = &memory.storage {
-            self.fill(name, words);
+    /// Writes `head begin`, the logic that only `body` needs, and `body`.
+    fn block(
+        &mut self,
+        depth: usize,
+        head: &str,
+        home: Option<Home>,
+        body: &'a [Statement],
+        timing: Timing,
+    ) {
+        self.text.line(depth, &format!("{head} begin"));
+        if let Some(logic) = home.and_then(|_| self.logic.remove(&home)) {
+            // Only a named block may declare variables in every tool.
+            let name = self.namespace.claim(&self.purpose(body));
+            self.text.append(&format!(" : {name}"));
+            let nodes = logic.iter().flat_map(Logic::nodes);
+            let temporaries: Vec<_> = nodes.map(|&id| self.declaration(id)).collect();
+            self.text.declarations(depth + 1, &temporaries);
+            for logic in logic {
+                match logic {
+                    Logic::Value(id, value) => {
+                        let name = self.signals.text(*id);
+                        self.text.line(depth + 1, &format!("{name} = {value};"));
+                    }
+                    Logic::Block(block) => self.statements(depth + 1, &block.body, Timing::AtOnce),
+                }
+            }
         }
-        if let Some(write) = &memory.write {
-            let logic = blocks.take(Home::Write(id), &format!("write_{name}"));
-            self.write(&format!("{name}[{}]", signals.text(write.address)), write, logic);
+        self.statements(depth + 1, body, timing);
+    }
+
+    /// A name for a block, after the first thing that it sets.
+    fn purpose(&self, body: &[Statement]) -> String {
+        match &body[0] {
+            &Statement::Set(target, _) => format!("load_{}", self.signals.text(target)),
+            &Statement::Write(memory) => {
+                format!("write_{}", self.signals.text(self.netlist.graph.memories[memory].handle))
+            }
+            Statement::Choice(_, arms) => self.purpose(&arms[0].body),
         }
     }
 
-    fn write(&mut self, word: &str, write: &Write, logic: Option<(String, Logic<'a>)>) {
+    fn statements(&mut self, depth: usize, statements: &'a [Statement], timing: Timing) {
+        for statement in statements {
+            match statement {
+                Statement::Choice(None, arms) => self.chain(depth, &self.branches(arms), timing),
+                Statement::Choice(Some(subject), arms) => self.case(depth, *subject, arms, timing),
+                _ => self.text.line(depth, &self.assignment(statement, timing).unwrap_or_default()),
+            }
+        }
+    }
+
+    /// An `if` and its `else`s. If any needs `begin` and `end`, all have them.
+    fn chain(&mut self, depth: usize, branches: &[Branch<'a>], timing: Timing) {
+        let brief = branches.iter().map(|it| self.sole(it.home, it.body, timing));
+        let brief: Option<Vec<_>> = brief.collect();
+        for (index, Branch { condition, home, body }) in branches.iter().enumerate() {
+            let otherwise = if brief.is_some() { "else" } else { "end else" };
+            let head = match condition {
+                Some(condition) if index == 0 => format!("if ({condition})"),
+                Some(condition) => format!("{otherwise} if ({condition})"),
+                None => otherwise.to_owned(),
+            };
+            match &brief {
+                Some(assignments) => self.text.clause(depth, &head, &assignments[index]),
+                None => self.block(depth, &head, *home, body, timing),
+            }
+        }
+        if brief.is_none() {
+            self.text.verbatim(depth, "end");
+        }
+    }
+
+    fn case(&mut self, depth: usize, subject: NodeId, arms: &'a [Arm], timing: Timing) {
+        self.text.line(depth, &format!("case ({})", self.signals.text(subject)));
+        for arm in arms {
+            let label = format!("{}:", self.signals.text(arm.tests[0]));
+            self.governed(depth + 1, &label, arm.home, &arm.body, timing);
+        }
+        self.text.verbatim(depth + 1, "default: ;");
+        self.text.verbatim(depth, "endcase");
+    }
+
+    fn masked_write(&mut self, memory: MemoryId) {
         let (graph, signals) = (&self.netlist.graph, self.signals);
+        let (Some(write), Some(word)) = (&graph.memories[memory].write, self.written_word(memory))
+        else {
+            return;
+        };
+        let guard = |it: Option<NodeId>| it.map(|it| format!("if ({}) ", signals.text(it)));
         let is_always = graph.constant_of(write.enable).is_some_and(Bits::is_ones);
-        let enable = self.condition((!is_always).then_some(write.enable));
-        if let [Lane { enable: None, data }] = write.lanes[..] {
-            let statements = vec![format!("{word} <= {};", signals.text(data))];
-            return self.process(write.domain, &[Branch { condition: enable, logic, statements }]);
-        }
-        let guard = |it: Option<String>| it.map(|it| format!("if ({it}) ")).unwrap_or_default();
+        let enable = guard((!is_always).then_some(write.enable)).unwrap_or_default();
         let always = self.always_ff(write.domain);
         self.text.gap();
         self.text.line(1, &always);
-        self.text.line(2, &format!("{}begin", guard(enable)));
+        self.text.line(2, &format!("{enable}begin"));
         let mut low = 0;
         for lane in &write.lanes {
-            let (guard, data) = (guard(self.condition(lane.enable)), signals.text(lane.data));
+            let (guard, data) = (guard(lane.enable).unwrap_or_default(), signals.text(lane.data));
             let end = low + graph.width(lane.data);
             self.text.line(3, &format!("{guard}{word}[{}:{low}] <= {data};", end - 1));
             low = end;

@@ -1,19 +1,44 @@
 //! Lines of SystemVerilog: indentation, wrapping, declarations and strings.
 
-use std::fmt::Write;
+use std::iter::repeat_n;
 
 const COLUMNS: usize = 100;
 
+/// Words with which a comment becomes an instruction to some tool.
+const PRAGMAS: [&str; 10] = [
+    "verilator",
+    "synthesis",
+    "synopsys",
+    "pragma",
+    "cadence",
+    "ambit",
+    "xilinx",
+    "exemplar",
+    "slang",
+    "lint_",
+];
+
+/// The comments are kept apart, since modules that differ only in those are one module.
 #[derive(Default)]
 pub struct Text {
     text: String,
+    /// Each with its place in `text`.
+    comments: Vec<(usize, String)>,
     wants_gap: bool,
 }
 
 /// One line of a list of ports or signals.
+#[derive(Default)]
 pub struct Declaration {
-    pub line: String,
+    /// All before the name.
+    pub kind: String,
+    /// The name, and all after it.
+    pub rest: String,
     pub has_unused_bits: bool,
+    /// The comment above it.
+    pub doc: String,
+    /// The comment after it.
+    pub origin: Option<String>,
 }
 
 impl Text {
@@ -22,12 +47,21 @@ impl Text {
         self.wants_gap = !self.text.ends_with("\n);\n");
     }
 
-    /// Adds a line, never wrapped.
-    pub fn verbatim(&mut self, depth: usize, line: &str) {
+    fn start_line(&mut self) {
         if std::mem::take(&mut self.wants_gap) {
             self.text.push('\n');
         }
-        let _ = writeln!(self.text, "{:indent$}{line}", "", indent = 2 * depth);
+    }
+
+    /// Adds a line, never wrapped.
+    pub fn verbatim(&mut self, depth: usize, line: &str) {
+        self.start_line();
+        self.text.extend(repeat_n("  ", depth).chain([line, "\n"]));
+    }
+
+    /// Adds to the last line.
+    pub fn append(&mut self, more: &str) {
+        self.text.insert_str(self.text.len() - 1, more);
     }
 
     /// Adds a statement, over several lines if it is long. A long `?:` chain gets one for each arm.
@@ -55,22 +89,61 @@ impl Text {
         self.line(depth + 1, statement);
     }
 
-    /// Adds declarations, with the linter's warning waived for just those that have unused bits.
+    /// Adds declarations in columns, with the linter's warning waived for just those that have
+    /// unused bits. Neighbours from one `let` share its doc comment.
     pub fn declarations(&mut self, depth: usize, declarations: &[Declaration]) {
+        let column = declarations.iter().map(|it| it.kind.len()).max().unwrap_or(0);
+        let sourced = declarations.iter().filter(|it| it.origin.is_some());
+        let fitting = sourced.map(|it| it.rest.len()).filter(|&it| it <= COLUMNS / 2);
+        let (rest_column, mut last_doc) = (fitting.max().unwrap_or(0), "");
         for run in declarations.chunk_by(|a, b| a.has_unused_bits == b.has_unused_bits) {
             if run[0].has_unused_bits {
                 self.verbatim(depth, "/* verilator lint_off UNUSEDSIGNAL */");
             }
-            run.iter().for_each(|declaration| self.verbatim(depth, &declaration.line));
+            for Declaration { kind, rest, doc, origin, .. } in run {
+                self.start_line();
+                if std::mem::replace(&mut last_doc, doc) != doc {
+                    self.comments.push((self.text.len(), comment(depth, doc)));
+                }
+                self.verbatim(depth, &format!("{kind:column$} {rest}"));
+                if let Some(origin) = origin {
+                    let padding = " ".repeat(rest_column.saturating_sub(rest.len()) + 2);
+                    let remark = padding + comment(0, origin).trim_end();
+                    self.comments.push((self.text.len() - 1, remark));
+                }
+            }
             if run[0].has_unused_bits {
                 self.verbatim(depth, "/* verilator lint_on UNUSEDSIGNAL */");
             }
         }
     }
 
-    pub fn finish(self) -> String {
-        self.text
+    /// The text without its comments.
+    pub fn code(&self) -> &str {
+        &self.text
     }
+
+    pub fn with_comments(&self) -> String {
+        let (mut whole, mut done) = (String::with_capacity(2 * self.text.len()), 0);
+        for (place, comment) in &self.comments {
+            whole.extend([&self.text[std::mem::replace(&mut done, *place)..*place], comment]);
+        }
+        whole + &self.text[done..]
+    }
+}
+
+/// Lines of comment that hold `text`, and that no tool takes for anything else.
+pub fn comment(depth: usize, text: &str) -> String {
+    let mut comment = String::new();
+    for line in text.lines() {
+        let line = line.replace(char::is_control, " ");
+        let start = line.trim_start().to_ascii_lowercase();
+        let is_risky = PRAGMAS.iter().any(|it| start.starts_with(it)) || line.ends_with('\\');
+        let quote = if is_risky { "\"" } else { "" };
+        let line = format!("{:indent$}// {quote}{line}{quote}", "", indent = 2 * depth);
+        comment.extend([line.trim_end(), "\n"]);
+    }
+    comment
 }
 
 pub fn fits(depth: usize, line: &str) -> bool {
@@ -104,7 +177,7 @@ fn break_point(depth: usize, line: &str) -> Option<usize> {
     if fits(depth, line) {
         return None;
     }
-    let room = COLUMNS - 2 * depth;
+    let room = COLUMNS.saturating_sub(2 * depth);
     let follows_operand = |index: usize| {
         line[..index].ends_with(|last: char| last.is_alphanumeric() || ")]},".contains(last))
     };

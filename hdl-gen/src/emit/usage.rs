@@ -5,6 +5,7 @@ use crate::ir::graph::{Graph, MemoryId, NodeId, Op};
 
 #[derive(Clone, Default)]
 struct Reads<'a> {
+    is_live: bool,
     count: usize,
     is_whole: bool,
     /// The lowest bit and the end of each slice taken from it.
@@ -14,6 +15,7 @@ struct Reads<'a> {
 }
 
 pub struct Usage<'a> {
+    netlist: &'a Netlist<'a>,
     graph: &'a Graph,
     reads: Vec<Reads<'a>>,
     is_memory_read: Vec<bool>,
@@ -32,22 +34,28 @@ impl<'a> Usage<'a> {
         let mut pending: Vec<_> =
             ports.map(|port| (port.node, port.name)).chain(checks).chain(resets).collect();
         let mut usage = Self {
+            netlist,
             graph,
             reads: vec![Reads::default(); graph.nodes.len()],
             is_memory_read: vec![false; graph.memories.len()],
             roots: pending.iter().map(|&(id, _)| id).collect(),
         };
         usage.roots.iter().for_each(|&id| usage.reads[id].is_whole = true);
+        pending.iter().for_each(|&(id, _)| usage.reads[id].count += 1);
         pending.reverse();
         while let Some((id, feeds)) = pending.pop() {
-            usage.reads[id].count += 1;
-            if usage.reads[id].count == 1 {
+            if !std::mem::replace(&mut usage.reads[id].is_live, true) {
                 usage.reads[id].feeds = feeds;
                 let name = graph.nodes[id].name.as_deref().unwrap_or(feeds);
                 pending.extend(usage.visit(id).into_iter().map(|input| (input, name)));
             }
         }
         usage
+    }
+
+    /// Counts one more place that reads a condition. How many do depends on how statements nest.
+    pub fn count_test(&mut self, id: NodeId) {
+        self.reads[id].count += 1;
     }
 
     /// Notes which bits a live node reads, and returns the nodes that they belong to.
@@ -57,9 +65,10 @@ impl<'a> Usage<'a> {
         match &node.op {
             &Op::Slice(whole, low) => {
                 self.reads[whole].slices.push((low, low + node.width));
+                self.reads[whole].count += 1;
                 return inputs;
             }
-            Op::Register(register) => inputs.extend(node.assigned().chain(register.reset_value)),
+            Op::Register(register) => inputs.extend(register.reset_value),
             &Op::Read(memory, _) if !self.is_memory_read[memory] => {
                 self.is_memory_read[memory] = true;
                 let write = self.graph.memories[memory].write.iter();
@@ -67,13 +76,16 @@ impl<'a> Usage<'a> {
             }
             _ => {}
         }
+        inputs.extend(node.assignments.iter().map(|step| step.value));
+        inputs.iter().for_each(|&input| self.reads[input].count += 1);
+        inputs.extend(self.netlist.tests(id));
         inputs.iter().for_each(|&input| self.reads[input].is_whole = true);
         inputs
     }
 
     /// The live nodes, logic after its operands.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
-        (0..self.reads.len()).filter(|&id| self.reads[id].count > 0)
+        (0..self.reads.len()).filter(|&id| self.reads[id].is_live)
     }
 
     pub fn memories(&self) -> impl Iterator<Item = MemoryId> {
@@ -88,9 +100,10 @@ impl<'a> Usage<'a> {
         !self.reads[id].slices.is_empty()
     }
 
-    /// What to name a node after, if the source gave it no name.
+    /// The name of what a node is a part of: its one reader, or else what it was built for.
     pub fn stem(&self, id: NodeId) -> &'a str {
-        self.graph.nodes[id].purpose.unwrap_or(self.reads[id].feeds)
+        let purpose = self.graph.nodes[id].purpose.filter(|_| self.count(id) > 1);
+        purpose.unwrap_or(self.reads[id].feeds)
     }
 
     pub fn has_unused_bits(&self, id: NodeId) -> bool {

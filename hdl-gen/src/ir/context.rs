@@ -92,7 +92,8 @@ impl Graph {
             self.nodes[target].assignments.clear();
         }
         let (scope, condition, site) = (self.scope, self.scopes[self.scope].condition, self.site);
-        let assignment = Assignment { scope, condition, value, is_default: false, site };
+        let order = self.tally.effects;
+        let assignment = Assignment { scope, condition, value, is_default: false, order, site };
         self.nodes[target].assignments.push(assignment);
     }
 }

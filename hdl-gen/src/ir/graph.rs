@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustc_hash::FxHashMap;
 
 use super::bits::Bits;
+use super::sources::Sources;
 use crate::design::Design;
 use crate::error::Site;
 
@@ -104,6 +105,8 @@ pub struct Assignment {
     pub value: NodeId,
     /// A wire's declared default, which one unconditional assignment may replace.
     pub is_default: bool,
+    /// Rises from one `set` to the next, whatever they set.
+    pub order: usize,
     pub site: Site,
 }
 
@@ -118,6 +121,10 @@ pub struct Node {
     pub name_is_final: bool,
     /// The innermost binding that it was built for, to name it after if it needs a name.
     pub purpose: Option<&'static str>,
+    /// The first name of a `let` of several that it was built for, which tells namesakes apart.
+    pub qualifier: Option<&'static str>,
+    /// The doc comment of the `let` that named it.
+    pub doc: &'static str,
     pub site: Site,
 }
 
@@ -179,6 +186,14 @@ pub struct Instance {
     pub assertions: Vec<Assertion>,
     /// The finished design that it is an instance of, if it has no body here.
     pub embedded: Option<Design>,
+    /// The doc comment of its function.
+    pub doc: &'static str,
+    /// The doc comments of its arguments and their fields, by the port that each begins with.
+    pub port_docs: Vec<(String, &'static str)>,
+    /// A word for each argument that is a parameter, such as `depth16`. That for zero is empty.
+    pub parameters: Vec<String>,
+    /// Where its module is defined.
+    pub origin: Site,
     pub site: Site,
 }
 
@@ -195,6 +210,10 @@ impl Instance {
             ports,
             assertions,
             embedded: None,
+            doc: "",
+            port_docs: Vec::new(),
+            parameters: Vec::new(),
+            origin: site,
             site,
         }
     }
@@ -245,9 +264,12 @@ pub struct Memory {
 }
 
 /// One arm of a `when` chain or of a `switch`.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Scope {
+    pub parent: ScopeId,
     pub choice: usize,
+    /// Its place among the arms of its choice.
+    pub arm: usize,
     /// Whether this arm and all around it are taken.
     pub condition: Option<NodeId>,
     /// Whether its assignments to Rust variables count in [`Tally::values`].
@@ -271,6 +293,18 @@ pub struct Choice {
     pub parent: ScopeId,
     pub arms: usize,
     pub is_exhaustive: bool,
+    /// What a `switch` is on.
+    pub subject: Option<NodeId>,
+    /// Each arm's condition as it was written, or its variant. An `otherwise` has none.
+    pub tests: Vec<NodeId>,
+}
+
+/// A variant of an enum.
+#[derive(Debug)]
+pub struct Variant {
+    /// Its own name, in `snake_case`.
+    pub name: String,
+    pub doc: &'static str,
 }
 
 pub struct Graph {
@@ -287,6 +321,9 @@ pub struct Graph {
     pub tally: Tally,
     /// The arm and the place of each assignment of a signal to a Rust variable outside that arm.
     pub confinements: Vec<(ScopeId, Site)>,
+    /// By the name of their `localparam`.
+    pub variants: FxHashMap<String, Variant>,
+    pub sources: Sources,
     // Where the description is now.
     pub instance: InstanceId,
     pub domain: DomainId,
@@ -303,11 +340,13 @@ impl Graph {
             instances: vec![Instance::new(top, TOP, MAIN_DOMAIN, site)],
             memories: Vec::new(),
             domains: vec![Domain::new("main", MAIN_DOMAIN)],
-            scopes: vec![Scope { choice: 0, condition: None, is_watched: false, is_closed: false }],
+            scopes: vec![Scope::default()],
             choices: Vec::new(),
             interned: FxHashMap::default(),
             tally: Tally::default(),
             confinements: Vec::new(),
+            variants: FxHashMap::default(),
+            sources: Sources::default(),
             instance: TOP,
             domain: MAIN_DOMAIN,
             scope: ALWAYS,
@@ -325,6 +364,8 @@ impl Graph {
             name: None,
             name_is_final: false,
             purpose: None,
+            qualifier: None,
+            doc: "",
             site: self.site,
         });
         self.nodes.len() - 1

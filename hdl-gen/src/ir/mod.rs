@@ -8,3 +8,4 @@ mod fold;
 pub mod graph;
 mod keywords;
 pub mod names;
+pub mod sources;

@@ -19,6 +19,16 @@ pub fn check_external(what: &str, name: &str, site: Site) -> Result<(), Error> {
     Err(Error::new(ErrorKind::Name, site, format!("`{name}` cannot name a {what}: {problem}")))
 }
 
+/// Whether `name` is `start`, or a field within it.
+pub fn starts_with_words(name: &str, start: &str) -> bool {
+    name.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+}
+
+/// `name` after `prefix`, unless it starts with that already.
+pub fn prefixed(prefix: &str, name: &str) -> String {
+    if starts_with_words(name, prefix) { name.to_owned() } else { [prefix, name].join("_") }
+}
+
 /// The names taken in one scope.
 #[derive(Default)]
 pub struct Namespace {
@@ -34,11 +44,23 @@ impl Namespace {
 
     /// Takes a legal name as close to `wanted` as is free.
     pub fn claim(&mut self, wanted: &str) -> String {
+        self.try_claim(wanted).unwrap_or_else(|| self.claim_numbered(wanted))
+    }
+
+    /// Takes the legal form of `wanted`, if that is free.
+    pub fn try_claim(&mut self, wanted: &str) -> Option<String> {
         let name = legal(wanted);
-        if reserved_by(&name).is_none() && self.reserve(&name) {
-            return name;
-        }
-        self.claim_numbered(wanted)
+        (reserved_by(&name).is_none() && self.reserve(&name)).then_some(name)
+    }
+
+    /// Takes `stem` with each index below `count`, if all those are free.
+    pub fn try_claim_indexed(&mut self, stem: &str, count: usize) -> Option<Vec<String>> {
+        let stem = legal(stem);
+        let names = (0..count).map(|index| format!("{stem}_{index}"));
+        let free = names.map(|name| (!self.taken.contains(&name)).then_some(name));
+        let names: Vec<_> = free.collect::<Option<_>>()?;
+        self.taken.extend(names.iter().cloned());
+        Some(names)
     }
 
     /// Takes `stem` with the next free number after it.
@@ -57,7 +79,10 @@ impl Namespace {
 
 fn legal(name: &str) -> String {
     let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
-    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    let mut name = String::with_capacity(name.len());
+    for word in words.filter(|word| !word.is_empty()) {
+        name.extend([if name.is_empty() { "" } else { "_" }, word]);
+    }
     if name.starts_with(|first: char| first.is_ascii_alphabetic()) {
         name
     } else {

@@ -1,6 +1,7 @@
 //! Conditions and assertions.
 
 use super::boolean::Bool;
+use super::uint::UInt;
 use crate::error::ErrorKind;
 use crate::ir::context::{build, if_building};
 use crate::ir::graph::{Assertion, Choice, Scope, ScopeId, Tally};
@@ -13,8 +14,8 @@ use crate::ir::graph::{Assertion, Choice, Scope, ScopeId, Tally};
 /// an error to use, after the arm, a signal that the arm has given to a variable with `=`.
 #[track_caller]
 pub fn when(condition: Bool, body: impl FnOnce()) -> Otherwise {
-    let choice = Arm::new_choice(false);
-    Arm::open_in(choice, condition).describe(body);
+    let choice = Arm::new_choice(None);
+    Arm::open_in(choice, Some(condition.0), condition).describe(body);
     Otherwise { choice, taken: condition }
 }
 
@@ -28,7 +29,7 @@ impl Otherwise {
     /// Applies `body` while `condition` holds and no earlier one does.
     #[track_caller]
     pub fn else_when(self, condition: Bool, body: impl FnOnce()) -> Self {
-        Arm::open_in(self.choice, !self.taken & condition).describe(body);
+        Arm::open_in(self.choice, Some(condition.0), !self.taken & condition).describe(body);
         Self { choice: self.choice, taken: self.taken | condition }
     }
 
@@ -36,7 +37,7 @@ impl Otherwise {
     #[track_caller]
     pub fn otherwise(self, body: impl FnOnce()) {
         build(|graph| graph.choices[self.choice].is_exhaustive = true);
-        Arm::open_in(self.choice, !self.taken).describe(body);
+        Arm::open_in(self.choice, None, !self.taken).describe(body);
     }
 }
 
@@ -98,27 +99,34 @@ pub(crate) struct Arm {
 }
 
 impl Arm {
+    /// Begins a `when` chain, or a `switch` on `subject`.
     #[track_caller]
-    pub fn new_choice(is_exhaustive: bool) -> usize {
+    pub fn new_choice(subject: Option<UInt>) -> usize {
         build(|graph| {
-            graph.choices.push(Choice { parent: graph.scope, arms: 0, is_exhaustive });
+            let (parent, is_exhaustive) = (graph.scope, subject.is_some());
+            let subject = subject.map(|it| it.node(graph));
+            graph.choices.push(Choice { parent, arms: 0, is_exhaustive, subject, tests: vec![] });
             graph.choices.len() - 1
         })
     }
 
     #[track_caller]
     pub fn open(condition: Bool) -> Self {
-        Self::open_in(Self::new_choice(false), condition)
+        Self::open_in(Self::new_choice(None), Some(condition.0), condition)
     }
 
+    /// Enters an arm that is written with `test`, and is taken while `condition` holds.
     #[track_caller]
-    pub fn open_in(choice: usize, condition: Bool) -> Self {
+    pub fn open_in(choice: usize, test: Option<UInt>, condition: Bool) -> Self {
         build(|graph| {
             let condition = Some(graph.in_scope(condition.0.node(graph)));
+            let (test, arm) = (test.map(|it| it.node(graph)), graph.choices[choice].arms);
+            graph.choices[choice].tests.extend(test);
             graph.choices[choice].arms += 1;
-            graph.scopes.push(Scope { choice, condition, is_watched: false, is_closed: false });
-            let outer = std::mem::replace(&mut graph.scope, graph.scopes.len() - 1);
-            Self { outer, before: graph.tally }
+            let parent = graph.scope;
+            graph.scopes.push(Scope { parent, choice, arm, condition, ..Scope::default() });
+            graph.scope = graph.scopes.len() - 1;
+            Self { outer: parent, before: graph.tally }
         })
     }
 

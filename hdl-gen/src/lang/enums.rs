@@ -9,7 +9,7 @@ use super::interface::{Interface, Visitor};
 use super::signal::Signal;
 use super::uint::UInt;
 use crate::ir::context::build;
-use crate::ir::graph::Op;
+use crate::ir::graph::{Op, Variant};
 
 /// A fieldless enum whose variants can be listed. `#[derive(Bundle)]` provides it.
 pub trait Variants: Bundle<Sig = Enum<Self>> + 'static {
@@ -25,6 +25,11 @@ pub trait Variants: Bundle<Sig = Enum<Self>> + 'static {
     /// Its name in the source.
     fn name(self) -> &'static str;
 
+    #[doc(hidden)]
+    fn doc_comment(self) -> &'static str {
+        ""
+    }
+
     /// The variant whose discriminant is `code`.
     fn from_code(code: u128) -> Option<Self> {
         Self::ALL.iter().copied().find(|variant| variant.code() == code)
@@ -36,7 +41,7 @@ pub trait Variants: Bundle<Sig = Enum<Self>> + 'static {
     }
 }
 
-fn snake_case(name: &str) -> String {
+pub(super) fn snake_case(name: &str) -> String {
     let mut snake = String::new();
     for letter in name.chars() {
         if letter.is_uppercase() && !snake.is_empty() {
@@ -77,9 +82,12 @@ impl<E: Copy> Signal for Enum<E> {}
 
 /// A constant that is emitted by name.
 pub fn variant<E: Variants>(value: E) -> Enum<E> {
-    let label = format!("{}_{}", snake_case(E::TYPE_NAME), value.snake_name()).to_uppercase();
-    let op = Op::Constant(bits_of(&value), Some(label));
-    Enum::from_code(UInt::make(|graph| graph.intern(op, E::WIDTH)))
+    let name = value.snake_name();
+    let label = format!("{}_{name}", snake_case(E::TYPE_NAME)).to_uppercase();
+    Enum::from_code(UInt::make(|graph| {
+        graph.variants.entry(label.clone()).or_insert(Variant { name, doc: value.doc_comment() });
+        graph.intern(Op::Constant(bits_of(&value), Some(label)), E::WIDTH)
+    }))
 }
 
 /// Describes what happens in each state of `value`.
@@ -93,9 +101,10 @@ pub fn switch<E: Variants>(value: Enum<E>, arm: impl FnMut(E)) {
 
 #[track_caller]
 fn describe_arms<E: Variants, F: FnMut(E)>(value: Enum<E>, mut arm: F) {
-    let (choice, mut is_idle) = (Arm::new_choice(true), true);
+    let (choice, mut is_idle) = (Arm::new_choice(Some(value.0)), true);
     for &variant in E::ALL {
-        let scope = Arm::open_in(choice, value.eq(variant.constant()));
+        let label = variant.constant();
+        let scope = Arm::open_in(choice, Some(label.0), value.eq(label));
         arm(variant);
         is_idle &= !scope.close(&format!("the arm for `{}`", variant.name()));
     }

@@ -20,7 +20,20 @@ pub type Visitor<'a> = dyn FnMut(&str, Direction, UInt) -> UInt + 'a;
 pub trait Interface: Sized {
     #[doc(hidden)]
     fn map_leaves(&self, path: &str, visit: &mut Visitor<'_>) -> Self;
+
+    /// Adds the doc comment of each field, with the field's name within `path`.
+    #[doc(hidden)]
+    fn list_docs(&self, _path: &str, _docs: &mut Docs) {}
+
+    /// What it adds to the name of a module whose argument `name` it is, if it is a parameter.
+    #[doc(hidden)]
+    fn parameter_word(&self, _name: &str) -> Option<String> {
+        None
+    }
 }
+
+/// Doc comments, each after the name of what it is about.
+pub type Docs = Vec<(String, &'static str)>;
 
 /// The name of a field within `path`.
 pub fn join(path: &str, field: &str) -> String {
@@ -49,10 +62,28 @@ macro_rules! parameters {
             fn map_leaves(&self, _: &str, _: &mut Visitor<'_>) -> Self {
                 *self
             }
+
+            fn parameter_word(&self, name: &str) -> Option<String> {
+                Some(if *self == 0 { String::new() } else { format!("{name}{self}") })
+            }
         }
     )*};
 }
-parameters!((), bool, u8, u16, u32, u64, u128, usize);
+parameters!(u8, u16, u32, u64, u128, usize);
+
+impl Interface for bool {
+    fn map_leaves(&self, _: &str, _: &mut Visitor<'_>) -> Self {
+        *self
+    }
+
+    fn parameter_word(&self, name: &str) -> Option<String> {
+        Some(if *self { name } else { "" }.to_owned())
+    }
+}
+
+impl Interface for () {
+    fn map_leaves(&self, _: &str, _: &mut Visitor<'_>) {}
+}
 
 impl<T: ?Sized> Interface for &T {
     fn map_leaves(&self, _: &str, _: &mut Visitor<'_>) -> Self {
@@ -64,12 +95,20 @@ impl<T: Interface> Interface for Option<T> {
     fn map_leaves(&self, path: &str, visit: &mut Visitor<'_>) -> Self {
         self.as_ref().map(|value| value.map_leaves(path, visit))
     }
+
+    fn list_docs(&self, path: &str, docs: &mut Docs) {
+        self.iter().for_each(|value| value.list_docs(path, docs));
+    }
 }
 
 impl<T: Interface> Interface for Vec<T> {
     fn map_leaves(&self, path: &str, visit: &mut Visitor<'_>) -> Self {
         let items = self.iter().enumerate();
         items.map(|(i, item)| item.map_leaves(&join(path, &i.to_string()), visit)).collect()
+    }
+
+    fn parameter_word(&self, name: &str) -> Option<String> {
+        self.len().parameter_word(name)
     }
 }
 
@@ -84,6 +123,10 @@ macro_rules! tuples {
         impl<$($ty: Interface),+> Interface for ($($ty,)+) {
             fn map_leaves(&self, path: &str, visit: &mut Visitor<'_>) -> Self {
                 ($(self.$index.map_leaves(&join(path, stringify!($index)), visit),)+)
+            }
+
+            fn list_docs(&self, path: &str, docs: &mut Docs) {
+                $(self.$index.list_docs(&join(path, stringify!($index)), docs);)+
             }
         }
         impl<$($ty: crate::Signal),+> crate::Signal for ($($ty,)+) {}

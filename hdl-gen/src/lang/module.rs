@@ -85,10 +85,34 @@ pub fn instantiate<R: Interface>(
 }
 
 impl Instance {
+    /// Notes that its module is defined at the caller's line, with the doc comment `doc`.
+    #[track_caller]
+    pub fn define(&self, doc: &'static str) {
+        build(|graph| {
+            let instance = &mut graph.instances[self.id];
+            (instance.origin, instance.doc) = (graph.site, doc);
+        });
+    }
+
+    /// Gives the argument `name` a doc comment.
+    pub fn document(&self, name: &str, doc: &'static str) {
+        build(|graph| graph.instances[self.id].port_docs.push((name.to_owned(), doc)));
+    }
+
+    /// Notes the word, if any, for an argument that is a reference.
+    pub fn refer(&self, word: Option<String>) {
+        build(|graph| graph.instances[self.id].parameters.push(word.unwrap_or_default()));
+    }
+
     /// Turns the caller's `value` into ports, and returns it as the body sees it.
     #[track_caller]
     pub fn argument<T: Interface>(&self, name: &str, value: T) -> T {
         let site = Location::caller();
+        build(|graph| {
+            let instance = &mut graph.instances[self.id];
+            instance.parameters.extend(value.parameter_word(name));
+            value.list_docs(name, &mut instance.port_docs);
+        });
         map_ports(&value, name, site, |graph, name, direction, leaf| {
             let outer = self.in_parent(graph, |graph| leaf.node(graph));
             let width = graph.width(outer);
@@ -103,6 +127,10 @@ impl Instance {
     }
 
     fn result<R: Interface>(&self, result: R, names: &[&str]) -> R {
+        let mut docs = Vec::new();
+        result.list_docs("", &mut docs);
+        let docs = docs.into_iter().map(|(path, doc)| (result_port(&path, names), doc));
+        build(|graph| graph.instances[self.id].port_docs.extend(docs));
         map_ports(&result, "", self.call, |graph, path, direction, leaf| {
             let (name, inner) = (result_port(path, names), leaf.node(graph));
             if direction == Direction::Forward {

@@ -1,5 +1,6 @@
 //! The text that is emitted.
 
+use expect_test::expect_file;
 use hdl_gen::prelude::*;
 
 #[derive(Bundle, Clone, Copy)]
@@ -73,18 +74,11 @@ fn names(design: &Design) -> Vec<&str> {
 }
 
 #[test]
-fn the_examples_match_their_checked_in_text() {
-    let expected = [
-        include_str!("expected/psn_filter.sv"),
-        include_str!("expected/next_psn.sv"),
-        include_str!("expected/scramble.sv"),
-        include_str!("expected/top.sv"),
-    ];
+fn the_examples_match_their_snapshots() {
     let design = examples();
-    assert_eq!(design.files().len(), expected.len());
-    for (file, expected) in design.files().iter().zip(expected) {
-        let is_equal = file.text.lines().eq(expected.lines());
-        assert!(is_equal, "{} is now:\n{}", file.name, file.text);
+    assert_eq!(names(&design), ["psn_filter.sv", "next_psn.sv", "scramble.sv", "top.sv"]);
+    for file in design.files() {
+        expect_file![format!("snapshots/{}", file.name)].assert_eq(&file.text);
     }
 }
 
@@ -98,7 +92,7 @@ fn a_register_keeps_its_source_name_unless_that_is_a_keyword() {
     }
     let design = Design::new("top", || output("y", keep(input::<u8>("a"), input::<bool>("go"))));
     let text = design.unwrap().files()[0].text.clone();
-    for name in ["oldest", "begin_1", "delete_1"] {
+    for name in ["oldest", "begin_q", "delete_q"] {
         assert!(text.contains(&format!("logic [7:0] {name};")), "{name} is not in:\n{text}");
     }
 }
@@ -141,7 +135,109 @@ fn a_variant_of_a_module_keeps_its_name_when_others_are_added() {
     let (few, more) = (with_widths(&[4, 8]), with_widths(&[2, 4, 8]));
     assert_eq!((few.top(), few.files().len()), ("increment", 3));
     assert_eq!(few.files()[..2], more.files()[1..3]);
-    assert_ne!(names(&few)[0], names(&few)[1]);
+    assert_eq!(names(&few)[..2], ["increment_w4.sv", "increment_w8.sv"]);
+}
+
+#[test]
+fn variants_are_named_for_their_parameters_or_else_for_their_place() {
+    #[derive(Debug)]
+    enum Way {
+        Up,
+        Down,
+    }
+    #[module]
+    fn stride(a: UInt, by: usize, way: &Way, inverts: bool) -> UInt {
+        let next = if let Way::Up = way { a + by } else { a - by };
+        if inverts { !next } else { next }
+    }
+    #[module]
+    fn mask(a: UInt, bits: &[u8]) -> UInt {
+        a & bits[0]
+    }
+    #[named]
+    fn describe() {
+        let a = input::<u8>("a");
+        let (low, high) = (mask(a, &[0x0f]), mask(a, &[0xf0]));
+        output("y", (stride(low, 1, &Way::Up, false), stride(high, 2, &Way::Down, true)));
+    }
+    assert_eq!(
+        names(&Design::new("top", describe).unwrap())[..4],
+        ["mask_for_low.sv", "mask_for_high.sv", "stride_by1_up.sv", "stride_by2_down_inverts.sv"]
+    );
+}
+
+#[test]
+fn a_signal_is_named_for_what_it_means() {
+    #[module]
+    fn watch(phase: Enum<Phase>, a: UInt, b: UInt) -> (Bool, Bool, UInt) {
+        let (idle_and_odd, is_late) = (phase.eq(Phase::Idle) & a.bit(0), (a - b).top_bit());
+        let total = reg(0_u8);
+        total.set_when(phase.eq(Phase::Idle), {
+            let total = total + a;
+            total ^ (total >> 1)
+        });
+        (idle_and_odd, is_late, total)
+    }
+    let design = Design::new("top", || {
+        output("y", watch(input::<Phase>("phase"), input::<u8>("a"), input::<u8>("b")));
+    });
+    let text = design.unwrap().files()[0].text.clone();
+    for line in
+        ["phase_is_idle = phase == PHASE_IDLE;", "a_minus_b = a - b;", "total_sum = total + a;"]
+    {
+        assert!(text.contains(line), "{line} is not in:\n{text}");
+    }
+}
+
+#[test]
+fn doc_comments_and_source_lines_come_along() {
+    #[derive(Clone, Copy, Signal)]
+    struct Limits {
+        /// The most that is counted.
+        most: UInt,
+    }
+    /// Counts.
+    /// synthesis translate_off
+    ///
+    /// # Examples
+    #[module]
+    fn counter(
+        /// Whether to count.
+        go: Bool,
+        limits: Limits,
+    ) -> Bool {
+        /// How many so far.
+        let count = reg(0_u8);
+        count.set_when(go, count + 1);
+        count.eq(limits.most)
+    }
+    let (module_line, register_line) = (line!() - 10, line!() - 4);
+    let design = Design::new("top", || {
+        output("y", counter(input::<bool>("go"), Limits { most: input::<u8>("most") }));
+    });
+    let text = design.unwrap().files()[0].text.clone();
+    for expected in [
+        &format!(" from hdl-gen/tests/language/output.rs:{module_line}. "),
+        "// Counts.\n// \"synthesis translate_off\"\nmodule counter (",
+        "  // Whether to count.\n  input  logic       go,",
+        "  // The most that is counted.\n  input  logic [7:0] limits_most,",
+        &format!("  // How many so far.\n  logic [7:0] count;  // output.rs:{register_line}\n"),
+    ] {
+        assert!(text.contains(expected), "{expected} is not in:\n{text}");
+    }
+}
+
+#[test]
+fn instances_that_differ_only_in_source_lines_share_a_module() {
+    #[module]
+    fn late(a: Bool, is_first: bool) -> Bool {
+        if is_first {
+            return a.delayed();
+        }
+        a.delayed()
+    }
+    let design = Design::new("top", || output("y", late(late(input::<bool>("a"), true), false)));
+    assert_eq!(names(&design.unwrap()), ["late.sv", "top.sv"]);
 }
 
 /// Recursion would overflow the stack here, and a quadratic pass would take hours.
@@ -201,7 +297,7 @@ fn logic_is_computed_under_the_one_condition_that_needs_it() {
         "assign shared = word + 8'd1;",
         "if (store) begin : write_squares logic [7:0] square; square = word * word;",
         "place = word ^ 8'd5; out_1 <= squares[place]; end",
-        "else if (add) begin : load_out_0 logic [7:0] sum; sum = out_0 + word;",
+        "else if (add) begin : load_total logic [7:0] sum; sum = total + word;",
     ] {
         assert!(text.contains(expected), "{}", design.files()[0].text);
     }

@@ -34,7 +34,7 @@ pub fn square(element: UInt) -> UInt {
 }
 
 /// What a multiplier is built for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Aim {
     /// A fifth fewer LUTs.
     Small,

@@ -16,6 +16,7 @@ use super::{
     Error, Result, Sources, WaveFormat, branches,
     cache::{Cache, Key, Kind},
     generated::Generated,
+    sources::without_comments,
     tools::{Compiler, Verilator},
 };
 
@@ -119,6 +120,8 @@ impl<'a> Recipe<'a> {
     fn model_key(&self) -> Key {
         let Sources { top, files, ports } = self.sources;
         let interface = format!("{top} {ports:?}");
+        let files: Vec<_> =
+            files.iter().map(|(name, text)| (name, without_comments(text))).collect();
         let parts = (self.toolchain().into_iter())
             .chain(self.verilator_flags())
             .chain(self.link_flags())

@@ -3,6 +3,7 @@
 mod bench;
 mod black_box_values;
 mod black_boxes;
+mod control;
 mod corners;
 mod crossings;
 mod examples;
@@ -15,3 +16,4 @@ mod registers;
 mod signed;
 mod streams;
 mod tools;
+mod uart;

@@ -28,7 +28,12 @@ fn run(folder: &Path, program: &str, arguments: &[&str]) -> String {
     let output = Command::new(program).args(arguments).current_dir(folder).output();
     let output = output.unwrap_or_else(|cause| panic!("cannot run {program}: {cause}"));
     let complaints = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && complaints.is_empty(), "{program}: {complaints}");
+    // Icarus says that an `always_comb` wakes for all bits of a signal, which changes no result.
+    let is_notice = |line: &str| line.contains("sorry: constant selects in always_*");
+    assert!(
+        output.status.success() && complaints.lines().all(is_notice),
+        "{program}: {complaints}"
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 

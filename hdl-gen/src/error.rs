@@ -22,6 +22,8 @@ pub enum ErrorKind {
     DrivenTwice,
     /// A signal is used in another clock domain without a synchroniser.
     ClockCrossing,
+    /// A value is used in another stage of its pipeline than its own.
+    Stage,
     /// A port, module or domain has a name that SystemVerilog or Verilator cannot take.
     Name,
     /// Something is declared or used where it cannot be, or with impossible parameters.

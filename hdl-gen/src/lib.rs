@@ -49,10 +49,13 @@ mod library;
 
 pub use design::{Design, Port, SourceFile};
 pub use error::{Error, ErrorKind};
+pub use ir::bits::{BitReader, Bits};
 pub use lang::control::Otherwise;
+pub use lang::module::{Embedded, Instance, instantiate};
 pub use lang::sint::SignedOperand;
-pub use library::pipeline::Held;
-pub use library::{axi_lite, packet, regmap};
+pub use library::back_edge::{Edge, StreamEdge};
+pub use library::pipeline::{Held, ReadPort};
+pub use library::{axi_lite, axi_stream, axi4, packet, regmap};
 pub use prelude::*;
 
 /// All that a hardware description needs.
@@ -70,17 +73,25 @@ pub mod prelude {
     pub use crate::lang::module::{input, input_stream, output};
     pub use crate::lang::signal::{Operand, Signal};
     pub use crate::lang::sint::{I, SInt, sint};
-    pub use crate::lang::state::{reg, reg_like, wire, wire_like};
+    pub use crate::lang::state::{
+        counter, reg, reg_at_power_on, reg_like, wire, wire_like, wire_of,
+    };
     pub use crate::lang::uint::{UInt, concat, index_width, uint};
     pub use crate::library::arbiter::{first_of, one_hot_select, priority, round_robin};
+    pub use crate::library::back_edge::back_edge;
     pub use crate::library::crossing::synchronize_pulse;
     pub use crate::library::flow::Flow;
+    pub use crate::library::forwarding::ForwardingRam;
+    pub use crate::library::free_list::{Prefer, free_list};
+    pub use crate::library::latency::latency;
+    pub use crate::library::occupancy::{Occupancy, credits, wrapping_count};
     pub use crate::library::pipeline::Pipeline;
     pub use crate::library::stream::{Inlet, Stream};
-    pub use crate::library::table::Table;
+    pub use crate::library::table::{Table, sweep};
+    pub use crate::{meet, step};
 }
 
-/// What the macros and the testbench build on. Not part of the stable interface.
+/// What the macros build on. Not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::ir::bits::{BitReader, Bits};
@@ -90,5 +101,4 @@ pub mod internal {
     pub use crate::lang::interface::{Direction, Visitor, join};
     pub use crate::lang::module::{Embedded, Instance, instantiate};
     pub use crate::lang::naming::{Binding, Bound, NameHardware, NameNothing};
-    pub use crate::lang::state::reg_from_zero;
 }

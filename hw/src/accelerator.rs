@@ -6,7 +6,7 @@ use dpu_abi::sizes::{PAGE_BYTES, Sizes};
 use dpu_cores::{Containment, guarded};
 use dpu_driver::HostHalf;
 use dpu_noc::Inbox;
-use hdl_gen::internal::instantiate;
+use hdl_gen::instantiate;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, Description};
 
@@ -169,7 +169,7 @@ pub(crate) fn registers(accelerator: &dyn Accelerator) -> Vec<Description> {
 pub(crate) fn fault(accelerator: &dyn Accelerator) -> Option<String> {
     let Some(limits) = accelerator.containment() else { return accelerator.refusal() };
     let mut registers = accelerator.registers().into_iter();
-    if let Some(register) = registers.find(|it| crate::manual::end_of(it) > FIRST_OFFSET.into()) {
+    if let Some(register) = registers.find(|it| it.end() > FIRST_OFFSET.into()) {
         Some(format!("{} ends beyond {FIRST_OFFSET:#x}, where its guard's start", register.name))
     } else if !(1..=64).contains(&limits.handles) || limits.timeout_cycles < 16 {
         Some("it may hold 1 to 64 handles, and its time-out is at least 16 cycles".to_owned())

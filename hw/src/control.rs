@@ -3,7 +3,6 @@
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES};
 use dpu_abi::sizes::{Sizes, TICK_CYCLES};
 use hdl_gen::axi_lite::{MasterSig, SlaveSig, axi_lite_slave};
-use hdl_gen::internal::reg_from_zero;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap, Ro};
 
@@ -91,7 +90,7 @@ fn describe(map: &RegMap, identity: &Identity<'_>) {
 /// Adds a word that keeps the first value written to it, through every reset.
 #[named]
 fn tenant_mark(map: &RegMap, csr: CsrBusSig, index: u32) {
-    let (offset, mark) = (registers::tenant_mark(index).offset, reg_from_zero(u32::zeros()));
+    let (offset, mark) = (registers::tenant_mark(index).offset, reg_at_power_on(0_u32));
     mark.set_when(csr.write & csr.address.eq(offset) & !mark.any(), csr.data);
     map.ro(Ro::<u32>::at(offset), mark);
 }
@@ -101,7 +100,7 @@ fn tenant_mark(map: &RegMap, csr: CsrBusSig, index: u32) {
 fn after_sweeps(sizes: &Sizes) -> Bool {
     let deepest = sizes.queue_pairs.max(sizes.slots).max(sizes.replay_pages).max(sizes.inbox_pages);
     let wait = deepest + SWEEP_MARGIN;
-    let (ready, cycles) = (reg(false), reg(uint(index_width(wait as usize + 1), 0)));
+    let (ready, cycles) = (reg(false), counter(wait as usize + 1));
     when(!ready, || {
         cycles.set(cycles + 1);
         ready.set(cycles.eq(wait));
@@ -112,7 +111,7 @@ fn after_sweeps(sizes: &Sizes) -> Bool {
 /// Ticks since reset, and those that `ADVANCE_TIME` has added.
 #[named]
 fn time_base(map: &RegMap) -> UInt {
-    let (now, cycle) = (reg(0_u32), reg(uint(index_width(TICK_CYCLES), 0)));
+    let (now, cycle) = (reg(0_u32), counter(TICK_CYCLES));
     cycle.set(cycle + 1);
     let tick = cycle.all().delayed();
     let (advance, answer) = map.command(registers::ADVANCE_TIME);
@@ -159,7 +158,7 @@ mod tests {
                 host_halves: 0,
                 hash: 0xfeed << 24,
             };
-            let data = [(); 3].map(|()| wire_like(u32::zeros()));
+            let data = [(); 3].map(|()| back_edge::<u32>());
             let (blocks, windows) = (data[..1].to_vec(), data[1..].to_vec());
             let control = control(&identity, master, true.constant(), blocks, windows);
             slave.set(control.axi);

@@ -4,16 +4,8 @@ use dpu_abi::counters::Counter;
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES, MAGIC, MAP_VERSION};
 use dpu_abi::{congestion, debug, opennic, rmt};
 use hdl_gen::prelude::*;
+use hdl_gen::regmap::manual::{self, CONVENTIONS, define};
 use hdl_gen::regmap::{Description, PENDING};
-
-const CONVENTIONS: &str = "\
-Registers are 32-bit words on the AXI-Lite port, and are written whole. A wider register takes
-several words, lowest first, which are read one by one and not as a snapshot. Bit positions count
-across those words: bit 40 is bit 8 of the second. An address with no register reads as zero.
-
-To give a command, write its arguments to the words after its control word, and then any value to
-the control word. That reads with bit 31 set until it holds the answer. Arguments read as zero, and
-writes are ignored while the command is pending.";
 
 /// Registers that belong together.
 #[derive(Clone, Debug)]
@@ -109,32 +101,6 @@ fn about_accelerator(index: u32, sram_bytes: u32) -> Vec<Description> {
     [name, wanted, inbox, pages].into_iter().chain((sram_bytes > 0).then_some(window)).collect()
 }
 
-/// The offset after the last word of `register`.
-pub fn end_of(register: &Description) -> u64 {
-    u64::from(register.offset) + 4 * (words(&register.fields).max(1) + words(&register.arguments))
-}
-
-fn words(fields: &[(String, usize)]) -> u64 {
-    fields.iter().map(|field| field.1 as u64).sum::<u64>().div_ceil(32)
-}
-
-/// A field, and where it is in its register.
-struct Field<'a> {
-    name: &'a str,
-    low: usize,
-    width: usize,
-}
-
-/// Places `fields` one after another. A value that has no fields of its own is called `whole`.
-fn place<'a>(fields: &'a [(String, usize)], whole: &'a str) -> Vec<Field<'a>> {
-    let mut end = 0;
-    let placed = fields.iter().map(|(name, width)| {
-        end += width;
-        Field { name: if name.is_empty() { whole } else { name }, low: end - width, width: *width }
-    });
-    placed.filter(|field| field.width > 0).collect()
-}
-
 /// `registers.md`.
 pub fn markdown(sections: &[Section]) -> String {
     let mut lines = vec!["# Registers".to_owned(), String::new(), CONVENTIONS.to_owned()];
@@ -144,41 +110,9 @@ pub fn markdown(sections: &[Section]) -> String {
             let (start, end) = (section.base(), section.base() + ACCELERATOR_WINDOW_BYTES - 1);
             lines.push(format!("Its window is {start:#07x} to {end:#07x}.\n"));
         }
-        if section.registers.is_empty() {
-            lines.push("It has no registers.".to_owned());
-            continue;
-        }
-        lines.push(
-            "| Address | Register | Access | Bits | Meaning |\n|---|---|---|---|---|".to_owned(),
-        );
-        lines.extend(section.registers.iter().map(|register| table_row(section.base(), register)));
+        lines.push(manual::table(section.base(), &section.registers));
     }
     lines.join("\n") + "\n"
-}
-
-fn table_row(base: u32, register: &Description) -> String {
-    let Description { name, access, offset, .. } = register;
-    let list = |fields: &[(String, usize)]| -> Vec<String> {
-        let entry = |Field { name, low, width }: Field<'_>| match width {
-            1 => format!("{low} `{name}`"),
-            _ => format!("{}:{low} `{name}`", low + width - 1),
-        };
-        place(fields, "value").into_iter().map(entry).collect()
-    };
-    let (mut bits, arguments) = (list(&register.fields), list(&register.arguments));
-    if *access == "command" && !bits.is_empty() {
-        bits.insert(0, "Answer:".to_owned());
-    }
-    if !arguments.is_empty() {
-        bits.push(format!("Arguments, from {:#07x}:", base + offset + 4));
-        bits.extend(arguments);
-    }
-    let mut meaning = one_line(&register.doc).replace('|', "\\|").replace('<', "\\<");
-    if !register.reset.is_empty() {
-        let reset: Vec<_> = register.reset.iter().map(|word| format!("{word:#x}")).collect();
-        meaning += &format!(" Words after reset: {}.", reset.join(", "));
-    }
-    format!("| {:#07x} | `{name}` | {access} | {} | {meaning} |", base + offset, bits.join("<br>"))
 }
 
 /// `registers.h`.
@@ -198,44 +132,7 @@ pub fn header(sections: &[Section]) -> String {
             lines.push(format!("#define {}_INDEX {index}", section.prefix));
             lines.push(define(&format!("{}_WINDOW", section.prefix), section.base()));
         }
-        for register in &section.registers {
-            lines.push(format!("\n/* {} */", comment(&register.doc)));
-            lines.extend(register_defines(section, register));
-        }
+        lines.push(manual::defines(&section.prefix, section.base(), &section.registers));
     }
     lines.join("\n") + "\n\n#endif\n"
-}
-
-fn register_defines(section: &Section, register: &Description) -> Vec<String> {
-    let name = format!("{}_{}", section.prefix, register.name.to_uppercase());
-    let address = section.base() + register.offset;
-    let layout = |name: &str, fields: &[(String, usize)]| {
-        let mut lines = vec![format!("#define {name}_WORDS {}", words(fields).max(1))];
-        for field in place(fields, "").iter().filter(|field| !field.name.is_empty()) {
-            let name = format!("{name}_{}", field.name.to_uppercase());
-            lines.push(format!("#define {name}_LSB {}", field.low));
-            lines.push(format!("#define {name}_WIDTH {}", field.width));
-        }
-        lines
-    };
-    let mut lines = vec![define(&format!("{name}_ADDR"), address)];
-    lines.extend(layout(&name, &register.fields));
-    if !register.arguments.is_empty() {
-        lines.push(define(&format!("{name}_ARGS_ADDR"), address + 4));
-        lines.extend(layout(&format!("{name}_ARGS"), &register.arguments));
-    }
-    lines
-}
-
-fn define(name: &str, value: u32) -> String {
-    format!("#define {name} {value:#07x}u")
-}
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// `text`, unable to open or close a C comment.
-fn comment(text: &str) -> String {
-    one_line(text).replace("*/", "* /").replace("/*", "/ *")
 }

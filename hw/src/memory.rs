@@ -5,6 +5,7 @@ use dpu_abi::memory::{
     MAX_BYTES, MemoryRead, MemoryReplies, MemoryRequests, PORT_NAME, Slave, WORD_BYTES,
 };
 use dpu_noc::memory::{Window, memory_port};
+use hdl_gen::StreamEdge;
 use hdl_gen::packet::{Beat, BeatSig};
 use hdl_gen::prelude::*;
 
@@ -38,7 +39,7 @@ pub fn fault(accelerators: &[Box<dyn Accelerator>]) -> Option<String> {
 pub struct MemoryUsers {
     windows: Vec<Window>,
     requests: Vec<MemoryRequests>,
-    replies: Vec<(Inlet<BeatSig<Bool>>, Inlet<Bool>)>,
+    replies: Vec<(StreamEdge<BeatSig<Bool>>, StreamEdge<Bool>)>,
 }
 
 impl MemoryUsers {
@@ -51,10 +52,11 @@ impl MemoryUsers {
         if accelerator.memory_bytes() == 0 {
             return hverb;
         }
-        let (data, data_inlet) = Stream::feedback::<Beat<bool>>();
-        let (written, written_inlet) = Stream::feedback::<bool>();
-        self.replies.push((data_inlet, written_inlet));
-        hverb.with_memory(MemoryReplies { data, written })
+        let data = back_edge::<Stream<Beat<bool>>>();
+        let written = back_edge::<Stream<bool>>();
+        let replies = MemoryReplies { data: data.stream(), written: written.stream() };
+        self.replies.push((data, written));
+        hverb.with_memory(replies)
     }
 
     /// Takes the requests of the accelerator that was last [offered](Self::offer) the memory.
@@ -76,8 +78,8 @@ impl MemoryUsers {
         let (replies, master) = memory_port(&self.windows, self.requests, slave);
         output(PORT_NAME, master);
         for (replies, (data, written)) in replies.into_iter().zip(self.replies) {
-            data.connect(replies.data);
-            written.connect(replies.written);
+            data.set(replies.data);
+            written.set(replies.written);
         }
     }
 }

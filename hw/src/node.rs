@@ -191,7 +191,7 @@ fn section_fault(section: &Section) -> Option<String> {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         {
             Some(format!("the register name {name:?} is not letters, digits and underscores"))
-        } else if manual::end_of(register) > ACCELERATOR_WINDOW_BYTES.into() {
+        } else if register.end() > ACCELERATOR_WINDOW_BYTES.into() {
             Some(format!("{name} ends beyond its window of {ACCELERATOR_WINDOW_BYTES:#x} bytes"))
         } else {
             None

@@ -10,7 +10,7 @@ use dpu_cores::{
     AxisCore, CYCLES_PER_MICROSECOND, Containment, CoreIn, CoreOut, Limits, Order, axis_core,
     forgets, packet_core, plain, register_port,
 };
-use hdl_gen::internal::instantiate;
+use hdl_gen::instantiate;
 use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, Description, RegMap, Rw};

@@ -1,29 +1,8 @@
 //! The 100G port and the host's: AXI-Stream outside, packets inside.
 
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::axi_stream::{TransferSig, to_packets, to_transfer};
+use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
-
-/// What an AXI-Stream carries in one cycle, under the standard names.
-#[derive(Bundle, Clone, Copy)]
-pub struct Transfer {
-    pub tdata: [u8; BEAT_BYTES],
-    pub tkeep: u64,
-    pub tlast: bool,
-}
-
-/// Declares the top module's AXI-Stream input `name`.
-pub fn axis_input(name: &str) -> Stream<TransferSig> {
-    let stream = Stream::new(input::<bool>(&format!("{name}_tvalid")), input::<Transfer>(name));
-    output(&format!("{name}_tready"), stream.ready);
-    stream
-}
-
-/// Makes `stream` the top module's AXI-Stream output `name`.
-pub fn axis_output(name: &str, stream: Stream<TransferSig>) {
-    output(&format!("{name}_tvalid"), stream.valid);
-    output(name, stream.payload);
-    stream.ready.set(input::<bool>(&format!("{name}_tready")));
-}
 
 /// Converts frames both ways, and keeps every path from the outside short: no output depends on an
 /// input within a cycle. Latency 1 each way, full rate.
@@ -36,53 +15,10 @@ pub fn port(from_wire: Stream<TransferSig>, tx: Packets<()>) -> (Packets<()>, St
     (rx, to_wire)
 }
 
-/// Counts the bytes of each transfer. Latency 1, full rate, with every signal registered.
-#[named]
-pub fn to_packets(transfers: Stream<TransferSig>) -> Packets<()> {
-    // Counting is split around the register, which saves it a cycle of its own.
-    let arrived = transfers.map(|it| (it.tdata, Run::of_quarters(it.tkeep), it.tlast)).cut();
-    arrived.map(|(data, quarters, last)| {
-        let kept = Run::join(quarters);
-        let bytes = (!last | kept.is_unbroken).select(BEAT_BYTES, kept.length.widen(7));
-        BeatSig { head: (), data, bytes, last }
-    })
-}
-
-/// The run of ones that starts some bits, which are a power of four in number.
-#[derive(Clone, Copy, Signal)]
-struct Run {
-    is_unbroken: Bool,
-    /// Meaningless if it is unbroken.
-    length: UInt,
-}
-
-impl Run {
-    fn of_quarters(bits: UInt) -> [Self; 4] {
-        let quarters = bits.chunks(bits.width() / 4);
-        std::array::from_fn(|index| match quarters[index] {
-            bit if bit.width() == 1 => Self { is_unbroken: bit.any(), length: uint(0, 0) },
-            bits => Self::join(Self::of_quarters(bits)),
-        })
-    }
-
-    fn join(quarters: [Self; 4]) -> Self {
-        let ending_in = |index: usize| concat([quarters[index].length, uint(2, index as u128)]);
-        let length = (0..3).rev().fold(ending_in(3), |later, index| {
-            quarters[index].is_unbroken.select(later, ending_in(index))
-        });
-        Self { is_unbroken: all(quarters.map(|quarter| quarter.is_unbroken)), length }
-    }
-}
-
-/// `beat` with an exact `tkeep`, and zeros beyond it.
-pub fn to_transfer(beat: BeatSig<()>) -> TransferSig {
-    let tkeep = !(!uint(BEAT_BYTES, 0) << beat.bytes);
-    TransferSig { tdata: beat.zero_tail().data, tkeep, tlast: beat.last }
-}
-
 #[cfg(test)]
 mod tests {
-    use hdl_gen::packet::Beat;
+    use hdl_gen::axi_stream::Transfer;
+    use hdl_gen::packet::{BEAT_BYTES, Beat};
     use hdl_testbench::Bench;
 
     use super::*;

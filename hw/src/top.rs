@@ -22,6 +22,7 @@ use hdl_gen::axi_lite::Master;
 use hdl_gen::packet::{Beat, BeatSig, Packets};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
+use hdl_gen::{StreamEdge, axi_stream};
 
 use crate::Accelerator;
 use crate::accelerator::{inbox, instance, single_tenant};
@@ -29,7 +30,7 @@ use crate::control::{Identity, control};
 use crate::debug::{AcceleratorTaps, EngineTaps, GateTaps, Trace, debug, loopback_tester, waits};
 use crate::gate::gate;
 use crate::memory::MemoryUsers;
-use crate::port::{axis_input, axis_output, port};
+use crate::port::port;
 
 /// Describes the body of `dpu_node`. `wanted` is the bytes of SRAM that each accelerator asks for.
 #[named]
@@ -41,6 +42,16 @@ pub fn node(
     wanted: &[u32],
     hash: u64,
 ) {
+    let block_data = back_edge::<u32>();
+    let window_data: Vec<_> = accelerators.iter().map(|_| back_edge::<u32>()).collect();
+    let blocks_ready = back_edge::<bool>();
+    let outward = back_edge::<Stream<Beat<Origin>>>();
+    let work = back_edge::<Stream<Beat<Work>>>();
+    let receives = back_edge::<Stream<Receive>>();
+    let urges = back_edge::<Stream<u16>>();
+    let released = back_edge::<Flow<u16>>();
+    let repeats = back_edge::<Stream<Addressed<Handle>>>();
+
     let (rx, tx) = frame_port("s_axis_rx", "m_axis_tx");
     let (from_host, to_host) = frame_port("s_axis_host", "m_axis_host");
 
@@ -50,11 +61,8 @@ pub fn node(
     let host_halves = driven.fold(0, |mask, index| mask | 1 << index);
     let single_tenant = single_tenant(accelerators);
     let identity = Identity { sizes, names, single_tenant, host_halves, hash };
-    let block_data = [(); 6].map(|()| wire_like(u32::zeros()));
-    let window_data: Vec<_> = accelerators.iter().map(|_| wire_like(u32::zeros())).collect();
-    let blocks_ready = wire_like(bool::zeros());
     let axi = input::<Master>("s_axil");
-    let control = control(&identity, axi, blocks_ready, block_data.to_vec(), window_data.clone());
+    let control = control(&identity, axi, blocks_ready, vec![block_data], window_data.clone());
     output("s_axil", control.axi);
 
     // The engine is the SRAM's first user, and each accelerator with a window is another.
@@ -63,35 +71,30 @@ pub fn node(
         (0..users).map(|_| sram_feedback()).unzip();
     let (mut sram, sram_ready) = shared_sram(sizes, sram_requests);
 
-    let (work, work_inlet) = Stream::feedback::<Beat<Work>>();
-    let (receives, receives_inlet) = Stream::feedback::<Receive>();
-    let (urges, urges_inlet) = Stream::feedback::<u16>();
     let (from_host, tester_data) = loopback_tester(from_host, rx.tap(), control.csr);
-    let work_waits = waits(&work);
-    let (outward, outward_inlet) = Stream::feedback::<Beat<Origin>>();
-    let arrives = rx.fire() & rx.payload.last;
-    let rmt = pipeline(rmt_sizes, rx, outward, control.csr);
-    let port_frames = [arrives, rmt.to_wire.fire() & rmt.to_wire.payload.last];
+    let work_waits = waits(&work.stream());
+    let arrives = rx.ends();
+    let rmt = pipeline(rmt_sizes, rx, outward.stream(), control.csr);
+    let port_frames = [arrives, rmt.to_wire.ends()];
     let heard = RoceIn {
         rx: rmt.inward,
         turns_back: rmt_sizes.is_some(),
         port_frames,
         from_host,
-        work,
-        receives,
-        urges,
+        work: work.stream(),
+        receives: receives.stream(),
+        urges: urges.stream(),
         sram: sram.remove(0),
         now: control.now,
     };
     let roce = roce(sizes, heard, control.csr);
     let engine_taps = EngineTaps::of(&roce, work_waits);
-    outward_inlet.connect(roce.tx);
-    tx.connect(rmt.to_wire);
-    to_host.connect(roce.to_host);
+    outward.set(roce.tx);
+    tx.set(rmt.to_wire);
+    to_host.set(roce.to_host);
 
-    let released = Flow::feedback::<u16>();
-    let (repeats, repeats_inlet) = Stream::feedback::<Addressed<Handle>>();
-    let gate = gate(sizes, accelerators.len(), roce.datagrams, released, repeats, control.csr);
+    let gate =
+        gate(sizes, accelerators.len(), roce.datagrams, released, repeats.stream(), control.csr);
     let gate_taps = GateTaps::of(&gate, released);
 
     let (posts, connectors): (Vec<_>, Vec<_>) =
@@ -110,18 +113,19 @@ pub fn node(
     let inboxes: Vec<_> = accelerators.iter().map(|it| inbox(&**it, sizes)).collect();
     let noc = noc(sizes, wanted, &inboxes, heard, control.csr);
     let mut trace = Trace::new(gate.admitted, &noc.work);
-    work_inlet.connect(noc.work);
-    receives_inlet.connect(noc.receives);
-    urges_inlet.connect(noc.urges);
+    work.set(noc.work);
+    receives.set(noc.receives);
+    urges.set(noc.urges);
     released.set(noc.released);
-    repeats_inlet.connect(noc.repeats);
+    repeats.set(noc.repeats);
     for (connect, requests) in sram_inlets.into_iter().zip([roce.sram].into_iter().chain(noc.sram))
     {
         connect(requests);
     }
     blocks_ready.set(sram_ready & gate.ready & noc.ready);
 
-    let (mut taps, mut memory) = (Vec::new(), MemoryUsers::new(accelerators));
+    let mut taps = Vec::new();
+    let mut memory = MemoryUsers::new(accelerators);
     for (index, (hverb, connect)) in noc.ports.into_iter().zip(connectors).enumerate() {
         let tap = AcceleratorTaps::of(&hverb);
         trace.watch_requests(&hverb);
@@ -137,14 +141,8 @@ pub fn node(
     memory.export();
     trace.export();
     let debug_data = debug(sizes, engine_taps, gate_taps, taps, control.now, control.csr);
-    block_data.set([
-        rmt.csr_data,
-        roce.csr_data,
-        gate.read_data,
-        noc.read_data,
-        tester_data,
-        debug_data,
-    ]);
+    let data_path = rmt.csr_data | roce.csr_data | gate.read_data | noc.read_data;
+    block_data.set(data_path | tester_data | debug_data);
 }
 
 /// The match-action pipeline, or wires in a node that has none.
@@ -165,9 +163,9 @@ fn pipeline(
 }
 
 /// Declares a pair of AXI-Streams. Gives the frames that arrive, and the way out.
-fn frame_port(inward: &str, outward: &str) -> (Packets<()>, Inlet<BeatSig<()>>) {
-    let (leaving, way_out) = Stream::feedback::<Beat<()>>();
-    let (arriving, transfers) = port(axis_input(inward), leaving);
-    axis_output(outward, transfers);
-    (arriving, way_out)
+fn frame_port(inward: &str, outward: &str) -> (Packets<()>, StreamEdge<BeatSig<()>>) {
+    let leaving = back_edge::<Stream<Beat<()>>>();
+    let (arriving, transfers) = port(axi_stream::input_port(inward), leaving.stream());
+    axi_stream::output_port(outward, transfers);
+    (arriving, leaving)
 }

@@ -11,11 +11,11 @@ pub fn count_bytes(input: Packets<UInt>) -> Packets<Enum<Status>> {
     let (mut pipe, beat) = Pipeline::new(input);
     let bytes = beat.data.chunks(8).into_iter().enumerate();
     let hits = concat(bytes.map(|(at, byte)| (byte.eq(beat.head) & beat.bytes.gt(at)).pack()));
-    let (hits, last) = pipe.step((hits, beat.last));
+    step!(pipe, hits);
 
     let eighths: Vec<_> = hits.chunks(8).into_iter().map(|it| sum(&it.chunks(1))).collect();
-    let (eighths, last) = pipe.step((concat(eighths), last));
-    let (in_beat, last) = pipe.step((sum(&eighths.chunks(4)), last));
+    step!(pipe, eighths = concat(eighths));
+    step!(pipe, in_beat = sum(&eighths.chunks(4)), last = beat.last);
 
     // It needs no clearing, as the node resets the core after each request.
     let earlier = reg(0_u32);

@@ -33,6 +33,7 @@ fn derive_struct(item: &DeriveInput) -> Result<TokenStream> {
     let fields = named_fields(item)?;
     let names: Vec<_> = fields.iter().map(|field| &field.ident).collect();
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
+    let notes = fields.iter().map(|field| note_of(field)).collect::<Result<Vec<_>>>()?;
     let variables: Vec<_> = declared.type_params().map(|parameter| &parameter.ident).collect();
 
     // In `FooSig<T>`, `T` is already a signal.
@@ -69,8 +70,33 @@ fn derive_struct(item: &DeriveInput) -> Result<TokenStream> {
             fn zeros() -> Self::Sig {
                 #signal { #(#names: <#types as ::hdl_gen::Bundle>::zeros()),* }
             }
+            fn field_notes() -> ::std::vec::Vec<::hdl_gen::regmap::FieldNote> {
+                let mut notes = ::std::vec::Vec::new();
+                #(for note in <#types as ::hdl_gen::Bundle>::field_notes() {
+                    notes.push(note.within(#notes));
+                })*
+                notes
+            }
         }
     })
+}
+
+/// A field's doc comment, and the kind of access that it declares.
+fn note_of(field: &Field) -> Result<TokenStream> {
+    let docs = field.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+    let docs = docs.filter_map(|doc| Some(&doc.meta.require_name_value().ok()?.value));
+    let mut access = quote!(None);
+    for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("bundle")) {
+        attribute.parse_nested_meta(|setting| {
+            if !setting.path.is_ident("access") {
+                return Err(setting.error("expected `access = KIND`"));
+            }
+            let kind: syn::Ident = setting.value()?.parse()?;
+            access = quote!(Some(::hdl_gen::regmap::Access::#kind));
+            Ok(())
+        })?;
+    }
+    Ok(quote!(::std::concat!(#(#docs),*), #access))
 }
 
 fn derive_enum(item: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {

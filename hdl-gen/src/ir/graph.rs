@@ -8,6 +8,7 @@ use super::bits::Bits;
 use super::sources::Sources;
 use crate::design::Design;
 use crate::error::Site;
+use crate::lang::stage::Stages;
 
 pub type NodeId = usize;
 pub type InstanceId = usize;
@@ -321,6 +322,7 @@ pub struct Graph {
     pub tally: Tally,
     /// The arm and the place of each assignment of a signal to a Rust variable outside that arm.
     pub confinements: Vec<(ScopeId, Site)>,
+    pub stages: Stages,
     /// By the name of their `localparam`.
     pub variants: FxHashMap<String, Variant>,
     pub sources: Sources,
@@ -345,6 +347,7 @@ impl Graph {
             interned: FxHashMap::default(),
             tally: Tally::default(),
             confinements: Vec::new(),
+            stages: Stages::default(),
             variants: FxHashMap::default(),
             sources: Sources::default(),
             instance: TOP,

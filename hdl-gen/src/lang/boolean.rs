@@ -31,7 +31,7 @@ impl Bool {
         };
         let mut chosen = Vec::new();
         for (a, b) in leaves(&if_true).into_iter().zip(leaves(&if_false)) {
-            chosen.push(UInt::make(|graph| {
+            chosen.push(UInt::derive(&[self.0, a, b], |graph| {
                 let (a, b) = (a.node(graph), b.node(graph));
                 let (left, right) = (graph.width(a), graph.width(b));
                 if left != right {
@@ -52,18 +52,36 @@ impl Bool {
         delayed.set(self);
         delayed
     }
+
+    /// Its value so many `cycles` ago; false after reset.
+    #[track_caller]
+    pub fn delayed_by(mut self, cycles: usize) -> Self {
+        for _ in 0..cycles {
+            self = self.delayed();
+        }
+        self
+    }
 }
 
 /// Whether every condition holds; true if there are none.
 #[track_caller]
 pub fn all(conditions: impl IntoIterator<Item = Bool>) -> Bool {
-    conditions.into_iter().fold(true.constant(), |so_far, next| so_far & next)
+    // A closure would take the blame for a mistake of the caller's.
+    let mut so_far = true.constant();
+    for next in conditions {
+        so_far = so_far & next;
+    }
+    so_far
 }
 
 /// Whether any condition holds; false if there are none.
 #[track_caller]
 pub fn any(conditions: impl IntoIterator<Item = Bool>) -> Bool {
-    conditions.into_iter().fold(false.constant(), |so_far, next| so_far | next)
+    let mut so_far = false.constant();
+    for next in conditions {
+        so_far = so_far | next;
+    }
+    so_far
 }
 
 impl Interface for Bool {

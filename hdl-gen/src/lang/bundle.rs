@@ -9,6 +9,7 @@ use super::uint::{UInt, uint};
 use crate::error::{ErrorKind, fail};
 use crate::ir::bits::{BitReader, Bits};
 use crate::ir::context::build;
+use crate::regmap::FieldNote;
 
 /// A plain Rust value that has a bit layout and a matching signal type.
 ///
@@ -75,6 +76,11 @@ pub trait Bundle: Copy {
         });
         listed.expect("a design of constants alone is valid");
         fields
+    }
+
+    /// The doc comment and the kind of access of each of its [`fields`](Bundle::fields).
+    fn field_notes() -> Vec<FieldNote> {
+        vec![FieldNote::default()]
     }
 }
 
@@ -177,6 +183,9 @@ impl Bundle for () {
         Some(())
     }
     fn zeros() {}
+    fn field_notes() -> Vec<FieldNote> {
+        Vec::new()
+    }
 }
 
 macro_rules! constant_operands {

@@ -119,6 +119,7 @@ impl Arm {
     #[track_caller]
     pub fn open_in(choice: usize, test: Option<UInt>, condition: Bool) -> Self {
         build(|graph| {
+            graph.stage_next_arm(condition.0);
             let condition = Some(graph.in_scope(condition.0.node(graph)));
             let (test, arm) = (test.map(|it| it.node(graph)), graph.choices[choice].arms);
             graph.choices[choice].tests.extend(test);

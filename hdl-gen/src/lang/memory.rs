@@ -215,6 +215,8 @@ impl Memory {
     #[track_caller]
     fn write(self, enable: Bool, address: UInt, lanes: &[(Option<UInt>, UInt)]) {
         build(|graph| {
+            let parts = lanes.iter().flat_map(|&(enable, data)| enable.into_iter().chain([data]));
+            graph.common_stage_in_arm(&Vec::from_iter(parts.chain([enable.0, address])));
             let address = self.address(graph, address);
             let lanes = lanes.iter().map(|(enable, data)| Lane {
                 enable: enable.map(|enable| enable.node(graph)),
@@ -236,7 +238,7 @@ impl Memory {
     /// Each read is a port of its own, so it is never shared with an equal one.
     #[track_caller]
     fn read(self, address: UInt) -> UInt {
-        UInt::make(|graph| {
+        UInt::derive(&[address], |graph| {
             let address = self.address(graph, address);
             match self.width {
                 0 => graph.number(0, 0),

@@ -13,5 +13,7 @@ pub mod module;
 pub mod naming;
 pub mod signal;
 pub mod sint;
+pub mod stage;
 pub mod state;
+mod target;
 pub mod uint;

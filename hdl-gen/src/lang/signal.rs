@@ -15,12 +15,17 @@ pub trait Signal: Interface + Copy {
     }
 
     /// Gives a wire its value, or a register its next one. The last `set` that applies wins.
+    ///
+    /// Some bits of either can be set too, and the others then keep what they had.
     #[track_caller]
     fn set(self, value: impl Operand<Sig = Self>) {
         build(|graph| graph.tally.effects += 1);
         for (target, value) in leaves(&self).into_iter().zip(leaves(&value.into_signal(Some(self))))
         {
-            build(|graph| graph.assign(target.node(graph), value.node(graph)));
+            build(|graph| {
+                graph.stage_assignment(target, value);
+                graph.assign_to(target.node(graph), value.node(graph));
+            });
         }
     }
 
@@ -72,6 +77,12 @@ pub trait Signal: Interface + Copy {
     #[track_caller]
     fn with_bits(self, bits: UInt) -> Self {
         rebuild(&self, split(bits, leaves(&self)))
+    }
+
+    /// The same signal, free to meet those of any stage of its [`Pipeline`](crate::Pipeline). It is
+    /// for logic that is meant to look at several items, such as a check for a hazard.
+    fn any_stage(self) -> Self {
+        self.map_leaves("", &mut |_, _, leaf| leaf.in_stage(None))
     }
 
     /// A constant of the same type and widths, with every bit zero.

@@ -1,8 +1,9 @@
 //! Registers and wires.
 
+use super::bundle::Bundle;
 use super::interface::{leaves, rebuild};
 use super::signal::{Operand, Signal};
-use super::uint::UInt;
+use super::uint::{UInt, index_width, uint};
 use crate::error::ErrorKind;
 use crate::ir::context::build;
 use crate::ir::graph::{Graph, NodeId, Op, Register};
@@ -25,7 +26,32 @@ pub fn reg_like<S: Signal>(shape: S) -> S {
     declare(shape, "a register", |graph, shape| register(graph, graph.width(shape), None))
 }
 
-/// As [`reg_like`], but zero from the start, which the logic that makes a reset needs.
+/// A register that can count from 0 to `values - 1`, and is 0 after reset.
+#[track_caller]
+pub fn counter(values: usize) -> UInt {
+    reg(uint(index_width(values), 0))
+}
+
+/// A register that holds the constant `initial` once the FPGA is configured, and that no reset
+/// touches. The logic that makes a reset needs one, and so does state that must outlast a reset.
+///
+/// It stores inverted the bits that start as one, since tools agree only on how to start at zero.
+#[track_caller]
+pub fn reg_at_power_on<S: Signal>(initial: impl Operand<Sig = S>) -> S {
+    let initial = initial.into_signal(None);
+    let mut values = Vec::new();
+    for leaf in leaves(&initial) {
+        build(|graph| {
+            if graph.constant_of(leaf.peek(graph)).is_none() {
+                graph.fail(ErrorKind::Misuse, "a register's power-on value must be a constant");
+            }
+        });
+        values.push(reg_from_zero(leaf) ^ leaf);
+    }
+    rebuild(&initial, values)
+}
+
+/// As [`reg_like`], but zero from the start.
 #[track_caller]
 pub fn reg_from_zero<S: Signal>(shape: S) -> S {
     declare(shape, "a register", |graph, shape| {
@@ -40,7 +66,7 @@ pub fn reg_from_zero<S: Signal>(shape: S) -> S {
 #[track_caller]
 pub fn wire<S: Signal>(default: impl Operand<Sig = S>) -> S {
     let default = default.into_signal(None);
-    let wire = wire_like(default);
+    let wire = wire_like(default).map_leaves("", &mut |_, _, leaf| leaf.in_stage_of_its_values());
     wire.set(default);
     build(|graph| {
         for leaf in leaves(&wire) {
@@ -56,6 +82,12 @@ pub fn wire<S: Signal>(default: impl Operand<Sig = S>) -> S {
 #[track_caller]
 pub fn wire_like<S: Signal>(shape: S) -> S {
     declare(shape, "a wire", |graph, shape| graph.push(Op::Wire, graph.width(shape)))
+}
+
+/// As [`wire_like`], for a value of the type `B`.
+#[track_caller]
+pub fn wire_of<B: Bundle>() -> B::Sig {
+    wire_like(B::zeros())
 }
 
 pub(crate) fn register(graph: &mut Graph, width: usize, reset_value: Option<NodeId>) -> NodeId {

@@ -6,6 +6,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Bound, Mul, Not, RangeBounds, Shl, Sh
 use super::boolean::Bool;
 use super::interface::{Direction, Interface, Visitor};
 use super::signal::{Operand, Signal};
+use super::stage::{Stage, Timing};
 use crate::error::{ErrorKind, fail};
 use crate::ir::context::build;
 use crate::ir::graph::{Binary, Graph, NodeId, Reduction};
@@ -20,6 +21,7 @@ pub struct UInt {
     design: u32,
     /// Its place among the graph's confinements, counted from 1.
     confinement: Option<NonZeroU32>,
+    pub(super) timing: Timing,
 }
 
 /// The constant `value`, `width` bits wide.
@@ -35,7 +37,7 @@ pub fn uint(width: usize, value: u128) -> UInt {
 #[track_caller]
 pub fn concat(parts: impl IntoIterator<Item = UInt>) -> UInt {
     let parts: Vec<_> = parts.into_iter().collect();
-    UInt::make(|graph| {
+    UInt::derive(&parts, |graph| {
         let parts: Vec<_> = parts.iter().map(|part| part.node(graph)).collect();
         graph.concat(&parts)
     })
@@ -48,7 +50,26 @@ pub const fn index_width(count: usize) -> usize {
 
 impl UInt {
     pub(crate) fn of(graph: &Graph, id: NodeId) -> Self {
-        Self { id, design: graph.serial, confinement: None }
+        Self { id, design: graph.serial, confinement: None, timing: Timing::Known(None) }
+    }
+
+    pub(crate) fn in_stage(self, stage: Option<Stage>) -> Self {
+        Self { timing: Timing::Known(stage), ..self }
+    }
+
+    pub(super) fn in_stage_of_its_values(self) -> Self {
+        Self { timing: Timing::OfWire, ..self }
+    }
+
+    /// As [`UInt::make`], for logic that reads `operands` and so has their stage.
+    #[track_caller]
+    pub(crate) fn derive(operands: &[Self], node: impl FnOnce(&mut Graph) -> NodeId) -> Self {
+        let mut stage = None;
+        let made = Self::make(|graph| {
+            stage = graph.common_stage(operands);
+            node(graph)
+        });
+        made.in_stage(stage)
     }
 
     pub(super) fn confined_by(self, confinement: usize) -> Self {
@@ -89,7 +110,7 @@ impl UInt {
     #[track_caller]
     pub(super) fn binary(self, op: Binary, symbol: &str, other: impl Operand<Sig = Self>) -> Self {
         let other = other.into_signal(Some(self));
-        Self::make(|graph| {
+        Self::derive(&[self, other], |graph| {
             let (a, b) = (self.node(graph), other.node(graph));
             let (left, right) = (graph.width(a), graph.width(b));
             if left != right {
@@ -164,7 +185,7 @@ impl UInt {
 
     #[track_caller]
     fn reduction(self, op: Reduction) -> Bool {
-        Bool(Self::make(|graph| graph.reduction(op, self.node(graph))))
+        Bool(Self::derive(&[self], |graph| graph.reduction(op, self.node(graph))))
     }
 
     /// The bits in `range`, where bit 0 is the lowest.
@@ -198,7 +219,7 @@ impl UInt {
                 format!("bits {low}..{end} are outside a signal of {width} bits"),
             );
         }
-        Self::make(|graph| graph.slice(self.node(graph), low, end - low))
+        Self::derive(&[self], |graph| graph.slice(self.node(graph), low, end - low))
     }
 
     /// Bit `index`.
@@ -236,7 +257,7 @@ impl UInt {
     /// `count` copies of it, side by side.
     #[track_caller]
     pub fn repeat(self, count: usize) -> Self {
-        Self::make(|graph| graph.repeat(self.node(graph), count))
+        Self::derive(&[self], |graph| graph.repeat(self.node(graph), count))
     }
 
     /// The same value in `width` bits, which must be no fewer than it has.
@@ -326,7 +347,7 @@ impl Not for UInt {
 
     #[track_caller]
     fn not(self) -> Self {
-        Self::make(|graph| graph.not(self.node(graph)))
+        Self::derive(&[self], |graph| graph.not(self.node(graph)))
     }
 }
 
@@ -353,7 +374,9 @@ impl Shl for UInt {
 
     #[track_caller]
     fn shl(self, distance: Self) -> Self {
-        Self::make(|graph| graph.binary(Binary::ShiftLeft, self.node(graph), distance.node(graph)))
+        Self::derive(&[self, distance], |graph| {
+            graph.binary(Binary::ShiftLeft, self.node(graph), distance.node(graph))
+        })
     }
 }
 
@@ -362,6 +385,8 @@ impl Shr for UInt {
 
     #[track_caller]
     fn shr(self, distance: Self) -> Self {
-        Self::make(|graph| graph.binary(Binary::ShiftRight, self.node(graph), distance.node(graph)))
+        Self::derive(&[self, distance], |graph| {
+            graph.binary(Binary::ShiftRight, self.node(graph), distance.node(graph))
+        })
     }
 }

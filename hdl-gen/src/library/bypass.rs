@@ -31,7 +31,9 @@ impl<T: Signal> Flow<T> {
 #[track_caller]
 #[named]
 fn bypassed<T: Signal>(push: Stream<T>, depth: usize, slack: usize) -> (Stream<T>, Bool) {
-    let (is_empty, is_direct) = (reg(true), wire_like(push.valid));
+    // It also counts those in the queue's own registers, which a payload must not overtake.
+    let waiting = Occupancy::new(2 * depth);
+    let (is_empty, is_direct) = (waiting.is_empty, wire_of::<bool>());
     let behind = Stream::new(push.valid & !is_direct, push.payload);
     push.ready.set(behind.ready);
     let enters = behind.fire();
@@ -41,12 +43,6 @@ fn bypassed<T: Signal>(push: Stream<T>, depth: usize, slack: usize) -> (Stream<T
     let front = Stream::new(offered, is_empty.select(push.payload, queued.payload));
     is_direct.set(is_empty & front.ready);
     let (leaves, _) = queued.accept_when(front.ready);
-
-    // It also counts those in the queue's own registers, which a payload must not overtake.
-    let waiting = reg(uint(index_width(depth) + 2, 0));
-    when(enters ^ leaves, || {
-        waiting.set(enters.select(waiting + 1, waiting - 1));
-        is_empty.set(leaves & waiting.eq(1));
-    });
+    waiting.track(enters, leaves);
     (front.skid(), has_room)
 }

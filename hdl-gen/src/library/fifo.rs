@@ -21,21 +21,15 @@ pub fn fifo<T: Signal>(push: Stream<T>, depth: usize, slack: usize) -> (Stream<T
 #[module]
 fn queue(push: Stream<UInt>, depth: usize, slack: usize) -> (Stream<UInt>, Bool) {
     let words = Ram::like(push.payload, depth);
-    let (tail, head) = (reg(uint(index_width(depth), 0)), reg(uint(index_width(depth), 0)));
-    let level = reg(uint(index_width(depth) + 1, 0));
+    let (tail, head, level) = (counter(depth), counter(depth), Occupancy::new(depth));
 
-    let (pushed, word) = push.accept_when(!level.top_bit());
+    let (pushed, word) = push.accept_when(!level.count.top_bit());
     words.write(pushed, tail, word);
     tail.set_when(pushed, tail + 1);
 
-    let occupied = reg(false);
-    let oldest = Stream::new(occupied, head);
-    let popped = oldest.fire();
-    head.set_when(popped, head + 1);
-    when(pushed ^ popped, || {
-        level.set(pushed.select(level + 1, level - 1));
-        occupied.set(pushed | level.ne(1));
-    });
+    let oldest = Stream::new(level.any, head);
+    head.set_when(oldest.fire(), head + 1);
+    let level = level.track(pushed, oldest.fire()).count;
 
     // Room for the slack, and for work that starts in this very cycle.
     let has_room = reg(true);

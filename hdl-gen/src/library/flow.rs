@@ -1,5 +1,7 @@
 //! Values that arrive whether or not anyone is ready.
 
+use crate::error::{ErrorKind, fail};
+use crate::ir::context::build;
 use crate::prelude::*;
 
 /// A payload that is there in each cycle in which `valid` holds, and cannot be made to wait.
@@ -20,7 +22,13 @@ impl<T: Signal> Flow<T> {
     /// A flow of `B` that can be used now and [`set`](Signal::set) later, to close a loop of blocks.
     #[track_caller]
     pub fn feedback<B: Bundle<Sig = T>>() -> Self {
-        wire_like(Self::new(bool::zeros(), B::zeros()))
+        Self::feedback_like(B::zeros())
+    }
+
+    /// As [`Flow::feedback`], for payloads of the type and widths of `shape`.
+    #[track_caller]
+    pub fn feedback_like(shape: T) -> Self {
+        wire_like(Self::new(bool::zeros(), shape))
     }
 
     /// The same flow, with another payload.
@@ -31,7 +39,9 @@ impl<T: Signal> Flow<T> {
     /// Only the payloads for which `keep` holds.
     #[track_caller]
     pub fn filter(self, keep: Bool) -> Self {
-        Self::new(self.valid & keep, self.payload)
+        // It stays a flow like any other, which may be merged with those of other stages.
+        let stage = build(|graph| graph.stage_of(self.valid.0));
+        Self::new(Bool((self.valid & keep).0.in_stage(stage)), self.payload)
     }
 
     /// The same flow, a cycle later.
@@ -40,6 +50,53 @@ impl<T: Signal> Flow<T> {
     pub fn stage(self) -> Self {
         let staged = Self::new(self.valid.delayed(), self.payload.sample(self.valid));
         staged
+    }
+
+    /// The same flow, so many `cycles` later.
+    #[track_caller]
+    pub fn delayed_by(self, cycles: usize) -> Self {
+        (0..cycles).fold(self, |flow, _| flow.stage())
+    }
+
+    /// The same payloads, for a consumer that is always ready. It is asserted that it is.
+    #[track_caller]
+    pub fn into_stream(self) -> Stream<T> {
+        let offered = Stream::new(self.valid, self.payload);
+        assert(!offered.valid | offered.ready, "a flow cannot wait, but its consumer is not ready");
+        offered
+    }
+
+    /// The first of `candidates` that is valid, chosen by a tree. There must be at least one.
+    #[track_caller]
+    pub fn first_valid(candidates: &[Self]) -> Self {
+        match candidates.split_at(candidates.len() / 2) {
+            ([], []) => fail(ErrorKind::Misuse, "there is nothing to choose from"),
+            ([], only) => only[0],
+            (early, late) => Self::first_valid(early).or(Self::first_valid(late)),
+        }
+    }
+
+    /// This flow's payload where it has one, and otherwise `other`'s.
+    #[track_caller]
+    pub fn or(self, other: Self) -> Self {
+        Self::new(self.valid | other.valid, self.valid.select(self.payload, other.payload))
+    }
+
+    /// Queues the payloads that find over `slack` places free, and drops the others.
+    #[track_caller]
+    #[named]
+    pub fn queue_or_drop(self, depth: usize, slack: usize) -> Stream<T> {
+        let has_room = wire_of::<bool>();
+        self.filter(has_room).queue_granting(has_room, depth, slack)
+    }
+
+    /// As [`Flow::queue_with_slack`], but sets the second result to `has_room`: the [`back_edge`] on
+    /// which the work that leads here waits.
+    #[track_caller]
+    pub fn queue_granting(self, has_room: Bool, depth: usize, slack: usize) -> Stream<T> {
+        let (queued, room) = self.queue_with_slack(depth, slack);
+        has_room.set(room);
+        queued
     }
 
     /// Queues the flow. The second result holds while over `slack` payloads would fit: a pipeline

@@ -1,9 +1,14 @@
 //! Packets of bytes on 512-bit streams.
 
+pub use super::frame_fifo::{Ending, FrameLimits, WhenFull, frame_fifo};
 use crate::prelude::*;
 
 /// The bytes in a full beat.
 pub const BEAT_BYTES: usize = 64;
+/// The width of a byte's place in its beat.
+pub const OFFSET_BITS: usize = index_width(BEAT_BYTES);
+/// The width of a count of a beat's bytes, from none to all.
+pub const COUNT_BITS: usize = OFFSET_BITS + 1;
 
 /// One beat of a packet. An empty packet is one last beat of no bytes.
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +18,7 @@ pub struct Beat<H> {
     /// The bytes, the first in bits 7:0. Those beyond `bytes` may hold anything.
     pub data: [u8; BEAT_BYTES],
     /// How many bytes count: all 64, except on a last beat.
-    pub bytes: U<7>,
+    pub bytes: U<COUNT_BITS>,
     /// Whether the packet ends here.
     pub last: bool,
 }
@@ -30,8 +35,14 @@ impl<H: Signal> BeatSig<H> {
     /// The only beat of a packet whose bytes are `data`, which may be narrower than a beat.
     #[track_caller]
     pub fn only(head: H, data: UInt) -> Self {
-        let bytes = uint(7, data.width().div_ceil(8) as u128);
+        let bytes = byte_count(data.width().div_ceil(8));
         Self { head, data: data.widen(8 * BEAT_BYTES), bytes, last: true.constant() }
+    }
+
+    /// A beat in which every byte counts.
+    #[track_caller]
+    pub fn full(head: H, data: UInt, last: Bool) -> Self {
+        Self { head, data, bytes: byte_count(BEAT_BYTES), last }
     }
 
     /// The same beat, with zeros beyond its bytes.
@@ -47,23 +58,100 @@ pub fn low_bytes_mask(count: UInt) -> UInt {
     !(!uint(8 * BEAT_BYTES, 0) << concat([uint(3, 0), count]))
 }
 
-impl<H: Signal> Packets<H> {
-    /// Whether the beat on offer starts its packet.
+/// A bit for each byte of a beat, set in the lowest `count`.
+#[track_caller]
+pub fn keep_mask(count: UInt) -> UInt {
+    !(!uint(BEAT_BYTES, 0) << count)
+}
+
+/// The constant `bytes`, as a beat's count of them.
+#[track_caller]
+pub fn byte_count(bytes: usize) -> UInt {
+    uint(COUNT_BITS, bytes as u128)
+}
+
+/// How many beats `length` bytes fill.
+#[track_caller]
+pub fn whole_beats(length: UInt) -> UInt {
+    length.bits(OFFSET_BITS..)
+}
+
+/// How many of `length` bytes are left beyond its [`whole_beats`].
+#[track_caller]
+pub fn odd_bytes(length: UInt) -> UInt {
+    length.bits(..OFFSET_BITS)
+}
+
+/// The last beat of a packet: where it is, and how many bytes it has.
+#[derive(Clone, Copy, Signal)]
+pub struct LastBeat {
+    /// How many beats come before it.
+    pub index: UInt,
+    /// Its [`Beat::bytes`].
+    pub bytes: UInt,
+}
+
+impl LastBeat {
+    /// That of a packet of `length` bytes, which may be none.
     #[track_caller]
     #[named]
-    pub fn is_first(&self) -> Bool {
+    pub fn of_length(length: UInt) -> Self {
+        let (whole, odd) = (whole_beats(length), odd_bytes(length));
+        let ends_full = whole.any() & !odd.any();
+        Self { index: ends_full.select(whole - 1, whole), bytes: concat([odd, ends_full.pack()]) }
+    }
+
+    /// That of a packet whose last byte has this `offset`.
+    #[track_caller]
+    pub fn of_last_byte(offset: UInt) -> Self {
+        Self { index: whole_beats(offset), bytes: odd_bytes(offset).widen(COUNT_BITS) + 1 }
+    }
+
+    /// The packet's length in bytes, as wide as it needs.
+    #[track_caller]
+    pub fn length(self) -> UInt {
+        let whole = self.index.widen(self.index.width() + 1).increment_if(self.bytes.top_bit());
+        concat([odd_bytes(self.bytes), whole])
+    }
+}
+
+impl<H: Signal> Flow<BeatSig<H>> {
+    /// Whether the next beat starts its packet.
+    #[track_caller]
+    #[named]
+    pub fn is_first(self) -> Bool {
         let is_first = reg(true);
-        is_first.set_when(self.fire(), self.payload.last);
+        is_first.set_when(self.valid, self.payload.last);
         is_first
+    }
+
+    /// How many beats of the present packet have passed, in `width` bits.
+    #[track_caller]
+    #[named]
+    pub fn beat_index(self, width: usize) -> UInt {
+        let index = reg(uint(width, 0));
+        index.set_when(self.valid, self.payload.last.select(0, index + 1));
+        index
+    }
+}
+
+impl<H: Signal> Packets<H> {
+    /// Whether a packet's last beat passes in this cycle.
+    #[track_caller]
+    pub fn ends(&self) -> Bool {
+        self.fire() & self.payload.last
+    }
+
+    /// Whether the beat on offer starts its packet.
+    #[track_caller]
+    pub fn is_first(&self) -> Bool {
+        self.tap().is_first()
     }
 
     /// How many beats of the packet on offer have passed, in `width` bits.
     #[track_caller]
-    #[named]
     pub fn beat_index(&self, width: usize) -> UInt {
-        let index = reg(uint(width, 0));
-        index.set_when(self.fire(), self.payload.last.select(0, index + 1));
-        index
+        self.tap().beat_index(width)
     }
 
     /// `value` as it was at the first beat of the packet on offer.
@@ -95,10 +183,10 @@ impl<H: Signal> Packets<H> {
     #[track_caller]
     #[named]
     pub fn truncate(self, length: UInt) -> Self {
-        let (final_byte, is_over) = (length.widen(length.width().max(6)) - 1, reg(false));
-        let last = self.beat_index(final_byte.width() - 6).eq(final_byte.bits(6..));
+        let end = LastBeat::of_last_byte(length.widen(length.width().max(OFFSET_BITS)) - 1);
+        let (last, is_over) = (self.beat_index(end.index.width()).eq(end.index), reg(false));
         is_over.set_when(self.fire(), (is_over | last) & !self.payload.last);
-        let bytes = last.select(final_byte.bits(..6).widen(7) + 1, BEAT_BYTES);
+        let bytes = last.select(end.bytes, BEAT_BYTES);
         self.filter(!is_over).map(|beat| BeatSig { bytes, last, ..beat }).stage()
     }
 
@@ -109,12 +197,12 @@ impl<H: Signal> Packets<H> {
     pub fn drop_front(self, counts: &[usize], which: impl FnOnce(H) -> UInt) -> Self {
         let (next, held, is_held) = (self.payload, reg_like(self.payload), reg(false));
         let choice = which(next.head).sample(self.fire());
-        let count = choice.choose(&counts.iter().map(|&n| uint(7, n as u128)).collect::<Vec<_>>());
+        let count = choice.choose(&counts.iter().map(|&n| byte_count(n)).collect::<Vec<_>>());
         let both = concat([held.data, held.last.select(0, next.data)]);
         let windows: Vec<_> = counts.iter().map(|&n| both.bytes(n..n + BEAT_BYTES)).collect();
 
         let swallows_next = !held.last & next.last & next.bytes.le(count);
-        let bytes = wire(uint(7, BEAT_BYTES as u128));
+        let bytes = wire(byte_count(BEAT_BYTES));
         bytes.set_when(swallows_next, next.bytes + BEAT_BYTES - count);
         bytes.set_when(held.last, held.bytes.lt(count).select(0, held.bytes - count));
         let (data, last) = (choice.choose(&windows), held.last | swallows_next);
@@ -142,13 +230,14 @@ impl<H: Signal> Packets<H> {
             let carried = (is_first & !is_spilling).select(front, previous.bits(kept..));
             shifted.push(concat([carried, beat.data.bits(..kept)]));
             let added = front.width() / 8 + room;
-            growth.push(uint(7, added as u128));
+            growth.push(byte_count(added));
             // Compared before the choice, which keeps the sum off the path to `ready`.
             fits.push(beat.bytes.le(BEAT_BYTES.saturating_sub(added)));
         }
         let total = beat.bytes + which.choose(&growth);
         let last = is_spilling | (beat.last & which.choose(&fits));
-        let bytes = last.select(is_spilling.select(total.bits(..6).widen(7), total), BEAT_BYTES);
+        let bytes =
+            last.select(is_spilling.select(odd_bytes(total).widen(COUNT_BITS), total), BEAT_BYTES);
         let grown = BeatSig { head: beat.head, data: which.choose(&shifted), bytes, last };
         let grown = Stream::new(self.valid, grown);
         self.ready.set(grown.ready & (last | !beat.last));

@@ -3,7 +3,12 @@
 //! A register is a [`Bundle`] spread over 32-bit words, lowest first. Each block builds a
 //! [`RegMap`] on a shared [`CsrBus`], and the blocks' read data is ORed together.
 
+mod fields;
+pub mod manual;
+
 use std::marker::PhantomData;
+
+pub use self::fields::{Access, FieldNote, Mixed};
 
 use crate::error::{ErrorKind, fail};
 use crate::lang::naming::hint;
@@ -65,7 +70,7 @@ pub struct Description {
     pub doc: String,
     /// The byte address of its first word.
     pub offset: u32,
-    /// `rw`, `ro` or `command`.
+    /// `rw`, `ro`, `mixed` or `command`.
     pub access: &'static str,
     /// The names and widths of its fields, or of a command's answer, lowest first.
     pub fields: Vec<(String, usize)>,
@@ -73,12 +78,32 @@ pub struct Description {
     pub arguments: Vec<(String, usize)>,
     /// The words of a writable register after reset.
     pub reset: Vec<u32>,
+    /// One for each of `fields`.
+    pub field_notes: Vec<FieldNote>,
+    /// One for each of `arguments`.
+    pub argument_notes: Vec<FieldNote>,
 }
 
 impl Description {
     fn new<T: Bundle>(name: &str, doc: &str, offset: u32, access: &'static str) -> Self {
         let (name, doc) = (name.to_owned(), doc.trim().to_owned());
-        Self { name, doc, offset, access, fields: T::fields(), arguments: vec![], reset: vec![] }
+        Self {
+            name,
+            doc,
+            offset,
+            access,
+            fields: T::fields(),
+            arguments: vec![],
+            reset: vec![],
+            field_notes: T::field_notes(),
+            argument_notes: vec![],
+        }
+    }
+
+    /// The offset after its last word.
+    pub fn end(&self) -> u64 {
+        let words = manual::words(&self.fields).max(1) + manual::words(&self.arguments);
+        u64::from(self.offset) + 4 * words
     }
 }
 
@@ -117,7 +142,7 @@ impl<A: Bundle, R: Bundle> Command<A, R> {
     /// Its entry in a manual.
     pub fn describe(self, name: &str, doc: &str) -> Description {
         let description = Description::new::<R>(name, doc, self.offset, "command");
-        Description { arguments: A::fields(), ..description }
+        Description { arguments: A::fields(), argument_notes: A::field_notes(), ..description }
     }
 }
 
@@ -165,6 +190,9 @@ impl RegMap {
     /// Adds a register that software sets, and gives its value.
     #[track_caller]
     pub fn rw<T: Bundle>(&self, register: Rw<T>) -> T::Sig {
+        if T::field_notes().iter().any(|note| note.access != Access::ReadWrite) {
+            fail(ErrorKind::Misuse, "a register whose fields have kinds of access is a `Mixed`");
+        }
         let reset = register.reset.constant().pack();
         let value = self.store(register.offset, reset, self.bus.write);
         self.show(register.offset, value);

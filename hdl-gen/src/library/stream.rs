@@ -29,7 +29,7 @@ impl<T: Signal> Interface for Stream<T> {
 
 /// The far end of a [`Stream::feedback`].
 #[must_use = "an inlet needs a stream"]
-pub struct Inlet<T>(Stream<T>);
+pub struct Inlet<T>(pub(super) Stream<T>);
 
 impl<T: Signal> Inlet<T> {
     /// Feeds the loop with `source`.
@@ -174,6 +174,61 @@ impl<T: Signal> Stream<T> {
         self.ready.set(joined.fire());
         other.ready.set(joined.fire());
         joined
+    }
+
+    /// Pairs each payload for which `has_asked` holds with the next of `answers`. Any other passes
+    /// alone, beside an answer that means nothing.
+    #[track_caller]
+    #[named]
+    pub fn join_if<V: Signal>(self, has_asked: Bool, answers: Stream<V>) -> Stream<(T, V)> {
+        let is_answered = !has_asked | answers.valid;
+        let joined = Stream::new(self.valid & is_answered, (self.payload, answers.payload));
+        self.ready.set(joined.ready & is_answered);
+        answers.ready.set(self.valid & has_asked & joined.ready);
+        joined
+    }
+
+    /// Offers each payload again and again, up to `most` times, until `is_last` holds for the
+    /// number of earlier times. Gives the offers, that number, and whether this is the last.
+    #[track_caller]
+    #[named]
+    pub fn repeat(self, most: usize, is_last: impl FnOnce(UInt) -> Bool) -> (Self, UInt, Bool) {
+        let index = counter(most);
+        let last = is_last(index);
+        let repeated = Self::new(self.valid, self.payload);
+        self.ready.set(repeated.ready & last);
+        index.set_when(repeated.fire(), last.select(0, index.increment_if(true.constant())));
+        (repeated, index, last)
+    }
+
+    /// Offers twice each payload for which `condition` holds. Gives the offers, whether this is a
+    /// second one, and whether it is its payload's last.
+    #[track_caller]
+    #[named]
+    pub fn twice_if(self, condition: Bool) -> (Self, Bool, Bool) {
+        let is_second = reg(false);
+        let last = is_second | !condition;
+        let repeated = Self::new(self.valid, self.payload);
+        self.ready.set(repeated.ready & last);
+        is_second.set_when(repeated.fire(), !last);
+        (repeated, is_second, last)
+    }
+
+    /// Gives each payload with what `find` has for it, one payload at a time. So the next `find` sees
+    /// what the consumer writes as it takes this one. `find` starts when its first argument holds, and
+    /// is given as many cycles as the slowest part of its result takes, which must then stay.
+    #[track_caller]
+    #[named]
+    pub fn look_up<V: Signal>(self, find: impl FnOnce(Bool, T) -> V) -> Stream<(T, V)> {
+        let (starts, is_found, is_busy) = (reg(false), reg(false), reg(false));
+        let (takes, item) = self.accept_when(!is_busy);
+        let item = item.sample(takes);
+        let found = Stream::new(is_found, (item, find(starts, item)));
+        let arrives = starts.delayed_by(latency(starts, found.payload.1).saturating_sub(1));
+        starts.set(takes);
+        is_busy.set_when(takes | found.fire(), takes);
+        is_found.set_when(arrives | found.fire(), !is_found);
+        found
     }
 
     /// Gives every payload to both results, each of which takes it in its own time.

@@ -1,7 +1,20 @@
 //! Per-item state in RAM, for pipelines that read, modify and write it every cycle.
 
+use super::pipeline::ReadPort;
 use crate::internal::Visitor;
+use crate::ir::context::build;
+use crate::lang::interface::leaves;
 use crate::prelude::*;
+
+/// Names each address of a memory of `depth` words once after reset, one a cycle. Gives whether that
+/// is over, and the address.
+#[track_caller]
+#[named]
+pub fn sweep(depth: usize) -> (Bool, UInt) {
+    let (ready, address) = (reg(false), counter(depth));
+    (ready, address).set_when(!ready, (address.eq(depth - 1), address + 1));
+    (ready, address)
+}
 
 /// A RAM that reset clears, and whose reads see every earlier write.
 ///
@@ -23,12 +36,8 @@ impl<T: Signal> Table<T> {
     pub fn new(initial: impl Operand<Sig = T>, depth: usize) -> Self {
         let initial = initial.into_signal(None);
         let words = Ram::like(initial, depth);
-        let (ready, sweep) = (reg(false), reg(uint(index_width(depth), 0)));
-        when(!ready, || {
-            sweep.set(sweep + 1);
-            ready.set(sweep.eq(depth - 1));
-        });
-        let update = wire_like(Flow::new(ready, (sweep, initial)));
+        let (ready, sweep) = sweep(depth);
+        let update = Flow::feedback_like((sweep, initial));
         let (index, word) = ready.select(update.payload, (sweep, initial));
         words.write(update.valid | !ready, index, word);
         assert(ready | !update.valid, "a table is written before it is ready");
@@ -57,7 +66,16 @@ impl<T: Signal> Table<T> {
     #[track_caller]
     pub fn write(self, enable: Bool, index: UInt, word: impl Operand<Sig = T>) {
         let word = word.into_signal(Some(self.update.payload.1));
+        build(|graph| graph.common_stage(&leaves(&(enable, index, word))));
         self.update.set(Flow::new(enable, (self.words.wrap(index), word)));
+    }
+}
+
+impl<T: Signal> ReadPort for Table<T> {
+    type Word = T;
+
+    fn read_word(self, enable: Bool, index: UInt) -> T {
+        self.read(enable, index)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Moves a bundle's bytes to and from the ports of its fields.
 
-use hdl_gen::internal::{BitReader, Bits};
-use hdl_gen::{Bundle, Interface, Signal};
+use hdl_gen::{BitReader, Bits, Bundle, Interface, Signal};
 
 use crate::verilator::{Model, PortId};
 

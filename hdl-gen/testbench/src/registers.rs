@@ -30,6 +30,12 @@ impl<T> Readable<T> for Rw<T> {
     }
 }
 
+impl<T> Readable<T> for hdl_gen::regmap::Mixed<T> {
+    fn offset(&self) -> u32 {
+        self.offset
+    }
+}
+
 impl<T> Readable<T> for Ro<T> {
     fn offset(&self) -> u32 {
         self.offset

@@ -1,6 +1,6 @@
 //! A finished design inside another, on clocks and resets that the outer one names and makes.
 
-use hdl_gen::internal::Embedded;
+use hdl_gen::Embedded;
 use hdl_gen::prelude::*;
 use hdl_gen::{Error, ErrorKind};
 

@@ -3,3 +3,4 @@
 mod embedding;
 mod errors;
 mod output;
+mod stages;

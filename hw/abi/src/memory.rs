@@ -1,5 +1,8 @@
 //! The memory port: how accelerators reach DRAM or HBM, and the AXI4 master that the node exports.
 
+pub use hdl_gen::axi4::{
+    INCREMENTING, Master, MasterSig, SLAVE_ERROR, Slave, SlaveSig, WHOLE_WORDS,
+};
 use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
 
@@ -17,7 +20,7 @@ pub struct MemoryRead {
     /// In words, from the start of the accelerator's window.
     pub address: u32,
     /// From 1 to [`MAX_ACCESS_WORDS`].
-    pub words: U<7>,
+    pub words: U<{ index_width(MAX_ACCESS_WORDS + 1) }>,
 }
 
 /// What an accelerator asks of its window. Addresses wrap around at the window's end.
@@ -40,46 +43,3 @@ pub struct MemoryReplies {
     /// For each write, whether it failed.
     pub written: Stream<Bool>,
 }
-
-/// The signals that the node drives, under their standard names. There is one ID, and no burst
-/// crosses 4 KiB.
-#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Master {
-    pub awvalid: bool,
-    pub awaddr: u64,
-    pub awlen: u8,
-    pub awsize: U<3>,
-    pub awburst: U<2>,
-    pub wvalid: bool,
-    pub wdata: [u8; WORD_BYTES],
-    pub wstrb: u64,
-    pub wlast: bool,
-    pub bready: bool,
-    pub arvalid: bool,
-    pub araddr: u64,
-    pub arlen: u8,
-    pub arsize: U<3>,
-    pub arburst: U<2>,
-    pub rready: bool,
-}
-
-/// The signals that the memory drives.
-#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slave {
-    pub awready: bool,
-    pub wready: bool,
-    pub bvalid: bool,
-    pub bresp: U<2>,
-    pub arready: bool,
-    pub rvalid: bool,
-    pub rdata: [u8; WORD_BYTES],
-    pub rresp: U<2>,
-    pub rlast: bool,
-}
-
-/// `AxSIZE` for whole words.
-pub const WHOLE_WORDS: U<3> = U::new(WORD_BYTES.ilog2() as u128);
-/// `AxBURST` for rising addresses.
-pub const INCREMENTING: U<2> = U::new(1);
-/// `xRESP` for an error in the memory. Any response with the high bit set is an error.
-pub const SLAVE_ERROR: U<2> = U::new(2);

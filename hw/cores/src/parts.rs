@@ -16,14 +16,6 @@ pub fn insist(wanted: Stream<ClaimSig>, verdicts: Flow<Enum<Verdict>>) -> Stream
     asked.stage()
 }
 
-/// How many of `begins` have had no `ends`, in `width` bits.
-#[named]
-pub fn balance(width: usize, begins: Bool, ends: Bool) -> UInt {
-    let count = reg(uint(width, 0));
-    count.set_when(begins ^ ends, begins.select(count + 1, count - 1));
-    count
-}
-
 /// Holds a cycle after an offer that had been refused was withdrawn or changed. Only the cycles in
 /// which `counts` holds are looked at.
 #[named]
@@ -38,7 +30,7 @@ pub fn breaks_handshake<T: Signal>(offer: Flow<T>, ready: Bool, counts: Bool) ->
 #[named]
 pub fn times_out(cycles: u32, is_to_blame: Bool, progress: Bool) -> Bool {
     let (counts, restarts) = (is_to_blame.delayed(), progress.delayed());
-    let waited = reg(uint(index_width(cycles as usize + 1), 0));
+    let waited = counter(cycles as usize + 1);
     waited.set_when(counts, waited + 1);
     waited.set_when(restarts, 0);
     (waited.eq(cycles) & !restarts & !progress).delayed()

@@ -51,9 +51,7 @@ pub fn address_segments(
 /// enough for a header and four beats. Latency 4, full rate.
 #[module]
 fn inbox(pages: usize, beats: Flow<BeatSig<SegmentSig>>) -> Packets<SegmentSig> {
-    let is_first = reg(true);
-    is_first.set_when(beats.valid, beats.payload.last);
-    let heads = beats.filter(is_first).map(|beat| beat.head).queue(pages);
+    let heads = beats.filter(beats.is_first()).map(|beat| beat.head).queue(pages);
     let data = beats.map(|beat| beat.with_head(())).queue(pages * PAGE_BYTES / BEAT_BYTES);
     data.with_heads(heads).cut()
 }

@@ -56,10 +56,9 @@ pub fn lobby(
         finish: yes,
         ..Guest::zeros()
     });
-    let (again, retries) = Stream::feedback::<Guest>();
-    let taken_back = Stream::new(taken_back.valid, taken_back.payload);
-    assert(taken_back.ready | !taken_back.valid, "the lobby is full");
-    let waiting = priority([taken_back, round_robin([refused, again])]).queue(sizes.slots as usize);
+    let again = back_edge::<Stream<Guest>>();
+    let waiting = priority([taken_back.into_stream(), round_robin([refused, again.stream()])]);
+    let waiting = waiting.queue(sizes.slots as usize);
 
     let rest = reg(uint(2, 0));
     rest.set_when(rest.any() | (waiting.fire() & !waiting.payload.is_refused), rest + 1);
@@ -69,7 +68,7 @@ pub fn lobby(
     let answered = asked.queue(OPEN_CLAIMS).join(verdicts).cut();
     let (guest, verdict) = answered.payload;
     let (busy, granted) = answered.with(guest).split(verdict.eq(Verdict::Busy));
-    retries.connect(busy);
+    again.set(busy);
     let (repeated, ended) = granted.split(guest.is_repeated);
     let GuestSig { handle, port, status, .. } = guest;
     let pieces = ended.with(PieceSig { handle, status, finish: yes, ..Piece::zeros() }).cut();

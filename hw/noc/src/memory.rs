@@ -12,10 +12,8 @@
 mod read;
 mod write;
 
-use dpu_abi::memory::{
-    INCREMENTING, MAX_ACCESS_WORDS, MasterSig, MemoryReplies, MemoryRequests, SlaveSig,
-    WHOLE_WORDS, WORD_BYTES,
-};
+use dpu_abi::memory::{MAX_ACCESS_WORDS, MemoryReplies, MemoryRequests, WORD_BYTES};
+use hdl_gen::axi4::{self, MasterSig, Requests, Responses, SlaveSig};
 use hdl_gen::prelude::*;
 
 /// AXI4 lets no burst cross a boundary of 4 KiB.
@@ -73,34 +71,12 @@ pub fn memory_port(
 ) -> (Vec<MemoryReplies>, MasterSig) {
     let (reads, writes) = users.into_iter().map(|user| (user.reads, user.writes)).unzip();
 
-    let r = Stream::new(memory.rvalid, (memory.rdata, memory.rresp.top_bit(), memory.rlast));
-    let b = Stream::new(memory.bvalid, memory.bresp.top_bit());
-    let (rready, bready) = (r.ready, b.ready);
-    let (ar, data) = read::memory_reads(windows, reads, r.cut());
-    let (aw, w, written) = write::memory_writes(windows, writes, b.cut());
-    ar.ready.set(memory.arready);
-    aw.ready.set(memory.awready);
-    w.ready.set(memory.wready);
-
-    let master = MasterSig {
-        awvalid: aw.valid,
-        awaddr: aw.payload.address.widen(64),
-        awlen: aw.payload.length.widen(8),
-        awsize: WHOLE_WORDS.constant(),
-        awburst: INCREMENTING.constant(),
-        wvalid: w.valid,
-        wdata: w.payload.0,
-        wstrb: u64::MAX.constant(),
-        wlast: w.payload.1,
-        bready,
-        arvalid: ar.valid,
-        araddr: ar.payload.address.widen(64),
-        arlen: ar.payload.length.widen(8),
-        arsize: WHOLE_WORDS.constant(),
-        arburst: INCREMENTING.constant(),
-        rready,
-    };
-    let replies = data.into_iter().zip(written);
+    let (master, replies) = axi4::master(memory, |Responses { b, r }| {
+        let (ar, data) = read::memory_reads(windows, reads, r.cut());
+        let (aw, w, written) = write::memory_writes(windows, writes, b.cut());
+        let [aw, ar] = [aw, ar].map(|bursts| bursts.map(|it| (it.address, it.length)));
+        (Requests { aw, w, ar }, data.into_iter().zip(written))
+    });
     (replies.map(|(data, written)| MemoryReplies { data, written }).collect(), master)
 }
 

@@ -2,8 +2,8 @@
 
 use dpu_abi::engine::{Verb, Work, WorkSig};
 use dpu_abi::raap::{Receipt, ReceiptSig};
-use dpu_abi::sizes::pages_for;
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use dpu_abi::sizes::{Mtu, pages_for};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, LastBeat, Packets, whole_beats};
 use hdl_gen::prelude::*;
 
 use crate::ledger::CLAIMS_IN_FLIGHT;
@@ -59,7 +59,8 @@ pub fn mover(entered: Flow<UInt>, orders: Flow<OrderSig>, payloads: Vec<Stream<U
     let plans =
         orders.queue_through(PIECES + READS).map(|order| plan(order, payloads.len())).stage();
     let Plan { order, source, is_single, last_index, last_bytes } = plans.payload;
-    let (next_index, is_first, is_next_last) = (reg(uint(6, 1)), reg(true), reg(false));
+    let next_index = reg(uint(last_index.width(), 1));
+    let (is_first, is_next_last) = (reg(true), reg(false));
     let last = is_first.select(is_single, is_next_last);
 
     let receipt = ReceiptSig { length: order.work.tag.offset, ..Receipt::zeros() };
@@ -97,8 +98,7 @@ fn is_read(order: OrderSig) -> Bool {
 #[named]
 fn has_room_for_reads(entered: Flow<OrderSig>, left: Flow<OrderSig>) -> Bool {
     let [enters, leaves] = [entered, left].map(|it| (it.valid & is_read(it.payload)).delayed());
-    let (reads, has_room) = (reg(uint(index_width(READS) + 1, 0)), reg(true));
-    reads.set_when(enters ^ leaves, enters.select(reads + 1, reads - 1));
+    let (reads, has_room) = (Occupancy::new(READS).track(enters, leaves).count, reg(true));
     // This answer lags the orders by three cycles.
     has_room.set(reads.lt(READS - CLAIMS_IN_FLIGHT - 3));
     has_room
@@ -108,16 +108,10 @@ fn has_room_for_reads(entered: Flow<OrderSig>, left: Flow<OrderSig>) -> Bool {
 fn plan(order: OrderSig, ports: usize) -> Plan {
     let (has_data, length) = (order.stored.any(), is_read(order).select(0, order.work.length));
     let source = concat((0..ports).map(|port| (has_data & order.work.tag.port.eq(port)).pack()));
-    let last_index = has_data.select((order.stored - 1).bits(6..12), 0);
-    let ends_full = length.any() & !length.bits(..6).any();
+    let last_byte = (order.stored - 1).bits(..index_width(Mtu::B4096.bytes()));
+    let last_index = has_data.select(whole_beats(last_byte), 0);
     let is_single = order.stored.le(BEAT_BYTES);
-    Plan {
-        order,
-        source,
-        is_single,
-        last_index,
-        last_bytes: concat([length.bits(..6), ends_full.pack()]),
-    }
+    Plan { order, source, is_single, last_index, last_bytes: LastBeat::of_length(length).bytes }
 }
 
 /// Whether the pieces that have `entered` and not `left`, given by their lengths, leave room.

@@ -11,7 +11,7 @@ use dpu_abi::registers::{
     CONNECTION, FREE_PAGES, free_inbox_pages, inbox_pages, sram_wanted, sram_window,
 };
 use dpu_abi::sizes::Sizes;
-use dpu_abi::sram::{SramRead, SramReplies, SramRequests};
+use dpu_abi::sram::{SramReplies, SramRequests};
 use hdl_gen::packet::{self, Beat, BeatSig, Packets};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap};
@@ -25,6 +25,7 @@ use crate::outbox::outbox;
 use crate::port::{claim_channel, write_channel};
 use crate::receives::{Permit, receive_channel};
 use crate::sharing::{Addressed, AddressedSig, ForPort, gather, merge, tally};
+use crate::sram::sram_feedback;
 use crate::window::{guard, usable};
 
 /// What [`noc`] listens to.
@@ -68,22 +69,20 @@ pub struct NocOut {
 /// that connects the real ones.
 #[track_caller]
 pub fn posts_feedback() -> (HverbOut, impl FnOnce(HverbOut)) {
-    let (claims, claims_inlet) = Stream::feedback::<Claim>();
-    let (writes, writes_inlet) = Stream::feedback::<Beat<Write>>();
-    let (buffers, buffers_inlet) = Stream::feedback::<Buffer>();
-    let (sram_reads, sram_reads_inlet) = Stream::feedback::<SramRead>();
-    let (sram_writes, sram_writes_inlet) = Stream::feedback::<Beat<U<24>>>();
-    let is_blocked = wire_like(bool::zeros());
-    let connect = move |posts: HverbOut| {
+    let claims = back_edge::<Stream<Claim>>();
+    let writes = back_edge::<Stream<Beat<Write>>>();
+    let buffers = back_edge::<Stream<Buffer>>();
+    let is_blocked = back_edge::<bool>();
+    let (sram, connect_sram) = sram_feedback();
+    let early = HverbOut::new(claims.stream(), writes.stream()).with_buffers(buffers.stream());
+    let early = early.with_sram_reads(sram.reads).with_sram_writes(sram.writes);
+    (early.blocked_when(is_blocked), move |posts: HverbOut| {
+        claims.set(posts.claims);
+        writes.set(posts.writes);
+        buffers.set(posts.buffers);
         is_blocked.set(posts.is_blocked);
-        claims_inlet.connect(posts.claims);
-        writes_inlet.connect(posts.writes);
-        buffers_inlet.connect(posts.buffers);
-        sram_reads_inlet.connect(posts.sram.reads);
-        sram_writes_inlet.connect(posts.sram.writes);
-    };
-    let posts = HverbOut::new(claims, writes).with_buffers(buffers).blocked_when(is_blocked);
-    (posts.with_sram_reads(sram_reads).with_sram_writes(sram_writes), connect)
+        connect_sram(posts.sram);
+    })
 }
 
 /// Turns the accelerators' verbs into the engine's work, and brings back what comes of it.
@@ -105,9 +104,12 @@ pub fn noc(
     let blocked = posts.iter().map(|it| it.is_blocked).collect();
     let map = RegMap::new(csr);
     let (commands, answers) = map.command(CONNECTION);
-    let all_verdicts = Flow::feedback::<Addressed<Verdict>>();
-    let all_written = Flow::feedback::<Addressed<Written>>();
-    let all_permits = Flow::feedback::<Addressed<Permit>>();
+    let all_verdicts = back_edge::<Flow<Addressed<Verdict>>>();
+    let all_written = back_edge::<Flow<Addressed<Written>>>();
+    let all_permits = back_edge::<Flow<Addressed<Permit>>>();
+    let taken_back = back_edge::<Flow<Guest>>();
+    let reads = back_edge::<Flow<Work>>();
+    let orders = back_edge::<Flow<Order>>();
     let has_room_for_data = wire(true);
     let all_segments = address_segments(read_data.pass_when(has_room_for_data));
 
@@ -148,12 +150,10 @@ pub fn noc(
         trespasses.extend([guarded.bad_read, guarded.bad_write, channel.bad_buffer]);
         ports.push(hverb.with_window(channel.messages, guarded.replies));
     }
-    let taken_back = Flow::feedback::<Guest>();
     let lobby = lobby(sizes, refused, taken_back, all_verdicts.for_port(ports.len()));
     claims.push(lobby.claims);
     pieces.push(lobby.pieces);
 
-    let (reads, orders) = (Flow::feedback::<Work>(), Flow::feedback::<Order>());
     let (queued_reads, has_room_for_reads) = reads.queue_with_slack(32, ledger::CLAIMS_IN_FLIGHT);
     let piece = gather(pieces);
     let entered = piece.tap().filter(!piece.payload.item.is_claim);

@@ -3,7 +3,7 @@
 use dpu_abi::hverb::{Handle, WriteSig};
 use dpu_abi::raap::{Completion, Status};
 use dpu_abi::sizes::Mtu;
-use hdl_gen::packet::{BEAT_BYTES, Packets};
+use hdl_gen::packet::{BEAT_BYTES, Packets, odd_bytes};
 use hdl_gen::prelude::*;
 
 /// Four of the longest packets: one fills while another passes the ledger and a third drains.
@@ -92,7 +92,7 @@ fn cut_at_mtu(writes: Packets<WriteSig>) -> (Stream<(PieceSig, UInt)>, Stream<UI
     let piece = PieceSig {
         handle,
         offset,
-        length: concat([is_full.select(0, beat.bytes.bits(..6)), whole_beats]),
+        length: concat([is_full.select(0, odd_bytes(beat.bytes)), whole_beats]),
         status: beat.last.select(write.status, Status::Ok),
         finish: beat.last & write.finish,
         wants_ack: index.all() | (beat.last & !write.more),
@@ -132,15 +132,11 @@ fn place(cuts: Stream<PieceSig>) -> Stream<(PieceSig, UInt, Bool)> {
 #[named]
 fn make_way_for_receipt(placed: Stream<(PieceSig, UInt, Bool)>) -> Stream<PieceSig> {
     let (piece, end, is_crowded) = placed.payload;
-    let (no, data_has_gone) = (false.constant(), reg(false));
-    let data_goes_ahead = is_crowded & !data_has_gone;
+    let (pieces, data_has_gone, _) = placed.twice_if(is_crowded);
+    let no = false.constant();
     let plain = PieceSig { finish: no, wants_ack: no, notify: no, ..piece };
     let empty = PieceSig { offset: end, length: uint(16, 0), ..piece };
-    let next = data_has_gone.select(empty, is_crowded.select(plain, piece));
-    let pieces = Stream::new(placed.valid, next);
-    placed.ready.set(pieces.ready & !data_goes_ahead);
-    data_has_gone.set_when(pieces.fire(), data_goes_ahead);
-    pieces
+    pieces.with(data_has_gone.select(empty, is_crowded.select(plain, piece)))
 }
 
 /// Where `length` bytes from `offset` end, in 33 bits.

@@ -4,7 +4,6 @@ use dpu_abi::hverb::{ClaimSig, Verdict, WrittenSig};
 use hdl_gen::prelude::*;
 
 use crate::outbox::PieceSig;
-use crate::sharing::credits;
 
 /// How many claims of one port may await their verdicts.
 pub const OPEN_CLAIMS: usize = 32;

@@ -4,7 +4,7 @@ use dpu_abi::engine::{ReceiveSig, ReceivedSig, TagSig};
 use dpu_abi::hverb::{BufferSig, HandleSig, Message, MessageSig};
 use hdl_gen::prelude::*;
 
-use crate::sharing::{AddressedSig, credits};
+use crate::sharing::AddressedSig;
 use crate::window::WindowSig;
 
 /// How many buffers of one port may be posted, or wait as messages. A block RAM is this deep.
@@ -44,7 +44,7 @@ pub fn receive_channel(
     received: Flow<ReceivedSig>,
 ) -> ReceiveChannel {
     let port = uint(5, port as u128);
-    let (collected, is_answered) = (wire_like(bool::zeros()), wire_like(bool::zeros()));
+    let (collected, is_answered) = (back_edge::<bool>(), back_edge::<bool>());
     let has_credit = credits(OPEN_BUFFERS, buffers.fire(), collected)
         & credits(OPEN_QUERIES, buffers.fire(), is_answered);
     let (asking, remembered) = buffers.pass_when(has_credit).cut().fork();
@@ -67,7 +67,7 @@ pub fn receive_channel(
     let (is_refused, ReceiveSig { tag, .. }) = refused.accept_when(!own.valid);
     let (handle, offset, failed) = (tag.handle, tag.offset, true.constant());
     let failure = MessageSig { handle, offset, failed, ..Message::zeros() };
-    let ended = Flow::new(own.valid | is_refused, own.valid.select(own.payload, failure));
+    let ended = own.or(Flow::new(is_refused, failure));
     let messages = ended.stage().queue(OPEN_BUFFERS);
     collected.set(messages.fire());
     ReceiveChannel { queries, receives: good.cut(), messages, bad_buffer }

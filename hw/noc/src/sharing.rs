@@ -77,11 +77,3 @@ fn arbiter(inputs: Vec<Stream<UInt>>) -> Stream<UInt> {
     let winner = round_robin(inputs);
     winner.skid()
 }
-
-/// Whether fewer than `limit`, a power of two, have been `taken` and not `returned`.
-#[named]
-pub fn credits(limit: usize, taken: Bool, returned: Bool) -> Bool {
-    let (out, is_back) = (reg(uint(index_width(limit) + 1, 0)), returned.delayed());
-    out.set_when(taken ^ is_back, is_back.select(out - 1, out + 1));
-    !out.top_bit()
-}

@@ -11,14 +11,12 @@ mod write;
 
 use dpu_abi::sizes::Sizes;
 use dpu_abi::sram::{SramRead, SramReplies, SramRequests};
-use hdl_gen::packet::{self, BEAT_BYTES, Beat};
+use hdl_gen::packet::{self, BEAT_BYTES, Beat, OFFSET_BITS};
 use hdl_gen::prelude::*;
 
 use self::write::WordWrite;
 use crate::sharing::{Addressed, AddressedSig, ForPort};
 
-/// The bits of an address that pick a byte of a word.
-const OFFSET_BITS: usize = index_width(BEAT_BYTES);
 /// The most users that one arbiter chooses between in a cycle.
 const FAN_IN: usize = 4;
 
@@ -32,11 +30,10 @@ const FAN_IN: usize = 4;
 pub fn shared_sram(sizes: &Sizes, users: Vec<SramRequests>) -> (Vec<SramReplies>, Bool) {
     let depth = sizes.sram_bytes as usize / BEAT_BYTES;
     let address_bits = index_width(depth) + OFFSET_BITS;
-    let (ready, swept) = (reg(false), reg(uint(index_width(depth), 0)));
-    when(!ready, || (ready, swept).set((swept.all(), swept + 1)));
+    let (ready, swept) = sweep(depth);
 
-    let fetched = Flow::feedback::<Addressed<Beat<()>>>();
-    let written = Flow::feedback::<Addressed<()>>();
+    let fetched = back_edge::<Flow<Addressed<Beat<()>>>>();
+    let written = back_edge::<Flow<Addressed<()>>>();
     let (mut reads, mut writes, mut replies) = (Vec::new(), Vec::new(), Vec::new());
     for (index, user) in users.into_iter().enumerate() {
         let port = uint(5, index as u128);
@@ -53,7 +50,7 @@ pub fn shared_sram(sizes: &Sizes, users: Vec<SramRequests>) -> (Vec<SramReplies>
     written.set(done);
 
     let reads = take_turns(reads, round_robin).pass_when(ready);
-    let word = wire_like(uint(8 * BEAT_BYTES, 0));
+    let word = back_edge::<[u8; BEAT_BYTES]>();
     let (wanted, beats) = read::word_reader(reads, index_width(depth), word);
     fetched.set(beats);
 
@@ -75,13 +72,12 @@ fn sram_words(depth: usize, changes: Flow<WordWrite>, wanted: Flow<UInt>) -> UIn
 /// Requests that can be given to [`shared_sram`] now, and a function that feeds them later.
 #[track_caller]
 pub fn sram_feedback() -> (SramRequests, impl FnOnce(SramRequests)) {
-    let (reads, reads_inlet) = Stream::feedback::<SramRead>();
-    let (writes, writes_inlet) = Stream::feedback::<Beat<U<24>>>();
-    let connect = |requests: SramRequests| {
-        reads_inlet.connect(requests.reads);
-        writes_inlet.connect(requests.writes);
-    };
-    (SramRequests { reads, writes }, connect)
+    let reads = back_edge::<Stream<SramRead>>();
+    let writes = back_edge::<Stream<Beat<U<24>>>>();
+    (SramRequests { reads: reads.stream(), writes: writes.stream() }, |requests: SramRequests| {
+        reads.set(requests.reads);
+        writes.set(requests.writes);
+    })
 }
 
 /// Merges `users` through a tree of arbiters, of which the first user passes only the last.

@@ -3,7 +3,7 @@
 use dpu_abi::registers::SramWindowSig;
 use dpu_abi::sizes::Sizes;
 use dpu_abi::sram::{MAX_ACCESS_BYTES, SramReadSig, SramReplies, SramRequests};
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, OFFSET_BITS, Packets};
 use hdl_gen::prelude::*;
 
 use crate::outbox::end_of;
@@ -81,10 +81,10 @@ fn locate_read(window: WindowSig, read: SramReadSig) -> (SramReadSig, Bool) {
 #[named]
 fn guard_writes(window: WindowSig, writes: Packets<UInt>) -> (Packets<UInt>, Bool) {
     let (beat, offset) = (writes.payload, writes.at_first_beat(writes.payload.head));
-    let index = reg(uint(index_width(ACCESS_BEATS) + 1, 0));
+    let index = counter(ACCESS_BEATS + 1);
     let is_too_long = index.top_bit();
     index.set_when(writes.fire(), beat.last.select(0, index.increment_if(!is_too_long)));
-    let length = concat([uint(index_width(BEAT_BYTES), 0), index]) + beat.bytes.widen(13);
+    let length = concat([uint(OFFSET_BITS, 0), index]) + beat.bytes.widen(13);
 
     let (ends, beats) = writes.fork();
     let measured = ends.filter(beat.last).with((offset, length, is_too_long)).stage();

@@ -38,16 +38,6 @@ pub fn pick(index: UInt, options: &[UInt]) -> UInt {
     index.bits(needed..).any().select(0, level[0])
 }
 
-/// The first of `candidates` that is valid, chosen by a tree.
-pub fn first_valid<T: Signal>(candidates: &[Flow<T>]) -> Flow<T> {
-    if let [only] = candidates {
-        return *only;
-    }
-    let (early, late) = candidates.split_at(candidates.len() / 2);
-    let (early, late) = (first_valid(early), first_valid(late));
-    Flow::new(early.valid | late.valid, early.valid.select(early.payload, late.payload))
-}
-
 /// Whether `set` has the header whose number is `header`.
 pub fn contains(set: UInt, header: UInt) -> Bool {
     (set >> header).bit(0)

@@ -2,11 +2,10 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::rmt::*;
-use hdl_gen::internal::reg_from_zero;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{Command, CsrBusSig, RegMap};
 
-use crate::pipeline::Report;
+use crate::pipeline::ReportSig;
 
 /// The cycles in which a write reaches a stage, and the news that it is busy comes back.
 const WRITE_CYCLES: usize = 8;
@@ -36,12 +35,16 @@ pub struct Writes {
 
 /// Serves one command at a time, so that none meets a switch of programs on its way.
 #[module]
-pub fn rmt_control(sizes: &RmtSizes, csr: CsrBusSig, reports: [Report; 2]) -> ([Writes; 2], UInt) {
+pub fn rmt_control(
+    sizes: &RmtSizes,
+    csr: CsrBusSig,
+    reports: [ReportSig; 2],
+) -> ([Writes; 2], UInt) {
     let map = RegMap::new(csr);
     map.ro(RMT_SIZES, *sizes);
     count_drops(&map, reports);
 
-    let (pause, is_clearing) = (reg(uint(index_width(SWITCH_CYCLES), 0)), reg(false));
+    let (pause, is_clearing) = (counter(SWITCH_CYCLES + 1), reg(false));
     let is_quiet = pause.eq(0) & !is_clearing & !any(reports.map(|it| it.is_busy)).delayed();
     let mut turns = Turns { map: &map, is_quiet, earlier: false.constant() };
     let (clear, commit) = (turns.serve(RMT_CLEAR), turns.serve(RMT_COMMIT));
@@ -103,7 +106,7 @@ pub fn rmt_control(sizes: &RmtSizes, csr: CsrBusSig, reports: [Report; 2]) -> ([
 fn needs_program(commit: Flow<CommitSig>) -> Bool {
     let CommitSig { ingress, egress, holds, .. } = commit.payload;
     // At the very first edge of the clock, the reset has yet to clear `commit`.
-    let (has_begun, is_needed) = (reg_from_zero(holds), reg_from_zero(holds));
+    let (has_begun, is_needed) = (reg_at_power_on(false), reg_at_power_on(false));
     has_begun.set(true);
     is_needed.set_when(commit.valid & has_begun, ingress | egress | holds);
     is_needed
@@ -150,7 +153,7 @@ pub fn spare_values<T: Signal>(puts: Flow<PutSig<T>>, count: usize) -> Vec<UInt>
 }
 
 #[named]
-fn count_drops(map: &RegMap, [ingress, egress]: [Report; 2]) {
+fn count_drops(map: &RegMap, [ingress, egress]: [ReportSig; 2]) {
     map.count(Counter::RxProgramDrops.register(), ingress.is_dropped);
     let lost = ingress.is_unmendable.pack().widen(2).increment_if(ingress.overflows);
     map.count_by(Counter::RxPipelineDrops.register(), lost);

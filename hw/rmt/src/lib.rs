@@ -48,7 +48,7 @@ pub fn rmt(
     outward: Packets<OriginSig>,
     csr: CsrBusSig,
 ) -> RmtOut {
-    let reports = [(); 2].map(|()| wire_like(Report::idle()));
+    let reports = [(); 2].map(|()| back_edge::<Report>());
     let ([ingress_writes, egress_writes], csr_data) = rmt_control(sizes, csr, reports);
     let from_wire = from_wire.map_head(|()| Origin::zeros());
     let (inward, ingress) = rmt_pipeline(sizes, &Direction::Ingress, from_wire, ingress_writes);

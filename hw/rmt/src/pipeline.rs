@@ -20,31 +20,17 @@ use crate::stage::{self, StageWrites};
 use crate::vector::Extracted;
 
 /// What a direction tells its registers.
-#[derive(Clone, Copy, Signal)]
+#[derive(Bundle, Clone, Copy)]
 pub struct Report {
     /// Each holds for a cycle for each such frame.
-    pub is_dropped: Bool,
-    pub is_unmendable: Bool,
-    pub overflows: Bool,
-    pub is_held: Bool,
+    pub is_dropped: bool,
+    pub is_unmendable: bool,
+    pub overflows: bool,
+    pub is_held: bool,
     /// Whether hit counters are being read or zeroed.
-    pub is_busy: Bool,
+    pub is_busy: bool,
     /// Those that were read last.
-    pub hits: UInt,
-}
-
-impl Report {
-    pub fn idle() -> Self {
-        let no = bool::zeros();
-        Self {
-            is_dropped: no,
-            is_unmendable: no,
-            overflows: no,
-            is_held: no,
-            is_busy: no,
-            hits: uint(HIT_BITS, 0),
-        }
-    }
+    pub hits: U<HIT_BITS>,
 }
 
 /// A frame that finds no room waits in egress, and is dropped in ingress.
@@ -54,23 +40,17 @@ pub fn rmt_pipeline(
     direction: &Direction,
     frames: Packets<OriginSig>,
     writes: Writes,
-) -> (Packets<Enum<Destination>>, Report) {
+) -> (Packets<Enum<Destination>>, ReportSig) {
     let shape = sizes.shape(*direction);
     let (depth, stages) = (usize::from(shape.depth), usize::from(shape.stages));
-    // A frame is let in while the queue is under half full, which it is at full rate. Each frame in
-    // it may then gain a beat while the next one arrives, and still that fits.
-    let latency = parser::longest_latency(depth) + stage::LATENCY * stages + deparser::PLAN_LATENCY;
-    let queue_beats = (2 * (latency + 1) + 8).next_power_of_two();
+    let has_room = back_edge::<bool>();
+    let is_occupied = back_edge::<bool>();
 
     // No frame may go around the pipeline while an earlier one is in it.
-    let (inside, has_room) = (reg(uint(index_width(queue_beats), 0)), wire_like(bool::zeros()));
-    let is_processed = frames.at_first_beat(writes.is_enabled | inside.any());
+    let is_processed = frames.at_first_beat(writes.is_enabled | is_occupied);
     let (processed, bypassing) = frames.split(is_processed);
     let (admitted, overflows) = admit(*direction, processed, has_room);
     let (arriving, is_first) = (admitted.tap(), admitted.is_first());
-    let (beats, room) =
-        admitted.map_head(|_| ()).queue_with_slack(queue_beats, queue_beats / 2 + 2);
-    has_room.set(room);
 
     // The port takes much of a cycle to count a beat's bytes.
     let (seen, starts) = match direction {
@@ -83,31 +63,40 @@ pub fn rmt_pipeline(
     let (mut pipe, (mut vector, layout)) = Pipeline::from_flow(parsed);
     let extracted: Extracted = std::array::from_fn(|index| vector.containers[index]);
     let as_parsed = (extracted, layout);
-    let held = pipe.hold(as_parsed.pack());
     let (mut switches, mut is_busy, mut hits) = (switches, false.constant(), Vec::new());
     for index in 0..stages {
-        let stage = stage::rmt_stage(sizes, pipe.flow(vector), switches, to_stage(index, writes));
-        (0..stage::LATENCY).for_each(|_| pipe.step(()));
-        (vector, switches, is_busy) = (stage.vector, stage.switches, is_busy | stage.is_busy);
-        hits.push(stage.hits);
+        let writes = to_stage(index, writes);
+        let stage = pipe.ask(|| stage::rmt_stage(sizes, pipe.flow(vector), switches, writes));
+        meet!(pipe, changed = stage.vector);
+        (vector, switches, is_busy) =
+            (changed, stage.switches, is_busy | stage.is_busy.any_stage());
+        hits.push(stage.hits.any_stage());
     }
-    let (old, layout) = as_parsed.with_bits(pipe.get(held));
+    let (old, layout) = as_parsed.with_bits(pipe.get(as_parsed.pack()));
     let (plans, Verdicts { is_dropped, is_unmendable }) =
         deparser::planner(direction, pipe.flow((old, vector, layout)), switches, writes.template);
+
+    // A frame is let in while the queue is under half full, which it is at full rate. Each frame in
+    // it may then gain a beat while the next one arrives, and still that fits.
+    let planning = parser::longest_latency(depth) + latency(parsed.valid, plans.valid);
+    let queue_beats = (2 * (planning + 1) + 12).next_power_of_two();
+    let (beats, room) =
+        admitted.map_head(|_| ()).queue_with_slack(queue_beats, queue_beats / 2 + 2);
+    has_room.set(room);
     let rewritten = deparser::rewriter(beats, plans, queue_beats / 2);
 
-    let (enters, leaves) = (arriving.valid & is_first, rewritten.fire() & rewritten.payload.last);
-    inside.set_when(enters ^ leaves, enters.select(inside + 1, inside - 1));
+    let inside = Occupancy::new(queue_beats - 1).track(arriving.valid & is_first, rewritten.ends());
+    is_occupied.set(inside.count.any());
     let holds = bypassing.at_first_beat(writes.holds);
-    let is_held = (bypassing.fire() & bypassing.payload.last & holds).delayed();
+    let is_held = (bypassing.ends() & holds).delayed();
     let bypassing = bypassing.map_head(|_| holds.select(Destination::Drop, Destination::Normal));
-    let joined = either(rewritten, bypassing, inside.any()).skid();
+    let joined = either(rewritten, bypassing, is_occupied).skid();
     let is_kept = joined.payload.head.ne(Destination::Drop);
     let out = joined.filter(is_kept).stage();
 
     let asked = writes.read_hits.payload.stage.sample(writes.read_hits.valid);
     let hits = asked.choose(&hits);
-    let report = Report { is_dropped, is_unmendable, overflows, is_held, is_busy, hits };
+    let report = ReportSig { is_dropped, is_unmendable, overflows, is_held, is_busy, hits };
     (out, report)
 }
 
@@ -121,7 +110,7 @@ fn admit(
     match direction {
         Direction::Ingress => {
             let is_admitted = frames.at_first_beat(has_room);
-            let overflows = (frames.fire() & frames.payload.last & !is_admitted).delayed();
+            let overflows = (frames.ends() & !is_admitted).delayed();
             assert(frames.ready | !frames.valid, "a beat from the port was not taken");
             (frames.filter(is_admitted), overflows)
         }

@@ -14,17 +14,16 @@ use crate::receive::{FRAME_SLACK, admit};
 /// up, but drops it if too many answers wait for the port. Latency 7, one beat a cycle.
 #[module]
 pub fn answerer(questions: Packets<Bool>, network: NetworkSig) -> (Packets<()>, Tally) {
-    let has_room = wire_like(bool::zeros());
+    let has_room = back_edge::<bool>();
     let (questions, unanswered) = admit(questions, has_room, Counter::RxUnanswered);
     let is_first = questions.is_first();
     let (mut pipe, question) = Pipeline::from_flow(questions.into_flow());
     let answered = pipe.flow(Counter::RxAnswered.constant()).filter(question.last);
 
-    let (question, is_first) = pipe.step((question.zero_tail(), is_first));
-    let held = pipe.hold((question, is_first));
+    step!(pipe, is_first, question = question.zero_tail());
     let checksum = ipv4_checksum(&mut pipe, echo_reply(question.data, network).ip);
 
-    let (question, is_first) = pipe.get(held);
+    meet!(pipe, question, is_first, checksum);
     let mut echo = echo_reply(question.data, network);
     echo.ip.checksum = checksum;
     let with_headers = |headers: UInt| concat([headers, question.data.bits(headers.width()..)]);
@@ -33,10 +32,9 @@ pub fn answerer(questions: Packets<Bool>, network: NetworkSig) -> (Packets<()>, 
         .head
         .select(with_headers(echo.pack_big_endian()), with_headers(arp.pack_big_endian()));
     let first = BeatSig { data, bytes: question.bytes.max(MIN_FRAME_BYTES), ..question };
-    let answer = pipe.step(is_first.select(first, question).with_head(()));
+    step!(pipe, answer = is_first.select(first, question).with_head(()));
 
-    let (answers, room) = pipe.flow(answer).queue_with_slack(128, FRAME_SLACK);
-    has_room.set(room);
+    let answers = pipe.flow(answer).queue_granting(has_room, 128, FRAME_SLACK);
     let tally = unanswered.valid.select(unanswered, answered);
     (answers, tally)
 }

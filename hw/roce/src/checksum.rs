@@ -10,8 +10,8 @@ pub fn ipv4_checksum(pipe: &mut Pipeline, header: Ipv4Sig) -> UInt {
     let words = header.pack_big_endian().swap_bytes().chunks(16);
     let sum_of = |words: &[UInt]| words.iter().fold(uint(20, 0), |sum, word| sum + word.widen(20));
     let (low, high) = words.split_at(Ipv4::BYTES / 4);
-    let (low, high) = pipe.step((sum_of(low), sum_of(high)));
-    let sum = pipe.step(fold_carries(low + high));
+    step!(pipe, low = sum_of(low), high = sum_of(high));
+    step!(pipe, sum = fold_carries(low + high));
     !fold_carries(sum).bits(..16)
 }
 

@@ -7,27 +7,29 @@
 //! ```
 
 mod steer;
-mod store;
 mod vlan;
 
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{NetworkSig, TrafficClassSig};
 use dpu_abi::rmt::{Destination, OriginSig, Source};
 use dpu_abi::wire::{Ethernet, Ipv4, MIN_FRAME_BYTES, header_at};
-use hdl_gen::packet::{self, BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{
+    self, BEAT_BYTES, BeatSig, Ending, FrameLimits, Packets, WhenFull, frame_fifo,
+};
 use hdl_gen::prelude::*;
 
 // A module cannot be called `edge`, which is a keyword of SystemVerilog.
 pub use self::port_edge as edge;
-use self::store::Ending;
-pub use self::store::{Store, WhenFull, frame_store};
 use crate::Tally;
 
 /// The longest frame to or from the host, without its FCS: a whole number of beats.
 pub const MAX_HOST_FRAME_BYTES: usize = 150 * BEAT_BYTES;
 /// As deep as a block RAM is at its widest.
-const HOST_STORE: Store =
-    Store { beats: 512, frame_beats: MAX_HOST_FRAME_BYTES / BEAT_BYTES, when_full: WhenFull::Wait };
+const HOST_STORE: FrameLimits = FrameLimits {
+    beats: 512,
+    frame_beats: MAX_HOST_FRAME_BYTES / BEAT_BYTES,
+    when_full: WhenFull::Wait,
+};
 
 /// What leaves the edge.
 #[derive(Interface)]
@@ -56,23 +58,24 @@ pub fn port_edge(
     turns_back: bool,
 ) -> Edge {
     let (ours, others) = steer::steer(rx, network, class);
-    let (never, lossy) = (false.constant(), Store { when_full: WhenFull::Drop, ..HOST_STORE });
+    let (never, lossy) =
+        (false.constant(), FrameLimits { when_full: WhenFull::Drop, ..HOST_STORE });
     let (is_for_wire, others) = (others.payload.head, others.map(|beat| beat.with_head(())));
-    let (to_host, endings) = frame_store(unstoppable(others.filter(!is_for_wire)), never, &lossy);
+    let (to_host, endings) = frame_fifo(others.filter(!is_for_wire).into_stream(), never, &lossy);
     let mut fates = endings.map(|it| it.is_kept.select(Counter::RxForwarded, Counter::RxHostDrops));
 
-    let hosts = measured(frame_store(from_host, never, &HOST_STORE), Source::Host);
-    let forwarded = Flow::new(hosts.fire() & hosts.payload.last, Counter::TxForwarded.constant());
+    let hosts = measured(frame_fifo(from_host, never, &HOST_STORE), Source::Host);
+    let forwarded = Flow::new(hosts.ends(), Counter::TxForwarded.constant());
     let mut senders = vec![tagged(from_engine, class), hosts];
     if turns_back {
-        let (whole, endings) = frame_store(unstoppable(others.filter(is_for_wire)), never, &lossy);
+        let (whole, endings) = frame_fifo(others.filter(is_for_wire).into_stream(), never, &lossy);
         let turned =
             endings.map(|it| it.is_kept.select(Counter::RxTurnedBack, Counter::RxOverflows));
         fates = turned.valid.select(turned, fates);
         senders.push(measured((whole, endings), Source::Wire));
     }
     let tx = packet::merge(senders);
-    Edge { to_engine: unstoppable(ours), to_host, tx, tallies: [fates, forwarded] }
+    Edge { to_engine: ours.into_stream(), to_host, tx, tallies: [fates, forwarded] }
 }
 
 /// The engine's frames with their tag. One of several beats is IPv4 without padding, so its first
@@ -98,13 +101,6 @@ fn measured((frames, endings): (Packets<()>, Flow<Ending>), source: Source) -> P
         .queue(HOST_STORE.beats)
         .map(|length| OriginSig { source: source.constant(), length });
     pad(frames).with_heads(origins).cut()
-}
-
-/// `beats`, for a consumer that is always ready.
-fn unstoppable(beats: Flow<BeatSig<()>>) -> Packets<()> {
-    let stream = Stream::new(beats.valid, beats.payload);
-    assert(stream.ready | !stream.valid, "a beat from the port was not taken");
-    stream
 }
 
 /// Fills short frames with zeros, up to Ethernet's least length.

@@ -8,7 +8,7 @@ use dpu_abi::wire::{
     ETHERTYPE_IPV4, Ethernet, ICRC_BYTES, Ipv4, PROTOCOL_UDP, ROCE_PORT, RoceHeaders,
     RoceHeadersSig, header_at,
 };
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, low_bytes_mask};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, low_bytes_mask, odd_bytes, whole_beats};
 use hdl_gen::prelude::*;
 
 /// Gives the last beat of each frame a head that says whether the frame is RoCEv2 and has a valid
@@ -24,7 +24,7 @@ pub fn check_icrc(frames: Packets<()>) -> Packets<Bool> {
     let matched_earlier = reg(false);
     let is_valid = matched_earlier | (crc.ends_here & matches);
     matched_earlier.set_when(pipe.fire(), is_valid & !crc.beat.last);
-    let checked = pipe.step(crc.beat.with_head(is_valid));
+    step!(pipe, checked = crc.beat.with_head(is_valid));
     pipe.finish(checked)
 }
 
@@ -33,7 +33,6 @@ pub fn check_icrc(frames: Packets<()>) -> Packets<Bool> {
 #[module]
 pub fn insert_icrc(frames: Packets<()>) -> Packets<()> {
     let (mut pipe, crc) = running_crc(frames, ICRC_BYTES);
-    let held = pipe.hold(crc);
 
     // The zeros number 2, and 4 more for each word after `end_word`: its complement, in binary.
     let rewind_by = |register: UInt, end_word: UInt, bit: usize| {
@@ -41,21 +40,21 @@ pub fn insert_icrc(frames: Packets<()>) -> Packets<()> {
     };
     let mut register = crc.register;
     for bits in [[3, 2], [1, 0]] {
-        let RunningCrc { ends_here, end_word, .. } = pipe.get(held);
+        let (ends_here, end_word) = pipe.get((crc.ends_here, crc.end_word));
         let rewound = bits.into_iter().fold(register, |r, bit| rewind_by(r, end_word, bit));
-        register = rewound.sample(pipe.fire() & ends_here);
-        pipe.step(());
+        meet!(pipe, rewound = pipe.ask(|| rewound.sample(pipe.fire() & ends_here)));
+        register = rewound;
     }
     let icrc = !crc32::rewind(register, 2);
 
     // The ICRC straddles two words, and the second may be the first of the next beat.
-    let RunningCrc { beat, ends_here, end_word, .. } = pipe.get(held);
+    let RunningCrc { beat, ends_here, end_word, .. } = pipe.get(crc);
     let spills = reg(false);
     spills.set_when(pipe.fire(), ends_here & end_word.all() & !beat.last);
     let place = uint(48, 0xffff_ffff_0000).widen(8 * BEAT_BYTES) << concat([uint(5, 0), end_word]);
     let place = ends_here.select(place, spills.pack().repeat(16).widen(8 * BEAT_BYTES));
     let pattern = concat([icrc.bits(16..), icrc.bits(..16)]).repeat(WORDS);
-    let sealed = pipe.step(BeatSig { data: (beat.data & !place) | (pattern & place), ..beat });
+    step!(pipe, sealed = BeatSig { data: (beat.data & !place) | (pattern & place), ..beat });
     pipe.finish(sealed)
 }
 
@@ -86,24 +85,22 @@ fn running_crc(frames: Packets<()>, short_by: usize) -> (Pipeline, RunningCrc) {
     let (mut pipe, beat) = Pipeline::new(frames);
     let headers = header_at::<RoceHeaders>(beat.data, 0);
     let end = headers.ip.length + (Ethernet::BYTES - short_by);
-    let (is_roce, end) = (is_roce(headers), end).sample(pipe.fire() & is_first);
-    let held = pipe.hold((beat, is_first));
+    let (is_roce, end) = pipe.ask(|| (is_roce(headers), end).sample(pipe.fire() & is_first));
+    meet!(pipe, is_roce, end, beat, is_first, index);
 
-    let index = pipe.step(index);
-    let (beat, is_first) = pipe.get(held);
-    let (ends_here, end_word) = (is_roce & index.eq(end.bits(6..)), end.bits(2..6));
+    let (ends_here, end_word) = (is_roce & index.eq(whole_beats(end)), odd_bytes(end).bits(2..));
     let data = is_first.select(invariant(beat.data), beat.data);
     let covered = ends_here.select(data & low_bytes_mask(concat([uint(2, 2), end_word])), data);
-    let end = pipe.hold((ends_here, end_word));
+    step!(pipe, covered);
+    step!(pipe, is_first, of_beat = crc32::of_data(covered));
 
-    let covered = pipe.step(covered);
-    let of_beat = pipe.step(crc32::of_data(covered));
-    let register = reg_like(of_beat);
-    let carried = pipe.get(held).1.select(0, crc32::advance(register, BEAT_BYTES));
-    register.set_when(pipe.fire(), carried ^ of_beat);
-    pipe.step(());
-
-    let ((beat, _), (ends_here, end_word)) = (pipe.get(held), pipe.get(end));
+    let register = pipe.ask(|| {
+        let register = reg_like(of_beat);
+        let carried = is_first.select(0, crc32::advance(register, BEAT_BYTES));
+        register.set_when(pipe.fire(), carried ^ of_beat);
+        register
+    });
+    meet!(pipe, register, beat, ends_here, end_word);
     (pipe, RunningCrc { beat, register, ends_here, end_word })
 }
 

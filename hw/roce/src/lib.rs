@@ -31,6 +31,7 @@ use dpu_abi::counters::Counter;
 use dpu_abi::engine::{
     Datagrams, LivenessSig, ReadDataSig, ReceiveSig, ReceivedSig, RetiredSig, WorkSig,
 };
+use dpu_abi::registers::QpStatus;
 use dpu_abi::rmt::{Destination, OriginSig};
 use dpu_abi::sizes::Sizes;
 use dpu_abi::sram::{SramReplies, SramRequests};
@@ -42,7 +43,7 @@ use crate::commands::{both_halves, query_before_open};
 use crate::packetize::OutgoingSig;
 pub use crate::probes::Probes;
 use crate::receive::Sorted;
-use crate::registers::{Report, roce_registers};
+use crate::registers::{Report, Settings, roce_registers};
 use crate::requester::{RequesterIn, requester};
 use crate::responder::{ResponderIn, responder};
 
@@ -89,36 +90,37 @@ pub struct RoceOut {
 #[module]
 pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let RoceIn { rx, turns_back, port_frames, from_host, work, receives, urges, sram, now } = node;
+    let queue_pairs = sizes.queue_pairs as usize;
     let report = wire_like(Report::idle());
-    let settings = roce_registers(csr, report);
-    let (network, class) = (settings.network, settings.class);
+    let sealed = back_edge::<Stream<Beat<()>>>();
+    let status = back_edge::<Flow<QpStatus>>();
+    let requester_turns = back_edge::<Stream<u16>>();
+    let responder_turns = back_edge::<Stream<u16>>();
+    let request_addressed = back_edge::<bool>();
+    let reply_addressed = back_edge::<bool>();
+    let limits = back_edge::<Flow<congestion::Limit>>();
+    let refusals = Flow::feedback_like(uint(index_width(queue_pairs), 0));
 
-    let (sealed, sealed_inlet) = Stream::feedback::<Beat<()>>();
-    let edge = edge::edge(rx, from_host, sealed, network, class, turns_back);
+    let settings = roce_registers(csr, report);
+    let Settings { network, class, .. } = settings;
+    let edge = edge::edge(rx, from_host, sealed.stream(), network, class, turns_back);
     let Sorted { headers, payloads, datagrams, tallies: [overflowed, classified] } =
         receive::receiver(sizes, edge.to_engine, network, settings.datagram_qp);
     let (answers, answered) = answer::answerer(payloads.questions, network);
 
     // The two halves of a QP take the same commands, and each stops when the other fails.
-    let queue_pairs = sizes.queue_pairs as usize;
-    let status = wire_like(Report::idle().qp_status);
     let (commands, qp_status) = query_before_open(settings.qp_commands, status);
     let (requester_commands, responder_commands) = commands.fork();
-    let (requester_turns, requester_inlet) = Stream::feedback::<u16>();
-    let (responder_turns, responder_inlet) = Stream::feedback::<u16>();
-    let refusals = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
-    let addressed = [(); 2].map(|()| wire_like(bool::zeros()));
-    let limits = Flow::feedback::<congestion::Limit>();
     let asked = RequesterIn {
         work,
         responses: headers.responses,
         payloads: payloads.responses,
         commands: requester_commands,
         stops: refusals.queue(queue_pairs),
-        turns: requester_turns,
+        turns: requester_turns.stream(),
         urges,
         limits,
-        addressed: addressed[1],
+        addressed: request_addressed,
     };
     let requester = requester(sizes, asked, now);
     let asked = ResponderIn {
@@ -128,8 +130,8 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
         commands: responder_commands,
         regions: settings.regions,
         stops: requester.failures.queue(queue_pairs),
-        turns: responder_turns,
-        addressed: addressed[0],
+        turns: responder_turns.stream(),
+        addressed: reply_addressed,
         sram,
     };
     let responder = responder(sizes, asked);
@@ -139,16 +141,16 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let paces = [requester.paces, responder.paces];
     let congestion =
         congestion::congestion(sizes, requester.opened, headers.notices, paces, now, csr);
-    let [requester_turns, responder_turns] = congestion.turns;
+    let [for_requester, for_responder] = congestion.turns;
     limits.set(congestion.limits);
-    requester_inlet.connect(requester_turns);
-    responder_inlet.connect(responder_turns);
+    requester_turns.set(for_requester);
+    responder_turns.set(for_responder);
 
     let cnps = congestion.cnps.map(packetize::notification);
     let (packets, [replied, requested, _]) = merge([responder.packets, requester.packets, cnps]);
-    addressed.set([replied, requested]);
+    (reply_addressed, request_addressed).set((replied, requested));
     let frames = packetize::packetizer(sizes, packets, requester.opened, network, class);
-    sealed_inlet.connect(icrc::insert_icrc(packet::merge([frames, answers]).skid()).skid());
+    sealed.set(icrc::insert_icrc(packet::merge([frames, answers]).skid()).skid());
 
     let ([forwarded, from_host], [executed, refused]) = (edge.tallies, responder.tallies);
     let [responded, recovered, failed] = requester.tallies;
@@ -187,7 +189,7 @@ fn merge(senders: [Packets<OutgoingSig>; 3]) -> (Packets<OutgoingSig>, [Bool; 3]
     let signed =
         senders.into_iter().zip(0..).map(|(it, at)| it.map_head(|head| (head, uint(2, at))));
     let merged = packet::merge(signed).skid();
-    let (ends, sender) = (merged.fire() & merged.payload.last, merged.payload.head.1);
+    let (ends, sender) = (merged.ends(), merged.payload.head.1);
     let passed = [0_usize, 1, 2].map(|index| (ends & sender.eq(index)).delayed());
     (merged.map_head(|(head, _)| head), passed)
 }

@@ -3,7 +3,7 @@
 use dpu_abi::registers::{NetworkSig, QpPath, QpPathSig, TrafficClassSig};
 use dpu_abi::sizes::Sizes;
 use dpu_abi::wire::*;
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, byte_count};
 use hdl_gen::prelude::*;
 
 use crate::checksum::ipv4_checksum;
@@ -48,12 +48,12 @@ pub fn packetizer(
     let (heads, payloads) = packets.fork();
 
     let (mut pipe, head) = Pipeline::new(heads.filter(is_first).map(|beat| beat.head));
-    let path = paths.read(pipe.fire(), paths.wrap(head.qp));
-    let head = pipe.step(head);
-    let (headers, extension, size) = pipe.step(headers_of(head, path, network, class));
-    let held = pipe.hold((headers, extension, size));
+    let path = pipe.read(paths, paths.wrap(head.qp));
+    meet!(pipe, path, head);
+    let (headers, extension, size) = headers_of(head, path, network, class);
+    step!(pipe, headers);
     let checksum = ipv4_checksum(&mut pipe, headers.ip);
-    let (mut headers, extension, size) = pipe.get(held);
+    let (mut headers, extension, size) = pipe.get((headers, extension, size));
     headers.ip.checksum = checksum;
     let fronts = pipe.finish((concat([headers.pack_big_endian(), extension]), size)).skid();
 
@@ -61,12 +61,12 @@ pub fn packetizer(
     let bodies = padded.push_front(&[uint(0, 0)], uint(0, 0), ICRC_BYTES).queue(8);
     let frames = join_headers(fronts, bodies);
     let is_first = frames.is_first();
-    let at_least = is_first.select(MIN_FRAME_BYTES, uint(7, 0));
+    let at_least = is_first.select(MIN_FRAME_BYTES, byte_count(0));
     frames.map(|beat| BeatSig { bytes: beat.bytes.max(at_least), ..beat })
 }
 
 fn pad_to_words(beat: BeatSig<()>) -> BeatSig<()> {
-    BeatSig { bytes: (beat.bytes + 3) & !uint(7, 3), ..beat.zero_tail() }
+    BeatSig { bytes: (beat.bytes + 3) & !byte_count(3), ..beat.zero_tail() }
 }
 
 /// Short headers share the first beat with the body. Long ones fill it, and move the body up by
@@ -81,7 +81,7 @@ fn join_headers(fronts: Stream<(UInt, UInt)>, bodies: Packets<()>) -> Packets<()
 
     let ((first_beat, is_long), has_begun) = (moved.payload.head, reg(false));
     let is_header = is_long & !has_begun;
-    let header = BeatSig { last: false.constant(), ..BeatSig::only((), first_beat) };
+    let header = BeatSig::full((), first_beat, false.constant());
     let joined = Stream::new(moved.valid, is_header.select(header, moved.payload.with_head(())));
     moved.ready.set(joined.ready & !is_header);
     has_begun.set_when(joined.fire(), !joined.payload.last);

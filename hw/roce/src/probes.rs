@@ -29,8 +29,5 @@ pub fn errors_among(tallies: &[Tally]) -> Tally {
         let judged = tally.stage().map(|counter| (counter, counter.is_any(&ERRORS))).stage();
         judged.filter(judged.payload.1).map(|(counter, _)| counter)
     });
-    let first = errors.reduce(|one, other| {
-        Flow::new(one.valid | other.valid, one.valid.select(one.payload, other.payload))
-    });
-    first.expect("the engine has tallies").stage()
+    errors.reduce(Flow::or).expect("the engine has tallies").stage()
 }

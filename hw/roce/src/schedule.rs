@@ -18,7 +18,7 @@ pub fn most_urgent<C: Variants, T: Signal>(
     queue_pairs: usize,
     is_open: Bool,
 ) -> (Flow<(Enum<C>, UInt)>, T) {
-    let latest = wire_like(Flow::new(is_open, uint(index_width(queue_pairs), 0)));
+    let latest = Flow::feedback_like(uint(index_width(queue_pairs), 0));
     let recent = [latest, latest.stage()];
     let events = priority(candidates.into_iter().map(|(cause, candidate)| {
         let index = candidate.payload.bits(..index_width(queue_pairs));

@@ -8,7 +8,7 @@ use super::AcceleratorTaps;
 /// Holds in one of every [`STALL_CYCLES`] cycles. All links share it, so none needs a counter.
 #[named]
 pub fn period_ends() -> Bool {
-    let cycle = reg(uint(index_width(STALL_CYCLES), 0));
+    let cycle = counter(STALL_CYCLES);
     cycle.set(cycle + 1);
     cycle.all().delayed()
 }

@@ -5,7 +5,7 @@
 
 use dpu_abi::debug::{SEND_TEST_FRAMES, TEST_FRAMES_DAMAGED, TEST_FRAMES_INTACT, TestFramesSig};
 use dpu_abi::wire::{Ethernet, EthernetSig, header_at};
-use hdl_gen::packet::{self, BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{self, BEAT_BYTES, BeatSig, COUNT_BITS, Packets, keep_mask};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap};
 
@@ -54,7 +54,7 @@ fn generate(orders: Stream<TestFramesSig>) -> Packets<()> {
     });
 
     let (is_first, last) = (reg(true), bytes_left.le(BEAT_BYTES));
-    let bytes = last.select(bytes_left.resize(7), BEAT_BYTES);
+    let bytes = last.select(bytes_left.resize(COUNT_BITS), BEAT_BYTES);
     let beat = BeatSig { head: (), data: pattern(is_first, length, seed), bytes, last };
     let frames = Stream::new(is_sending, beat);
     when(frames.fire(), || {
@@ -69,8 +69,7 @@ fn generate(orders: Stream<TestFramesSig>) -> Packets<()> {
 /// Says of each test frame whether it is damaged. Latency 3.
 #[named]
 fn check(beats: Flow<BeatSig<()>>) -> Flow<Bool> {
-    let (is_first, beat) = (reg(true), beats.payload);
-    is_first.set_when(beats.valid, beat.last);
+    let (is_first, beat) = (beats.is_first(), beats.payload);
     let header = header_at::<TestHeader>(beat.data, 0);
     let is_marked = header.ethernet.destination.eq(ETHERNET.destination)
         & header.ethernet.ethertype.eq(ETHERNET.ethertype);
@@ -81,13 +80,10 @@ fn check(beats: Flow<BeatSig<()>>) -> Flow<Bool> {
     next_seed.set_when(beats.valid, scrambled(seed));
     let differences = beat.data ^ pattern(is_first, header.length, seed);
     let wrong_bytes = concat(differences.chunks(8).into_iter().map(|byte| byte.any().pack()));
-    let (mut pipe, _) = Pipeline::from_flow(beats.map(|_| ()));
-    let held = pipe.hold((is_first, beat.last, beat.bytes, header.length));
+    let (mut pipe, BeatSig { last, bytes, .. }) = Pipeline::from_flow(beats);
+    step!(pipe, wrong_bytes, bytes, is_first, length = header.length);
+    step!(pipe, is_first, last, bytes, length, is_wrong = (wrong_bytes & keep_mask(bytes)).any());
 
-    let (wrong_bytes, bytes) = pipe.step((wrong_bytes, beat.bytes));
-    let is_wrong = pipe.step((wrong_bytes & !(!uint(BEAT_BYTES, 0) << bytes)).any());
-
-    let (is_first, last, bytes, length) = pipe.get(held);
     let (was_wrong, was_missing) = (reg_like(is_wrong), reg_like(length));
     let is_wrong = is_wrong | (was_wrong & !is_first);
     let missing = is_first.select(length, was_missing) - bytes.widen(16);

@@ -2,7 +2,7 @@
 
 use dpu_abi::engine::{DatagramSig, Datagrams};
 use dpu_abi::raap::{RequestHeader, RequestHeaderSig, SLOT_BYTES};
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, COUNT_BITS, Packets};
 use hdl_gen::prelude::*;
 
 /// The header ends, and the body starts, this far into a frame's second beat.
@@ -17,11 +17,8 @@ pub fn arrivals(
     frames: Flow<BeatSig<DatagramSig>>,
 ) -> (Flow<(DatagramSig, RequestHeaderSig)>, Packets<()>) {
     let beat = frames.payload;
-    let (is_first, is_second) = (reg(true), reg(false));
-    when(frames.valid, || {
-        is_first.set(beat.last);
-        is_second.set(is_first);
-    });
+    let (is_first, is_second) = (frames.is_first(), reg(false));
+    is_second.set_when(frames.valid, is_first);
     let window = concat([beat.data.bytes(SEAM..).sample(frames.valid), beat.data.bytes(..SEAM)]);
     let has_header = frames.valid & is_second;
     let header = window.bytes(BEAT_BYTES - RequestHeader::BYTES..);
@@ -42,7 +39,7 @@ pub fn arrivals(
     let (data, start, size, ends_frame) = parts.payload;
     let left = size - start;
     let ends_body = left.le(BEAT_BYTES);
-    let bytes = ends_body.select(left.resize(7), BEAT_BYTES);
+    let bytes = ends_body.select(left.resize(COUNT_BITS), BEAT_BYTES);
     let body = BeatSig { head: (), data, bytes, last: ends_body | ends_frame };
     let beats = Flow::new(parts.valid & (start.eq(0) | start.lt(size)), body).stage();
     let bodies = beats.map(BeatSig::zero_tail).queue(BODY_BEATS);

@@ -3,11 +3,9 @@
 use dpu_abi::hverb::{Handle, HandleSig, Request, RequestKind, RequestSig};
 use dpu_abi::raap::SLOT_BYTES;
 use dpu_abi::sizes::Sizes;
-use dpu_noc::sharing::{Addressed, AddressedSig, ForPort, credits, gather};
-use hdl_gen::packet::{BEAT_BYTES, Beat, BeatSig, Packets};
+use dpu_noc::sharing::{Addressed, AddressedSig, ForPort, gather};
+use hdl_gen::packet::{BEAT_BYTES, Beat, BeatSig, COUNT_BITS, Packets};
 use hdl_gen::prelude::*;
-
-use super::either;
 
 const SLOT_BEATS: usize = SLOT_BYTES / BEAT_BYTES;
 /// The requests that may be at an accelerator's door, or on their way from their slots.
@@ -30,7 +28,7 @@ struct Label {
     input_length: u32,
     output_capacity: u32,
     kind: RequestKind,
-    final_bytes: U<7>,
+    final_bytes: U<COUNT_BITS>,
 }
 
 #[derive(Clone, Copy, Interface)]
@@ -58,31 +56,30 @@ pub fn dispatch(
         labels: Ram::block(count),
         final_beats: Ram::new(count),
     };
-    let is_first = reg(true);
-    is_first.set_when(arrivals.valid, arrivals.payload.last);
+    let is_first = arrivals.is_first();
     let stored = store(slots, arrivals.stage());
     let (is_repeated, repeat) = look_up(slots, repeats).accept_when(!arrivals.valid);
     let repeated = Flow::new(is_repeated, repeat);
 
-    let fetched = Flow::feedback::<Beat<Addressed<Request>>>();
+    let fetched = back_edge::<Flow<Beat<Addressed<Request>>>>();
     let (mut due, mut requests) = (Vec::new(), Vec::new());
     for port in 0..accelerators {
         let own = |beats: Requests| {
             beats.filter(beats.payload.head.port.eq(port)).map(|it| it.with_head(it.head.item))
         };
         let (arrived, fetched) = (own(arrivals), own(fetched));
-        let (none_waits, has_room) = (wire_like(is_first), wire_like(is_first));
-        let (starts, is_clear) = (arrived.valid & is_first, none_waits & has_room);
+        let (waiting, has_room) = (Occupancy::new(count), back_edge::<bool>());
+        let (starts, is_clear) = (arrived.valid & is_first, waiting.is_empty & has_room);
         let went_straight = is_clear.sample(starts);
         let straight = arrived.filter(is_first.select(is_clear, went_straight));
-        let door = either(straight, fetched).queue_through(DOOR_REQUESTS * SLOT_BEATS).stage();
+        let door = fetched.or(straight).queue_through(DOOR_REQUESTS * SLOT_BEATS).stage();
 
         let joins = (starts & !is_clear) | repeated.for_port(port).valid;
-        none_waits.set(is_even(count, joins, fetched.valid & fetched.payload.last));
+        waiting.track(joins, fetched.valid & fetched.payload.last);
         let new = stored.for_port(port).filter(!went_straight);
-        let tickets = line(count, either(new, repeated.for_port(port).stage()));
+        let tickets = line(count, repeated.for_port(port).stage().or(new));
         let sets_out = tickets.fire() | (starts & is_clear);
-        has_room.set(credits(DOOR_REQUESTS, sets_out, door.fire() & door.payload.last));
+        has_room.set(credits(DOOR_REQUESTS, sets_out, door.ends()));
         due.push(tickets.pass_when(has_room).skid());
         requests.push(door);
     }
@@ -102,24 +99,12 @@ fn line(slots: usize, tickets: Flow<TicketSig>) -> Stream<TicketSig> {
     tickets.map(|it| resized(it, index_width(slots))).queue(slots).map(|it| resized(it, width))
 }
 
-/// Whether as many have left as have joined, of at most `limit` at a time.
-#[named]
-fn is_even(limit: usize, joins: Bool, leaves: Bool) -> Bool {
-    let (waiting, is_even) = (reg(uint(index_width(limit) + 1, 0)), reg(true));
-    when(joins ^ leaves, || {
-        waiting.set(joins.select(waiting + 1, waiting - 1));
-        is_even.set(leaves & waiting.eq(1));
-    });
-    is_even
-}
-
 /// Writes requests to their slots, and gives each one's ticket with its last beat.
 #[named]
 fn store(slots: Slots, beats: Requests) -> Flow<AddressedSig<TicketSig>> {
     let BeatSig { head: AddressedSig { port, item: request }, data, bytes, last } = beats.payload;
     let RequestSig { handle, connection, input_length, output_capacity, kind } = request;
-    let index = reg(uint(index_width(SLOT_BEATS), 0));
-    index.set_when(beats.valid, last.select(0, index + 1));
+    let index = beats.beat_index(index_width(SLOT_BEATS));
     slots.bodies.write(beats.valid, slots.bodies.wrap(concat([index, handle.slot])), data);
 
     let (ends, slot) = (beats.valid & last, slots.labels.wrap(handle.slot));
@@ -147,11 +132,8 @@ fn look_up(
 #[named]
 fn fetch(slots: Slots, due: Stream<AddressedSig<TicketSig>>) -> Packets<AddressedSig<RequestSig>> {
     let AddressedSig { port, item: TicketSig { handle, final_beat } } = due.payload;
-    let index = reg(uint(index_width(SLOT_BEATS), 0));
-    let last = index.eq(final_beat);
-    let addresses = Stream::new(due.valid, slots.bodies.wrap(concat([index, handle.slot])));
-    due.ready.set(addresses.ready & last);
-    index.set_when(addresses.fire(), last.select(0, index + 1));
+    let (beats, index, last) = due.repeat(SLOT_BEATS, |index| index.eq(final_beat));
+    let addresses = beats.with(slots.bodies.wrap(concat([index, handle.slot])));
     let words = addresses.stage_with(|go, address| {
         let LabelSig { connection, input_length, output_capacity, kind, final_bytes } =
             slots.labels.read(go, slots.labels.wrap(handle.slot));

@@ -35,10 +35,6 @@ use hdl_gen::regmap::{CsrBusSig, RegMap};
 
 use whitelist::Flaw;
 
-/// The cycles from the whitelist's answer to the slot table's decision.
-const UNTIL_VERDICT: usize = slots::LATENCY - 1;
-const _: () = assert!(whitelist::LATENCY + UNTIL_VERDICT == Datagrams::VERDICT_CYCLES);
-
 /// What [`gate`] drives.
 #[derive(Interface)]
 pub struct GateOut {
@@ -75,7 +71,9 @@ pub fn gate(
 
     let (headers, bodies) = arrival::arrivals(datagrams.frames);
     let screened = whitelist::whitelist(sizes, accelerators, headers, entries);
-    let callers = delay(headers.map(|(_, header)| header.connection), whitelist::LATENCY);
+    let screening = latency(headers.valid, screened.candidates.valid);
+    let until_verdict = Datagrams::VERDICT_CYCLES - screening;
+    let callers = headers.map(|(_, header)| header.connection).delayed_by(screening);
     let ready = reg(false);
     let is_free = ready & !callers.valid;
     let (releases, slot) = released.queue(sizes.slots as usize).accept_when(is_free);
@@ -84,7 +82,9 @@ pub fn gate(
     let candidates = callers.valid.select(screened.candidates, Flow::new(binds, binding));
     let releases = Flow::new(releases, slot);
     let slots = slots::slot_table(sizes, candidates, datagrams.is_good, releases, resets);
-    bind_answers.set(either(slots.bind_answers, Flow::new(is_impossible, true.constant())));
+    let decides_after = latency(candidates.valid, slots.admitted.valid) - 1;
+    assert_eq!(decides_after, until_verdict, "the slot table decides as the verdict comes");
+    bind_answers.set(Flow::new(is_impossible, true.constant()).or(slots.bind_answers));
     reset_answers.set(slots.reset_answers);
     ready.set(screened.ready & slots.ready);
 
@@ -95,13 +95,12 @@ pub fn gate(
     let refusals = malformed.map(|it| RefusalSig { handle: it.request.handle, status });
     let refused = refusals.queue(sizes.slots as usize);
     let admitted = slots.admitted.map(|candidate| candidate.request);
-    let callers = delay(callers, UNTIL_VERDICT);
+    let callers = callers.delayed_by(until_verdict);
     let arrivals = with_bodies(callers.valid.delayed(), admitted.filter(is_sound), bodies);
     let requests = dispatch::dispatch(sizes, accelerators, arrivals, repeats);
 
-    let if_good =
-        |event: Bool| delay(Flow::new(event, ()), UNTIL_VERDICT).valid & datagrams.is_good;
-    let strangers = delay(screened.stranger, UNTIL_VERDICT).filter(datagrams.is_good).stage();
+    let if_good = |event: Bool| event.delayed_by(until_verdict) & datagrams.is_good;
+    let strangers = screened.stranger.delayed_by(until_verdict).filter(datagrams.is_good).stage();
     map.ro(BUSY_SLOTS, slots.busy_slots.widen(32));
     for (counter, event) in [
         (Counter::Requests, admitted.valid & admitted.payload.kind.eq(RequestKind::Call)),
@@ -146,13 +145,4 @@ fn with_bodies(
     bodies.ready.set(fates.valid & has_body);
     fates.ready.set(beat.last);
     Flow::new(fates.valid & is_kept, beat.with_head(head))
-}
-
-/// Merges two flows that never meet.
-fn either<T: Signal>(usual: Flow<T>, rare: Flow<T>) -> Flow<T> {
-    Flow::new(usual.valid | rare.valid, rare.valid.select(rare.payload, usual.payload))
-}
-
-fn delay<T: Signal>(flow: Flow<T>, cycles: usize) -> Flow<T> {
-    (0..cycles).fold(flow, |flow, _| flow.stage())
 }

@@ -6,11 +6,12 @@ use hdl_gen::prelude::*;
 use hdl_testbench::Result;
 use hdl_testbench::proof::{any_source, failure_with_bug, prove};
 
-use super::delay;
-use super::slots::{LATENCY, slot_table};
+use super::slots::slot_table;
 use super::whitelist::Candidate;
 
 const SLOTS: usize = 2;
+/// The cycles after which the slot table is to answer.
+const LATENCY: usize = 3;
 
 /// The slot table, beside a plain statement of the rule for slot 1. Calls, releases and resets of
 /// either slot come in any order, back to back too. Calls carry any sequence number of `bits` bits.
@@ -31,7 +32,7 @@ fn design(bits: usize) -> Result<Design> {
         assume(!(calls.valid & releases.valid), "the gate keeps calls and releases apart");
         assume(table.ready | !(calls.valid | releases.valid), "the gate waits for the table");
 
-        let answered = delay(calls, LATENCY).payload.request.handle.slot;
+        let answered = calls.delayed_by(LATENCY).payload.request.handle.slot;
         for slot in 0..SLOTS {
             let is_owed = reg(false);
             is_owed.set_when(table.admitted.valid & answered.eq(slot), true);
@@ -42,9 +43,9 @@ fn design(bits: usize) -> Result<Design> {
         }
 
         // The rule is stated in the cycle in which the table decides, one before it answers.
-        let call = delay(calls.filter(call.request.handle.slot.eq(1)), LATENCY - 1);
+        let call = calls.filter(call.request.handle.slot.eq(1)).delayed_by(LATENCY - 1);
         let [is_released, is_reset] =
-            [releases, reset].map(|it| delay(it.filter(it.payload.eq(1)), LATENCY - 1).valid);
+            [releases, reset].map(|it| it.filter(it.payload.eq(1)).delayed_by(LATENCY - 1).valid);
         let (next, is_busy) = (reg(0_u32), reg(false));
         let is_due = call.valid & is_good & call.payload.sequence.eq(next) & !is_busy;
         next.set_when(is_due, next + 1);

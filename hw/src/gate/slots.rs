@@ -7,8 +7,6 @@ use hdl_gen::prelude::*;
 
 use super::whitelist::{CandidateSig, is_below};
 
-pub const LATENCY: usize = 3;
-
 #[derive(Bundle, Clone, Copy)]
 struct Slot {
     /// What its next request must carry.
@@ -62,10 +60,9 @@ pub fn slot_table(
     errand.set_when(candidates.valid, (Errand::Admit.constant(), wanted));
 
     let (mut pipe, (errand, index)) = Pipeline::from_flow(Flow::new(is_taken | is_reset, errand));
-    let slot = table.read(pipe.fire(), index);
-    let (errand, index) = pipe.step((errand, index));
-    let (errand, index) = pipe.step((errand, index));
-    let candidate = candidates.stage().stage().payload;
+    let slot = pipe.read(table, index);
+    meet!(pipe, slot, errand, index);
+    let candidate = candidates.delayed_by(pipe.latency()).payload;
 
     let is = |kind: Errand| pipe.fire() & errand.eq(kind);
     let is_call = candidate.request.kind.eq(RequestKind::Call);
@@ -88,7 +85,7 @@ pub fn slot_table(
     let request = AdmittedSig { turn: !slot.turn, ..candidate.request };
     let judged = Flow::new(is(Errand::Admit), CandidateSig { request, ..candidate }).stage();
     let admitted = Flow::new(admits.delayed(), judged.payload);
-    let busy_slots = reg(uint(index_width(sizes.slots as usize) + 1, 0));
+    let busy_slots = counter(sizes.slots as usize + 1);
     busy_slots.set_when(admitted.valid, busy_slots + 1);
     busy_slots.set_when(is(Errand::Release).delayed(), busy_slots - 1);
     SlotsOut {

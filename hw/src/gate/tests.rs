@@ -68,7 +68,7 @@ impl Rig {
             let good_ends = arriving.filter(arriving.payload.last & arriving.payload.head.is_good);
             let arriving = Datagrams {
                 frames: arriving.map(|beat| beat.with_head(beat.head.datagram)),
-                is_good: super::delay(good_ends, Datagrams::VERDICT_CYCLES).valid,
+                is_good: good_ends.delayed_by(Datagrams::VERDICT_CYCLES).valid,
             };
             let (repeats, again) = io.source::<Addressed<Handle>>("repeats");
             let (released, releases) = io.flow_source::<u16>("released");

@@ -10,7 +10,6 @@ use dpu_abi::sizes::Sizes;
 use dpu_noc::{Admitted, AdmittedSig};
 use hdl_gen::prelude::*;
 
-pub const LATENCY: usize = 3;
 /// The header up to the end of its token: what it takes to know the sender.
 const IDENTITY_BYTES: usize = 24;
 
@@ -60,19 +59,17 @@ pub fn whitelist(
     table.write(is_stored, given.connection, (given.entry, true.constant()));
 
     let (mut pipe, (datagram, header)) = Pipeline::from_flow(arrivals);
-    let (entry, was_written) = table.read(pipe.fire(), header.connection);
+    let (entry, was_written) = pipe.read(table, header.connection);
     let wraps = wraps(header.input) | wraps(header.output);
-    let is_swept = pipe.hold(table.ready());
-    let (datagram, header, wraps) = pipe.step((datagram, header, wraps));
+    step!(pipe, datagram, header, wraps, is_swept = table.ready());
 
     let flaw = first_flaw(datagram.length, header, wraps);
     let is_runt = datagram.length.lt(IDENTITY_BYTES);
     let callee = concat((0..accelerators).map(|index| header.accelerator.eq(index).pack()));
-    let (datagram, header, flaw, is_runt, callee) =
-        pipe.step((datagram, header, flaw, is_runt, callee));
+    meet!(pipe, entry, was_written, is_swept, datagram, header, flaw, is_runt, callee);
 
     let mismatches = [
-        !(is_below(header.connection, sizes.queue_pairs) & was_written & pipe.get(is_swept)),
+        !(is_below(header.connection, sizes.queue_pairs) & was_written & is_swept),
         !entry.credits.any(),
         entry.source_ip.ne(datagram.source_ip),
         entry.source_qp.ne(datagram.source_qp),
@@ -102,8 +99,7 @@ pub fn whitelist(
         kind: RequestKind::Call.constant(),
     };
     let candidate = CandidateSig { request, sequence: header.sequence, flaw };
-    let (candidate, is_runt, is_known, mismatches, has_credit) =
-        pipe.step((candidate, is_runt, is_known, mismatches, has_credit));
+    step!(pipe, candidate, is_runt, is_known, mismatches, has_credit);
 
     let is_legible = pipe.fire() & !is_runt;
     Screened {

@@ -1,11 +1,9 @@
 //! The streams between the shell and a port, which keep frames whole while the port is reset.
 
 use dpu_abi::wire::MIN_FRAME_BYTES;
-use dpu_roce::edge::{Store, WhenFull, frame_store};
-use hdl_gen::packet::Packets;
+use hdl_gen::axi_stream::{TransferSig, to_packets, to_transfer};
+use hdl_gen::packet::{FrameLimits, Packets, WhenFull, frame_fifo};
 use hdl_gen::prelude::*;
-
-use crate::port::{TransferSig, to_packets, to_transfer};
 
 /// What a store holds beyond its longest frame: enough for full rate, and little more, since the
 /// node cannot put an urgent frame before those that wait here.
@@ -48,8 +46,9 @@ pub fn lane_out(
     is_resetting: Bool,
     frame_beats: usize,
 ) -> (Stream<Labelled>, Bool) {
-    let store = Store { beats: frame_beats + SPARE_BEATS, frame_beats, when_full: WhenFull::Wait };
-    let (whole, endings) = frame_store(frames, is_resetting, &store);
+    let store =
+        FrameLimits { beats: frame_beats + SPARE_BEATS, frame_beats, when_full: WhenFull::Wait };
+    let (whole, endings) = frame_fifo(frames, is_resetting, &store);
     let too_long = endings.valid & !endings.payload.is_kept;
 
     let sizes = endings.filter(endings.payload.is_kept).map(|it| {

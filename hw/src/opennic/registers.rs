@@ -30,7 +30,7 @@ pub struct Side {
 
 #[module]
 pub fn plugin_registers(axi: MasterSig, ports: Vec<Events>, options: &Options) -> SlaveSig {
-    let read_data = wire_like(u32::zeros());
+    let read_data = back_edge::<u32>();
     let (slave, csr) = axi_lite_slave(axi, read_data, READ_LATENCY);
     let map = RegMap::new(csr);
     for (port, Events { is_resetting, wire, host }) in ports.into_iter().enumerate() {

@@ -1,7 +1,6 @@
 //! Turns the shell's resets, of which most last one cycle, into ones that the plugin can use.
 
 use dpu_abi::opennic::PORTS;
-use hdl_gen::internal::reg_from_zero;
 use hdl_gen::prelude::*;
 
 /// In cycles of `axil_aclk`, as is the next.
@@ -28,7 +27,7 @@ pub struct Resets {
 #[module]
 pub fn resets(box_rstn: Bool, mod_rstn: UInt, axil: &ClockDomain) -> Resets {
     // Software can only make a pulse; at power-up and in a PCIe reset the line stays low.
-    let was_low = axil.run(|| reg_from_zero(box_rstn));
+    let was_low = axil.run(|| reg_at_power_on(false));
     was_low.set(!box_rstn);
     let bus_runs = axil.run(|| quiet_for(SHORT_RESET_CYCLES, !box_rstn & was_low));
     let shell_runs = axil.run(|| quiet_for(SHELL_RESET_CYCLES, !box_rstn));
@@ -48,7 +47,7 @@ pub fn resets(box_rstn: Bool, mod_rstn: UInt, axil: &ClockDomain) -> Resets {
 /// Falls on the edge that samples `cause`, and rises `cycles`, a power of two, after its end.
 #[named]
 fn quiet_for(cycles: usize, cause: Bool) -> Bool {
-    let age = reg_from_zero(uint(index_width(cycles) + 1, 0));
+    let age = reg_at_power_on(uint(index_width(cycles) + 1, 0));
     age.set(cause.select(0, age.increment_if(!age.top_bit())));
     age.top_bit()
 }
@@ -57,7 +56,7 @@ fn quiet_for(cycles: usize, cause: Bool) -> Bool {
 /// be copied for its many loads.
 #[named]
 fn carry(runs: Bool) -> Bool {
-    let running = reg_from_zero(runs);
+    let running = reg_at_power_on(false);
     running.set(synchronize(runs));
     running
 }

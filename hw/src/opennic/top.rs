@@ -15,8 +15,9 @@ use std::array;
 
 use dpu_abi::memory;
 use dpu_abi::opennic::{MAX_TO_HOST_BYTES, PORTS};
+use hdl_gen::Embedded;
 use hdl_gen::axi_lite::{Master, MasterSig, Slave};
-use hdl_gen::internal::Embedded;
+use hdl_gen::axi_stream::{Transfer, TransferSig};
 use hdl_gen::packet::BEAT_BYTES;
 use hdl_gen::prelude::*;
 
@@ -25,7 +26,6 @@ use super::bus::{Target, bus_crossing, bus_dispatch};
 use super::lanes::{Labelled, lane_count, lane_in, lane_out};
 use super::registers::{Events, Side, plugin_registers};
 use super::resets::resets;
-use crate::port::{Transfer, TransferSig};
 
 /// In `tuser_src` and `tuser_dst`, the bit of the host's function 0 and that of port 0.
 const HOST_BIT: usize = 0;
@@ -103,7 +103,7 @@ fn describe(node: &Design, options: &Options) {
     box_output("m_axis_adap_tx_250mhz", to_wire, HOST_BIT, WIRE_BIT);
     box_output("m_axis_qdma_c2h", to_host, WIRE_BIT, HOST_BIT);
 
-    let own: MasterSig = wire_like(Master::zeros());
+    let own: MasterSig = back_edge::<Master>();
     masters.push(own);
     let slave = plugin_registers(own, events, options);
     targets.push(Target { slave, is_resetting: false.constant() });

@@ -15,9 +15,6 @@ use super::schedule::{ScheduleSig, advance};
 const SHARED_ROUNDS: usize = 10;
 const EXTRA_ROUNDS: usize = 4;
 
-/// The cycles that [`aes_cipher`] takes: whitening, the rounds, and the join of the two paths.
-pub const CIPHER_LATENCY: usize = 1 + EXTRA_ROUNDS + 1 + SHARED_ROUNDS;
-
 /// A cipher key.
 #[derive(Bundle, Clone, Copy)]
 pub struct Key {
@@ -28,7 +25,7 @@ pub struct Key {
 }
 
 /// Encrypts any number of 16-byte blocks side by side, all with one key, which may change in every
-/// cycle. Latency [`CIPHER_LATENCY`], full rate; it never stalls.
+/// cycle. Latency 16, full rate; it never stalls.
 #[module]
 pub fn aes_cipher(blocks: Flow<UInt>, key: KeySig) -> Flow<UInt> {
     let (first_half, second_half) = (key.bytes.bytes(..16), key.bytes.bytes(16..));

@@ -18,8 +18,6 @@ use hdl_gen::prelude::*;
 
 use super::gf128::{Aim, gf128_multiply_add, reflect, square};
 
-/// The cycles that [`ghash`] takes.
-pub const GHASH_LATENCY: usize = 9;
 const BLOCK_BITS: usize = 8 * BLOCK_BYTES;
 
 #[derive(Clone, Copy, Signal)]
@@ -37,46 +35,51 @@ pub struct HashStep {
 }
 
 /// Gives Y after each step that closes, and whether it is ready for the first step.
-/// Latency [`GHASH_LATENCY`], full rate; it never stalls.
+/// Latency 9, full rate; it never stalls.
 #[module]
 pub fn ghash(sizes: &Sizes, steps: Flow<HashStep>) -> (Flow<UInt>, Bool) {
     let (mut pipe, step) = Pipeline::from_flow(steps.filter(steps.payload.bytes.any()));
-    let held = pipe.hold((step.opens, step.starts, step.closes, step.slot));
-    let count = step.opens.select(3, step.bytes.div_ceil(BLOCK_BYTES).bits(..3));
-    let more_blocks = pipe.hold((count - 1).bits(..2));
-    let blocks = pipe.step(reflect(step.data & low_bytes_mask(step.bytes)));
+    let HashStep { opens, starts, closes, slot, data, bytes } = step;
+    let count = opens.select(3, bytes.div_ceil(BLOCK_BYTES).bits(..3));
+    let blocks = reflect(data & low_bytes_mask(bytes));
+    step!(pipe, opens, blocks, more_blocks = (count - 1).bits(..2));
 
-    let (opens, ..) = pipe.get(held);
     let key = blocks.bits(..BLOCK_BITS).sample(pipe.fire() & opens);
     let moved = [3, 2, 1, 0].map(|lanes: usize| blocks << (lanes * BLOCK_BITS));
-    let x = pipe.step(pipe.get(more_blocks).choose(&moved)).chunks(BLOCK_BITS);
+    step!(pipe, x = more_blocks.choose(&moved));
 
-    let early = gf128_multiply_add(&Aim::Small, pipe.fire(), x[0], key, x[1]);
-    let late = gf128_multiply_add(&Aim::Small, pipe.fire(), x[2], key, x[3]);
-    let low_powers = pipe.step((key, square(key)));
-    let ((key, key_squared), early, late) = pipe.step((low_powers, early, late));
+    let x = x.chunks(BLOCK_BITS);
+    let early = multiply_add(&pipe, Aim::Small, [x[0], key, x[1]]);
+    let late = multiply_add(&pipe, Aim::Small, [x[2], key, x[3]]);
+    meet!(pipe, early, late, key, key_squared = square(key));
+    step!(pipe, early, late, key_squared);
 
-    let addend = gf128_multiply_add(&Aim::Small, pipe.fire(), early, key_squared, late);
-    let powers = pipe.step((key, key_squared, square(key_squared)));
-    let ((key, key_squared, key_to_fourth), addend) = pipe.step((powers, addend));
+    let addend = multiply_add(&pipe, Aim::Small, [early, key_squared, late]);
+    meet!(pipe, addend, key_to_fourth = square(key_squared));
+    step!(pipe, opens, slot, more_blocks, addend, key, key_squared, key_to_fourth);
 
-    let (opens, _, _, slot) = pipe.get(held);
     let key_cubed = addend.sample(pipe.fire() & opens);
-    let power = pipe.get(more_blocks).choose(&[key, key_squared, key_cubed, key_to_fourth]);
     let by_slot = Table::new(uint(BLOCK_BITS, 0), sizes.slots as usize);
+    // The step that opens reads this for the one behind it, so it is of neither's stage.
     let saved = by_slot.read(pipe.fire() & opens, slot);
-    let (factor, addend) = pipe.step((power, addend));
+    let factor = more_blocks.choose(&[key, key_squared, key_cubed, key_to_fourth]);
+    step!(pipe, opens, starts, factor, addend);
 
-    let (opens, starts, ..) = pipe.get(held);
-    let (has_turned, is_new) = (opens.sample(pipe.fire()), starts.sample(pipe.fire()));
+    let (has_turned, is_new) = (opens, starts).sample(pipe.fire());
     pipe.filter(!opens);
-    let hash = wire_like(saved);
-    let before = has_turned.select(is_new.select(0, saved), hash);
-    hash.set(gf128_multiply_add(&Aim::Shallow, pipe.fire(), before, factor, addend));
-    pipe.step(());
+    let latest = wire_like(saved);
+    let before = has_turned.select(is_new.select(0, saved), latest);
+    meet!(pipe, hash = multiply_add(&pipe, Aim::Shallow, [before, factor, addend]), closes, slot);
 
-    let (_, _, closes, slot) = pipe.get(held);
+    latest.set(hash);
     by_slot.write(pipe.fire(), slot, hash);
     let (digests, is_ready) = (pipe.flow(reflect(hash)).filter(closes).stage(), by_slot.ready());
     (digests, is_ready)
+}
+
+/// `a · b + addend`, for the item in the present stage.
+#[track_caller]
+fn multiply_add(pipe: &Pipeline, aim: Aim, operands: [UInt; 3]) -> UInt {
+    let [a, b, addend] = pipe.hold(operands);
+    pipe.ask(|| gf128_multiply_add(&aim, pipe.fire(), a, b, addend))
 }

@@ -6,15 +6,12 @@ use dpu_aes_host::abi::{BLOCK_BYTES, GCM_TAG_BYTES};
 use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
-use super::ghash::{GHASH_LATENCY, HashStep};
+use super::ghash::HashStep;
 use super::orders::Operation;
 use super::steps::{NoteSig, Role};
 
-/// The beats that may gather behind a closing one while it waits for its digest.
-const BEATS_WAITING: usize = (GHASH_LATENCY + 4).next_power_of_two();
-
 /// Gives the beats of the results, and what GCM hashes. Only text that has not failed is other than
-/// zero in a result. Latency 3 and 1, full rate.
+/// zero in a result. Latency 1, full rate.
 #[module]
 pub fn aes_mixer(beats: Stream<(BeatSig<NoteSig>, UInt)>) -> (Packets<NoteSig>, Flow<HashStep>) {
     let (beat, keystream) = beats.payload;
@@ -41,15 +38,22 @@ pub fn aes_mixer(beats: Stream<(BeatSig<NoteSig>, UInt)>) -> (Packets<NoteSig>, 
     });
     // A part of nothing but associated data is answered with an empty packet.
     let result = BeatSig { bytes: is(Role::Text).select(beat.bytes, 0), ..beat };
-    let texts = mixed.filter(is(Role::Text) | beat.last).with(result).queue(BEATS_WAITING);
+    let texts = mixed.filter(is(Role::Text) | beat.last).with(result);
     (texts, to_hash)
 }
 
 /// Puts each digest into its closing beat. It is the tag plus the tag to check: so it is sent when
-/// encrypting, and must be zero when decrypting. Latency 1, full rate.
+/// encrypting, and must be zero when decrypting. A digest comes `hash_latency` cycles after its
+/// beat. Latency 3, full rate.
 #[module]
-pub fn aes_tags(texts: Packets<NoteSig>, digests: Flow<UInt>) -> Packets<OutcomeSig> {
-    let digests = digests.queue(2 * BEATS_WAITING);
+pub fn aes_tags(
+    texts: Packets<NoteSig>,
+    digests: Flow<UInt>,
+    hash_latency: usize,
+) -> Packets<OutcomeSig> {
+    // Beats gather behind a closing one while it waits for its digest.
+    let waiting = (hash_latency + 4).next_power_of_two();
+    let (texts, digests) = (texts.queue(waiting), digests.queue(2 * waiting));
     let (beat, note, digest) = (texts.payload, texts.payload.head, digests.payload);
     let closes = note.role.eq(Role::Closing);
     let concludes =

@@ -26,7 +26,7 @@ use dpu_abi::sizes::Sizes;
 use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
 
-pub use cipher::{CIPHER_LATENCY, Key, KeySig, aes_cipher};
+pub use cipher::{Key, KeySig, aes_cipher};
 pub use keys::{KeyLoad, KeyLoadSig, aes_registers};
 pub use orders::{BODY_BYTES, Operation, Order, OrderSig, aes_orders};
 
@@ -45,11 +45,11 @@ pub fn aes_core(
     parts: Packets<PartSig<OrderSig>>,
     key_loads: Stream<KeyLoadSig>,
 ) -> Packets<OutcomeSig> {
-    let may_enter = wire_like(parts.valid);
+    let may_enter = back_edge::<bool>();
     let steps = aes_steps(parts, may_enter);
-    let (beats, has_room) = aes_keystream(sizes, steps, key_loads);
+    let (beats, has_room) = aes_keystream(sizes, steps, key_loads, latency(may_enter, steps.valid));
     let (texts, to_hash) = aes_mixer(beats);
     let (digests, can_hash) = ghash(sizes, to_hash);
     may_enter.set(has_room & can_hash);
-    aes_tags(texts, digests)
+    aes_tags(texts, digests, latency(to_hash.valid, digests.valid))
 }

@@ -3,13 +3,11 @@
 use dpu_abi::adapter::PartSig;
 use dpu_abi::raap::Status;
 use dpu_aes_host::abi::{BLOCK_BYTES, GCM_TAG_BYTES};
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BeatSig, COUNT_BITS, OFFSET_BITS, Packets, odd_bytes, whole_beats};
 use hdl_gen::prelude::*;
 
 use super::orders::{Operation, OrderSig, text_start};
 
-/// The cycles that [`aes_steps`] takes.
-pub const STEPS_LATENCY: usize = 2;
 /// GCM's counter for the first block of text. The one before it masks the tag.
 const FIRST_TEXT_COUNTER: u128 = 2;
 
@@ -48,7 +46,7 @@ pub struct Step {
 }
 
 /// A step for each beat, and for GCM the opening and closing ones, while `may_enter` holds.
-/// Latency [`STEPS_LATENCY`].
+/// Latency 2.
 #[module]
 pub fn aes_steps(parts: Packets<PartSig<OrderSig>>, may_enter: Bool) -> Flow<Step> {
     let (beat, part) = (parts.payload, parts.payload.head);
@@ -65,20 +63,17 @@ pub fn aes_steps(parts: Packets<PartSig<OrderSig>>, may_enter: Bool) -> Flow<Ste
         closes.set(closes_next);
     });
 
-    let in_part = parts.beat_index(10).widen(17) << index_width(BEAT_BYTES);
+    let in_part = parts.beat_index(10).widen(17) << OFFSET_BITS;
     let position = part.offset + (in_part + closes.select(beat.bytes, 0).widen(17)).widen(32);
     let (mut pipe, beat) = Pipeline::from_flow(Flow::new(goes, beat));
-    let held = pipe.hold((beat, starts_part, opens, closes));
     let associated_length = part.arguments.associated_length();
-    let (position, associated_length, start) =
-        pipe.step((position, associated_length, text_start(associated_length)));
+    let start = text_start(associated_length);
+    step!(pipe, position, associated_length, start, starts_part, opens, closes);
 
     let in_text = position.widen(33) - start;
-    let whole_beats = |length: UInt| length.bits(index_width(BEAT_BYTES)..);
     let has_padding = whole_beats(position).eq(whole_beats(associated_length));
-    let (in_text, has_padding) = pipe.step((in_text, has_padding));
+    step!(pipe, in_text, has_padding, beat, starts_part, opens, closes);
 
-    let (beat, starts_part, opens, closes) = pipe.get(held);
     let role = wire(in_text.top_bit().select(Role::Associated, Role::Text));
     role.set_when(opens, Role::Opening);
     role.set_when(closes, Role::Closing);
@@ -114,8 +109,8 @@ fn contents(
     let front = closes.select(closing, opens.select(0, beat.data.bytes(..CLOSING_BYTES)));
 
     let bytes = wire(beat.bytes);
-    let before_padding = order.associated_length().bits(..index_width(BEAT_BYTES));
-    bytes.set_when(role.eq(Role::Associated) & has_padding, before_padding.widen(7));
+    let before_padding = odd_bytes(order.associated_length());
+    bytes.set_when(role.eq(Role::Associated) & has_padding, before_padding.widen(COUNT_BITS));
     bytes.set_when(opens, BLOCK_BYTES);
     bytes.set_when(closes, CLOSING_BYTES);
     let head = NoteSig {

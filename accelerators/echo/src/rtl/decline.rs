@@ -17,15 +17,16 @@ pub fn echo_decline(
     handles: Stream<HandleSig>,
     verdicts: Stream<Enum<Verdict>>,
 ) -> (Stream<ClaimSig>, Stream<ReplySig>) {
-    let (again, retries) = Stream::feedback::<Handle>();
-    let (asking, asked) = round_robin([handles.cut(), again]).queue(sizes.slots as usize).fork();
+    let again = back_edge::<Stream<Handle>>();
+    let (asking, asked) =
+        round_robin([handles.cut(), again.stream()]).queue(sizes.slots as usize).fork();
     let finish = true.constant();
     let claims = asking.map(|handle| ClaimSig { handle, finish, ..Claim::zeros() }).skid();
 
     let answered = asked.queue(8).join(verdicts).cut();
     let (handle, verdict) = answered.payload;
     let (busy, granted) = answered.with(handle).split(verdict.eq(Verdict::Busy));
-    retries.connect(busy);
+    again.set(busy);
     let status = Status::BadArguments.constant();
     (claims, granted.with(ReplySig::empty(WriteSig { handle, status, finish, ..Write::zeros() })))
 }

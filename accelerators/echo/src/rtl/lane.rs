@@ -60,7 +60,7 @@ pub fn echo_lane(base: UInt, heard: LaneIn) -> Lane {
     let LaneIn { binding, verdicts, posted, .. } = heard;
     let phase = reg(Phase::Free);
     let RequestSig { handle, input_length, .. } = binding.payload.sample(binding.valid);
-    let live_buffers = reg(uint(index_width(BUFFERS) + 1, 0));
+    let live_buffers = counter(BUFFERS + 1);
     let (done, remaining) = (reg(0_u32), reg(0_u32));
 
     // Channels are not ordered among themselves: a copy's chunk may leave before its verdict comes.

@@ -47,21 +47,21 @@ pub fn echo_core(sizes: &Sizes, hverb: HverbIn) -> HverbOut {
 
     let is_last = requests.payload.last;
     let requests = requests.filter(is_last).map(|beat| beat.head).cut();
-    let is_free: Vec<Bool> = (0..count).map(|_| wire_like(is_last)).collect();
+    let is_free: Vec<Bool> = (0..count).map(|_| back_edge::<bool>()).collect();
     let is_wanted = requests.payload.kind.ne(RequestKind::Call) & any(is_free.iter().copied());
     let (bindings, unwanted) = requests.split(is_wanted);
     let bindings = bindings.into_flow();
 
     // Verdicts come in the order of their claims, so a queue remembers who asked.
-    let (askers, askers_inlet) = Stream::feedback::<u8>();
-    let answered = askers.queue(16).join(verdicts).cut();
+    let askers = back_edge::<Stream<u8>>();
+    let answered = askers.stream().queue(16).join(verdicts).cut();
     let (asker, verdict) = answered.payload;
     let mut verdicts: Vec<Stream<Enum<Verdict>>> = answered.with(verdict).route(asker, count + 1);
     let declined = echo_decline(sizes, unwanted.map(|it| it.handle), verdicts.remove(count));
 
     let messages = messages.into_flow().stage();
     let owner = messages.payload.offset >> index_width(LANE_BYTES);
-    let posted = Flow::feedback::<Write>();
+    let posted = back_edge::<Flow<Write>>();
     let (mut buffers, mut claims, mut replies, mut copies) = (vec![], vec![], vec![], vec![]);
     for (index, (verdicts, is_next)) in verdicts.into_iter().zip(first_of(&is_free)).enumerate() {
         let (binding, messages) = (bindings.filter(is_next), messages.filter(owner.eq(index)));
@@ -77,8 +77,8 @@ pub fn echo_core(sizes: &Sizes, hverb: HverbIn) -> HverbOut {
     replies.push(declined.1);
 
     let signed = |(claims, index): (Stream<ClaimSig>, _)| claims.map(|it| (it, uint(8, index)));
-    let (claims, askers) = share(claims.into_iter().zip(0..).map(signed)).fork();
-    askers_inlet.connect(askers.map(|(_, index)| index));
+    let (claims, asked) = share(claims.into_iter().zip(0..).map(signed)).fork();
+    askers.set(asked.map(|(_, index)| index));
 
     let (sram_reads, sends) = echo_replies(share(replies), sram.data);
     let writes = packet::merge([sends, echo_copies(segments, copies)]);

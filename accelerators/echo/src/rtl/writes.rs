@@ -29,14 +29,12 @@ pub fn echo_replies(
     replies: Stream<ReplySig>,
     data: Packets<()>,
 ) -> (Stream<SramReadSig>, Packets<WriteSig>) {
-    let (ReplySig { write, address, length }, is_second) = (replies.payload, reg(false));
-    let is_last = is_second | length.le(MAX_ACCESS_BYTES);
+    let ReplySig { write, address, length } = replies.payload;
+    let (parts, is_second, is_last) = replies.twice_if(length.gt(MAX_ACCESS_BYTES));
     let first = SramReadSig { address, length: length.min(MAX_ACCESS_BYTES) };
     let second =
         SramReadSig { address: address + MAX_ACCESS_BYTES, length: length - MAX_ACCESS_BYTES };
-    let parts = Stream::new(replies.valid, (is_second.select(second, first), (write, is_last)));
-    replies.ready.set(parts.ready & is_last);
-    is_second.set_when(parts.fire(), !is_last);
+    let parts = parts.with((is_second.select(second, first), (write, is_last)));
 
     let (reads, labels) = parts.stage().fork();
     let labelled = data.with_heads(labels.map(|(_, label)| label).queue(16));

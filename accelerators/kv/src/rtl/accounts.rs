@@ -3,7 +3,6 @@
 use dpu_kv_host::abi::{Capacity, QuotaSig};
 use hdl_gen::prelude::*;
 
-use crate::rtl::forward::forwarding;
 use crate::rtl::messages::{KeyCount, Namespace, PageCount, Place};
 
 #[derive(Bundle, Clone, Copy, PartialEq, Eq)]
@@ -67,21 +66,18 @@ pub fn kv_accounts(
     limits.write(quotas.valid, quotas.payload.namespace, limit);
     let is_ready = accounts.ready();
 
-    let turn = reg(uint(index_width(namespaces), 0));
-    turn.set_when(!moves.valid, turn + 1);
+    let turn = wrapping_count(namespaces, !moves.valid);
     let look = MoveSig { namespace: turn.widen(Namespace::WIDTH), ..Move::zeros() };
     let moves = Flow::new(is_ready, moves.valid.select(moves.payload, look));
     let (mut pipe, moved) = Pipeline::from_flow(moves);
-    let account = accounts.read(pipe.fire(), moved.namespace);
-    let limit = limits.read(pipe.fire(), moved.namespace);
-    let moved = pipe.step(moved);
+    let account = pipe.read(accounts, moved.namespace);
+    let limit = pipe.read(limits, moved.namespace);
+    step!(pipe, moved);
 
-    let no_link = Flow::new(is_ready, (no_place, no_place));
-    let (set_older, set_newer) = (wire_like(no_link), wire_like(no_link));
+    let [olders, newers] = [(); 2].map(|()| ForwardingRam::like(no_place, places));
     let will_leave = pipe.fire() & moved.direction.eq(Direction::Out);
-    let older = forwarding(places, set_older, will_leave, moved.place);
-    let newer = forwarding(places, set_newer, will_leave, moved.place);
-    let moved = pipe.step(moved);
+    let [older, newer] = pipe.ask(|| [olders, newers].map(|it| it.read(will_leave, moved.place)));
+    meet!(pipe, account, older, newer, moved);
 
     let (place, pages) =
         (moved.place.resize(no_place.width()), moved.pages.widen(no_pages.width()));
@@ -90,24 +86,19 @@ pub fn kv_accounts(
     let (is_oldest, is_newest) = (account.oldest.eq(place), account.newest.eq(place));
     let is_empty = !account.pages.any();
     let changed = wire(account);
-    changed.set_when(
-        leaves,
-        Account {
-            pages: account.pages - pages,
-            keys: account.keys - 1,
-            oldest: is_oldest.select(newer, account.oldest),
-            newest: is_newest.select(older, account.newest),
-        },
-    );
+    let oldest = is_oldest.select(newer, account.oldest);
+    let newest = is_newest.select(older, account.newest);
+    let keys = account.keys - 1;
+    changed.set_when(leaves, Account { pages: account.pages - pages, keys, oldest, newest });
     let oldest = is_empty.select(place, account.oldest);
     let keys = account.keys + 1;
     changed.set_when(joins, Account { pages: account.pages + pages, keys, oldest, newest: place });
     accounts.write(leaves | joins, moved.namespace, changed);
-    let link = joins.select((place, account.newest), (newer, older));
-    set_older.set(Flow::new(joins | (leaves & !is_newest), link));
-    set_newer.set(Flow::new((joins & !is_empty) | (leaves & !is_oldest), (link.1, link.0)));
+    let (later, earlier) = joins.select((place, account.newest), (newer, older));
+    olders.write(joins | (leaves & !is_newest), later, earlier);
+    newers.write((joins & !is_empty) | (leaves & !is_oldest), earlier, later);
     pipe.filter(!moved.is_halfway);
-    let (moved, account, limit) = pipe.step((moved, changed, limit));
+    step!(pipe, moved, limit, account = changed);
 
     let balance = BalanceSig {
         namespace: moved.namespace,

@@ -5,7 +5,6 @@ use dpu_abi::sizes::Sizes;
 use hdl_gen::prelude::*;
 
 use crate::rtl::filler::FilledSig;
-use crate::rtl::forward::forwarding;
 use crate::rtl::messages::{Action, CallerSig, Key, Order, OrderSig};
 
 /// The pages that may await the memory's answer.
@@ -35,14 +34,14 @@ pub fn kv_commit(
     let by_slot = Ram::like((connection, key), slots);
     by_slot.write(waiting.valid, by_slot.wrap(slot), (connection, key));
 
-    let note = wire_like(Flow::new(waiting.valid, (slot, waiting.valid)));
+    let spoiled = ForwardingRam::like(bool::zeros(), slots);
     let pages = filled.queue(WRITES_IN_FLIGHT).join(written).skid();
     let answered = pages.stage_with(|go, (page, failed)| {
-        ((page, failed).sample(go), forwarding(slots, note, go, page.handle.slot))
+        ((page, failed).sample(go), spoiled.read(go, page.handle.slot))
     });
     let ((page, failed), was_spoiled) = answered.payload;
     let is_spoiled = failed | (was_spoiled & !page.starts_value);
-    note.set(Flow::new(answered.fire(), (page.handle.slot, is_spoiled)));
+    spoiled.write(answered.fire(), page.handle.slot, is_spoiled);
 
     let whole = answered.filter(page.ends_value).stage_with(|go, _| {
         ((page, is_spoiled).sample(go), by_slot.read(go, by_slot.wrap(page.handle.slot)))

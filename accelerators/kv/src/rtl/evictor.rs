@@ -63,8 +63,8 @@ fn foremost(balances: Flow<BalanceSig>, rank: impl Fn(BalanceSig) -> UInt) -> Ba
 /// The pages that are taken and not on their way back, and the keys in the index.
 #[named]
 fn occupancy(capacity: &Capacity, page_taken: Bool, effects: Flow<EffectSig>) -> (UInt, UInt) {
-    let pages = reg(uint(index_width(capacity.pages as usize + 1), 0));
-    let keys = reg(uint(index_width(capacity.key_places as usize + 1), 0));
+    let pages = counter(capacity.pages as usize + 1);
+    let keys = counter(capacity.key_places as usize + 1);
     let effect = effects.valid.select(effects.payload, effects.payload.zeroed());
     pages.set(pages.increment_if(page_taken.delayed()) - effect.freed_pages.widen(pages.width()));
     keys.set_when(effect.adds_key, keys + 1);

@@ -1,13 +1,12 @@
 //! Writes values into fresh pages.
 
 use dpu_abi::hverb::{Handle, SegmentSig};
-use dpu_abi::memory::WORD_BYTES;
 use dpu_abi::sizes::Sizes;
 use dpu_kv_host::abi::Capacity;
-use hdl_gen::packet::{self, BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{self, BeatSig, Packets, whole_beats};
 use hdl_gen::prelude::*;
 
-use crate::rtl::messages::{Length, LinkSig, Page, Value, ValueSig, WORD_BITS};
+use crate::rtl::messages::{LastWord, Length, LinkSig, Page, Value, ValueSig, WORD_BITS};
 
 /// Part of a value. All but the last are whole pages, and different values' parts interleave.
 #[derive(Bundle, Clone, Copy)]
@@ -91,10 +90,9 @@ pub fn kv_filler(
     let (beat, chain, ends_page) = placed.payload;
     let (to_memory, to_commit) = placed.fork();
     let address = concat([uint(WORD_BITS, 0), chain.last]).widen(32);
-    let bytes = uint(7, BEAT_BYTES as u128);
-    let writes = to_memory.with(BeatSig { head: address, data: beat.data, bytes, last: ends_page });
+    let writes = to_memory.with(BeatSig::full(address, beat.data, ends_page));
     let PieceSig { handle, length, is_broken, .. } = beat.head;
-    let last_word = (length.decrement_if(length.any()) >> index_width(WORD_BYTES)).resize(6);
+    let last_word = whole_beats(length.decrement_if(length.any())).resize(LastWord::WIDTH);
     let filled = to_commit.filter(ends_page).with(FilledSig {
         handle,
         starts_value: chain.first.eq(chain.last),

@@ -69,9 +69,9 @@ pub fn kv_index(
     let left = probe.hash.bits(TAG_BITS..).resize(row_bits) ^ namespace.resize(row_bits);
     let direct = probe.place.bits(SEAT_BITS..).resize(row_bits);
     let rows = probe.is_direct.select([direct; 2], [left, left ^ tag.resize(row_bits)]);
-    let contents = [0, 1].map(|side| tables[side].read(pipe.fire(), rows[side]));
-    let asked = pipe.step((own, rows, probe.is_direct, probe.place.bits(..SEAT_BITS)));
-    let (own, rows, is_direct, seat) = pipe.step(asked);
+    let contents = [0, 1].map(|side| pipe.read(tables[side], rows[side]));
+    let seat = probe.place.bits(..SEAT_BITS);
+    meet!(pipe, contents, own, rows, seat, is_direct = probe.is_direct);
 
     let ways = contents.concat();
     let matches = ways.iter().enumerate().map(|(at, way)| {
@@ -83,12 +83,20 @@ pub fn kv_index(
     let is_found = any(matches.iter().copied());
     let is_full = all(ways.iter().map(|way| way.is_used));
     // Where both rows are full, the ways take turns to make room.
-    let turn = reg(uint(SEAT_BITS, 0));
-    turn.set_when(inserts, turn + 1);
+    let turn = wrapping_count(2 * WAYS, inserts);
     let unlucky = turn.choose(&ways.iter().map(|way| way.namespace).collect::<Vec<_>>());
-    let occupied = is_found.select((encode(&matches), own.namespace), (turn, unlucky));
-    let (own, rows, contents, is_found, is_full, ((seat, occupant), vacancy)) =
-        pipe.step((own, rows, contents, is_found, is_full, (occupied, vacancy(contents))));
+    let (seat, occupant) = is_found.select((encode(&matches), own.namespace), (turn, unlucky));
+    step!(
+        pipe,
+        own,
+        rows,
+        contents,
+        is_found,
+        is_full,
+        seat,
+        occupant,
+        vacancy = vacancy(contents)
+    );
 
     let target = (is_found | is_full).select(seat, vacancy);
     let (changes, changed) = (inserts | (removes & is_found), Way { is_used: inserts, ..own });

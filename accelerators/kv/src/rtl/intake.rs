@@ -6,12 +6,12 @@ use dpu_kv_host::abi::{
     Header, HeaderSig, INLINE_ALIGNMENT, MAX_INLINE_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES,
     Operation, inline_offset,
 };
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, low_bytes_mask};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, LastBeat, Packets, low_bytes_mask};
 use hdl_gen::prelude::*;
 
 use crate::rtl::commit::WaitingSig;
 use crate::rtl::filler::PieceSig;
-use crate::rtl::messages::{Action, CallerSig, KeySig, Length, Order, OrderSig};
+use crate::rtl::messages::{Action, CallerSig, KeyLength, KeySig, Length, Order, OrderSig};
 
 const BODY_BEATS: usize = MAX_BODY_BYTES.div_ceil(BEAT_BYTES);
 /// How many offsets an inline value can have.
@@ -44,7 +44,7 @@ pub fn kv_intake(requests: Packets<RequestSig>) -> Sorted {
     let (beat, passes) = (requests.payload, requests.fire());
     let index = requests.beat_index(index_width(BODY_BEATS));
     let header = requests.at_first_beat(Header::unpack(beat.data.bytes(..Header::BYTES)));
-    let size = concat([beat.bytes.bits(..6), index.widen(3).increment_if(beat.bytes.top_bit())]);
+    let size = LastBeat { index, bytes: beat.bytes }.length();
     let flaws = check(beat.head, header, size);
     let is_set = header.operation.eq(Operation::Set);
     let is_fetched = beat.head.input_length.any();
@@ -56,7 +56,7 @@ pub fn kv_intake(requests: Packets<RequestSig>) -> Sorted {
     let ((request, flaws, is_set, is_fetched, position), is_last) = beats.payload;
     let complete = beats.filter(is_last);
     let header = Header::unpack(body.bytes(..Header::BYTES));
-    let length = header.key_length.resize(7);
+    let length = header.key_length.resize(KeyLength::WIDTH);
     let bytes = body.bytes(Header::BYTES..Header::BYTES + MAX_KEY_BYTES) & low_bytes_mask(length);
     let key = KeySig { bytes, length };
 
@@ -129,10 +129,10 @@ fn inline_value(
     let offsets = (1..=INLINE_OFFSETS).map(|count| count * INLINE_ALIGNMENT);
     let windows: Vec<_> = offsets.map(|at| body.bytes(at..at + MAX_INLINE_BYTES)).collect();
     let value = position.choose(&windows).widen(2 * 8 * BEAT_BYTES);
-    let (length, is_second) = (header.inline_length, reg(false));
-    let last = is_second | length.le(BEAT_BYTES);
+    let length = header.inline_length;
+    let (beats, is_second, last) = requests.twice_if(length.gt(BEAT_BYTES));
     let head = PieceSig {
-        handle: requests.payload.handle,
+        handle: beats.payload.handle,
         starts_value: true.constant(),
         ends_value: true.constant(),
         is_broken: false.constant(),
@@ -140,9 +140,5 @@ fn inline_value(
     };
     let data = is_second.select(value.bytes(BEAT_BYTES..), value.bytes(..BEAT_BYTES));
     // The filler writes whole words, and goes by the head's length.
-    let bytes = uint(7, BEAT_BYTES as u128);
-    let beats = Stream::new(requests.valid, BeatSig { head, data, bytes, last });
-    requests.ready.set(beats.ready & last);
-    is_second.set_when(beats.fire(), !last);
-    beats
+    beats.with(BeatSig::full(head, data, last))
 }

@@ -17,9 +17,6 @@ use crate::rtl::index::{FindingSig, ProbeSig, kv_index};
 use crate::rtl::messages::{Action, Chore, EffectSig, Key, Namespace, OrderSig, OutcomeSig, Value};
 use crate::rtl::registers::Settings;
 
-/// More than the orders that can be in the pipeline.
-const IN_FLIGHT: usize = 5;
-
 #[derive(Interface)]
 pub struct Looked {
     pub outcomes: Stream<OutcomeSig>,
@@ -44,48 +41,43 @@ pub fn kv_lookup(
     settings: Settings,
     orders: Stream<OrderSig>,
 ) -> Looked {
-    let (is_ready, has_room, is_resting) = (reg(false), wire_like(orders.valid), reg(false));
+    let (is_ready, has_room, is_resting) = (reg(false), back_edge::<bool>(), reg(false));
     let (starts, order) = orders.accept_when(is_ready & has_room & !is_resting);
     is_resting.set(starts);
     let (mut pipe, order) = Pipeline::from_flow(Flow::new(starts, order));
-    let held = pipe.hold(order);
-    let hash = kv_hash(settings.seed, pipe.flow(order.key));
-    let connections = pipe.flow(order.connection);
+    let hash = pipe.ask(|| kv_hash(settings.seed, pipe.flow(order.key)));
     let (is_attached, namespace, has_attachments) =
-        attachment(sizes, capacity, settings.attachments, connections);
-    pipe.step(());
-    pipe.step(());
+        pipe.ask(|| attachment(sizes, capacity, settings.attachments, pipe.flow(order.connection)));
+    meet!(pipe, hash, namespace, order);
 
-    let order = pipe.get(held);
     let is_direct = order.action.eq(Action::Evict);
     let namespace = is_direct.select(order.victim.namespace, namespace);
-    let (inserts, removes) = (wire_like(is_direct), wire_like(is_direct));
+    let (inserts, removes) = (back_edge::<bool>(), back_edge::<bool>());
     let probes = pipe.flow(ProbeSig { hash, namespace, is_direct, place: order.victim.place });
-    let (finding, has_index) = kv_index(capacity, probes, inserts, removes);
-    let (longest, has_quotas) = longest_value(capacity, settings, pipe.flow(namespace));
+    let (finding, has_index) = pipe.ask(|| kv_index(capacity, probes, inserts, removes));
+    let (longest, has_quotas) =
+        pipe.ask(|| longest_value(capacity, settings, pipe.flow(namespace)));
     is_ready.set(has_attachments & has_index & has_quotas);
-    let (is_attached, namespace) = (pipe.hold(is_attached), pipe.hold(namespace));
-    pipe.step(());
-    pipe.step(());
+    meet!(pipe, longest, order, is_attached);
 
-    let admitted = admit(pipe.get(held), pipe.get(is_attached), longest);
-    let admitted = pipe.step((admitted.action, admitted.status));
-    let action = admitted.0;
+    let OrderSig { action, status, .. } = admit(order, is_attached, longest);
+    meet!(pipe, finding, action);
+
     inserts.set(pipe.valid() & action.eq(Action::Store));
     removes.set(pipe.valid() & action.is_any(&[Action::Delete, Action::Evict]));
     let entries = Ram::<Entry>::new(capacity.key_places as usize);
-    let old = entries.read(pipe.fire(), entries.wrap(finding.occupied));
-    let (admitted, finding, is_store) = pipe.step((admitted, finding, inserts));
+    let old = pipe.read(entries, entries.wrap(finding.occupied));
+    meet!(pipe, old, order, finding, is_store = inserts);
 
-    let OrderSig { key, value, .. } = pipe.get(held);
+    let OrderSig { key, value, .. } = order;
     entries.write(pipe.fire() & is_store, entries.wrap(finding.target), EntrySig { key, value });
-    let ((action, status), finding, old) = pipe.step((admitted, finding, old));
+    step!(pipe, order, action, status, finding, old, namespace);
 
-    let order = OrderSig { action, status, ..pipe.get(held) };
+    let order = OrderSig { action, status, ..order };
     let (outcome, effect) = conclude(order, finding, old);
-    let (outcomes, room) = pipe.flow(outcome).queue_with_slack(16, IN_FLIGHT);
-    has_room.set(room);
-    let moves = moves(pipe.flow(order), pipe.get(namespace), finding, old);
+    // Only every second stage can hold an order.
+    let outcomes = pipe.flow(outcome).queue_granting(has_room, 16, pipe.latency().div_ceil(2) + 1);
+    let moves = moves(pipe.flow(order), namespace, finding, old);
     Looked { outcomes, moves, effects: pipe.flow(effect).stage(), is_ready }
 }
 
@@ -193,6 +185,6 @@ fn moves(
         ..leaving.zeroed()
     };
     let first = orders.map(|_| leaving).filter(leaves | is_evict).stage();
-    let second = orders.map(|_| joining).filter(joins).stage().stage();
+    let second = orders.map(|_| joining).filter(joins).delayed_by(2);
     second.valid.select(second, first)
 }

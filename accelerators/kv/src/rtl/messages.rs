@@ -4,7 +4,7 @@
 use dpu_abi::hverb::Handle;
 use dpu_abi::memory::WORD_BYTES;
 use dpu_abi::raap::Status;
-use dpu_kv_host::abi::{MAX_KEY_BYTES, PAGE_BYTES};
+use dpu_kv_host::abi::{MAX_KEY_BYTES, MAX_VALUE_BYTES, PAGE_BYTES};
 use hdl_gen::prelude::*;
 
 /// The bits that number a word within its page.
@@ -20,12 +20,15 @@ pub type KeyCount = U<19>;
 pub type Namespace = U<8>;
 /// The length of a value.
 pub type Length = U<13>;
+/// The index of a word of a value.
+pub type LastWord = U<{ index_width(MAX_VALUE_BYTES / WORD_BYTES) }>;
+pub type KeyLength = U<{ index_width(MAX_KEY_BYTES + 1) }>;
 
 /// Zeros follow its bytes, so keys are equal if all their bits are.
 #[derive(Bundle, Clone, Copy)]
 pub struct Key {
     pub bytes: [u8; MAX_KEY_BYTES],
-    pub length: U<7>,
+    pub length: KeyLength,
 }
 
 /// A chain of pages.
@@ -34,7 +37,7 @@ pub struct Value {
     pub first_page: Page,
     pub length: Length,
     /// The index of its last word; zero if it is empty.
-    pub last_word: U<6>,
+    pub last_word: LastWord,
 }
 
 impl ValueSig {

@@ -22,13 +22,11 @@ mod accounts;
 mod commit;
 mod evictor;
 mod filler;
-mod forward;
 mod hash;
 mod index;
 mod intake;
 mod lookup;
 mod messages;
-mod pool;
 mod registers;
 mod replies;
 mod store;
@@ -79,16 +77,17 @@ pub fn cache(
 ) -> (HverbOut, UInt) {
     let HverbIn { requests, segments, memory, .. } = hverb.ignorable();
     let settings = wire_like(Settings::shape());
-    let freed = Flow::feedback::<Page>();
-    let (evictions, evictions_inlet) = Stream::feedback::<Order>();
-    let (reads, reads_inlet) = Stream::feedback::<MemoryRead>();
-    let is_overfull = wire_like(bool::zeros());
+    let freed = back_edge::<Flow<Page>>();
+    let evictions = back_edge::<Stream<Order>>();
+    let reads = back_edge::<Stream<MemoryRead>>();
+    let is_overfull = back_edge::<bool>();
 
     let intake = intake::kv_intake(requests);
-    let pool = pool::kv_pool(capacity, freed).pass_when(!is_overfull);
+    let pool = free_list(capacity.pages as usize, freed, Prefer::Unused).skid();
+    let pool = pool.map(|page| page.widen(Page::WIDTH)).pass_when(!is_overfull);
     let page_taken = pool.fire();
     let filler = filler::kv_filler(sizes, capacity, intake.pieces, segments, pool);
-    let accesses = MemoryRequests { reads, writes: filler.writes };
+    let accesses = MemoryRequests { reads: reads.stream(), writes: filler.writes };
     let (pages, external) = match memory {
         Some(replies) => (replies, Some(accesses)),
         None => (store::kv_store(capacity, accesses), None),
@@ -96,15 +95,15 @@ pub fn cache(
     let (commits, write_failed) =
         commit::kv_commit(sizes, intake.waiting, filler.filled, pages.written);
 
-    let orders = priority([evictions, commits, intake.orders]);
+    let orders = priority([evictions.stream(), commits, intake.orders]);
     let lookup = lookup::kv_lookup(sizes, capacity, settings, orders);
     let (balances, has_accounts) = accounts::kv_accounts(capacity, settings.quotas, lookup.moves);
     let (victims, overfull) = evictor::kv_evictor(capacity, balances, page_taken, lookup.effects);
-    evictions_inlet.connect(victims);
+    evictions.set(victims);
     is_overfull.set(overfull);
 
     let (page_reads, visits) = walker::kv_walker(capacity, filler.links, lookup.outcomes);
-    reads_inlet.connect(page_reads);
+    reads.set(page_reads);
     let replies = replies::kv_replies(visits, pages.data);
     freed.set(replies.freed);
 

@@ -2,7 +2,7 @@
 
 use dpu_abi::hverb::{Write, WriteSig};
 use dpu_abi::raap::Status;
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, COUNT_BITS, Packets, odd_bytes};
 use hdl_gen::prelude::*;
 
 use crate::rtl::messages::{Chore, OutcomeSig};
@@ -29,7 +29,7 @@ pub fn kv_replies(visits: Stream<VisitSig>, data: Packets<Bool>) -> Replies {
     let had_failed = reg(false);
     let has_failed = had_failed | (sends & word.head);
     let length = sends.select(value.length, 0);
-    let tail = length.bits(..index_width(BEAT_BYTES));
+    let tail = odd_bytes(length);
     let is_full = sends & !(last & tail.any());
     let head = WriteSig {
         handle: caller.handle,
@@ -39,7 +39,7 @@ pub fn kv_replies(visits: Stream<VisitSig>, data: Packets<Bool>) -> Replies {
         reply_length: length.widen(14),
         ..Write::zeros()
     };
-    let bytes = is_full.select(BEAT_BYTES, tail.widen(7));
+    let bytes = is_full.select(BEAT_BYTES, tail.widen(COUNT_BITS));
     let beat = BeatSig { head, data: sends.select(word.data, 0), bytes, last };
 
     let beats = Stream::new(visits.valid & (data.valid | !sends), beat);

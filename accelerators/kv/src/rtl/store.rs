@@ -22,14 +22,11 @@ pub fn kv_store(capacity: &Capacity, accesses: MemoryRequests) -> MemoryReplies 
     let ends_write = writes.payload.last;
     let written = writes.filter(ends_write).with(()).cut().with(never);
 
-    let (read, word) = (reads.payload, reg(uint(WORD_BITS, 0)));
-    let ends_read = (word + 1).eq(read.words.resize(WORD_BITS));
-    let addresses = Stream::new(reads.valid, within(read.address, word));
-    reads.ready.set(addresses.ready & ends_read);
-    word.set_when(addresses.fire(), ends_read.select(0, word + 1));
+    let read = reads.payload;
+    let (reads, word, ends_read) =
+        reads.repeat(1 << WORD_BITS, |word| (word + 1).eq(read.words.resize(WORD_BITS)));
+    let addresses = reads.with(within(read.address, word));
     let fetched = addresses.stage_with(|go, at| (words.read(go, at), ends_read.sample(go)));
-    let fetched = fetched.stage().skid();
-    let bytes = uint(7, WORD_BYTES as u128);
-    let data = fetched.map(|(data, last)| BeatSig { head: never, data, bytes, last });
+    let data = fetched.stage().skid().map(|(data, last)| BeatSig::full(never, data, last));
     MemoryReplies { data, written }
 }

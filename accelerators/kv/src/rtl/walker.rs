@@ -1,6 +1,6 @@
 //! Follows the chain of each value that is to be sent or freed.
 
-use dpu_abi::memory::{MemoryReadSig, WORD_BYTES};
+use dpu_abi::memory::{MAX_ACCESS_WORDS, MemoryReadSig, WORD_BYTES};
 use dpu_kv_host::abi::{Capacity, PAGE_BYTES};
 use hdl_gen::prelude::*;
 
@@ -31,17 +31,17 @@ pub fn kv_walker(
     next_pages.write(links.valid, next_pages.wrap(from), next_pages.wrap(to));
 
     let outcome = outcomes.payload;
-    let index = reg(outcome.value.last_page().zeroed());
-    let is_last = outcome.chore.eq(Chore::Nothing) | index.eq(outcome.value.last_page());
+    let last_page = outcome.value.last_page();
+    let (due, index, is_last) = outcomes.repeat(1 << last_page.width(), |index| {
+        outcome.chore.eq(Chore::Nothing) | index.eq(last_page)
+    });
     let next = wire_like(next_pages.wrap(to));
     let page = index.any().select(next, next_pages.wrap(outcome.value.first_page));
-    let due =
-        Stream::new(outcomes.valid, VisitSig { outcome, page: page.widen(Page::WIDTH), is_last });
-    outcomes.ready.set(due.ready & is_last);
-    index.set_when(due.fire(), is_last.select(0, index + 1));
+    let due = due.with(VisitSig { outcome, page: page.widen(Page::WIDTH), is_last });
     next.set(next_pages.read(due.fire() & !is_last, page));
 
-    let last_words = outcome.value.last_word.bits(..WORD_BITS).widen(7) + 1;
+    let last_words =
+        outcome.value.last_word.bits(..WORD_BITS).widen(index_width(MAX_ACCESS_WORDS + 1)) + 1;
     let words = is_last.select(last_words, PAGE_BYTES / WORD_BYTES);
     let staged = due.map(|visit| (visit, words)).stage();
     let (visit, words) = staged.payload;

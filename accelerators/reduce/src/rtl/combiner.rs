@@ -3,7 +3,7 @@
 use dpu_abi::hverb::SegmentSig;
 use dpu_abi::sizes::PAGE_BYTES;
 use dpu_reduce_host::abi::{Capacity, Operator};
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, whole_beats};
 use hdl_gen::prelude::*;
 
 use crate::rtl::messages::{Label, OpeningSig, Progress, ProgressSig, Word};
@@ -41,20 +41,18 @@ pub fn reduce_combiner(
     let index = segments.beat_index(Word::WIDTH);
     let (mut pipe, beat) = Pipeline::from_flow(a_page_at_a_time(segments));
     let (segment, label) = (beat.head, Label::unpack(beat.head.label));
-    let first_word = segment.offset.bits(index_width(BEAT_BYTES)..).resize(Word::WIDTH);
-    let used_for = uses.read(pipe.fire(), uses.wrap(label.slot));
-    let (data, failed) = (pipe.hold(beat.data), pipe.hold(segment.failed));
-    let ends = pipe.hold((beat.last, beat.last & (segment.ends_read | segment.failed)));
-    let (slot, word) = pipe.step((label.slot, first_word + label.shift + index));
-    let (slot, word, used_for) = pipe.step((slot, word, used_for));
+    let first_word = whole_beats(segment.offset).resize(Word::WIDTH);
+    let used_for = pipe.read(uses, uses.wrap(label.slot));
+    let (is_last, ends_read) = (beat.last, beat.last & (segment.ends_read | segment.failed));
+    meet!(pipe, used_for, slot = label.slot, word = first_word + label.shift + index);
+    step!(pipe, slot, word, used_for);
 
     let reads = pipe.flow(slots::address(slot, word)).filter(used_for.combines);
-    let progress = progresses.read(pipe.fire(), slot);
-    let (slot, word, used_for) = pipe.step((slot, word, used_for));
+    let progress = pipe.read(progresses, slot);
+    step!(pipe, word);
     let page = uint(progress.pages.width(), 1) << word.bits(IN_PAGE..);
-    let (slot, word, used_for, page) = pipe.step((slot, word, used_for, page));
+    meet!(pipe, progress, slot, word, used_for, page, is_last, ends_read);
 
-    let (is_last, ends_read) = pipe.get(ends);
     let ends_page = pipe.fire() & (is_last | word.bits(..IN_PAGE).all());
     let (wipes, wiped) = wipes.accept_when(!ends_page & progresses.ready());
     let more =
@@ -62,16 +60,17 @@ pub fn reduce_combiner(
     let change =
         Flow::new(ends_page | wipes, ends_page.select((slot, more), (wiped, Progress::zeros())));
     progresses.write(change.valid, change.payload.0, change.payload.1);
-    let reads_ended = pipe.flow((used_for.group, pipe.get(failed))).filter(ends_read).stage();
+    let reads_ended =
+        pipe.flow((used_for.group, pipe.get(segment.failed))).filter(ends_read).stage();
 
     let is_first = !used_for.combines | !(progress.pages & page).any();
-    let elements = held.chunks(32).into_iter().zip(pipe.get(data).chunks(32));
+    let elements = held.chunks(32).into_iter().zip(pipe.get(beat.data).chunks(32));
     let combined =
         concat(elements.map(|(held, new)| combine(used_for.operator, is_first, held, new)));
-    let write = pipe.step((slots::address(slot, word), combined));
+    step!(pipe, combined, address = slots::address(slot, word));
     Combiner {
         reads,
-        writes: pipe.flow(write),
+        writes: pipe.flow((address, combined)),
         progress: change.stage(),
         reads_ended,
         is_swept: progresses.ready(),

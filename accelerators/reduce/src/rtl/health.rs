@@ -55,11 +55,8 @@ pub fn reduce_health(sizes: &Sizes, capacity: &Capacity, doings: Doings) -> Vec<
     let width = index_width(capacity.groups as usize);
     let by_request = Ram::like(uint(width, 0), sizes.slots as usize);
     let member = members.payload;
-    by_request.write(
-        members.valid,
-        by_request.wrap(member.handle.slot),
-        member.group.resize(width),
-    );
+    let slot = by_request.wrap(member.handle.slot);
+    by_request.write(members.valid, slot, member.group.resize(width));
     let writer = by_request.read(written.valid, by_request.wrap(written.payload.handle.slot));
     // Too small an output loses no member, and the desk knows of it by itself.
     let notices = written.stage().map(|it| (writer, it.failed & it.status.ne(Status::Overflow)));

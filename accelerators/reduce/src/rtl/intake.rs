@@ -41,8 +41,7 @@ pub fn reduce_intake(
     let (mut pipe, (request, header, has_header)) = Pipeline::new(bodies);
     let is_sparse = header.terms.operation.eq(Operation::SparseAllReduce);
     let map_bytes = is_sparse.select(header.terms.length.div_ceil(8 * BLOCK_BYTES), 0);
-    let (request, header, has_header, map_bytes) =
-        pipe.step((request, header, has_header, map_bytes));
+    step!(pipe, request, header, has_header, map_bytes);
     let needed = header.terms.length.widen(33) + map_bytes.widen(33);
     let arrival = pipe.step(ArrivalSig {
         handle: request.handle,

@@ -45,10 +45,10 @@ struct Item {
 #[module]
 pub fn reduce_merger(capacity: &Capacity, packets: Packets<ErrandSig>) -> Merger {
     let table = Table::new(Place::zeros(), capacity.pairs as usize);
-    let (width, has_room) = (index_width(capacity.pairs as usize), wire_like(packets.valid));
+    let (width, has_room) = (index_width(capacity.pairs as usize), back_edge::<bool>());
     let (items, index) = unpack(packets);
     let (mut pipe, item) = Pipeline::from_flow(items.pass_when(has_room).into_flow());
-    let (item, index) = pipe.step((item, index));
+    step!(pipe, item, index);
 
     let errand = item.errand;
     // With the group in the hash, those that count the same words do not meet at every one.
@@ -57,10 +57,8 @@ pub fn reduce_merger(capacity: &Capacity, packets: Packets<ErrandSig>) -> Merger
         .action
         .eq(Action::Merge)
         .select(hash, concat([index, errand.table_part]).resize(width));
-    let (item, at) = pipe.step((item, at));
-    let place = table.read(pipe.fire(), at);
-    let (item, at) = pipe.step((item, at));
-    let (item, at) = pipe.step((item, at));
+    step!(pipe, at);
+    meet!(pipe, place = pipe.read(table, at), item, at);
 
     let (Item { errand, pair, is_mark }, is_pair) = (item, pipe.fire() & !item.is_mark);
     let merges = errand.action.eq(Action::Merge);
@@ -78,9 +76,8 @@ pub fn reduce_merger(capacity: &Capacity, packets: Packets<ErrandSig>) -> Merger
 
     let leaves = merges.select(!fits, is_own & errand.action.eq(Action::Flush));
     let leaving = Item { pair: merges.select(pair, place.pair), ..item };
-    let (leaving, room) =
-        pipe.flow(leaving).filter(is_mark | leaves).stage().queue_with_slack(32, 8);
-    has_room.set(room);
+    let leaving = pipe.flow(leaving).filter(is_mark | leaves).stage();
+    let leaving = leaving.queue_granting(has_room, 32, 8);
     let (writes, passed) = pack(leaving);
     Merger { writes, passed, passes: (is_pair & merges & !fits).delayed(), is_swept: table.ready() }
 }
@@ -89,7 +86,7 @@ pub fn reduce_merger(capacity: &Capacity, packets: Packets<ErrandSig>) -> Merger
 #[named]
 fn unpack(packets: Packets<ErrandSig>) -> (Stream<Item>, UInt) {
     let (beat, is_mark) = (packets.payload, reg(false));
-    let index = reg(uint(index_width(PAIRS_IN_SLOT), 0));
+    let index = counter(PAIRS_IN_SLOT);
     let is_second = index.bit(0);
     let pair = Pair::unpack(
         is_second.select(beat.data.bytes(Pair::BYTES..), beat.data.bytes(..Pair::BYTES)),

@@ -76,30 +76,34 @@ pub fn reducer(
 ) -> (HverbOut, UInt) {
     let HverbIn { requests, verdicts, segments, written, now, .. } = hverb.ignorable();
     let groups = capacity.groups as usize;
-    let [for_intake, for_fetcher, for_sender] = [(); 3].map(|()| Stream::feedback::<Verdict>());
-    let standings: Vec<_> = (0..groups).map(|_| wire_like(Standing::zeros())).collect();
-    let (seats, is_ready) = (Flow::feedback::<Seat>(), wire_like(bool::zeros()));
-    let (commands, commands_inlet) = Stream::feedback::<GroupCommand>();
-    let (ended, freed) = (Flow::feedback::<Ended>(), Flow::feedback::<Slot>());
-    let (openings, passed) = (Flow::feedback::<Opening>(), Flow::feedback::<Pairs>());
-    let words = wire_like(slots::Words::zeros());
+    let [for_intake, for_fetcher, for_sender] = [(); 3].map(|()| back_edge::<Stream<Verdict>>());
+    let standings: Vec<_> = (0..groups).map(|_| back_edge::<Standing>()).collect();
+    let seats = back_edge::<Flow<Seat>>();
+    let commands = back_edge::<Stream<GroupCommand>>();
+    let is_ready = back_edge::<bool>();
+    let ended = back_edge::<Flow<Ended>>();
+    let freed = back_edge::<Flow<Slot>>();
+    let wipes = back_edge::<Stream<Slot>>();
+    let openings = back_edge::<Flow<Opening>>();
+    let passed = back_edge::<Flow<Pairs>>();
+    let words = back_edge::<slots::Words>();
 
-    let (finish_claims, arrivals) = intake::reduce_intake(requests, for_intake.0);
-    let heard = DeskIn { arrivals, ended, commands, seats, now, is_ready };
+    let (finish_claims, arrivals) = intake::reduce_intake(requests, for_intake.stream());
+    let heard = DeskIn { arrivals, ended, commands: commands.stream(), seats, now, is_ready };
     let desk = desk::reduce_desk(sizes, capacity, heard, standings.clone());
-    let (jobs, members) = (desk.jobs, desk.members);
+    let desk::Desk { jobs, members, .. } = desk;
 
-    let (wipes, wipes_inlet) = Stream::feedback::<Slot>();
-    let combiner = combiner::reduce_combiner(capacity, segments, openings, wipes, words.combiner);
+    let combiner =
+        combiner::reduce_combiner(capacity, segments, openings, wipes.stream(), words.combiner);
     let (unwiped, pool, free_slots) = pool::reduce_pool(capacity, freed);
-    wipes_inlet.connect(unwiped);
+    wipes.set(unwiped);
 
     let heard = FetcherIn { jobs, members, pool, free_slots, word: words.others };
-    let fetcher = fetcher::reduce_fetcher(capacity, heard, standings.clone(), for_fetcher.0);
+    let fetcher = fetcher::reduce_fetcher(capacity, heard, standings.clone(), for_fetcher.stream());
     openings.set(fetcher.openings);
     let heard =
         SenderIn { jobs, members, parts: fetcher.parts, progress: combiner.progress, passed };
-    let sender = sender::reduce_sender(capacity, heard, standings.clone(), for_sender.0);
+    let sender = sender::reduce_sender(capacity, heard, standings.clone(), for_sender.stream());
     ended.set(sender.ended);
 
     let reader = reader::reduce_reader(sender.deliveries, words.others);
@@ -131,13 +135,12 @@ pub fn reducer(
     let events = Events { report: desk.report, free_slots, passes: merger.passes };
     let (orders, read_data) = registers::reduce_registers(sizes, capacity, csr, is_ready, events);
     seats.set(orders.seats);
-    commands_inlet.connect(orders.commands);
+    commands.set(orders.commands);
 
     let claims = vec![finish_claims, fetcher.claims, sender.claims];
     let (claims, answers) = asking::reduce_claims(groups, claims, verdicts);
-    for (inlet, answers) in [for_intake.1, for_fetcher.1, for_sender.1].into_iter().zip(answers) {
-        inlet.connect(answers);
-    }
+    let askers = [for_intake, for_fetcher, for_sender];
+    askers.into_iter().zip(answers).for_each(|(asker, answers)| asker.set(answers));
     let writes = packet::merge([reader.writes, merger.writes, desk.endings]);
     // With so few slots, and none coming back, the stuck groups leave the others next to nothing.
     let is_blocked = (free_slots.lt(capacity.slots / 8) & !freed.valid).delayed();

@@ -9,15 +9,11 @@ use crate::rtl::messages::Slot;
 /// pool. Gives those to be wiped, the pool, and how many that holds.
 #[module]
 pub fn reduce_pool(capacity: &Capacity, freed: Flow<UInt>) -> (Stream<UInt>, Stream<UInt>, UInt) {
-    let (slots, width) = (capacity.slots as usize, index_width(capacity.slots as usize));
-    let (issued, level) = (reg(uint(width + 1, 0)), reg(uint(width + 1, 0)));
-    let unused = Stream::new(!issued.top_bit(), issued.resize(width));
-    issued.set_when(unused.fire(), issued + 1);
-
-    let unwiped = priority([unused, freed.map(|slot| slot.resize(width)).queue(slots)]);
+    let slots = capacity.slots as usize;
+    let unwiped = free_list(slots, freed, Prefer::Unused);
     let wiped = unwiped.tap().stage();
     let pool = wiped.queue(slots).cut();
-    level.set(level.increment_if(wiped.valid).decrement_if(pool.fire().delayed()));
+    let level = Occupancy::new(slots).track(wiped.valid, pool.fire().delayed()).count;
     let widen = |slot: UInt| slot.widen(Slot::WIDTH);
     (unwiped.map(widen), pool.map(widen), level)
 }

@@ -32,7 +32,7 @@ pub fn address(slot: UInt, word: UInt) -> UInt {
 
 /// What goes with each of `reads`, in step with its word.
 pub fn in_step<T: Signal>(reads: Flow<T>) -> Flow<T> {
-    reads.stage().stage()
+    reads.delayed_by(2)
 }
 
 /// Latency 2. A write, the combiner's read and one other in every cycle.

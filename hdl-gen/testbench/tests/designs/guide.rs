@@ -41,11 +41,9 @@ struct Sample {
 #[module]
 fn amplify(samples: Stream<SampleSig>, gain: SInt) -> Stream<SampleSig> {
     let (mut pipe, sample) = Pipeline::new(samples);
-    let channel = pipe.hold(sample.channel);
-    let product = pipe.step(sample.level.widen(32) * gain.widen(32));
-    let level = pipe.step((product >> 8).saturate(16));
-    let louder = SampleSig { channel: pipe.get(channel), level };
-    pipe.finish(louder).cut()
+    step!(pipe, product = sample.level.widen(32) * gain.widen(32));
+    step!(pipe, channel = sample.channel, level = (product >> 8).saturate(16));
+    pipe.finish(SampleSig { channel, level }).cut()
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod crossings;
 mod examples;
 mod expressions;
 mod guide;
+mod library;
 mod memories;
 mod packets;
 mod proofs;

@@ -2,7 +2,7 @@
 
 use hdl_gen::axi_lite::{Master, Slave, axi_lite_slave};
 use hdl_gen::prelude::*;
-use hdl_gen::regmap::{Command, CsrBusSig, PENDING, RegMap, Ro, Rw};
+use hdl_gen::regmap::{Command, CsrBusSig, Mixed, PENDING, RegMap, Ro, Rw, manual};
 use hdl_testbench::{AxiLite, Bench, Input, Output, Result, Sink, Source};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -15,6 +15,23 @@ pub struct Ctrl {
     pub enable: bool,
 }
 
+#[derive(Bundle, Clone, Copy, Debug)]
+pub struct Interrupt {
+    /// Lets a drop raise the line.
+    pub enable: bool,
+    #[bundle(access = ReadOnly)]
+    pub is_dropping: bool,
+    /// A frame was dropped.
+    #[bundle(access = WriteOneToClear)]
+    pub has_dropped: bool,
+    #[bundle(access = Pulse)]
+    pub test: bool,
+}
+
+const ENABLED: Interrupt =
+    Interrupt { enable: true, is_dropping: false, has_dropped: false, test: false };
+const TESTS: Ro<u64> = Ro::at(0x208);
+
 hdl_gen::registers! {
     /// Sets the port up.
     pub const CTRL: Rw<Ctrl> = Rw::at(0x00, Ctrl { mtu_log2: U::new(12), enable: false });
@@ -26,6 +43,8 @@ hdl_gen::registers! {
     pub const EVENTS: Ro<u64> = Ro::at(0x10);
     /// Asks the test.
     pub const ASK: Command<u64, u8> = Command::at(0x20);
+    /// The port's interrupt.
+    pub const INTERRUPT: Mixed<Interrupt> = Mixed::at(0x30, ENABLED);
 }
 
 #[module]
@@ -55,6 +74,8 @@ fn bench() -> Result<(Bench, Ports)> {
         map.rw(MAC);
         map.count(EVENTS, event);
         map.count_by(BYTES, event.select(uint(7, 100), 0));
+        let seen = InterruptSig { is_dropping: event, has_dropped: event, ..Interrupt::zeros() };
+        map.count(TESTS, map.mixed(INTERRUPT, seen).test);
         let (asked, answer) = map.command(ASK);
         answer.set(answered);
         read_data.set(map.finish() | port_regs(bus, event));
@@ -156,4 +177,34 @@ fn registers_describe_themselves() {
     assert_eq!((&*ctrl.name, &*ctrl.doc, ctrl.access), ("CTRL", "Sets the port up.", "rw"));
     assert_eq!(ctrl.fields, [("mtu_log2".to_owned(), 4), ("enable".to_owned(), 1)]);
     assert_eq!(descriptions()[2].reset, [1, 0x200]);
+}
+
+#[test]
+fn each_field_keeps_to_its_kind_of_access() -> Result {
+    let (mut bench, Ports { cpu, dropped, .. }) = bench()?;
+    let word = Rw::at(INTERRUPT.offset, 0_u32);
+    assert_eq!(bench.read(cpu, word)?, 0b0001);
+    bench.set(dropped, true);
+    bench.write(cpu, word, 0b0100)?;
+    assert_eq!(bench.read(cpu, word)?, 0b0110, "an event outlasts a clearing");
+    bench.set(dropped, false);
+    bench.write(cpu, word, 0b1011)?;
+    assert_eq!(bench.read(cpu, word)?, 0b0101);
+    bench.write(cpu, word, 0b0101)?;
+    assert_eq!((bench.read(cpu, word)?, bench.read(cpu, TESTS)?), (0b0001, 1));
+    Ok(())
+}
+
+#[test]
+fn the_manual_and_the_header_show_each_field() {
+    let interrupt = &descriptions()[5..];
+    let bits = "0 `enable`: Lets a drop raise the line.<br>1 `is_dropping` (read only)<br>\
+                2 `has_dropped` (write 1 to clear): A frame was dropped.<br>3 `test` (write 1 to pulse)";
+    let row = format!("| 0x01030 | `INTERRUPT` | mixed | {bits} | The port's interrupt.");
+    assert!(manual::table(0x1000, interrupt).contains(&row));
+    let header = manual::defines("PORT", 0x1000, interrupt);
+    assert!(header.contains("#define PORT_INTERRUPT_ADDR 0x01030u\n"));
+    assert!(
+        header.contains("/* A frame was dropped. */\n#define PORT_INTERRUPT_HAS_DROPPED_LSB 2\n")
+    );
 }

@@ -13,6 +13,7 @@ mod widths;
 
 use dpu_abi::cores::AddressBits;
 use dpu_abi::raap::Status;
+use hdl_gen::axi_stream::{Word, narrow};
 use hdl_gen::black_box::{BlackBox, Instance};
 use hdl_gen::prelude::*;
 
@@ -20,7 +21,7 @@ use self::journal::{JobSig, Reply, core_journal};
 pub use self::journal::{Order, register_port};
 use self::lite::lite_master;
 use self::pace::Pace;
-use self::widths::{Transfer, close_gaps, narrow};
+use self::widths::close_gaps;
 use crate::parts::breaks_handshake;
 use crate::plain::{CoreIn, CoreOut, CoreState, OutcomeSig};
 
@@ -137,7 +138,7 @@ pub fn axis_core(
 
 /// Gives `words` to the core. For each that it takes, tells whether it was the last.
 #[named]
-fn offer(pins: &Pins, pace: Pace, words: Stream<Transfer<()>>) -> Flow<Bool> {
+fn offer(pins: &Pins, pace: Pace, words: Stream<Word<()>>) -> Flow<Bool> {
     let (valid, word) = pace.drive((words.valid, words.payload));
     pins.set("s_axis_tdata", word.data);
     pins.set("s_axis_tkeep", word.keep);
@@ -150,9 +151,9 @@ fn offer(pins: &Pins, pace: Pace, words: Stream<Transfer<()>>) -> Flow<Bool> {
 
 /// Takes the core's output, and tells if it breaks the handshake.
 #[named]
-fn collect(pins: &Pins, pace: Pace, is_running: Bool) -> (Stream<Transfer<OutcomeSig>>, Bool) {
+fn collect(pins: &Pins, pace: Pace, is_running: Bool) -> (Stream<Word<OutcomeSig>>, Bool) {
     let code = pins.get("m_axis_tuser").map_or(u8::zeros(), |code| code.widen(8));
-    let word = Transfer {
+    let word = Word {
         data: pins.get("m_axis_tdata").expect("the configuration requires the port"),
         keep: pins.get("m_axis_tkeep").unwrap_or_else(|| !uint(pins.0.output_bytes, 0)),
         last: pins.is_high("m_axis_tlast"),

@@ -1,6 +1,5 @@
 //! The clock of a core: the node's, or every other edge of it.
 
-use hdl_gen::internal::reg_from_zero;
 use hdl_gen::prelude::*;
 
 /// At half rate, a register makes the core's clock. What the core is given changes only as that
@@ -16,7 +15,7 @@ impl Pace {
     pub fn new(is_half_rate: bool) -> Self {
         let divided = is_half_rate.then(|| {
             // It must run during reset.
-            let half_clk = reg_from_zero(false.constant());
+            let half_clk = reg_at_power_on(false);
             half_clk.set(!half_clk);
             half_clk
         });
@@ -42,7 +41,7 @@ impl Pace {
     #[named]
     pub fn is_running(self, is_reset: Bool) -> Bool {
         let Some(falls) = self.half_clk else { return !is_reset };
-        let is_running = reg_from_zero(is_reset);
+        let is_running = reg_at_power_on(false);
         is_running.set_when(falls, !is_reset);
         is_running
     }

@@ -2,11 +2,11 @@
 
 use dpu_abi::hverb::{ClaimSig, HandleSig, HverbIn, HverbOut, WriteSig};
 use dpu_abi::memory::{MemoryReplies, MemoryRequests};
-use hdl_gen::packet::{BeatSig, Packets};
+use hdl_gen::packet::{BeatSig, Packets, byte_count};
 use hdl_gen::prelude::*;
 
 use super::holdings::Holdings;
-use crate::parts::{balance, breaks_handshake};
+use crate::parts::breaks_handshake;
 
 /// What is remembered of a claim until its verdict.
 #[derive(Clone, Copy, Signal)]
@@ -54,7 +54,8 @@ impl<'a> Channels<'a> {
     /// Whether some of `asks` have not been `answered`, which a recovery must wait for.
     #[named]
     pub fn owe(&mut self, asks: Bool, answered: Bool) -> Bool {
-        let is_owed = balance(16, asks.delayed(), answered.delayed()).any();
+        let is_owed =
+            Occupancy::new(u16::MAX.into()).track(asks.delayed(), answered.delayed()).count.any();
         self.pending.push(is_owed);
         is_owed
     }
@@ -145,7 +146,7 @@ impl<'a> Channels<'a> {
     #[named]
     pub fn seal<H: Signal>(&mut self, packets: Packets<H>, head: H) -> Packets<H> {
         let (is_inside, beat) = (reg(false), packets.payload);
-        let ending = BeatSig { head, bytes: uint(7, 1), last: true.constant(), ..beat };
+        let ending = BeatSig { head, bytes: byte_count(1), last: true.constant(), ..beat };
         let offer = self.is_down.select((is_inside, ending), (packets.valid, beat));
         let sealed = Stream::new(offer.0, offer.1);
         packets.ready.set(sealed.ready & !self.is_down);

@@ -51,7 +51,7 @@ impl Recovery {
     ) -> (Stream<ClaimSig>, Packets<WriteSig>, Bool) {
         let Self { phase, is_down } = *self;
         let trips = !is_down & any(causes.map(|(holds, _)| holds));
-        let (status, quiet) = (reg(Status::Ok), reg(uint(index_width(QUIET_CYCLES), 0)));
+        let (status, quiet) = (reg(Status::Ok), counter(QUIET_CYCLES));
         quiet.set((phase.eq(Phase::Drain) & is_quiet).select(quiet + 1, 0));
         let (condemned, entry) = (reg_like(door.spared), reg_like(door.spared));
         let handle = holdings.handle_of(entry).sample(phase.eq(Phase::Look));

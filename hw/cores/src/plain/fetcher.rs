@@ -5,7 +5,7 @@ use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
 use super::intake::Job;
-use crate::parts::{balance, insist};
+use crate::parts::insist;
 
 /// How much is fetched at a time, and how far ahead.
 #[derive(Clone, Copy)]
@@ -49,7 +49,8 @@ pub fn plain_fetcher(
 
     let has_room = wire_like(read);
     let wanted = Stream::new(is_fetching & has_room, claim);
-    let owed = balance(index_width(window.reads) + 1, wanted.fire(), consumed);
+    let owed =
+        Occupancy::new(window.reads.next_power_of_two()).track(wanted.fire(), consumed).count;
     has_room.set(!owed.top_bit());
     when(wanted.fire(), || {
         read_offset.set(read_offset + window.read_bytes);

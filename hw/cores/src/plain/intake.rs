@@ -2,7 +2,7 @@
 
 use dpu_abi::hverb::{HandleSig, RequestKind, RequestSig};
 use dpu_abi::raap::{MAX_BODY_BYTES, Status};
-use hdl_gen::packet::{BEAT_BYTES, Packets};
+use hdl_gen::packet::{BEAT_BYTES, OFFSET_BITS, Packets};
 use hdl_gen::prelude::*;
 
 use super::Limits;
@@ -29,7 +29,7 @@ pub fn plain_intake(limits: &Limits, requests: Packets<RequestSig>) -> Stream<Jo
         let is_here = index.eq(position);
         is_here.select(bytes, 0).sample(passes & (is_here | index.eq(0)))
     }));
-    let body_bytes = concat([uint(6, 0), index]).widen(9) + beat.bytes.widen(9);
+    let body_bytes = concat([uint(OFFSET_BITS, 0), index]).widen(9) + beat.bytes.widen(9);
     let beats = requests.with((beat.head, body_bytes.le(most_bytes), beat.last)).stage();
 
     let (request, body_fits, is_last) = beats.payload;

@@ -10,7 +10,6 @@ use super::packer::plain_packer;
 use super::runner::{Task, plain_runner};
 use super::writer::{Destination, plain_writer};
 use super::{CoreIn, CoreOut, Limits};
-use crate::parts::balance;
 
 /// A lane that is alone leaves its input in the inbox, and the NoC limits its READs.
 const ALONE: Window = Window { read_bytes: 16 * 1024, reads: 32 };
@@ -51,7 +50,8 @@ pub fn plain_lane(limits: &Limits, heard: LaneIn) -> LaneOut {
     let (slot, connection) = (job.handle.slot, job.connection).sample(starts.valid);
     let destinations = starts.map(|job| Destination { handle: job.handle, capacity: job.capacity });
     let destinations = destinations.queue(depth);
-    let live = balance(index_width(depth) + 1, starts.valid, destinations.fire());
+    let live =
+        Occupancy::new(depth.next_power_of_two()).track(starts.valid, destinations.fire()).count;
     // The agent cannot give a connection to another tenant while it has a request.
     let follows = live.any() & job.connection.eq(connection);
 

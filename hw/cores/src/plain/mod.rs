@@ -21,7 +21,7 @@ use dpu_abi::cores::{BUSY_CYCLES, FAULTS, INSTANCES};
 use dpu_abi::hverb::{HverbIn, HverbOut, SegmentSig, Verdict, WriteSig};
 use dpu_abi::raap::Status;
 use dpu_noc::sharing::{Addressed, AddressedSig, ForPort, gather, tally};
-use hdl_gen::packet::{self, BEAT_BYTES, Packets};
+use hdl_gen::packet::{self, BEAT_BYTES, Packets, byte_count};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::RegMap;
 
@@ -125,12 +125,12 @@ pub fn plain(
 ) -> HverbOut {
     let HverbIn { requests, verdicts, segments, .. } = hverb.ignorable();
     let jobs = to_first_free(plain_intake(limits, requests), limits.instances);
-    let answers = Flow::feedback::<Addressed<Verdict>>();
+    let answers = back_edge::<Flow<Addressed<Verdict>>>();
     let (mut claims, mut writes, mut faults, mut busy) = (vec![], vec![], vec![], vec![]);
     let mut is_blocked = true.constant();
     for (index, (jobs, segments)) in jobs.into_iter().zip(copies(segments, limits)).enumerate() {
         let (no, data) = (false.constant(), uint(8 * limits.output_bytes, 0));
-        let part = Part { data, bytes: uint(7, 0), last: no, outcome: Outcome::zeros() };
+        let part = Part { data, bytes: byte_count(0), last: no, outcome: Outcome::zeros() };
         let (result, result_inlet) = Stream::feedback_like(part);
         let takes = Flow::new(no, no);
         let state =

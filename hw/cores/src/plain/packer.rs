@@ -1,6 +1,6 @@
 //! Packs the parts of a result into whole beats, and those into chunks.
 
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, COUNT_BITS, Packets, odd_bytes};
 use hdl_gen::prelude::*;
 
 use super::{OutcomeSig, Part};
@@ -24,10 +24,10 @@ pub struct Chunk {
 /// So a chunk's last beat may be empty, which the outbox allows. Latency 5, full rate.
 #[module]
 pub fn plain_packer(parts: Stream<Part>) -> (Stream<Chunk>, Packets<()>) {
-    let beats = whole_beats(parts);
+    let beats = into_beats(parts);
     let (beat, index) = (beats.payload, beats.beat_index(index_width(CHUNK_BEATS)));
     let ends_chunk = beat.last | index.all();
-    let length = beat.last.select(concat([beat.bytes.bits(..6), index]).widen(16), CHUNK_BYTES);
+    let length = beat.last.select(concat([odd_bytes(beat.bytes), index]).widen(16), CHUNK_BYTES);
     let (to_store, to_tell) = beats.fork();
     let stored = BeatSig { last: ends_chunk, ..beat.with_head(()) };
     let data = to_store.with(stored).queue(CHUNKS * CHUNK_BEATS);
@@ -38,21 +38,19 @@ pub fn plain_packer(parts: Stream<Part>) -> (Stream<Chunk>, Packets<()>) {
 
 /// A packet for each result, whose last beat is not full. Latency 3, full rate.
 #[named]
-fn whole_beats(parts: Stream<Part>) -> Packets<OutcomeSig> {
+fn into_beats(parts: Stream<Part>) -> Packets<OutcomeSig> {
     let (mut pipe, part) = Pipeline::new(parts);
-    let (fill, width) = (reg(uint(6, 0)), part.data.width());
-    let end = fill.widen(7) + part.bytes;
-    fill.set_when(pipe.fire(), part.last.select(0, end.bits(..6)));
+    let (fill, width) = (counter(BEAT_BYTES), part.data.width());
+    let end = fill.widen(COUNT_BITS) + part.bytes;
+    fill.set_when(pipe.fire(), part.last.select(0, odd_bytes(end)));
     let data = part.data & !(!uint(width, 0) << concat([uint(3, 0), part.bytes]));
-    let facts = pipe.hold((fill, end.top_bit(), part.last, part.outcome));
-    let data = pipe.step(data);
+    step!(pipe, data, position = fill);
+    let placed = data.widen(8 * BEAT_BYTES + width) << concat([uint(3, 0), position]);
+    step!(pipe, placed, position, is_full = end.top_bit(), last = part.last, head = part.outcome);
 
-    let (position, ..) = pipe.get(facts);
-    let placed = pipe.step(data.widen(8 * BEAT_BYTES + width) << concat([uint(3, 0), position]));
-
-    let ((position, is_full, last, head), begun) = (pipe.get(facts), reg(uint(8 * BEAT_BYTES, 0)));
+    let begun = reg(uint(8 * BEAT_BYTES, 0));
     let (data, spill) = (begun | placed.bytes(..BEAT_BYTES), placed.bytes(BEAT_BYTES..));
     begun.set_when(pipe.fire(), (is_full | last).select(spill.widen(8 * BEAT_BYTES), data));
-    let bytes = last.select(position.widen(7), BEAT_BYTES);
+    let bytes = last.select(position.widen(COUNT_BITS), BEAT_BYTES);
     pipe.finish(BeatSig { head, data, bytes, last }).filter(is_full | last).cut()
 }

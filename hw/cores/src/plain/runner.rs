@@ -85,7 +85,7 @@ pub fn plain_runner(
     let progress = !is_running | state.takes.valid | gives;
     let is_late = times_out(limits.timeout_cycles, is_to_blame, progress);
     let breaks_rules = state.breaks_handshake | (is_answered & result.valid);
-    let quiet = reg(uint(index_width(QUIET_CYCLES), 0));
+    let quiet = counter(QUIET_CYCLES);
     quiet.set((is_running & is_answered & is_consumed).select(quiet + 1, 0));
 
     let end = |ending: OutcomeSig, needs_reset: Bool| {

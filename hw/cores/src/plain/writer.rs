@@ -72,10 +72,9 @@ fn plan(is_fast: bool, destinations: Stream<Destination>, chunks: Stream<Chunk>)
     let offset = reg(uint(33, 0));
     let end = offset.top_bit().select(offset, offset + chunk.length.widen(33));
     offset.set_when(pipe.fire(), chunk.last.select(0, end));
-    let (chunk, destination, start, end) = pipe.step((chunk, destination, offset, end));
+    step!(pipe, destination, end, start = offset);
     let fits = end.le(destination.capacity.widen(33));
-    let (chunk, handle, start, end, fits) =
-        pipe.step((chunk, destination.handle, start, end, fits));
+    step!(pipe, chunk, start, end, fits, handle = destination.handle);
 
     let has_failed = chunk.last & chunk.outcome.status.ne(Status::Ok);
     let (keeps_data, needed) = (fits & !has_failed, end.top_bit().select(u32::MAX, end.bits(..32)));
@@ -90,6 +89,6 @@ fn plan(is_fast: bool, destinations: Stream<Destination>, chunks: Stream<Chunk>)
         ..Write::zeros()
     };
     let pages = keeps_data.select(chunk.length.div_ceil(PAGE_BYTES).widen(16), 0);
-    let plan = pipe.step(Plan { write, pages, keeps_data });
+    step!(pipe, plan = Plan { write, pages, keeps_data });
     pipe.finish(plan)
 }

@@ -62,8 +62,8 @@ pub fn adapter_claims(
     jobs: Stream<JobSig>,
     verdicts: Stream<Enum<Verdict>>,
 ) -> Stream<ClaimSig> {
-    let (unfinished, requeue) = Stream::feedback::<Job>();
-    let ring = adapter_turns(sizes, unfinished);
+    let unfinished = back_edge::<Stream<Job>>();
+    let ring = adapter_turns(sizes, unfinished.stream());
     // Room comes free at a steady beat, and goes to whoever asks next. If the ring turned at a
     // steady beat too, that could be the same connection every time.
     let retries = ring.skid().pass_when(coin_toss());
@@ -78,7 +78,7 @@ pub fn adapter_claims(
     let next = wire(job.after_chunk());
     next.set_when(verdict.eq(Verdict::Doomed), job.skipped());
     next.set_when(is_busy, job);
-    requeue.connect(answered.with(next).filter(is_busy | !is_last).stage());
+    unfinished.set(answered.with(next).filter(is_busy | !is_last).stage());
 
     asking.map(|(job, is_last)| claim(job, is_last)).cut()
 }

@@ -4,7 +4,7 @@ use dpu_abi::adapter::{Body, Parsed};
 use dpu_abi::hverb::RequestSig;
 use dpu_abi::raap::MAX_BODY_BYTES;
 use dpu_abi::sizes::PAGE_BYTES;
-use hdl_gen::packet::{BEAT_BYTES, Packets};
+use hdl_gen::packet::{BEAT_BYTES, OFFSET_BITS, Packets};
 use hdl_gen::prelude::*;
 
 use super::claims::JobSig;
@@ -30,7 +30,7 @@ pub struct SlotContext {
 pub fn adapter_bodies(requests: Packets<RequestSig>, bits: usize) -> Stream<Body> {
     let beat = requests.payload;
     let index = requests.beat_index(index_width(MAX_BODY_BYTES.div_ceil(BEAT_BYTES)));
-    let length = (index.widen(9) << index_width(BEAT_BYTES)) + beat.bytes.widen(9);
+    let length = (index.widen(9) << OFFSET_BITS) + beat.bytes.widen(9);
 
     // No beat may pass while the request before it waits, or it would overwrite the bytes.
     let passes = requests.fire();

@@ -24,10 +24,10 @@ pub fn adapter_pieces(
     by_slot.write(contexts.valid, by_slot.wrap(contexts.payload.slot), contexts.payload.context);
 
     let (mut pipe, beat) = Pipeline::new(segments);
-    let context = by_slot.read(pipe.fire(), by_slot.wrap(beat.head.handle.slot));
-    let (beat, end) = pipe.step((beat, beat.head.offset + beat.head.length.widen(32)));
+    let context = pipe.read(by_slot, by_slot.wrap(beat.head.handle.slot));
+    meet!(pipe, context, beat, end = beat.head.offset + beat.head.length.widen(32));
     // Half of a comparison, since a core's `ready` may depend on the answer.
-    let (beat, context, difference) = pipe.step((beat, context, end ^ context.input_length));
+    step!(pipe, beat, context, difference = end ^ context.input_length);
     let (to_core, to_label) = pipe.finish(beat).fork();
 
     let segment = beat.head;

@@ -9,9 +9,6 @@ use hdl_gen::prelude::*;
 
 use super::claims::{Job, JobSig};
 
-/// The cycles from a turn's start until its job is in the queue behind the pipeline.
-const IN_FLIGHT: usize = 4;
-
 /// A job's place: its connection's line, and its own slot.
 #[derive(Clone, Copy, Signal)]
 struct Place {
@@ -41,28 +38,26 @@ pub fn adapter_turns(sizes: &Sizes, jobs: Stream<JobSig>) -> Stream<JobSig> {
     let connection = job.connection.resize(index_width(connections));
     let entering = Place { connection, slot: by_slot.wrap(job.handle.slot) };
     by_slot.write(enters, entering.slot, job);
-    let (firsts, has_room) = (wire_like(Flow::new(enters, entering)), wire_like(enters));
+    let (firsts, has_room) = (Flow::feedback_like(entering), back_edge::<bool>());
     let ring = firsts.queue(slots.min(connections));
     let (leaves, first) = ring.accept_when(has_room & !enters);
 
     let moves = Flow::new(enters | leaves, (enters, enters.select(entering, first)));
     let (mut pipe, (enters, place)) = Pipeline::from_flow(moves);
-    let line = lines.read(pipe.fire(), place.connection);
-    let (enters, place) = pipe.step((enters, place));
-    let (enters, place) = pipe.step((enters, place));
+    let line = pipe.read(lines, place.connection);
+    meet!(pipe, line, enters, place);
 
     let is_last = line.last.eq(place.slot);
     let changed = Line { has_jobs: enters, last: place.slot };
     lines.write(pipe.fire() & (enters | is_last), place.connection, changed);
     following.write(pipe.fire() & enters & line.has_jobs, line.last, place.slot);
-    let next = following.read(pipe.fire() & !enters, place.slot);
-    let leaving = by_slot.read(pipe.fire() & !enters, place.slot);
+    let next = pipe.ask(|| following.read(pipe.fire() & !enters, place.slot));
+    let leaving = pipe.ask(|| by_slot.read(pipe.fire() & !enters, place.slot));
     let joins_ring = enters.select(!line.has_jobs, !is_last);
-    let (enters, place, joins_ring) = pipe.step((enters, place, joins_ring));
+    meet!(pipe, next, leaving, enters, place, joins_ring);
 
     let new_first = Place { slot: enters.select(place.slot, next), ..place };
     firsts.set(pipe.flow(new_first).filter(joins_ring).stage());
-    let (due, room) = pipe.flow(leaving).filter(!enters).stage().queue_with_slack(8, IN_FLIGHT);
-    has_room.set(room);
-    due
+    let due = pipe.flow(leaving).filter(!enters).stage();
+    due.queue_granting(has_room, 8, latency(moves.valid, due.valid))
 }

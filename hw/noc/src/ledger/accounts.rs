@@ -73,7 +73,7 @@ pub fn accounts(
     let (holding, custody) = (holdings.read(next.valid, slot), custodies.read(next.valid, slot));
     let is_silent = silences.read(next.valid, connection);
     let (mut pipe, item) = Pipeline::from_flow(checked);
-    let (item, demand) = pipe.step((item, Demand::of(sizes, inboxes.len(), item)));
+    step!(pipe, item, demand = Demand::of(sizes, inboxes.len(), item));
 
     let is = |kind: Kind| pipe.fire() & item.entry.kind.eq(kind);
     let books = Books { account, holding, replay_store, is_silent };
@@ -108,11 +108,8 @@ pub fn accounts(
     let held = kind.eq(Kind::Claim).select(claim.holding, piece.holding);
     holdings.write(claims | writes, item.entry.handle.slot, held);
     let moves_on = is_live & (is(Kind::Claim) | (is(Kind::Piece) & item.entry.finish));
-    custodies.write(
-        moves_on,
-        item.entry.handle.slot,
-        custody::after(custody, item, claim.is_granted),
-    );
+    let custody_after = custody::after(custody, item, claim.is_granted);
+    custodies.write(moves_on, item.entry.handle.slot, custody_after);
     let replies = writes & item.entry.is_reply & item.entry.finish & !item.is_standing;
     let acks = item.entry.is_reminder.select(reminder, reply);
     debts.write(replies | is_reminder, item.entry.connection, acks.debt);

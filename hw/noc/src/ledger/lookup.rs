@@ -53,9 +53,8 @@ pub fn lookup(
     let is_verb = |entry: EntrySig| entry.kind.is_any(&[Kind::Claim, Kind::Piece]);
 
     let (mut pipe, entry) = Pipeline::from_flow(entries);
-    let descriptor = descriptors.read(pipe.fire() & is_verb(entry), entry.handle.slot);
-    let (end, pages) = (end_of(entry.offset, entry.length), pages_for(entry.length));
-    let (entry, end, pages) = pipe.step((entry, end, pages));
+    let descriptor = pipe.ask(|| descriptors.read(pipe.fire() & is_verb(entry), entry.handle.slot));
+    step!(pipe, entry, end = end_of(entry.offset, entry.length), pages = pages_for(entry.length));
 
     let is_piece = entry.kind.eq(Kind::Piece);
     let is_long = is_piece & entry.finish & end.ge(Completion::SEE_RECEIPT);
@@ -63,12 +62,11 @@ pub fn lookup(
     let pages = (is_piece & !entry.finish & !needs_standing & !entry.length.any()).select(0, pages);
     let fits_datagram = entry.framing.is_send & entry.framing.starts & entry.framing.ends;
     let needs_rc = is_piece & !entry.finish & !fits_datagram;
-    let needs = pipe.hold((needs_standing, needs_rc));
-    let reads_nothing = pipe.hold(entry.read & !entry.length.any());
+    let reads_nothing = entry.read & !entry.length.any();
     let is_possible = is_possible(sizes, entry, pages);
     let status = entry.status.is_any(Status::ALL).select(entry.status, Status::AcceleratorFault);
-    let (entry, end, pages, is_long, is_possible) =
-        pipe.step((EntrySig { status, ..entry }, end, pages, is_long, is_possible));
+    let entry = EntrySig { status, ..entry };
+    meet!(pipe, descriptor, entry, end, pages, is_long, is_possible, needs_standing, needs_rc);
 
     let is_from_lobby = entry.port.eq(lobby);
     let is_owner =
@@ -77,7 +75,6 @@ pub fn lookup(
     let is_standing = descriptor.kind.ne(RequestKind::Call);
     let is_datagram = descriptor.kind.eq(RequestKind::BoundUd);
     let suits_handle = !(entry.read & is_datagram) & (is_standing | !entry.is_query);
-    let (needs_standing, needs_rc) = pipe.get(needs);
     let is_misused = (needs_standing & !is_standing) | (needs_rc & is_datagram);
     let is_write = entry.kind.eq(Kind::Piece) & !entry.framing.is_send;
     let overflows = is_write & end.gt(descriptor.output.length.widen(33));

@@ -66,13 +66,14 @@ pub struct LedgerOut {
 pub fn ledger(sizes: &Sizes, inboxes: &[u32], asked: LedgerIn) -> LedgerOut {
     let LedgerIn { admitted, claims, pieces, queries, retired, commands, liveness, .. } = asked;
     let ready = reg(false);
-    let set = Flow::feedback::<u16>();
-    let (roll_calls, roll_calls_inlet) = Stream::feedback::<u16>();
+    let set = back_edge::<Flow<u16>>();
+    let roll_calls = back_edge::<Stream<u16>>();
     let due = acks::reminders(sizes.queue_pairs as usize, set);
-    let reminders = [(due, false), (roll_calls, true)].map(|(connections, is_roll_call)| {
-        connections
-            .map(|connection| ReminderSig { connection, is_roll_call: is_roll_call.constant() })
-    });
+    let reminders =
+        [(due, false), (roll_calls.stream(), true)].map(|(connections, is_roll_call)| {
+            connections
+                .map(|connection| ReminderSig { connection, is_roll_call: is_roll_call.constant() })
+        });
     let reminders = priority(reminders).skid().pass_when(asked.may_remind);
     let entries = entry::entry(ready, retired, commands, claims, pieces, queries, reminders);
     let (checked, next, has_descriptors) = lookup::lookup(sizes, inboxes.len(), admitted, entries);
@@ -81,7 +82,7 @@ pub fn ledger(sizes: &Sizes, inboxes: &[u32], asked: LedgerIn) -> LedgerOut {
     set.set(decided.filter(decided.payload.sets_reminder).map(|it| it.checked.entry.connection));
     let warden =
         warden(sizes, inboxes, WardenIn { admitted, usage, liveness, blocked: asked.blocked });
-    roll_calls_inlet.connect(warden.roll_calls);
+    roll_calls.set(warden.roll_calls);
     ready.set(has_descriptors & has_accounts);
     LedgerOut { results: issue::issue(decided), free, urges: warden.urges, ready }
 }

@@ -162,6 +162,7 @@ pub fn claim(books: Books, item: CheckedSig, demand: Demand, inbox_has_room: Boo
     let free_pages = replay_store.free;
     let pays = entry.finish & !holding.can_finish;
     let pick = |[without, with]: [UInt; 2]| pays.select(with, without);
+    // The sum of `pays` and `read`.
     let bare = concat([(pays ^ entry.read).pack(), (pays & entry.read).pack()]);
     let pages =
         holding.has_failed.select(bare.widen(free_pages.width()), pick(demand.room_and_read));

@@ -106,11 +106,10 @@ pub fn warden(sizes: &Sizes, inboxes: &[u32], heard: WardenIn) -> Warden {
     let holders = visits.filter(visit.holds.common(contested).any()).stage();
     let hurried = holders.filter(holders.payload.liveness.may_hurry).map(|it| it.connection);
     let overdue = holders.filter(holders.payload.liveness.is_overdue);
-    let given_up = longest_silent(overdue, ends_round.delayed().delayed(), short);
-    Warden {
-        roll_calls: lossy_queue(roll_calls.map(|it| it.connection)),
-        urges: priority([given_up, hurried].map(lossy_queue)),
-    }
+    let given_up = longest_silent(overdue, ends_round.delayed_by(2), short);
+    let [roll_calls, given_up, hurried] = [roll_calls.map(|it| it.connection), given_up, hurried]
+        .map(|it| it.stage().queue_or_drop(16, 2));
+    Warden { roll_calls, urges: priority([given_up, hurried]) }
 }
 
 fn round_length(sizes: &Sizes) -> usize {
@@ -142,20 +141,16 @@ fn visits(sizes: &Sizes, ports: usize, heard: &WardenIn) -> (Flow<Visit>, Bool) 
     let admitted = heard.admitted.filter(heard.admitted.payload.kind.eq(RequestKind::Call));
     let admitted = admitted.map(|it| (it.connection, port_bits(it.port, ports))).stage();
     let (is_call, (caller, port)) = (admitted.valid, admitted.payload);
-    let place = reg(uint(index_width(round_length(sizes)), 0));
-    place.set_when(!is_call, place + 1);
+    let place = wrapping_count(round_length(sizes), !is_call);
     let exists = !place.bits(index_width(connections)..).any();
     let connection = is_call.select(caller, place.widen(16));
 
     let (mut pipe, ()) = Pipeline::from_flow(Flow::new(calls.ready(), ()));
-    let step = pipe.hold((connection, is_call, port, exists, place.all()));
-    let (held, reading, used_ports, finished) = accounts.read(pipe.fire(), connection);
-    let liveness = liveness.read(pipe.fire(), connection);
-    let made = calls.read(pipe.fire(), connection);
-    pipe.step(());
-    pipe.step(());
+    let (account, liveness) = (pipe.read(accounts, connection), pipe.read(liveness, connection));
+    let made = pipe.read(calls, connection);
+    meet!(pipe, account, liveness, made, connection, is_call, port, exists, is_last = place.all());
 
-    let (connection, is_call, port, exists, is_last) = pipe.get(step);
+    let (held, reading, used_ports, finished) = account;
     let has_calls = made.admitted.ne(finished);
     let called_ports = has_calls.select(made.ports, 0);
     let more = Calls { admitted: made.admitted + 1, ports: called_ports | port };
@@ -169,7 +164,7 @@ fn visits(sizes: &Sizes, ports: usize, heard: &WardenIn) -> (Flow<Visit>, Bool) 
     let awaits = Resources { replay_store: waits, inboxes: called_ports, cores: called_ports };
     let visit = Visit { connection, liveness, holds, held, reading, awaits };
     let visits = pipe.flow(visit).filter(!is_call & exists).stage();
-    (visits, (pipe.fire() & !is_call & is_last).delayed().delayed())
+    (visits, (pipe.fire() & !is_call & is_last).delayed_by(2))
 }
 
 /// The resources that were short in the latest round.
@@ -216,7 +211,7 @@ fn in_latest_round(events: Flow<UInt>, ends_round: Bool) -> UInt {
 #[named]
 fn is_link_up(sizes: &Sizes, answers: Bool, ends_round: Bool) -> Bool {
     let rounds = (CYCLES_HEARD / round_length(sizes)).max(FEWEST_ROUNDS_HEARD);
-    let rounds_left = reg(uint(index_width(rounds + 1), 0));
+    let rounds_left = counter(rounds + 1);
     rounds_left.set_when(ends_round & rounds_left.any(), rounds_left - 1);
     rounds_left.set_when(answers, rounds);
     rounds_left.any().delayed()
@@ -235,15 +230,6 @@ fn longest_silent(candidates: Flow<Visit>, ends_round: Bool, short: Resources) -
     let is_due = ends_round & most.any() & holds.common(short).any() & !rests;
     rests.set_when(ends_round, is_due);
     Flow::new(is_due, connection)
-}
-
-/// Queues what it has room for, and drops the rest.
-#[named]
-fn lossy_queue(connections: Flow<UInt>) -> Stream<UInt> {
-    let has_room = wire_like(bool::zeros());
-    let (queued, room) = connections.stage().filter(has_room).queue_with_slack(16, 2);
-    has_room.set(room);
-    queued
 }
 
 #[cfg(test)]

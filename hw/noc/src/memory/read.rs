@@ -1,6 +1,6 @@
 //! The memory port's reads.
 
-use dpu_abi::memory::{MAX_ACCESS_WORDS, MemoryReadSig, WORD_BYTES};
+use dpu_abi::memory::{MAX_ACCESS_WORDS, MemoryReadSig};
 use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
@@ -18,14 +18,13 @@ pub(super) fn memory_reads(
     reads: Vec<Stream<MemoryReadSig>>,
     r: Stream<(UInt, Bool, Bool)>,
 ) -> (Stream<BurstSig>, Vec<Packets<Bool>>) {
-    let taken: Vec<_> = reads.iter().map(|_| wire_like(bool::zeros())).collect();
+    let taken: Vec<_> = reads.iter().map(|_| back_edge::<bool>()).collect();
     let users = reads.into_iter().zip(windows).zip(&taken);
     let bursts = users.map(|((reads, window), &taken)| reserve(split(*window, reads), taken));
     let (ar, owners) = gather(bursts.collect()).fork();
     let owners = owners.map(|it| (it.port, it.item.ends_access)).queue(MAX_BURSTS);
 
-    let bytes = uint(7, WORD_BYTES as u128);
-    let beats = r.map(|(data, failed, last)| BeatSig { head: failed, data, bytes, last });
+    let beats = r.map(|(data, failed, last)| BeatSig::full(failed, data, last));
     let failed = beats.payload.head;
     let owned = beats.with_heads(owners).into_flow();
     let BeatSig { head: (port, ends_access), data, last, .. } = owned.payload;
@@ -38,7 +37,7 @@ pub(super) fn memory_reads(
         let checked = own.map(|_| (failed.select(0, data), failed, last)).stage();
         let buffered = checked.queue(BUFFER_WORDS);
         taken.set(buffered.fire());
-        buffered.map(|(data, failed, last)| BeatSig { head: failed, data, bytes, last })
+        buffered.map(|(data, failed, last)| BeatSig::full(failed, data, last))
     };
     let data = taken.into_iter().enumerate().map(deliver).collect();
     (ar.map(|it| it.item).cut(), data)
@@ -55,24 +54,21 @@ fn split(window: Window, reads: Stream<MemoryReadSig>) -> Stream<BurstSig> {
     });
     let measured = measured.stage();
     let (address, length, end, next_page) = measured.payload;
-    let (is_second, crosses) = (reg(false), end.top_bit());
+    let crosses = end.top_bit();
+    let (bursts, is_second, ends_access) = measured.twice_if(crosses);
     let first_length = crosses.select(!address.bits(..PAGE_BITS), length);
-    let burst = BurstSig {
+    bursts.with(BurstSig {
         address: window.locate(is_second.select(next_page, address)),
         length: is_second.select(end.bits(..PAGE_BITS), first_length),
-        ends_access: is_second | !crosses,
-    };
-    let bursts = Stream::new(measured.valid, burst);
-    is_second.set_when(bursts.fire(), !burst.ends_access);
-    measured.ready.set(bursts.ready & burst.ends_access);
-    bursts
+        ends_access,
+    })
 }
 
 /// Lets a burst pass only if the buffer, from which `taken` removes a word, will hold it.
 /// Latency 1, full rate.
 #[named]
 fn reserve(bursts: Stream<BurstSig>, taken: Bool) -> Stream<BurstSig> {
-    let (reserved, has_room) = (reg(uint(index_width(BUFFER_WORDS) + 1, 0)), reg(false));
+    let (reserved, has_room) = (counter(BUFFER_WORDS + 1), reg(false));
     let passed = bursts.pass_when(has_room);
     let words = passed.payload.length.widen(reserved.width()) + 1;
     let added = reg(reserved.zeroed());

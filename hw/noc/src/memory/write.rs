@@ -5,7 +5,7 @@ use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
 
 use super::{BurstSig, MAX_BURSTS, PAGE_BITS, Window, has_failed};
-use crate::sharing::{AddressedSig, ForPort, credits, gather};
+use crate::sharing::{AddressedSig, ForPort, gather};
 
 /// A word, and whether it ends its burst.
 type Words = Stream<(UInt, Bool)>;
@@ -21,7 +21,7 @@ pub(super) fn memory_writes(
     let (mut words, mut bursts, mut answered) = (Vec::new(), Vec::new(), Vec::new());
     for (packets, &window) in writes.into_iter().zip(windows) {
         let (stored, whole) = store(window, packets);
-        let is_answered = wire_like(bool::zeros());
+        let is_answered = back_edge::<bool>();
         let has_credit = credits(MAX_BURSTS, whole.fire() & whole.payload.ends_access, is_answered);
         words.push(stored);
         bursts.push(whole.pass_when(has_credit));

@@ -1,12 +1,11 @@
 //! From reads to packets.
 
 use dpu_abi::sram::{MAX_ACCESS_BYTES, SramReadSig};
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, LastBeat, OFFSET_BITS, Packets};
 use hdl_gen::prelude::*;
 
-use super::OFFSET_BITS;
 use super::align::straddle;
-use crate::sharing::{AddressedSig, credits};
+use crate::sharing::AddressedSig;
 
 /// How many reads of one user may be under way. Block RAM of the least depth holds their data.
 const OPEN_READS: usize = 8;
@@ -19,7 +18,7 @@ pub fn read_channel(
     fetched: Flow<BeatSig<()>>,
 ) -> (Stream<SramReadSig>, Packets<()>) {
     let data = fetched.queue(OPEN_READS * MAX_ACCESS_BYTES / BEAT_BYTES);
-    let has_credit = credits(OPEN_READS, reads.fire(), data.fire() & data.payload.last);
+    let has_credit = credits(OPEN_READS, reads.fire(), data.ends());
     (reads.pass_when(has_credit).skid(), data)
 }
 
@@ -59,7 +58,7 @@ pub fn word_reader(
     let wanted = Flow::new(is_busy, plan.first_index + step.resize(index_bits));
 
     let makes_beat = is_busy & !(plan.is_unaligned & step.eq(0));
-    let beats = Flow::new(makes_beat, (plan.beat, last)).stage().stage();
+    let beats = Flow::new(makes_beat, (plan.beat, last)).delayed_by(2);
     let has_arrived = is_busy.delayed();
     let later = word.sample(has_arrived);
     let earlier = later.sample(has_arrived);
@@ -78,8 +77,8 @@ fn plan(read: AddressedSig<SramReadSig>, index_bits: usize) -> Plan {
     let (is_empty, is_longest) = (length.eq(0), length.bits(length_bits..).any());
     let final_byte = is_longest.select(MAX_ACCESS_BYTES - 1, length.bits(..length_bits) - 1);
     let is_unaligned = offset.any();
-    let further_beats = is_empty.select(0, final_byte.bits(OFFSET_BITS..));
-    let bytes = is_empty.select(0, final_byte.bits(..OFFSET_BITS).widen(7) + 1);
+    let last = LastBeat::of_last_byte(final_byte);
+    let LastBeat { index: further_beats, bytes } = is_empty.select(last.zeroed(), last);
     Plan {
         first_index: address.bits(OFFSET_BITS..).resize(index_bits),
         further_words: further_beats.widen(further_beats.width() + 1).increment_if(is_unaligned),

@@ -1,9 +1,8 @@
 //! From packets to masked words.
 
-use hdl_gen::packet::{BEAT_BYTES, Packets};
+use hdl_gen::packet::{BEAT_BYTES, COUNT_BITS, OFFSET_BITS, Packets};
 use hdl_gen::prelude::*;
 
-use super::OFFSET_BITS;
 use super::align::straddle;
 use crate::sharing::AddressedSig;
 
@@ -22,14 +21,10 @@ pub struct WordWrite {
 /// Lets a packet start only once it has ended. Latency 3 from then, full rate.
 #[module]
 pub fn whole_packets(packets: Packets<UInt>) -> Packets<UInt> {
-    let (has_any, whole) = (reg(false), reg(uint(index_width(WAITING_BEATS) + 1, 0)));
-    let one_came = (packets.fire() & packets.payload.last).delayed();
-    let passed = packets.queue(WAITING_BEATS).pass_when(has_any);
-    let one_left = passed.fire() & passed.payload.last;
-    when(one_came ^ one_left, || {
-        whole.set(one_came.select(whole + 1, whole - 1));
-        has_any.set(one_came | whole.ne(1));
-    });
+    let whole = Occupancy::new(WAITING_BEATS);
+    let one_came = packets.ends().delayed();
+    let passed = packets.queue(WAITING_BEATS).pass_when(whole.any);
+    whole.track(one_came, passed.ends());
     passed.skid()
 }
 
@@ -49,7 +44,7 @@ pub fn word_writer(
     following.set_when(is_taken, AddressedSig { port, item: concat([offset, index + 1]) });
 
     // A beat's bytes end up in two words: first those that fit, and then those carried over.
-    let end = beat.bytes + offset.widen(7);
+    let end = beat.bytes + offset.widen(COUNT_BITS);
     let before_end = !(!uint(2 * BEAT_BYTES, 0) << end);
     let fitting = before_end.bits(..BEAT_BYTES) & (!uint(BEAT_BYTES, 0) << offset);
     let (carried, previous) = (before_end.bits(BEAT_BYTES..), beat.data).sample(is_taken);

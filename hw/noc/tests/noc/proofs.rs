@@ -1,6 +1,6 @@
 //! A proof of the NoC's switch: ports enter a shared path on credit, and get their own answers.
 
-use dpu_noc::sharing::{ForPort, credits, gather};
+use dpu_noc::sharing::{ForPort, gather};
 use hdl_gen::prelude::*;
 use hdl_testbench::Result;
 use hdl_testbench::proof::{any_sink, any_source, at_most, failure_with_bug, in_order, prove};

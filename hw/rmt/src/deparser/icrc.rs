@@ -54,11 +54,11 @@ pub fn resealer(frames: Flow<Slots>) -> (Sealing, Edit) {
     let register = crc32::of_data(concat([of_network, of_transport]));
     let at = udp_at.widen(LENGTH_BITS) + length.bits(1..=LENGTH_BITS) - ICRC_BYTES / 2;
 
-    let (sealing, register, factor, at) =
-        pipe.step((Sealing { is_roce, is_resealed, is_plain }, register, factor_for(length), at));
+    let sealing = Sealing { is_roce, is_resealed, is_plain };
+    step!(pipe, sealing, register, at, factor = factor_for(length));
     let change = crc32::product(register, crc32::remainder(factor));
 
-    let (change, at) = pipe.step((sealing.is_resealed.select(change, 0), at));
+    step!(pipe, at, change = sealing.is_resealed.select(change, 0));
     let edit = Edit { at, words: crc32::remainder(change) };
     (sealing, edit)
 }

@@ -89,9 +89,10 @@ pub struct Damage {
 #[module]
 pub fn mender(frames: Flow<Slots>, splice: Splice, is_resealed: Bool) -> (Damage, Extracted) {
     let (mut pipe, slots) = Pipeline::from_flow(frames);
-    let survey = pipe.step(Fields::of(slots).survey());
+    step!(pipe, survey = Fields::of(slots).survey());
     let (mending, damage) = survey.mend(splice, is_resealed);
-    let changes = pipe.step(mending).changes();
+    step!(pipe, mending);
+    let changes = mending.changes();
     (damage, changes)
 }
 

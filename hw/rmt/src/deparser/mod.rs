@@ -13,11 +13,8 @@ use hdl_gen::prelude::*;
 use self::mend::Slots;
 pub use self::rewrite::rewriter;
 use self::template::{Filling, Pushed};
-use crate::choose::{contains, first_valid};
+use crate::choose::contains;
 use crate::vector::{Extracted, Layout, SLOT_COUNT, Span, Vector};
-
-/// The cycles from a vector until the rewriter has its plan.
-pub const PLAN_LATENCY: usize = 4;
 
 /// What is to be done to a frame.
 #[derive(Clone, Copy, Signal)]
@@ -72,19 +69,19 @@ pub fn planner(
         Direction::Ingress => vector.destination.eq(Destination::Drop),
         Direction::Egress => !vector.destination.is_any(&[Destination::Normal, Destination::Wire]),
     };
-    let held = pipe.hold((is_dropped, vector.destination, layout.slots));
+    let (sealing, icrc) = pipe.ask(|| icrc::resealer(slots));
 
-    let ((at, end, pops), pushes) = pipe.step((cut(vector, layout), vector.push.is_wanted));
+    let (at, end, pops) = cut(vector, layout);
+    meet!(pipe, sealing, at, end, pops, pushes = vector.push.is_wanted);
     let (words, pushed) =
         template::template_filler(direction, filling, at, end, switches, templates);
     let splice = Splice { at, popped: end - at, pops, pushed: pushes.select(words.widen(7), 0) };
-    let (sealing, icrc) = icrc::resealer(slots);
     let (damage, changes) = mend::mender(slots, splice, sealing.is_resealed);
     let is_too_long = (pops | pushes) & (at + splice.pushed).gt(FRONT_BYTES / 2);
     let is_unmendable = is_too_long | damage.is_hopeless | sealing.is_hopeless(damage);
 
-    let (splice, is_unmendable) = pipe.step((splice, is_unmendable));
-    let (is_dropped, destination, extents) = pipe.get(held);
+    let (destination, extents) = (vector.destination, layout.slots);
+    meet!(pipe, icrc, splice, is_unmendable, is_dropped, destination, extents);
     let is_lost = is_dropped | is_unmendable;
     let plan = Plan {
         slots: std::array::from_fn(|slot| Edit {
@@ -113,8 +110,10 @@ fn cut(vector: Vector, layout: Layout) -> (UInt, UInt, Bool) {
         let is_in = spans.iter().map(|span| span.is_parsed & contains(set, span.header));
         is_in.zip(places).map(|(is_in, place)| Flow::new(is_in, place)).collect()
     };
-    let last = |candidates: Vec<_>| first_valid(&candidates.into_iter().rev().collect::<Vec<_>>());
-    let start = first_valid(&among(vector.pop, [uint(7, 0)].into_iter().chain(ends()).collect()));
+    let last =
+        |candidates: Vec<_>| Flow::first_valid(&candidates.into_iter().rev().collect::<Vec<_>>());
+    let start =
+        Flow::first_valid(&among(vector.pop, [uint(7, 0)].into_iter().chain(ends()).collect()));
     let end = last(among(vector.pop, ends().collect()));
     let after = last(among(vector.push.after, ends().collect()));
     let at = start.valid.select(start.payload, after.valid.select(after.payload, 0));

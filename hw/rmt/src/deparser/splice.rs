@@ -7,7 +7,7 @@
 
 use dpu_abi::rmt::Destination;
 use dpu_abi::wire::MIN_FRAME_BYTES;
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, low_bytes_mask};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, COUNT_BITS, Packets, low_bytes_mask};
 use hdl_gen::prelude::*;
 
 use super::Splice;
@@ -52,7 +52,8 @@ impl Marks {
 
         let total = beat.bytes.widen(8) + (turn.widen(8) << 1);
         let is_over = total.gt(BEAT_BYTES);
-        let tail = (is_over | (shrinks & leads)).select(total - BEAT_BYTES, total).bits(..7);
+        let tail =
+            (is_over | (shrinks & leads)).select(total - BEAT_BYTES, total).bits(..COUNT_BITS);
         Self {
             destination,
             turn,
@@ -76,7 +77,7 @@ impl Marks {
 pub fn splicer(beats: Packets<Marks>, pushed: UInt) -> Packets<Enum<Destination>> {
     let (next, is_offered) = (beats.payload, beats.valid);
     let turned = rotate(next.data, next.head.turn.bits(..LANE_BITS), WORD_BITS);
-    let (is_held, is_spilling, moves) = (reg(false), reg(false), wire_like(bool::zeros()));
+    let (is_held, is_spilling, moves) = (reg(false), reg(false), back_edge::<bool>());
     let (is_taken, _) = beats.accept_when(moves);
     let held = BeatSig { data: turned, ..next }.sample(is_taken);
     let marks = held.head;

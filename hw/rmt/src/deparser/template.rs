@@ -36,10 +36,10 @@ pub fn template_filler(
     writes: Flow<PutSig<TemplateSig>>,
 ) -> (UInt, Pushed) {
     let (mut pipe, filling) = Pipeline::from_flow(frames);
-    let template = template_table(pipe.flow(filling.template), switches, writes);
+    let template = pipe.ask(|| template_table(pipe.flow(filling.template), switches, writes));
     let sums = filling.metadata.map(|it| it.bits(..16).widen(17) + it.bits(16..).widen(17));
 
-    let (Filling { metadata, length, .. }, sums) = pipe.step((filling, sums));
+    meet!(pipe, template, sums, metadata = filling.metadata, length = filling.length);
     let blanks =
         [template.metadata_0, template.metadata_1, template.metadata_2, template.metadata_3];
     let words = template.words;
@@ -60,8 +60,8 @@ pub fn template_filler(
     let at = splice_start + template.checksum.at.widen(splice_start.width());
     let place = Flow::new(template.checksum.is_used & at.lt(LANES), at.bits(..LANE_BITS));
 
-    let (bytes, early, [ip, udp], place) = pipe.step((bytes, early, lengths.map(term), place));
-    let checksum = checksum_of(sum([early, ip, udp])).swap_bytes();
+    step!(pipe, bytes, early, place, lengths = lengths.map(term));
+    let checksum = checksum_of(sum([early, lengths[0], lengths[1]])).swap_bytes();
     let pushed = Pushed { bytes, checksum: place.map(|at| Edit { at, words: checksum }) };
     (words, pushed)
 }

@@ -3,7 +3,7 @@
 use dpu_abi::rmt::{Header, HeaderSig, MALFORMED, OriginSig, Rule, Slot};
 use hdl_gen::prelude::*;
 
-use crate::choose::{agrees, contains, first_valid, pick};
+use crate::choose::{agrees, contains, pick};
 use crate::vector::{Extent, ExtentSig, SLOT_COUNT, Span, SpanSig};
 use crate::words::{WORD_BITS, words_at};
 
@@ -138,7 +138,8 @@ impl Measured {
             let applies = contains(rule.from, walk.header);
             Flow::new(applies & agrees(self.key, rule.value, rule.mask), rule.next)
         });
-        let Flow { valid: is_found, payload: next } = first_valid(&Vec::from_iter(candidates));
+        let Flow { valid: is_found, payload: next } =
+            Flow::first_valid(&Vec::from_iter(candidates));
         let (is_led_on, is_refused) = (walk.is_going & is_found, next.eq(MALFORMED));
         Walk {
             is_going: is_led_on & !is_refused,

@@ -26,7 +26,7 @@ pub fn hit_counters(
     });
 
     // Frames that saw the entry before it was written are counted before it is zeroed.
-    let zero = Flow::new(zero.valid.delayed().delayed().delayed(), zero.payload);
+    let zero = Flow::new(zero.valid.delayed_by(3), zero.payload);
     let index = read.valid.select(read.payload, zero.payload);
     when(restart | ((zero.valid | read.valid) & index.le(sizes.default_index())), || {
         (is_asked, is_sweeping, zeroes).set((true.constant(), restart, !read.valid));
@@ -34,17 +34,12 @@ pub fn hit_counters(
     });
 
     let index = hits.valid.select(hits.payload, cursor);
-    let (mut pipe, work) =
-        Pipeline::from_flow(Flow::new(hits.valid | is_asked, (index, hits.valid)));
-    let count = counts.read(pipe.fire(), index);
-    let held = pipe.hold(work);
-    pipe.step(());
-    pipe.step(());
-    let (index, is_hit) = pipe.get(held);
+    let (mut pipe, index) = Pipeline::from_flow(Flow::new(hits.valid | is_asked, index));
+    meet!(pipe, count = pipe.read(counts, index), index, is_hit = hits.valid);
     counts.write(pipe.fire() & (is_hit | zeroes), index, is_hit.select(count + 1, 0));
     let latest = reg(count.zeroed());
     latest.set_when(pipe.fire() & !is_hit & !zeroes, count);
 
-    let is_busy = !counts.ready() | is_asked | is_asked.delayed().delayed() | is_asked.delayed();
+    let is_busy = !counts.ready() | is_asked | is_asked.delayed_by(2) | is_asked.delayed();
     (is_busy, latest)
 }

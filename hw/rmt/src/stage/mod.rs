@@ -8,10 +8,9 @@ use dpu_abi::rmt::*;
 use hdl_gen::prelude::*;
 
 use self::tables::{EntryWrite, exact_table, ternary_table, whole_hash};
-use crate::choose::{first_valid, one_of, pick};
+use crate::choose::{one_of, pick};
 use crate::vector::Vector;
 
-pub const LATENCY: usize = 3;
 const CONTAINER_BITS: usize = index_width(CONTAINERS);
 
 /// What software does to one stage: see [`Writes`](crate::control::Writes).
@@ -34,7 +33,7 @@ pub struct StageOut {
     pub hits: UInt,
 }
 
-/// Takes a frame every cycle. The vector and `switches` leave after [`LATENCY`] cycles.
+/// Takes a frame every cycle. The vector and `switches` leave after three cycles.
 #[module]
 pub fn rmt_stage(
     sizes: &RmtSizes,
@@ -51,32 +50,31 @@ pub fn rmt_stage(
     let (mut pipe, vector) = Pipeline::from_flow(frames);
     let key = key_of(vector, setup);
     let is_passed_over = is_enabled & setup.continues & vector.is_matched;
-    let held = pipe.hold((vector, is_enabled & !is_passed_over));
-    let exact = exact_table(sizes, pipe.flow((bank, key)), entry);
-    let ternary = ternary_table(sizes, pipe.flow((bank, key)), switches, entry);
+    let applies = is_enabled & !is_passed_over;
+    let exact = pipe.ask(|| exact_table(sizes, pipe.flow((bank, key)), entry));
+    let ternary = pipe.ask(|| ternary_table(sizes, pipe.flow((bank, key)), switches, entry));
 
-    let (key, is_passed_over, bank_now) = pipe.step((key, is_passed_over, bank));
+    meet!(pipe, exact, key, is_passed_over, bank_now = bank);
     let candidates = [exact[0].map(|it| it.0), exact[1].map(|it| it.0), ternary.found];
-    let (found, of_exact) = (first_valid(&candidates), first_valid(&exact));
+    let (found, of_exact) = (Flow::first_valid(&candidates), Flow::first_valid(&exact));
     let number = one_of(concat(exact.map(|way| way.valid.pack())), |ways| {
         candidates[ways.trailing_zeros().min(WAYS as u32) as usize].payload.action
     });
-    let action = action_table(pipe.flow((bank_now, number)), writes.action, bank);
+    let action = pipe.ask(|| action_table(pipe.flow((bank_now, number)), writes.action, bank));
     let is_matched = is_passed_over | of_exact.valid | ternary.is_matched;
     let hash = whole_hash(sizes, key, exact.map(|way| way.payload.0));
 
-    let (found, is_exact, exact_data, is_matched, hash) =
-        pipe.step((found, of_exact.valid, of_exact.payload.1, is_matched, hash));
-    let (vector, applies) = pipe.get(held);
+    let (is_exact, exact_data) = (of_exact.valid, of_exact.payload.1);
+    meet!(pipe, action, vector, applies, found, is_exact, exact_data, is_matched, hash);
     let acts = applies & found.valid;
     let data = is_exact.select(exact_data, ternary.data);
     let changed = Vector { is_matched, ..action::apply(action, acts, vector, data, hash) };
 
-    let switched = switches.delayed().delayed();
+    let switched = switches.delayed_by(pipe.latency());
     let written = writes.entry.filter(writes.entry.payload.value.is_live).map(|it| it.place.index);
     let hit = pipe.flow(found.payload.index).filter(acts);
     let (is_busy, hits) = hits::hit_counters(sizes, hit, switched, written, writes.read_hits);
-    let vector = pipe.step(changed);
+    step!(pipe, vector = changed);
     StageOut { vector, switches: switched.delayed(), is_busy, hits }
 }
 

@@ -4,7 +4,7 @@ use dpu_abi::crc32;
 use dpu_abi::rmt::{EntrySig, Key, RmtSizes, WAYS};
 use hdl_gen::prelude::*;
 
-use crate::choose::{agrees, equals, first_valid};
+use crate::choose::{agrees, equals};
 
 #[derive(Clone, Copy, Signal)]
 pub struct EntryWrite {
@@ -136,8 +136,8 @@ pub fn ternary_table(
         Flow::new(matches.bit(rank), (uint(rank_bits, rank as u128), action))
     };
     let candidates: Vec<_> = (0..count).map(candidate).collect();
-    let (first, default) = (first_valid(&candidates[..count - 1]), candidates[count - 1]);
-    let winner = first_valid(&[first, default]);
+    let (first, default) = (Flow::first_valid(&candidates[..count - 1]), candidates[count - 1]);
+    let winner = Flow::first_valid(&[first, default]);
     let (rank, action) = winner.payload;
 
     let arguments = Ram::<u64>::new(2 << rank_bits);

@@ -72,15 +72,15 @@ pub struct Settled {
 pub fn accounts(queue_pairs: usize, claims: Claims, has_room: Bool) -> Settled {
     let table = Table::new(Account::zeros(), queue_pairs);
     let (mut pipe, event) = Pipeline::from_flow(next_event(claims, table.ready(), has_room));
-    let account = table.read(pipe.fire(), event.qp);
+    let account = pipe.read(table, event.qp);
     let wire_bytes = event.frame_bytes.widen(20) + FRAME_OVERHEAD;
-    let (event, spent) = pipe.step((event, event.frame_bytes.any().select(wire_bytes, 0)));
+    step!(pipe, event, spent = event.frame_bytes.any().select(wire_bytes, 0));
 
     let (visit, is_visit) = (event.visit, event.cause.eq(Cause::Visit));
     let earned = visit.state.rate.widen(CREDIT_BITS) << visit.ticks_log2;
     let change = is_visit.select(earned, uint(CREDIT_BITS, 0) - (spent.widen(CREDIT_BITS) << 2));
     let has_recovered = is_visit & visit.state.rate.ge(LINE_RATE) & !visit.state.owes_cut;
-    let (event, spent, change, has_recovered) = pipe.step((event, spent, change, has_recovered));
+    meet!(pipe, account, event, spent, change, has_recovered);
 
     let (is_visit, is_cnp) = (event.cause.eq(Cause::Visit), event.cause.eq(Cause::Slowed));
     let limit_ends = event.cause.eq(Cause::Opened) | (has_recovered & !account.is_slowed);
@@ -107,9 +107,8 @@ pub fn accounts(queue_pairs: usize, claims: Claims, has_room: Bool) -> Settled {
     };
     table.write(pipe.fire(), event.qp, next);
 
-    let listed = reg(uint(index_width(queue_pairs) + 1, 0));
     let (joined, left) = ((pipe.fire() & joins).delayed(), (pipe.fire() & leaves).delayed());
-    listed.set_when(joined | left, joined.select(listed + 1, listed - 1));
+    let listed = Occupancy::new(queue_pairs).track(joined, left).count;
 
     let visit = VisitSig { qp: event.qp, ..event.visit };
     let review = ReviewSig { visit, sent: account.sent, is_slowed, is_new };
@@ -141,9 +140,7 @@ fn next_event(claims: Claims, is_ready: Bool, has_room: Bool) -> Flow<Event> {
         })
     };
     // Only an opening can hold a CNP up, so just a flood of both finds no room.
-    let has_cnp_room = wire_like(has_room);
-    let (slowed, cnp_room) = claims.slowed.filter(has_cnp_room).queue_with_slack(16, 1);
-    has_cnp_room.set(cnp_room);
+    let slowed = claims.slowed.queue_or_drop(16, 1);
 
     let opened = claims.opened.stage();
     let [requester, responder] = claims.paces;

@@ -85,23 +85,23 @@ pub fn congestion(
     let (decrease, increase) = (map.rw(RATE_DECREASE), map.rw(RATE_INCREASE));
     let notified = notifier(queue_pairs, opened, notices, map.rw(CNP_INTERVAL), now);
 
-    let limits = Flow::feedback::<Limit>();
-    let releases = [Flow::feedback::<u16>(), Flow::feedback::<u16>()];
+    let limits = back_edge::<Flow<Limit>>();
+    let releases = [back_edge::<Flow<u16>>(), back_edge::<Flow<u16>>()];
     let [requester, responder] =
         [0, 1].map(|side| turnstile(queue_pairs, paces[side], limits, releases[side]));
 
-    let (visits, next_visits) = Stream::feedback::<Visit>();
+    let visits = back_edge::<Stream<Visit>>();
     let claims = Claims {
         opened: opened.map(|path| path.number.bits(..index_width(queue_pairs)).widen(16)),
         slowed: notified.slowed.filter(decrease.enable),
         paces: [requester.limited, responder.limited],
-        visits,
+        visits: visits.stream(),
     };
     let settled = accounts(queue_pairs, claims, requester.has_room & responder.has_room);
     limits.set(settled.limits);
     releases.set(settled.releases);
     let (adjusted, was_cut) = rate_law(settled.reviews, decrease, increase);
-    next_visits.connect(rounds(queue_pairs, adjusted, settled.listed, now));
+    visits.set(rounds(queue_pairs, adjusted, settled.listed, now));
 
     map.ro(LIMITED_QPS, settled.listed.widen(32));
     map.count(Counter::EcnMarks.register(), notified.was_marked);

@@ -45,23 +45,22 @@ pub fn notifier(
     peers.write(opened.valid, path.number, peer);
 
     let (mut pipe, notice) = Pipeline::from_flow(notices.into_flow().filter(peers.ready()));
-    let peer = peers.read(pipe.fire(), notice.qp_number);
-    let notice = pipe.step(notice);
+    let peer = pipe.read(peers, notice.qp_number);
+    step!(pipe, notice);
     let latest_cnps = Table::new(LatestCnp::zeros(), queue_pairs);
-    let latest = latest_cnps.read(pipe.fire(), notice.qp_number);
-    let notice = pipe.step(notice);
+    let latest = pipe.read(latest_cnps, notice.qp_number);
+    meet!(pipe, peer, notice);
     pipe.filter(peer.is_known & peer.qp_number.eq(notice.qp_number) & peer.ip.eq(notice.source_ip));
-    let index = notice.qp_number.bits(..index_width(queue_pairs));
-    let (qp, is_cnp) = pipe.step((index, notice.is_cnp));
+    let qp = notice.qp_number.bits(..index_width(queue_pairs));
+    meet!(pipe, latest, qp, is_cnp = notice.is_cnp);
 
-    let has_room = wire_like(bool::zeros());
+    let has_room = back_edge::<bool>();
     let marks = pipe.flow(qp).filter(!is_cnp);
     let elapsed = now - latest.time;
     let is_due = !latest.exists | elapsed.bits(8..).any() | elapsed.bits(..8).gt(interval);
     let answered = marks.filter(is_due & has_room);
     latest_cnps.write(answered.valid, qp, LatestCnpSig { time: now, exists: true.constant() });
-    let (cnps, room) = answered.stage().queue_with_slack(WAITING_CNPS, 2);
-    has_room.set(room);
+    let cnps = answered.stage().queue_granting(has_room, WAITING_CNPS, 2);
     Notified {
         cnps: cnps.skid().map(|qp| qp.widen(16)),
         slowed: pipe.flow(qp.widen(16)).filter(is_cnp),

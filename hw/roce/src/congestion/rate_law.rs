@@ -50,16 +50,14 @@ pub fn rate_law(
     increase: IncreaseSig,
 ) -> (Flow<(UInt, RateStateSig)>, Bool) {
     let (mut pipe, review) = Pipeline::from_flow(reviews);
-    let qp = pipe.hold(review.visit.qp);
-    let state = pipe.step(review.is_new.select(at_line_rate(decrease), aged(review)));
+    step!(pipe, state = review.is_new.select(at_line_rate(decrease), aged(review)));
 
     let cuts = state.owes_cut & state.cut_timer.ge(decrease.cut_period.widen(9));
     let decays = state.alpha_timer.ge(decrease.alpha_period.widen(9));
     let by_time = state.step_timer.ge(increase.period.widen(13));
     let by_bytes = state.step_bytes.bits(10..).ge(increase.kibibytes.widen(17));
     let cut = (state.rate.widen(32) * state.alpha.widen(32)).bits(17..).widen(16);
-    let (state, cut, cuts, (decays, by_time, by_bytes)) =
-        pipe.step((state, cut, cuts, (decays, by_time, by_bytes)));
+    step!(pipe, state, cut, cuts, decays, by_time, by_bytes);
 
     let rises = (by_time | by_bytes) & !cuts;
     let is_fast_recovery = state.steps.lt(increase.fast_steps.widen(8));
@@ -79,16 +77,16 @@ pub fn rate_law(
         step_bytes: (cuts | by_bytes).select(0, state.step_bytes),
     };
     let was_cut = pipe.fire() & cuts;
-    let (state, raise, rises) = pipe.step((state, raise, rises));
+    step!(pipe, state, raise, rises);
 
     let target = (state.target.widen(17) + raise.widen(17)).min(u32::from(LINE_RATE)).bits(..16);
-    let (state, rises) = pipe.step((RateStateSig { target, ..state }, rises));
+    step!(pipe, rises, state = RateStateSig { target, ..state });
 
     // Rounded up, so that the rate reaches its target.
     let half_way = (state.rate.widen(17) + state.target.widen(17) + 1).bits(1..);
-    let state = pipe.step(RateStateSig { rate: rises.select(half_way, state.rate), ..state });
-    let state = pipe.step(RateStateSig { rate: state.rate.max(decrease.min_rate), ..state });
-    (pipe.flow((pipe.get(qp), state)), was_cut)
+    step!(pipe, state = RateStateSig { rate: rises.select(half_way, state.rate), ..state });
+    step!(pipe, state = RateStateSig { rate: state.rate.max(decrease.min_rate), ..state });
+    (pipe.flow((pipe.get(review.visit.qp), state)), was_cut)
 }
 
 /// The state of a QP as its first CNP arrives.

@@ -17,10 +17,9 @@ pub fn rounds(
     now: UInt,
 ) -> Stream<VisitSig> {
     let ring = returns.map(|(qp, state)| (qp.bits(..index_width(queue_pairs)), state));
-    let (stored, unvisited) = (reg(listed.zeroed()), reg(listed.zeroed()));
-    let (in_round, ticks_log2) = (reg(false), reg(uint(2, 0)));
+    let (in_round, unvisited, ticks_log2) = (reg(false), reg(listed.zeroed()), reg(uint(2, 0)));
     let due = ring.queue(queue_pairs).pass_when(in_round);
-    when(returns.valid ^ due.fire(), || stored.set(returns.valid.select(stored + 1, stored - 1)));
+    let stored = Occupancy::new(queue_pairs).track(returns.valid, due.fire()).count;
     when(due.fire(), || {
         unvisited.set(unvisited - 1);
         in_round.set(unvisited.ne(1));

@@ -8,6 +8,7 @@ use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
 use super::vlan::{self, TAG_BYTES};
+use crate::receive::Addressing;
 
 /// How much of an IPv4 frame says whose it is: up to UDP's destination port.
 const IP_DECIDING_BYTES: usize = Ethernet::BYTES + Ipv4::BYTES + 4;
@@ -21,7 +22,7 @@ pub fn steer(
     class: TrafficClassSig,
 ) -> (Flow<BeatSig<()>>, Flow<BeatSig<Bool>>) {
     // Just after the VLAN is turned off, the end of a tagged frame may still be in the way.
-    let is_in_the_way = wire_like(bool::zeros());
+    let is_in_the_way = back_edge::<bool>();
     let is_ours = is_for_node(rx.payload, network, class) & (class.tagged | !is_in_the_way);
     let (is_ours, is_tagged) = rx.at_first_beat((is_ours, class.tagged));
     let is_first = rx.is_first();
@@ -64,25 +65,7 @@ fn is_for_node(
 #[module]
 fn claimed_by_headers(data: UInt, network: NetworkSig, class: TrafficClassSig) -> (Bool, Bool) {
     let headers = class.tagged.select(vlan::without_tag(data), data);
-    let RoceHeadersSig { ethernet, ip, udp, .. } = header_at::<RoceHeaders>(headers, 0);
-    let arp = header_at::<ArpHeaders>(headers, 0).arp;
-    let icmp = header_at::<IcmpHeaders>(headers, 0).icmp;
-
-    let is_to_us = ethernet.destination.eq(network.mac);
-    let is_arp = all([
-        is_to_us | ethernet.destination.eq(BROADCAST_MAC),
-        ethernet.ethertype.eq(ETHERTYPE_ARP),
-        arp.format.eq(Arp::FORMAT) & arp.operation.eq(Arp::REQUEST),
-        arp.target_ip.eq(network.ip),
-    ]);
-    let is_ip = all([
-        is_to_us & ethernet.ethertype.eq(ETHERTYPE_IPV4),
-        ip.format.eq(Ipv4::FORMAT) & ip.destination.eq(network.ip),
-        !ip.more_fragments & ip.fragment_offset.eq(0),
-    ]);
-    let is_roce = ip.protocol.eq(PROTOCOL_UDP) & udp.destination_port.eq(ROCE_PORT);
-    let is_ping =
-        ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
+    let Addressing { is_arp, is_ip, is_roce, is_ping } = Addressing::of(headers, network);
     let is_heard = network.enable & (!class.tagged | vlan::has_tag_of(data, class));
     // A host with our address must see ARP, to learn its neighbours and to notice a conflict.
     let answers = !network.shares_address;

@@ -4,9 +4,10 @@ use dpu_abi::counters::Counter;
 use dpu_abi::engine::{DatagramSig, Datagrams};
 use dpu_abi::registers::{DatagramQpSig, NetworkSig};
 use dpu_abi::wire::*;
-use hdl_gen::packet::BeatSig;
+use hdl_gen::packet::{BeatSig, OFFSET_BITS};
 use hdl_gen::prelude::*;
 
+use super::MAX_FRAME_BEATS;
 use crate::Tally;
 use crate::checksum::ipv4_checksum;
 
@@ -55,23 +56,21 @@ pub fn classifier(
     network: NetworkSig,
     datagram_qp: DatagramQpSig,
 ) -> (Flow<(VerdictSig, TransportSig)>, Datagrams, Tally) {
-    let (index, beat) = (reg(uint(7, 0)), beats.payload);
-    index.set_when(beats.valid, beat.last.select(0, index + 1));
+    let (index, beat) = (beats.beat_index(index_width(MAX_FRAME_BEATS)), beats.payload);
     let first_beat = beat.data.sample(beats.valid & index.eq(0));
     let front = concat([first_beat, beat.data.sample(beats.valid & index.eq(1))]);
     let (mut pipe, _) = Pipeline::from_flow(beats.filter(beat.last));
-    let frame_bytes = concat([uint(6, 0), index]).widen(17) + beat.bytes.widen(17);
+    let before_last = concat([uint(OFFSET_BITS, 0), index]);
+    step!(pipe, frame_bytes = before_last.widen(17) + beat.bytes.widen(17));
 
-    let frame_bytes = pipe.step(frame_bytes);
-    let reading = read_headers(first_beat, network, datagram_qp);
+    let front = pipe.hold(front);
+    let reading = pipe.hold(read_headers(first_beat, network, datagram_qp));
     let RoceHeadersSig { ip, bth, .. } = header_at::<RoceHeaders>(front, 0);
     let extension = front.bytes(RoceHeaders::BYTES..RoceHeaders::BYTES + AtomicEth::BYTES);
-    let held = pipe.hold((reading, frame_bytes));
-    let headers = pipe.hold((bth, ip.source, ip.ecn.eq(Ipv4::ECN_MARKED), extension));
+    let (source_ip, is_marked) = (ip.source, ip.ecn.eq(Ipv4::ECN_MARKED));
     let checksum = ipv4_checksum(&mut pipe, header_at::<Ipv4>(first_beat, Ethernet::BYTES));
-    let has_bad_checksum = pipe.step(checksum.ne(0));
+    step!(pipe, reading, frame_bytes, has_bad_checksum = checksum.ne(0));
 
-    let (reading, frame_bytes) = pipe.get(held);
     let is_not_whole =
         frame_bytes.lt(reading.packet_end) | frame_bytes.gt(MAX_FRAME_BYTES) | reading.is_ragged;
     let is_misshapen = reading.packet_end.lt(reading.least_end) | reading.lengths_disagree;
@@ -89,8 +88,9 @@ pub fn classifier(
     let end = (reading.packet_end - reading.trailer_bytes).bits(..13);
     let payload_length = (reading.packet_end - reading.least_end).bits(..16);
 
-    let (found, kind, end, payload_length) =
-        pipe.step((faults.map(|fault| fault.0), reading.kind, end, payload_length));
+    let (found, kind) = (faults.map(|fault| fault.0), reading.kind);
+    step!(pipe, found, kind, end, payload_length, bth, source_ip, is_marked, extension);
+
     assert(!(pipe.fire() ^ icrcs.valid), "a frame and the check of its ICRC are out of step");
     let found: [Bool; 7] = std::array::from_fn(|at| match faults[at].1 {
         Counter::RxIcrcErrors => found[at] & !icrcs.payload,
@@ -101,7 +101,6 @@ pub fn classifier(
     for (&is_found, (_, counter)) in found.iter().zip(faults).rev() {
         fate.set_when(is_found, counter);
     }
-    let (bth, source_ip, is_marked, extension) = pipe.get(headers);
     let header_size = header_size_index(bth.opcode);
     let verdict =
         VerdictSig { kind: is_dropped.select(FrameKind::Dropped, kind), header_size, end };
@@ -136,6 +135,40 @@ fn like_datagrams(
     beats.filter(is_wanted).map(|beat| beat.with_head(datagram))
 }
 
+/// Whether a frame is an ARP request or IPv4 for the node; and if the latter, what it carries.
+#[derive(Clone, Copy, Signal)]
+pub struct Addressing {
+    pub is_arp: Bool,
+    pub is_ip: Bool,
+    pub is_roce: Bool,
+    pub is_ping: Bool,
+}
+
+impl Addressing {
+    #[named]
+    pub fn of(data: UInt, network: NetworkSig) -> Self {
+        let RoceHeadersSig { ethernet, ip, udp, .. } = header_at::<RoceHeaders>(data, 0);
+        let arp = header_at::<ArpHeaders>(data, 0).arp;
+        let icmp = header_at::<IcmpHeaders>(data, 0).icmp;
+        let is_to_us = ethernet.destination.eq(network.mac);
+        let is_arp = all([
+            is_to_us | ethernet.destination.eq(BROADCAST_MAC),
+            ethernet.ethertype.eq(ETHERTYPE_ARP),
+            arp.format.eq(Arp::FORMAT) & arp.operation.eq(Arp::REQUEST),
+            arp.target_ip.eq(network.ip),
+        ]);
+        let is_ip = all([
+            is_to_us & ethernet.ethertype.eq(ETHERTYPE_IPV4),
+            ip.format.eq(Ipv4::FORMAT) & ip.destination.eq(network.ip),
+            !ip.more_fragments & ip.fragment_offset.eq(0),
+        ]);
+        let is_roce = ip.protocol.eq(PROTOCOL_UDP) & udp.destination_port.eq(ROCE_PORT);
+        let is_ping =
+            ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
+        Self { is_arp, is_ip, is_roce, is_ping }
+    }
+}
+
 /// What a frame's headers say, before its length and checksums are known to be good.
 #[derive(Clone, Copy, Signal)]
 struct Reading {
@@ -155,25 +188,8 @@ struct Reading {
 #[named]
 fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> Reading {
     let RoceHeadersSig { ethernet, ip, udp, bth } = header_at::<RoceHeaders>(data, 0);
-    let (arp, icmp) =
-        (header_at::<ArpHeaders>(data, 0).arp, header_at::<IcmpHeaders>(data, 0).icmp);
-
-    let is_to_us = ethernet.destination.eq(network.mac);
-    let is_arp = all([
-        is_to_us | ethernet.destination.eq(BROADCAST_MAC),
-        ethernet.ethertype.eq(ETHERTYPE_ARP),
-        arp.format.eq(Arp::FORMAT) & arp.operation.eq(Arp::REQUEST),
-        arp.target_ip.eq(network.ip),
-    ]);
-    let is_ip = all([
-        is_to_us & ethernet.ethertype.eq(ETHERTYPE_IPV4),
-        ip.format.eq(Ipv4::FORMAT) & ip.destination.eq(network.ip),
-        !ip.more_fragments & ip.fragment_offset.eq(0),
-    ]);
-    let is_udp = ip.protocol.eq(PROTOCOL_UDP);
-    let is_echo =
-        ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
-    let is_roce = is_ip & is_udp & udp.destination_port.eq(ROCE_PORT);
+    let Addressing { is_arp, is_ip, is_roce, is_ping } = Addressing::of(data, network);
+    let (is_udp, is_roce) = (ip.protocol.eq(PROTOCOL_UDP), is_ip & is_roce);
 
     // Which fields to trust follows from the type fields alone, as the rest is dropped anyway.
     let (kind, header_bytes) =
@@ -206,7 +222,7 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
     });
 
     Reading {
-        is_ours: network.enable & (is_arp | (is_ip & is_echo) | is_roce),
+        is_ours: network.enable & (is_arp | (is_ip & is_ping) | is_roce),
         is_roce,
         kind,
         packet_end,

@@ -86,12 +86,9 @@ pub fn header_sorter(frames: Flow<(Enum<FrameKind>, TransportSig)>) -> (Headers,
         of(&[RequestWithData, Request]).map(request_of).queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
 
     // Congestion is reported again and again, so a notice that finds no room is no loss.
-    let (packets, notice_room) =
-        (of(&[ReadResponse, RequestWithData, Request, Cnp]), wire_like(bool::zeros()));
+    let packets = of(&[ReadResponse, RequestWithData, Request, Cnp]);
     let is_news = packets.payload.is_marked | kind.eq(Cnp);
-    let (notices, room) =
-        packets.filter(is_news).map(notice_of).stage().filter(notice_room).queue_with_slack(8, 2);
-    notice_room.set(room);
+    let notices = packets.filter(is_news).map(notice_of).stage().queue_or_drop(8, 2);
 
     let has_room = response_room & request_room;
     let headers = Headers { responses, requests, notices };

@@ -13,6 +13,7 @@ use dpu_abi::wire::MAX_FRAME_BYTES;
 use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
 
+pub use self::classify::Addressing;
 pub use self::headers::{Headers, Operation, RequestSig, ResponseKind, ResponseSig};
 use self::unpack::Payloads;
 use crate::Tally;
@@ -42,7 +43,7 @@ pub fn receiver(
     datagram_qp: DatagramQpSig,
 ) -> Sorted {
     let depth = sizes.receive_beats as usize;
-    let has_room = wire_like(bool::zeros());
+    let has_room = back_edge::<bool>();
     let (admitted, overflowed) = admit(rx, has_room, Counter::RxOverflows);
     let clipped = clip(admitted).stage();
     let unchecked = clipped.tap();
@@ -70,14 +71,14 @@ pub fn admit<H: Signal>(
     dropped: Counter,
 ) -> (Packets<H>, Tally) {
     let is_admitted = frames.at_first_beat(has_room);
-    let tally = Flow::new(frames.fire() & frames.payload.last & !is_admitted, dropped.constant());
+    let tally = Flow::new(frames.ends() & !is_admitted, dropped.constant());
     (frames.filter(is_admitted), tally)
 }
 
 /// Takes the middle out of an overlong frame, so that it fits the buffer and is still too long.
 #[named]
 fn clip(frames: Packets<()>) -> Packets<()> {
-    let (passed, last) = (reg(uint(index_width(MAX_FRAME_BEATS), 0)), frames.payload.last);
+    let (passed, last) = (counter(MAX_FRAME_BEATS), frames.payload.last);
     let clipped = frames.filter(last | passed.ne(MAX_FRAME_BEATS - 1));
     passed.set_when(clipped.fire(), last.select(0, passed + 1));
     clipped

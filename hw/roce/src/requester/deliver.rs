@@ -19,17 +19,8 @@ pub fn deliverer(
 ) -> (Packets<ReadDataSig>, Bool) {
     let tagged =
         deliveries.stage().map(|DeliverySig { kind, position, length, ends_read, .. }| {
-            (
-                kind,
-                ReadDataSig {
-                    tag,
-                    label,
-                    position,
-                    length,
-                    ends_read,
-                    failed: kind.eq(DeliveryKind::Fail),
-                },
-            )
+            let failed = kind.eq(DeliveryKind::Fail);
+            (kind, ReadDataSig { tag, label, position, length, ends_read, failed })
         });
     let (decisions, has_room) = tagged.queue_with_slack(32, IN_FLIGHT);
 

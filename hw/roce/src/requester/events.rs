@@ -81,7 +81,7 @@ pub fn requester_events(
     let (chosen, (response, post, is_port_free, has_room)) =
         most_urgent(candidates, details, queue_pairs, is_open);
 
-    let (cause, overtakers) = (chosen.payload.0, reg(uint(index_width(OVERTAKERS) + 1, 0)));
+    let (cause, overtakers) = (chosen.payload.0, counter(OVERTAKERS + 1));
     let overtakes = has_room & post.length.le(PAGE_BYTES) & !post.is_read & !overtakers.top_bit();
     when(chosen.valid, || {
         overtakers.set_when(cause.eq(Cause::Post) & overtakes, overtakers + 1);

@@ -11,7 +11,7 @@ use crate::packetize::{EXTENSION_BITS, OutgoingSig};
 /// Every WRITE is a message of one packet, so READs and other requests' WRITEs can come between.
 #[named]
 pub fn outgoing(send: SendSig, request: RequestSig) -> OutgoingSig {
-    let (opcode, starts) = (wire_like(Opcode::zeros()), request.starts_send);
+    let (opcode, starts) = (wire_of::<Opcode>(), request.starts_send);
     switch(request.verb, |verb| match verb {
         Verb::Read => opcode.set(Opcode::ReadRequest),
         Verb::Write => opcode.set(Opcode::WriteOnly),

@@ -22,8 +22,8 @@ mod tracker;
 
 use dpu_abi::engine::{LivenessSig, ReadDataSig, RetiredSig, WorkSig};
 use dpu_abi::registers::{DeadlineSig, QpCommandSig, QpPathSig, QpStatusSig};
-use dpu_abi::sizes::Sizes;
-use hdl_gen::packet::Packets;
+use dpu_abi::sizes::{Mtu, Sizes};
+use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
 
 use self::events::Sources;
@@ -36,6 +36,8 @@ use crate::receive::ResponseSig;
 /// The number of a page of the replay store.
 type Page = U<15>;
 type Psn = U<24>;
+/// The beats of the longest payload.
+const MTU_BEATS: usize = Mtu::B4096.bytes() / BEAT_BYTES;
 
 /// Work that is whole in the replay store, and needs a PSN.
 #[derive(Bundle, Clone, Copy)]
@@ -63,7 +65,7 @@ struct Send {
     is_repeat: bool,
     payload_bytes: U<13>,
     /// The index of its payload's last beat.
-    final_beat: U<6>,
+    final_beat: U<{ index_width(MTU_BEATS) }>,
 }
 
 /// An entry that is over.
@@ -136,32 +138,31 @@ pub struct Requester {
 /// move at one beat a cycle.
 #[module]
 pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
-    let RequesterIn {
-        work,
+    let RequesterIn { work, responses, payloads, stops, urges, limits, addressed, .. } = asked;
+    let posts = back_edge::<Stream<Post>>();
+    let expiries = back_edge::<Stream<u16>>();
+    let room = back_edge::<Room>();
+
+    let command = asked.commands.payload;
+    let sources = Sources {
         responses,
-        payloads,
-        commands,
+        commands: asked.commands.with(command.path.number),
         stops,
-        turns: send_turns,
+        send_turns: asked.turns,
+        expiries: expiries.stream(),
         urges,
-        limits,
-        addressed,
-    } = asked;
-    let (posts, posts_inlet) = Stream::feedback::<Post>();
-    let (expiries, expiries_inlet) = Stream::feedback::<u16>();
-    let (command, room) = (commands.payload, wire_like(Room::zeros()));
-    let commands = commands.with(command.path.number);
-    let sources = Sources { responses, commands, stops, send_turns, expiries, urges, posts };
+        posts: posts.stream(),
+    };
     let tracked = tracker::tracker(sizes, sources, command, limits, room, now);
 
     let (expired, next_deadline) = timers::timers(sizes, tracked.deadlines, now);
-    expiries_inlet.connect(expired);
+    expiries.set(expired);
 
     // A delivery's tag is read at once, as the entry may soon be another's.
     let delivered = tracked.deliveries.map(|delivery| delivery.entry);
     let store =
         replay::replay_store(sizes, work, tracked.sends, tracked.retirements, delivered, addressed);
-    posts_inlet.connect(store.posts);
+    posts.set(store.posts);
     let (read_data, can_deliver) =
         deliver::deliverer(tracked.deliveries, store.tag, store.label, payloads);
     room.set(RoomSig {

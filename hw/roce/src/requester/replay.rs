@@ -2,11 +2,11 @@
 
 use dpu_abi::engine::{Retired, RetiredSig, TagSig, Verb, WorkSig};
 use dpu_abi::sizes::{PAGE_BYTES, Sizes, pages_for};
-use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, COUNT_BITS, Packets, odd_bytes, whole_beats};
 use hdl_gen::prelude::*;
 
 use super::links::NextPages;
-use super::{Page, PostSig, RetirementSig, SendSig};
+use super::{MTU_BEATS, Page, PostSig, RetirementSig, SendSig};
 use crate::schedule::IN_FLIGHT;
 
 /// The bits that number a beat within its page.
@@ -73,16 +73,14 @@ pub fn replay_store(
         owners: Ram::new(pages),
         labels: Ram::new(pages),
     };
-    let freed = Flow::feedback::<Page>();
-    let returned = freed.map(|page| page.resize(index_width(pages))).queue(pages);
-    let free_pages =
-        priority([returned, unused_pages(pages)]).skid().map(|it| it.widen(Page::WIDTH));
+    let freed = back_edge::<Flow<Page>>();
+    let free_pages = free_list(pages, freed, Prefer::Freed).skid().map(|it| it.widen(Page::WIDTH));
     let posts = store(ram, work.skid(), free_pages);
 
     let (orders, has_room) = sends.queue_through_with_slack(32, IN_FLIGHT);
     let (packets, fetched_whole_beat) = fetch(ram, orders);
     let backlog = reg(uint(12, 0));
-    let added = sends.valid.select(sends.payload.payload_bytes.bits(6..).widen(12), 0);
+    let added = sends.valid.select(whole_beats(sends.payload.payload_bytes).widen(12), 0);
     backlog.set((backlog + added).decrement_if(fetched_whole_beat));
     let can_send = (has_room & backlog.lt(BACKLOG_BEATS)).delayed();
 
@@ -103,19 +101,10 @@ pub fn replay_store(
     Store { posts, tag, label, packets, retired, can_send, can_send_short: has_room, can_retire }
 }
 
-/// Every page once, so that the free list needs no filling after reset.
-#[named]
-fn unused_pages(pages: usize) -> Stream<UInt> {
-    let count = reg(uint(index_width(pages) + 1, 0));
-    let unused = Stream::new(!count.top_bit(), count.resize(index_width(pages)));
-    count.set_when(unused.fire(), count + 1);
-    unused
-}
-
 #[named]
 fn store(ram: Memories, work: Packets<WorkSig>, free_pages: Stream<UInt>) -> Stream<PostSig> {
     let (is_first, in_page) = (work.is_first(), work.beat_index(BEAT_BITS));
-    let (needs_page, has_room) = (in_page.eq(0), wire_like(is_first));
+    let (needs_page, has_room) = (in_page.eq(0), back_edge::<bool>());
     let (taken, beat) = work.accept_when(has_room & (free_pages.valid | !needs_page));
     let (opens_page, new_page) = free_pages.accept_when(taken & needs_page);
     let (page, entry) = (new_page.sample(opens_page), new_page.sample(taken & is_first));
@@ -125,18 +114,8 @@ fn store(ram: Memories, work: Packets<WorkSig>, free_pages: Stream<UInt>) -> Str
     let (beat, in_page) = stored.payload;
     ram.data.write(stored.valid, ram.data.wrap(concat([in_page, page])), beat.data);
 
-    let WorkSig {
-        qp,
-        verb,
-        address,
-        rkey,
-        length,
-        immediate,
-        starts_send,
-        ends_send,
-        wants_ack,
-        tag,
-    } = beat.head;
+    let WorkSig { qp, verb, address, rkey, length, immediate, tag, .. } = beat.head;
+    let WorkSig { starts_send, ends_send, wants_ack, .. } = beat.head;
     let (is_whole, is_read) = (stored.valid & beat.last, verb.eq(Verb::Read));
     let request =
         RequestSig { verb, address, rkey, length, immediate, starts_send, ends_send, wants_ack };
@@ -154,16 +133,14 @@ fn store(ram: Memories, work: Packets<WorkSig>, free_pages: Stream<UInt>) -> Str
 /// Gives each send's request and payload, and whether a whole beat has just been read. Latency 2.
 #[named]
 fn fetch(ram: Memories, sends: Stream<SendSig>) -> (Packets<(SendSig, RequestSig)>, Bool) {
-    let (send, index) = (sends.payload, reg(uint(6, 0)));
-    let (last, later_page) = (index.eq(send.final_beat), reg_like(send.entry));
+    let (send, later_page) = (sends.payload, reg_like(sends.payload.entry));
+    let (reads, index, last) = sends.repeat(MTU_BEATS, |index| index.eq(send.final_beat));
     let (page, in_page) =
         (index.bits(BEAT_BITS..).any().select(later_page, send.entry), index.bits(..BEAT_BITS));
-    let odd_bytes = send.payload_bytes.bits(..6);
+    let odd_bytes = odd_bytes(send.payload_bytes);
     let is_whole = !last | (send.payload_bytes.any() & !odd_bytes.any());
-    let bytes = is_whole.select(BEAT_BYTES, odd_bytes.widen(7));
-    let reads = Stream::new(sends.valid, concat([in_page, page]));
-    sends.ready.set(reads.ready & last);
-    index.set_when(reads.fire(), last.select(0, index + 1));
+    let bytes = is_whole.select(BEAT_BYTES, odd_bytes.widen(COUNT_BITS));
+    let reads = reads.with(concat([in_page, page]));
     let next_page = ram.next_page.read(reads.fire() & in_page.eq(0), page);
     later_page.set_when(reads.fire() & in_page.all(), next_page);
 

@@ -24,12 +24,10 @@ pub fn timers(
     let deadlines = Table::new(DISARMED, queue_pairs);
     deadlines.write(updates.valid, updates.payload.0, updates.payload.1);
 
-    let scan = reg(uint(index_width(queue_pairs), 0));
-    scan.set(scan + 1);
+    let scan = wrapping_count(queue_pairs, true.constant());
     let (mut pipe, qp) = Pipeline::from_flow(Flow::new(deadlines.ready(), scan));
-    let deadline = deadlines.read(pipe.fire(), qp);
-    let qp = pipe.step(qp);
-    let qp = pipe.step(qp);
+    let deadline = pipe.read(deadlines, qp);
+    meet!(pipe, deadline, qp);
 
     let (earliest_so_far, earliest) = (reg(DISARMED), reg(DISARMED));
     let is_earlier = !earliest_so_far.armed | has_reached(earliest_so_far.time, deadline.time);
@@ -39,9 +37,7 @@ pub fn timers(
     });
 
     // An expiry that finds the queue full is found again in the next round.
-    let has_room = wire_like(bool::zeros());
     let due = pipe.flow(qp.widen(16)).filter(deadline.armed & has_reached(now, deadline.time));
-    let (expired, room) = due.stage().filter(has_room).queue_with_slack(16, 2);
-    has_room.set(room);
+    let expired = due.stage().queue_or_drop(16, 2);
     (expired, earliest)
 }

@@ -12,6 +12,7 @@ use dpu_abi::counters::Counter;
 use dpu_abi::engine::LivenessSig;
 use dpu_abi::registers::{DeadlineSig, QpAction, QpCommandSig, QpPathSig, QpState, QpStatusSig};
 use dpu_abi::sizes::{Mtu, Sizes};
+use hdl_gen::packet::LastBeat;
 use hdl_gen::prelude::*;
 
 use super::events::{Cause, Event, Sources, requester_events};
@@ -20,7 +21,7 @@ use super::probe::probe;
 use super::queue_pair::{EntrySig, QueuePair, QueuePairSig, Update};
 use super::respond::{self, Judgement, Outcome};
 use super::timers::has_reached;
-use super::{DeliveryKind, DeliverySig, RetirementSig, RoomSig, SendSig};
+use super::{DeliveryKind, DeliverySig, MTU_BEATS, RetirementSig, RoomSig, SendSig};
 use crate::Tally;
 use crate::congestion::{LimitSig, PaceSig};
 use crate::probes::RequesterProbes;
@@ -62,18 +63,16 @@ pub fn tracker(
     let limited = Ram::<bool>::new(queue_pairs);
     limited.write(limits.valid, limited.wrap(limits.payload.qp), limits.payload.is_limited);
 
-    let wants_retire = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
+    let wants_retire = Flow::feedback_like(uint(index_width(queue_pairs), 0));
     let events = requester_events(queue_pairs, sources, wants_retire, room, table.ready());
 
     let (mut pipe, event) = Pipeline::from_flow(events);
-    let held = pipe.hold(event);
-    let qp = table.read(pipe.fire(), event.index);
-    pipe.step(());
-    let is_limited = limited.read(pipe.fire(), pipe.get(held).index);
-    pipe.step(());
+    let qp = pipe.read(table, event.index);
+    step!(pipe, event);
+    let is_limited = pipe.read(limited, event.index);
+    meet!(pipe, qp, is_limited, event);
 
-    let event = pipe.get(held);
-    let near = links.follow(pipe.fire(), qp);
+    let near = pipe.ask(|| links.follow(pipe.fire(), qp));
     let distances = respond::measure(qp, event.response);
     // A READ takes a PSN for each packet of its response.
     let psns = event.post.is_read.select(Mtu::packets_of(qp.policy.mtu, event.post.length), 1);
@@ -81,18 +80,16 @@ pub fn tracker(
     let needs_turn = is_limited | !event.has_way | qp.is_datagram | is_behind;
     let back_off = event.cause.eq(Cause::Send).select(qp.recovery.back_off(), 0);
     let timeout = qp.policy.timeout.widen(25) + back_off.widen(25);
-    let (qp, distances, plan) = pipe.step((qp, distances, Plan { psns, needs_turn, timeout }));
+    meet!(pipe, near, event, qp, distances, plan = Plan { psns, needs_turn, timeout });
 
-    let event = pipe.get(held);
     let facts = assess(qp, near, event.cause, plan, room.retirements, now);
     let retirement = RetirementSig { entry: qp.work.head, failed: !facts.head_is_done };
     let retirements = pipe.flow(retirement).filter(facts.retires).stage();
     let judged = respond::judge(qp, event.response, distances, now);
     let send = send(qp, near, event, facts);
-    let (qp, near, facts, judged, send) =
-        pipe.step((tidied(qp, near, facts), near, facts, judged, send));
+    step!(pipe, event, near, facts, judged, send, qp = tidied(qp, near, facts));
 
-    let step = Step { event: pipe.get(held), qp: Update::of(qp), near, facts, judged, command };
+    let step = Step { event, qp: Update::of(qp), near, facts, judged, command };
     let happens = |cause: Cause| pipe.valid() & step.event.cause.eq(cause);
     let outcome = step.apply();
     links.append(happens(Cause::Post), step.qp, step.event.post, facts.end_psn);
@@ -190,8 +187,6 @@ fn send(qp: QueuePairSig, near: Neighbours, event: Event, facts: Facts) -> SendS
     let (QueuePairSig { work, reads, .. }, is_post) = (qp, event.cause.eq(Cause::Post));
     let resumes_read = !is_post & reads.any & reads.current.entry.eq(work.cursor);
     let payload_bytes = is_post.select(event.post.payload_bytes(), near.cursor.payload_bytes);
-    let whole_beats = payload_bytes.bits(6..);
-    let ends_full = whole_beats.any() & !payload_bytes.bits(..6).any();
     SendSig {
         entry: is_post.select(event.post.entry, work.cursor),
         qp: event.index.widen(16),
@@ -199,7 +194,7 @@ fn send(qp: QueuePairSig, near: Neighbours, event: Event, facts: Facts) -> SendS
         skip: resumes_read.select(reads.received, 0),
         is_repeat: facts.is_repeat & !is_post,
         payload_bytes,
-        final_beat: ends_full.select(whole_beats - 1, whole_beats).bits(..6),
+        final_beat: LastBeat::of_length(payload_bytes).index.bits(..index_width(MTU_BEATS)),
     }
 }
 
@@ -232,14 +227,8 @@ impl Step {
         let outcome = respond::outcome(qp.old, event.response, judged);
         switch(event.cause, |cause| match cause {
             Cause::Response => {
-                respond::apply(
-                    qp,
-                    event.response,
-                    judged,
-                    outcome,
-                    near.following_read,
-                    facts.deadline,
-                );
+                let (response, next_read) = (event.response, near.following_read);
+                respond::apply(qp, response, judged, outcome, next_read, facts.deadline);
             }
             Cause::Command => {
                 let closes = command.action.eq(QpAction::Close) & qp.old.state.eq(QpState::Ready);
@@ -329,12 +318,10 @@ impl Step {
     /// A response's fate, any step of recovery, and the QP's failure.
     fn tallies(self, outcome: Outcome) -> [Tally; 3] {
         let (old, is) = (self.qp.old, |cause: Cause| self.event.cause.eq(cause));
+        let times_out = self.facts.is_expired & !old.recovery.is_waiting;
         let incidents = [
             (is(Cause::Send) & self.sends() & self.facts.is_repeat, Counter::Retransmits),
-            (
-                is(Cause::Expiry) & self.facts.is_expired & !old.recovery.is_waiting,
-                Counter::Timeouts,
-            ),
+            (is(Cause::Expiry) & times_out, Counter::Timeouts),
             (is(Cause::Response) & outcome.obeys_sequence_nak, Counter::SequenceNaks),
             (is(Cause::Response) & outcome.obeys_rnr_nak, Counter::RnrNaks),
         ];

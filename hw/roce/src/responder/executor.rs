@@ -2,7 +2,7 @@
 
 use dpu_abi::engine::ReceivedSig;
 use dpu_abi::sram::SramReadSig;
-use hdl_gen::packet::{BeatSig, Packets};
+use hdl_gen::packet::{BeatSig, Packets, byte_count};
 use hdl_gen::prelude::*;
 
 use super::history::SavedSig;
@@ -73,10 +73,10 @@ pub fn executor(
         Atomic::Write => phase.set_when(actions.ready, Atomic::Wait),
     });
 
-    let own = BeatSig { bytes: is_atomic.select(uint(7, 8), 0), ..BeatSig::only((), new_value) };
+    let own = BeatSig { bytes: is_atomic.select(byte_count(8), 0), ..BeatSig::only((), new_value) };
     let beat = takes_payload.select(payloads.payload, own).with_head(action.address);
     let has_beat = takes_payload.select(payloads.valid, !is_atomic | phase.eq(Atomic::Write));
-    let can_report = wire_like(has_beat);
+    let can_report = back_edge::<bool>();
     let beats = Stream::new(actions.valid & has_beat & can_report, beat);
     payloads.ready.set(beats.fire() & takes_payload);
     actions.ready.set(beats.fire() & beat.last);
@@ -84,8 +84,7 @@ pub fn executor(
 
     let ends = writes.tap().filter(beat.last).map(|_| (action.reports, action.received));
     begun.set_when(ends.valid, begun + 1);
-    let (reports, room) = ends.queue_with_slack(32, 2);
-    can_report.set(room);
+    let reports = ends.queue_granting(can_report, 32, 2);
     let (has_landed, (is_reported, received)) = reports.accept_when(written.delayed());
     assert(has_landed | !written.delayed(), "the SRAM reports a write that was not made");
 

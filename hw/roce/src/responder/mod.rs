@@ -120,33 +120,25 @@ pub struct Responder {
 /// QP, and moves one beat a cycle in each direction.
 #[module]
 pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
-    let ResponderIn {
-        requests,
-        payloads,
-        receives,
-        commands,
-        regions,
-        stops,
-        turns,
-        addressed,
-        sram,
-    } = asked;
-    let (room, is_draining) = (wire_like(Room::zeros()), wire_like(bool::zeros()));
+    let ResponderIn { requests, payloads, receives, commands, stops, turns, sram, .. } = asked;
+    let room = back_edge::<Room>();
+    let is_draining = back_edge::<bool>();
+    let old_values = back_edge::<Stream<Beat<()>>>();
+    let read_data = back_edge::<Stream<Beat<()>>>();
+
     let command = commands.payload;
     let sources = sequencer::Sources { requests, commands, stops, turns, receives };
-    let decided = sequencer::sequencer(sizes, sources, regions, room, is_draining);
+    let decided = sequencer::sequencer(sizes, sources, asked.regions, room, is_draining);
 
-    let (old_values, to_executor) = Stream::feedback::<Beat<()>>();
-    let (read_data, to_replier) = Stream::feedback::<Beat<()>>();
-    let executor = executor::executor(decided.actions, payloads, old_values, sram.written);
+    let executor = executor::executor(decided.actions, payloads, old_values.stream(), sram.written);
     let replier = replier::replier(
         sizes,
         decided.replies,
         executor.progress,
         executor.results,
-        read_data,
+        read_data.stream(),
         decided.closes,
-        addressed,
+        asked.addressed,
     );
     room.set(RoomSig {
         actions: executor.has_room,
@@ -164,9 +156,9 @@ pub fn responder(sizes: &Sizes, asked: ResponderIn) -> Responder {
             .fork();
     let answers = sram.data.skid().with_heads(askers.map(|(_, is_atomic)| is_atomic).queue(8));
     let is_atomic = answers.payload.head;
-    let (old_values, read_data) = answers.map_head(|_| ()).split(is_atomic);
-    to_executor.connect(old_values);
-    to_replier.connect(read_data.cut());
+    let (for_executor, for_replier) = answers.map_head(|_| ()).split(is_atomic);
+    old_values.set(for_executor);
+    read_data.set(for_replier.cut());
 
     Responder {
         packets: replier.packets,

@@ -38,17 +38,16 @@ pub fn region_check(
     let place_of =
         |(place, &found): (usize, &Bool)| found.select(uint(index_width(count), place as u128), 0);
     let place = matches.iter().enumerate().map(place_of).reduce(|a, b| a | b);
-    let region = regions.read(pipe.fire(), place.expect("there is at least one region"));
+    let region = pipe.read(regions, place.expect("there is at least one region"));
 
-    let (request, is_known) = pipe.step((request, any(matches)));
+    meet!(pipe, region, request, is_known = any(matches));
     let has_right = wire(region.atomic);
     has_right.set_when(request.operation.eq(Operation::Write), region.write);
     has_right.set_when(request.operation.eq(Operation::Read), region.read);
     // One more bit, so that an address below the region is a large offset and never wraps into it.
     let offset = request.address.widen(65) - region.address.widen(65);
 
-    let (region, offset, extent, may) =
-        pipe.step((region, offset, request.extent, is_known & has_right));
+    step!(pipe, region, offset, extent = request.extent, may = is_known & has_right);
     let is_near = !offset.bits(Length::WIDTH..).any();
     let is_inside =
         (offset.resize(Length::WIDTH).widen(33) + extent.widen(33)).le(region.length.widen(33));

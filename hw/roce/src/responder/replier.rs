@@ -3,7 +3,7 @@
 use dpu_abi::sizes::Sizes;
 use dpu_abi::sram::SramReadSig;
 use dpu_abi::wire::Opcode;
-use hdl_gen::packet::{BeatSig, Packets};
+use hdl_gen::packet::{BeatSig, Packets, whole_beats};
 use hdl_gen::prelude::*;
 
 use super::ReplySig;
@@ -39,14 +39,9 @@ pub fn replier(
     addressed: Bool,
 ) -> Replier {
     let kinds = replies.map(|reply| {
-        let is = |opcode: Opcode| reply.opcode.eq(opcode);
-        (
-            reply,
-            progress.ordered,
-            is(Opcode::Acknowledge),
-            is(Opcode::AtomicAcknowledge),
-            reply.length.any(),
-        )
+        let [is_ack, is_atomic] =
+            [Opcode::Acknowledge, Opcode::AtomicAcknowledge].map(|it| reply.opcode.eq(it));
+        (reply, progress.ordered, is_ack, is_atomic, reply.length.any())
     });
     let (waiting, can_ack) = kinds.queue_with_slack(32, IN_FLIGHT);
     let (reply, ordered, is_ack, is_atomic, has_data) = waiting.payload;
@@ -83,7 +78,7 @@ pub fn replier(
     heads.ready.set(packets.fire() & beat.last);
 
     let backlog = reg(uint(12, 0));
-    let added = replies.valid.select(replies.payload.length.bits(6..).widen(12), 0);
+    let added = replies.valid.select(whole_beats(replies.payload.length).widen(12), 0);
     backlog.set((backlog + added).decrement_if((packets.fire() & beat.bytes.top_bit()).delayed()));
 
     let (unsent, before_close) = (reg(0_u8), reg(0_u8));

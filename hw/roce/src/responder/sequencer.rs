@@ -62,27 +62,22 @@ pub fn sequencer(
         (Rings::new(Answer::zeros(), queue_pairs), Rings::new(Buffer::zeros(), queue_pairs));
 
     let command = sources.commands.payload;
-    let wants_flush = wire_like(Flow::new(bool::zeros(), uint(index_width(queue_pairs), 0)));
+    let wants_flush = Flow::feedback_like(uint(index_width(queue_pairs), 0));
     let events = responder_events(queue_pairs, sources, wants_flush, room, table.ready());
 
     let (mut pipe, event) = Pipeline::from_flow(events);
-    let held = pipe.hold(event);
-    let qp = table.read(pipe.fire(), event.index);
+    let qp = pipe.read(table, event.index);
     let requests = pipe.flow(event.request).filter(event.cause.eq(Cause::Request));
-    let reach = region_check(sizes.regions as usize, regions, requests);
-    pipe.step(());
-    pipe.step(());
+    let reach = pipe.ask(|| region_check(sizes.regions as usize, regions, requests));
+    meet!(pipe, qp, event);
 
-    let event = pipe.get(held);
-    let following_answer = answers.following(pipe.fire(), event.index, qp.answers);
-    let following_buffer = buffers.following(pipe.fire(), event.index, qp.receives);
-    let (qp, compared) = pipe.step((qp, compare(qp, event.request)));
+    let following_answer = pipe.ask(|| answers.following(pipe.fire(), event.index, qp.answers));
+    let following_buffer = pipe.ask(|| buffers.following(pipe.fire(), event.index, qp.receives));
+    meet!(pipe, reach, event, qp, compared = compare(qp, event.request));
 
-    let admission = admit(qp, pipe.get(held).request, compared, reach);
-    let (old, admission, packet, following_answer, following_buffer) =
-        pipe.step((qp, admission, NextPacket::of(qp), following_answer, following_buffer));
+    let (admission, packet) = (admit(qp, event.request, compared, reach), NextPacket::of(qp));
+    step!(pipe, event, old = qp, admission, packet, following_answer, following_buffer);
 
-    let event = pipe.get(held);
     let holds_work = old.has_replies() | old.receives.any | is_draining;
     let step = Step {
         event,

@@ -347,7 +347,7 @@ impl Step {
     #[named]
     pub fn fate(self) -> Enum<Counter> {
         let (fate, is_datagram) =
-            (wire_like(Counter::zeros()), self.event.request.operation.eq(Operation::Datagram));
+            (wire_of::<Counter>(), self.event.request.operation.eq(Operation::Datagram));
         let by_service =
             |of_datagram: Counter, other: Counter| fate.set(is_datagram.select(of_datagram, other));
         switch(self.admission.ruling, |ruling| match ruling {

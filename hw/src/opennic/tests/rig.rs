@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use dpu_abi::opennic::{PORT_STRIDE, PORTS};
 use hdl_gen::axi_lite::{Master, axi_lite_slave};
+use hdl_gen::axi_stream::{input_port, output_port};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{RegMap, Ro, Rw, from_words};
 use hdl_testbench::verilator::{BuildOptions, Library, Model, PortId, Sources};
@@ -11,7 +12,6 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::opennic::{Options, plugin};
-use crate::port::{axis_input, axis_output};
 
 pub type Frame = Vec<u8>;
 
@@ -28,8 +28,8 @@ const STREAMS: [[&str; 2]; 2] =
 /// Has the node's ports, and passes frames between wire and host.
 fn stand_in() -> Design {
     let describe = || {
-        axis_output("m_axis_host", axis_input("s_axis_rx").cut());
-        axis_output("m_axis_tx", axis_input("s_axis_host").cut());
+        output_port("m_axis_host", input_port("s_axis_rx").cut());
+        output_port("m_axis_tx", input_port("s_axis_host").cut());
         let read_data = wire_like(u32::zeros());
         let (slave, csr) = axi_lite_slave(input::<Master>("s_axil"), read_data, 6);
         output("s_axil", slave);

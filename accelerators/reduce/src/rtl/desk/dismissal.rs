@@ -6,7 +6,6 @@ use hdl_gen::prelude::*;
 
 use super::rules::{EventSig, GatheringSig, receives, result_length};
 use super::{LineSig, ending};
-use crate::rtl::asking::look_up;
 use crate::rtl::messages::{Rank, seat_of};
 
 /// Goes through the group's lines in the `roster`, and takes the order after the last. Gives the
@@ -25,7 +24,7 @@ pub fn dismiss(
         next_rank.set(next_rank + 1);
         has_called_all.set(next_rank.eq(gathering.last_rank));
     });
-    let lines = look_up(calls, 2, |go, rank| roster.read(go, seat_of(event.group, rank)));
+    let lines = calls.look_up(|go, rank| roster.read(go, seat_of(event.group, rank)));
     let ((rank, line), cleared) = (lines.payload, lines.tap());
     let is_over = (cleared.valid & rank.eq(gathering.last_rank)).delayed();
     orders.ready.set(is_over);

@@ -19,7 +19,6 @@ use dpu_reduce_host::abi::{Capacity, GroupCommandSig, MAX_MEMBERS, Seat, SeatSig
 use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
-use crate::rtl::asking::{after, look_up};
 use crate::rtl::health::{StandingSig, standing_of};
 use crate::rtl::intake::ArrivalSig;
 use crate::rtl::messages::{EndedSig, Group, JobSig, MemberSig, Rank, seat_of};
@@ -86,7 +85,7 @@ pub fn reduce_desk(
     seats.write(heard.seats.valid, heard.seats.payload.connection, heard.seats.payload);
     let now = heard.now.sample(true.constant());
 
-    let (visits, visits_inlet) = Stream::feedback::<Group>();
+    let visits = back_edge::<Stream<Group>>();
     let blank =
         |kind: Kind, group: UInt| EventSig { kind: kind.constant(), group, ..Event::zeros() };
     let events = round_robin([
@@ -99,26 +98,27 @@ pub fn reduce_desk(
             command,
             ..blank(Kind::Command, command.group.resize(Group::WIDTH))
         }),
-        visits.map(|group| blank(Kind::Visit, group)),
+        visits.stream().map(|group| blank(Kind::Visit, group)),
     ]);
-    let seated = look_up(events.pass_when(heard.is_ready), 2, |go, event| {
-        seats.read(go, event.arrival.connection)
-    });
+    let seated = events
+        .pass_when(heard.is_ready)
+        .look_up(|go, event| seats.read(go, event.arrival.connection));
     let seated = seated.map(|(event, seat)| {
         let group =
             event.kind.eq(Kind::Arrival).select(seat.group.resize(Group::WIDTH), event.group);
         (EventSig { group, ..event }, seat)
     });
 
-    let judged = look_up(seated, 4, |go, (event, seat)| {
+    let judged = seated.look_up(|go, (event, seat)| {
         let gathering = gatherings.read(go, event.group);
         let line = roster.read(go, seat_of(event.group, seat.rank));
         let standing = standing_of(&standings, event.group).sample(go);
         let deadline = (now + event.arrival.header.deadline).sample(go);
-        let facts = rules::facts(event, seat, gathering, now, deadline).sample(after(2, go));
+        let is_read = go.delayed_by(latency(go, gathering));
+        let facts = rules::facts(event, seat, gathering, now, deadline).sample(is_read);
         let ruling =
             rules::ruling(event, gathering, standing, facts, seat.is_member, line.is_present);
-        (gathering, facts, ruling.sample(after(3, go)))
+        (gathering, facts, ruling.sample(is_read.delayed()))
     });
     let ((event, seat), (gathering, facts, ruling)) = judged.payload;
     let (group, handle, done) = (event.group, event.arrival.handle, judged.tap());
@@ -136,8 +136,8 @@ pub fn reduce_desk(
     let line = LineSig { is_present: !cleared.valid, handle };
     roster.write(joins | cleared.valid, seat_of(group, rank), line);
 
-    let (visits, waiting) = watch::watch(groups, done.map(|_| (event, gathering, ruling)));
-    visits_inlet.connect(visits);
+    let (due, waiting) = watch::watch(groups, done.map(|_| (event, gathering, ruling)));
+    visits.set(due);
 
     let terms = event.arrival.header.terms;
     let job = JobSig {
@@ -147,13 +147,10 @@ pub fn reduce_desk(
         root: terms.root.resize(Rank::WIDTH),
         last_rank: gathering.last_rank,
     };
+    let member = MemberSig { group, rank: seat.rank, handle, length: terms.length };
     let answers = Flow::new(done.valid & event.kind.eq(Kind::Command), ruling.is_refused_command);
     Desk {
-        members: Flow::new(
-            joins,
-            MemberSig { group, rank: seat.rank, handle, length: terms.length },
-        )
-        .stage(),
+        members: Flow::new(joins, member).stage(),
         jobs: Flow::new(done.valid & ruling.starts, job).stage(),
         endings: priority([refusals, farewells]).skid().map(|it| BeatSig::only(it, uint(0, 0))),
         changes: Flow::new(answers.valid & !answers.payload, event.command),

@@ -21,7 +21,7 @@ pub fn watch(
         requests.set_when(ruling.starts | ruling.dismisses, requests - gathering.waiting.widen(16));
     });
 
-    let (next_group, is_watching) = (reg(uint(index_width(groups), 0)), reg(false));
+    let (next_group, is_watching) = (counter(groups), reg(false));
     let visits = Stream::new(is_watching, next_group.widen(Group::WIDTH));
     next_group.set_when(visits.fire(), next_group + 1);
     is_watching.set_when(!is_watching | visits.fire(), requests.any());

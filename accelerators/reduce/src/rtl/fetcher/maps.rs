@@ -5,11 +5,10 @@
 //! with the bits reversed, which spaces them evenly without a shifter.
 
 use dpu_reduce_host::abi::{BLOCK_BYTES, Operation};
-use hdl_gen::packet::BEAT_BYTES;
+use hdl_gen::packet::{BEAT_BYTES, OFFSET_BITS, whole_beats};
 use hdl_gen::prelude::*;
 
 use super::steps::{Stage, TaskSig};
-use crate::rtl::asking::join_if;
 use crate::rtl::messages::{Length, Rank, Word};
 use crate::rtl::runs::BLOCKS;
 use crate::rtl::slots;
@@ -19,7 +18,6 @@ const PIECE_BITS: usize = 64;
 /// The widths of a chunk's place in its piece, and in its word.
 const IN_PIECE: usize = index_width(PIECE_BITS / BLOCKS);
 const IN_WORD: usize = index_width(8 * BEAT_BYTES / BLOCKS);
-const BEAT_BITS: usize = index_width(BEAT_BYTES);
 
 fn first_word(rank: UInt) -> UInt {
     concat(rank.widen(Word::WIDTH).chunks(1).into_iter().rev())
@@ -54,14 +52,10 @@ pub fn scout(
     let needs_piece = task.has_maps & (seeks | task.stage.eq(Stage::Read));
     let (asking, waiting) = tasks.fork();
 
-    let (asking, later) = (asking.filter(needs_piece), reg(Rank::ZERO));
-    let rank = task.rank | later;
-    let is_last = !seeks | rank.eq(task.job.last_rank);
-    let address = slots::address(task.maps, first_word(rank) | word(task));
-    let reads = Stream::new(asking.valid, (address, task.chunk.bits(IN_PIECE..IN_WORD), is_last));
-    asking.ready.set(reads.ready & is_last);
-    later.set_when(reads.fire(), is_last.select(0, later + 1));
-    let reads = reads.cut();
+    let is_last = |later: UInt| !seeks | (task.rank | later).eq(task.job.last_rank);
+    let (reads, later, is_last) = asking.filter(needs_piece).repeat(1 << Rank::WIDTH, is_last);
+    let address = slots::address(task.maps, first_word(task.rank | later) | word(task));
+    let reads = reads.with((address, task.chunk.bits(IN_PIECE..IN_WORD), is_last)).cut();
 
     let answers = slots::in_step(reads.tap());
     let ((_, which, is_last), earlier) = (answers.payload, reg(uint(PIECE_BITS, 0)));
@@ -71,7 +65,7 @@ pub fn scout(
 
     let waiting = waiting.with((task, needs_piece)).queue(groups);
     let (task, has_asked) = waiting.payload;
-    let scouted = join_if(waiting, has_asked, pieces).map(|(_, piece)| (task, piece));
+    let scouted = waiting.join_if(has_asked, pieces).map(|(_, piece)| (task, piece));
     (reads.map(|(address, ..)| address), scouted)
 }
 
@@ -123,8 +117,8 @@ pub struct Stretch {
 
 #[named]
 pub fn stretch(task: TaskSig, (offset, left): (UInt, UInt)) -> Stretch {
-    let last_byte = concat([!uint(BEAT_BITS, 0), last_word(task)]).widen(left.width());
+    let last_byte = concat([!uint(OFFSET_BITS, 0), last_word(task)]).widen(left.width());
     let length = (left & !last_byte).any().select(last_byte + 1, left).resize(Length::WIDTH);
-    let shift = first_word(task.rank) - offset.bits(BEAT_BITS..).resize(Word::WIDTH);
+    let shift = first_word(task.rank) - whole_beats(offset).resize(Word::WIDTH);
     Stretch { offset, length, shift }
 }

@@ -55,41 +55,30 @@ pub fn reduce_fetcher(
     let seat = inputs.wrap(seat_of(member.group, member.rank));
     inputs.write(members.valid, seat, (member.handle, member.length));
 
-    let again = Flow::feedback::<Task>();
+    let again = back_edge::<Flow<Task>>();
     let tasks = priority([jobs.queue(groups).map(steps::first), again.queue(groups)]);
     let (map_reads, scouted) = maps::scout(tasks.skid(), word, groups);
 
     let (mut pipe, (task, piece)) = Pipeline::new(scouted);
-    let input = inputs.read(pipe.fire(), inputs.wrap(seat_of(task.job.group, task.rank)));
-    let (task, sighting) = pipe.step((task, maps::sighting(task, piece)));
-    let (task, sighting, (handle, length)) = pipe.step((task, sighting, input));
+    let input = pipe.read(inputs, inputs.wrap(seat_of(task.job.group, task.rank)));
+    meet!(pipe, input, sighting = maps::sighting(task, piece));
+    step!(pipe, task, handle = input.0, length = input.1);
 
     let whole_chunks = length.bits(OFFSET_BITS..).widen(task.chunk.width());
     let tail = length.bits(..OFFSET_BITS).widen(Length::WIDTH);
     let bytes =
         task.chunk.lt(whole_chunks).select(SLOT_BYTES, task.chunk.eq(whole_chunks).select(tail, 0));
-    let map = maps::rest_of_map(task, length);
-    let (task, sighting, handle, bytes, map) = pipe.step((task, sighting, handle, bytes, map));
+    step!(pipe, task, sighting, handle, bytes, map = maps::rest_of_map(task, length));
 
     let standing = standing_of(&standings, task.job.group);
-    let (task, survey) = pipe.step((
-        task,
-        Survey {
-            handle,
-            bytes,
-            run: first_run(sighting.blocks, task.block, bytes),
-            map: maps::stretch(task, map),
-            sighting,
-            standing,
-            free_slots,
-        },
-    ));
+    let (run, map) = (first_run(sighting.blocks, task.block, bytes), maps::stretch(task, map));
+    step!(pipe, task, survey = Survey { handle, bytes, run, map, sighting, standing, free_slots });
 
     let slot = Flow::new(pool.valid, pool.payload);
     let step = steps::step(capacity, task, survey, slot);
     let openings = pipe.flow(step.opening.payload).filter(step.opening.valid);
     pool.ready.set(openings.valid);
-    let (task, step) = pipe.step((task, step));
+    step!(pipe, task, step);
     let planned = pipe.finish((task, step.next, step.claim.valid, step.part, step.retires));
     let (claims, answered) = ask(planned, step.claim, verdicts, groups);
 

@@ -60,32 +60,29 @@ pub fn reduce_sender(
     let progresses = Ram::<Progress>::new(capacity.slots as usize);
     progresses.write(progress.valid, progresses.wrap(progress.payload.0), progress.payload.1);
 
-    let (again, merging) = (Flow::feedback::<Task>(), Flow::feedback::<Task>());
+    let (again, merging) = (back_edge::<Flow<Task>>(), back_edge::<Flow<Task>>());
     let merged = merging.queue(groups).join(passed.queue(groups)).map(steps::after_merger);
     let tasks = priority([jobs.queue(groups).map(steps::first), merged, again.queue(groups)]);
 
     let (mut pipe, task) = Pipeline::new(tasks.skid());
     let (job, standing) = (task.job, standing_of(&standings, task.job.group));
-    let part = lines.read(pipe.fire(), lines.wrap(concat([task.turn, job.group])));
+    let part = pipe.read(lines, lines.wrap(concat([task.turn, job.group])));
     let rank = job.operation.is_any(&FOR_THE_ROOT).select(job.root, task.rank);
-    let handle = handles.read(pipe.fire(), handles.wrap(seat_of(job.group, rank)));
-    let (task, has_part) = pipe.step((task, standing.parts.any()));
-    let (task, has_part, part, handle) = pipe.step((task, has_part, part, handle));
+    let handle = pipe.read(handles, handles.wrap(seat_of(job.group, rank)));
+    meet!(pipe, part, has_part = standing.parts.any());
+    step!(pipe, part);
 
-    let progress = progresses.read(pipe.fire(), progresses.wrap(part.slot));
-    let (task, has_part, part, handle) = pipe.step((task, has_part, part, handle));
+    meet!(pipe, progress = pipe.read(progresses, progresses.wrap(part.slot)), part);
     let pages = progress.pages.chunks(progress.pages.width() / BLOCKS);
     let blocks = concat(pages.into_iter().map(|it| it.any().pack()));
     let is_complete = progress.reads.eq(part.reads);
-    let (task, has_part, part, handle, blocks, is_complete) =
-        pipe.step((task, has_part, part, handle, blocks, is_complete));
+    step!(pipe, task, has_part, part, handle, blocks, is_complete);
 
     // Looked at again, so that a READ that completed its slot by failing is known.
     let standing = standing_of(&standings, task.job.group);
     let run = first_run(blocks, task.block, part.length);
-    let (task, survey) =
-        pipe.step((task, Survey { has_part, part, is_complete, run, handle, standing }));
-    let (task, step) = pipe.step((task, steps::step(task, survey)));
+    step!(pipe, task, survey = Survey { has_part, part, is_complete, run, handle, standing });
+    step!(pipe, task, step = steps::step(task, survey));
     let planned =
         pipe.finish((task, step.next, step.claim.valid, step.delivery, step.pops, step.retires));
     let (claims, answered) = ask(planned, step.claim, verdicts, groups);

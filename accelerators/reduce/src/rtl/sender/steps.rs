@@ -3,7 +3,7 @@
 use dpu_abi::hverb::{Claim, ClaimSig, HandleSig};
 use dpu_abi::sizes::PAGE_BYTES;
 use dpu_reduce_host::abi::{Operation, Pair, SLOT_BYTES};
-use hdl_gen::packet::BEAT_BYTES;
+use hdl_gen::packet::whole_beats;
 use hdl_gen::prelude::*;
 
 use crate::rtl::health::StandingSig;
@@ -123,7 +123,7 @@ pub fn step(task: TaskSig, survey: Survey) -> Step {
     let delivery = DeliverySig {
         errand: ErrandSig { action, group: job.group, handle, offset, table_part },
         slot: part.slot,
-        first_word: run.start.bits(index_width(BEAT_BYTES)..),
+        first_word: whole_beats(run.start),
         length: is_table.select(SLOT_BYTES, run.length),
         frees,
     };

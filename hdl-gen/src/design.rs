@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe, Location};
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::ir::{check, context, graph::Graph};
 
 /// One SystemVerilog file, which holds one module, or is the copy of a black box's source.
@@ -52,8 +52,10 @@ impl Design {
     #[cfg(feature = "emit")]
     #[track_caller]
     pub fn with_prefix(prefix: &str, top: &str, describe: impl FnOnce()) -> Result<Self, Error> {
-        let graph = elaborate(top, describe)?;
-        check::check(&graph)?;
+        let mut graph = elaborate(top, describe)?;
+        let mut errors = std::mem::take(&mut graph.errors);
+        check::check(&graph, &mut errors);
+        errors.take()?;
         crate::emit::design(&graph, prefix)
     }
 
@@ -78,15 +80,19 @@ impl Design {
     }
 }
 
-/// The graph that `describe` builds.
+/// The graph that `describe` builds, which holds the mistakes that did not stop it.
 #[track_caller]
 pub(crate) fn elaborate(top: &str, describe: impl FnOnce()) -> Result<Graph, Error> {
     let outer = context::replace(Some(Graph::new(top, Location::caller())));
     let outcome = panic::catch_unwind(AssertUnwindSafe(describe));
-    let graph = context::replace(outer).expect("elaboration leaves its graph in place");
-    match outcome.map_err(|payload| payload.downcast::<Error>()) {
-        Ok(()) => Ok(graph),
-        Err(Ok(error)) => Err(*error),
-        Err(Err(payload)) => panic::resume_unwind(payload),
+    let mut graph = context::replace(outer).expect("elaboration leaves its graph in place");
+    let Err(payload) = outcome else { return Ok(graph) };
+    match payload.downcast::<Error>() {
+        // It may follow from the guessed width of a stand-in.
+        Ok(error) if error.kind == ErrorKind::Width && !graph.stand_ins.is_empty() => {}
+        Ok(error) => graph.errors.add(*error),
+        Err(payload) if graph.errors.is_empty() => panic::resume_unwind(payload),
+        Err(_) => {}
     }
+    graph.errors.take().map(|()| graph)
 }

@@ -261,7 +261,10 @@ impl<'a> Copier<'a> {
             return value;
         }
         let first = Assignment { scope: ALWAYS, condition: None, ..node.assignments[0] };
-        let steps = self.steps([&first].into_iter().chain(&node.assignments[1..]));
+        let mut steps = self.steps([&first].into_iter().chain(&node.assignments[1..]));
+        // Until something else is set, to set the default again does nothing.
+        let idle = steps.iter().take_while(|step| step.value == steps[0].value).count();
+        steps.drain(1..idle);
         if self.graph.constant_of(value).is_some() || steps.iter().any(|it| it.value == value) {
             return value;
         }

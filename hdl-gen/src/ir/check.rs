@@ -3,45 +3,37 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{ALWAYS, DomainId, Graph, Node, NodeId, Op, Storage};
-use crate::error::{Error, ErrorKind, Site};
+use crate::error::{Error, ErrorKind, Errors, Site};
 
-pub fn check(graph: &Graph) -> Result<(), Error> {
-    check_drivers(graph)?;
-    let order = combinational_order(graph)?;
-    Domains::trace(graph, &order)?.check_state()
+pub fn check(graph: &Graph, errors: &mut Errors) {
+    (0..graph.nodes.len()).filter_map(|id| driver_error(graph, id)).for_each(|it| errors.add(it));
+    let order = combinational_order(graph, errors);
+    Domains::trace(graph, &order, errors).check_state();
 }
 
-fn check_drivers(graph: &Graph) -> Result<(), Error> {
-    let undriven = |id: NodeId, problem: &str| {
-        let message = format!("{} {problem}", graph.describe(id));
-        Err(Error::new(ErrorKind::Undriven, graph.nodes[id].site, message))
-    };
-    for (id, node) in graph.nodes.iter().enumerate() {
-        let is_ready = node.name.as_deref().is_some_and(|name| name.ends_with("ready"));
-        match node.op {
-            Op::Register(_) if node.assignments.is_empty() => {
-                return undriven(id, "is a register that is never set");
-            }
-            Op::Wire if node.assignments.is_empty() && is_ready => {
-                return undriven(id, "is never driven: its stream has no consumer");
-            }
-            Op::Wire if node.assignments.is_empty() => return undriven(id, "is never driven"),
-            Op::Wire if !is_always_assigned(graph, node) => {
-                let wire = graph.describe(id);
-                let message =
-                    format!("{wire} would be a latch: give it a default, or set it in every arm");
-                return Err(Error::new(ErrorKind::Latch, node.site, message));
-            }
-            Op::Read(memory, _) => {
-                let memory = &graph.memories[memory];
-                if memory.write.is_none() && !matches!(memory.storage, Storage::Rom(_)) {
-                    return undriven(memory.handle, "is a memory that is never written");
-                }
-            }
-            _ => {}
+fn driver_error(graph: &Graph, id: NodeId) -> Option<Error> {
+    let node = &graph.nodes[id];
+    let is_ready = node.name.as_deref().is_some_and(|name| name.ends_with("ready"));
+    let (kind, id, problem) = match node.op {
+        Op::Register(_) if node.assignments.is_empty() => {
+            (ErrorKind::Undriven, id, "is a register that is never set")
         }
-    }
-    Ok(())
+        Op::Wire if node.assignments.is_empty() && is_ready => {
+            (ErrorKind::Undriven, id, "is never driven: its stream has no consumer")
+        }
+        Op::Wire if node.assignments.is_empty() => (ErrorKind::Undriven, id, "is never driven"),
+        Op::Wire if !is_always_assigned(graph, node) => {
+            (ErrorKind::Latch, id, "would be a latch: give it a default, or set it in every arm")
+        }
+        Op::Read(memory, _) => match &graph.memories[memory] {
+            memory if memory.write.is_some() || matches!(memory.storage, Storage::Rom(_)) => {
+                return None;
+            }
+            memory => (ErrorKind::Undriven, memory.handle, "is a memory that is never written"),
+        },
+        _ => return None,
+    };
+    Some(Error::new(kind, graph.nodes[id].site, format!("{} {problem}", graph.describe(id))))
 }
 
 /// A scope is covered by an assignment in it, or by a choice in it whose arms all are.
@@ -68,7 +60,7 @@ fn is_always_assigned(graph: &Graph, wire: &Node) -> bool {
 /// Every node, after those that it depends on within a cycle.
 ///
 /// A depth-first search with its own stack, as chains of logic can be very long.
-fn combinational_order(graph: &Graph) -> Result<Vec<NodeId>, Error> {
+fn combinational_order(graph: &Graph, errors: &mut Errors) -> Vec<NodeId> {
     #[derive(Clone, Copy, PartialEq)]
     enum Mark {
         New,
@@ -88,7 +80,10 @@ fn combinational_order(graph: &Graph) -> Result<Vec<NodeId>, Error> {
                 }
                 Some((id, Mark::OnPath)) => {
                     let members = path.iter().map(|step| step.0).skip_while(|&other| other != id);
-                    return Err(loop_error(graph, members.collect()));
+                    let members: Vec<_> = members.collect();
+                    // Other ways round the same signals are the same mistake.
+                    members.iter().for_each(|&member| marks[member] = Mark::Done);
+                    errors.add(loop_error(graph, members));
                 }
                 Some((_, Mark::Done)) => {}
                 None => {
@@ -101,12 +96,18 @@ fn combinational_order(graph: &Graph) -> Result<Vec<NodeId>, Error> {
             next = inputs.next();
         }
     }
-    Ok(order)
+    order
 }
 
 fn loop_error(graph: &Graph, members: Vec<NodeId>) -> Error {
-    let named = members.iter().rev().filter(|&&id| graph.nodes[id].name.is_some());
-    let names: Vec<_> = named.map(|&id| graph.describe(id)).collect();
+    // Only a wire can close a loop, so there is always something to list.
+    let is_listed =
+        |&&id: &&NodeId| graph.nodes[id].name.is_some() || graph.nodes[id].op == Op::Wire;
+    let mut names: Vec<_> =
+        members.iter().rev().filter(is_listed).map(|&id| graph.describe(id)).collect();
+    if let [only] = &mut names[..] {
+        *only += " depends on itself";
+    }
     let closing = members.iter().find_map(|&id| graph.nodes[id].assignments.last());
     let site = closing.map_or(graph.nodes[members[0]].site, |assignment| assignment.site);
     Error::new(ErrorKind::Loop, site, format!("combinational loop: {}", names.join(" -> ")))
@@ -116,11 +117,12 @@ fn loop_error(graph: &Graph, members: Vec<NodeId>) -> Error {
 struct Domains<'a> {
     graph: &'a Graph,
     of: Vec<Option<DomainId>>,
+    errors: &'a mut Errors,
 }
 
 impl<'a> Domains<'a> {
-    fn trace(graph: &'a Graph, order: &[NodeId]) -> Result<Self, Error> {
-        let mut domains = Self { graph, of: vec![None; graph.nodes.len()] };
+    fn trace(graph: &'a Graph, order: &[NodeId], errors: &'a mut Errors) -> Self {
+        let mut domains = Self { graph, of: vec![None; graph.nodes.len()], errors };
         for &id in order {
             let node = &graph.nodes[id];
             let mut domain = match &node.op {
@@ -134,51 +136,48 @@ impl<'a> Domains<'a> {
             let site = node.assignments.last().map_or(node.site, |assignment| assignment.site);
             for input in node.combinational_inputs() {
                 match domain {
-                    Some(domain) => domains.require(domain, input, site)?,
+                    Some(domain) => domains.require(domain, input, site),
                     None => domain = domains.of[input],
                 }
             }
             domains.of[id] = domain;
         }
-        Ok(domains)
+        domains
     }
 
     /// Registers, memories, resets, embedded designs and assertions sample only their own clock.
-    fn check_state(&self) -> Result<(), Error> {
-        for node in &self.graph.nodes {
+    fn check_state(&mut self) {
+        let graph = self.graph;
+        for node in &graph.nodes {
             let Op::Register(register) = &node.op else { continue };
             for step in node.assignments.iter().filter(|_| !register.synchronizes) {
                 for input in step.condition.into_iter().chain([step.value]) {
-                    self.require(register.domain, input, step.site)?;
+                    self.require(register.domain, input, step.site);
                 }
             }
         }
-        for write in self.graph.memories.iter().flat_map(|memory| &memory.write) {
-            for input in write.inputs() {
-                self.require(write.domain, input, write.site)?;
-            }
+        for write in graph.memories.iter().flat_map(|memory| &memory.write) {
+            write.inputs().for_each(|input| self.require(write.domain, input, write.site));
         }
-        for (id, domain) in self.graph.domains.iter().enumerate() {
-            domain.reset.map_or(Ok(()), |it| self.require(id, it, self.graph.nodes[it].site))?;
+        for (id, domain) in graph.domains.iter().enumerate() {
+            domain.reset.into_iter().for_each(|it| self.require(id, it, graph.nodes[it].site));
         }
-        for instance in self.graph.instances.iter().filter(|it| it.embedded.is_some()) {
-            for port in &instance.ports {
-                self.require(instance.domain, port.inner, port.site)?;
-            }
+        for instance in graph.instances.iter().filter(|it| it.embedded.is_some()) {
+            instance.ports.iter().for_each(|it| self.require(instance.domain, it.inner, it.site));
         }
-        let mut assertions = self.graph.instances.iter().flat_map(|instance| &instance.assertions);
-        assertions.try_for_each(|check| self.require(check.domain, check.violated, check.site))
+        let assertions = graph.instances.iter().flat_map(|instance| &instance.assertions);
+        assertions.for_each(|check| self.require(check.domain, check.violated, check.site));
     }
 
-    fn require(&self, domain: DomainId, input: NodeId, site: Site) -> Result<(), Error> {
+    fn require(&mut self, domain: DomainId, input: NodeId, site: Site) {
         let domains = &self.graph.domains;
         let is_foreign = |&other: &DomainId| domains[other].clock != domains[domain].clock;
-        let Some(other) = self.of[input].filter(is_foreign) else { return Ok(()) };
+        let Some(other) = self.of[input].filter(is_foreign) else { return };
         let signal = self.graph.describe(input);
         let message = format!(
             "{signal} crosses from clock domain `{}` to `{}` without a synchroniser",
             domains[other].name, domains[domain].name
         );
-        Err(Error::new(ErrorKind::ClockCrossing, site, message))
+        self.errors.add(Error::new(ErrorKind::ClockCrossing, site, message));
     }
 }

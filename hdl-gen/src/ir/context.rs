@@ -69,10 +69,13 @@ impl Graph {
     }
 
     /// Gives `target` a value in the current scope.
-    pub fn assign(&mut self, target: NodeId, value: NodeId) {
+    pub fn assign(&mut self, target: NodeId, mut value: NodeId) {
         let (width, found) = (self.width(target), self.width(value));
         if width != found {
-            self.require_width(&self.describe(target), width, found);
+            let what = self.describe(target);
+            let message = format!("{what} needs {width} bits, but this value has {found}");
+            self.report_width([target, value], message);
+            value = self.number(0, width);
         }
         if width == 0 {
             return;
@@ -80,14 +83,14 @@ impl Graph {
         if !matches!(self.nodes[target].op, Op::Wire | Op::Register(_)) {
             let target = self.describe(target);
             let message = format!("{target} is already driven: only wires and registers are set");
-            self.fail(ErrorKind::DrivenTwice, message);
+            return self.report(ErrorKind::DrivenTwice, message);
         }
         if self.scope == ALWAYS {
             if let Some(earlier) = self.nodes[target].assignments.iter().find(|a| !a.is_default) {
                 let (target, site) = (self.describe(target), earlier.site);
                 let message =
                     format!("{target} is driven twice: first at {}:{}", site.file(), site.line());
-                self.fail(ErrorKind::DrivenTwice, message);
+                return self.report(ErrorKind::DrivenTwice, message);
             }
             self.nodes[target].assignments.clear();
         }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::bits::Bits;
 use super::sources::Sources;
 use crate::design::Design;
-use crate::error::Site;
+use crate::error::{Errors, Site};
 use crate::lang::stage::Stages;
 
 pub type NodeId = usize;
@@ -326,6 +326,10 @@ pub struct Graph {
     /// By the name of their `localparam`.
     pub variants: FxHashMap<String, Variant>,
     pub sources: Sources,
+    /// The mistakes after which the description could go on.
+    pub errors: Errors,
+    /// The nodes that stand in for the results of such mistakes.
+    pub stand_ins: Vec<NodeId>,
     // Where the description is now.
     pub instance: InstanceId,
     pub domain: DomainId,
@@ -350,6 +354,8 @@ impl Graph {
             stages: Stages::default(),
             variants: FxHashMap::default(),
             sources: Sources::default(),
+            errors: Errors::default(),
+            stand_ins: Vec::new(),
             instance: TOP,
             domain: MAIN_DOMAIN,
             scope: ALWAYS,
@@ -382,16 +388,6 @@ impl Graph {
         match &self.nodes[id].op {
             Op::Constant(bits, _) => Some(bits),
             _ => None,
-        }
-    }
-
-    /// How an error message refers to a node.
-    pub fn describe(&self, id: NodeId) -> String {
-        let node = &self.nodes[id];
-        let module = &self.instances[node.instance].module;
-        match &node.name {
-            Some(name) => format!("`{name}` in `{module}`"),
-            None => format!("a signal in `{module}`"),
         }
     }
 }

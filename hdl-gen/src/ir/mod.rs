@@ -7,5 +7,6 @@ pub mod context;
 mod fold;
 pub mod graph;
 mod keywords;
+mod mistakes;
 pub mod names;
 pub mod sources;

@@ -7,7 +7,6 @@ use super::interface::{Interface, Visitor, leaves, rebuild};
 use super::signal::{Operand, Signal};
 use super::state::reg;
 use super::uint::UInt;
-use crate::error::ErrorKind;
 
 /// A condition. [`Signal::pack`] makes it a one-bit number.
 #[derive(Clone, Copy, Debug)]
@@ -35,9 +34,7 @@ impl Bool {
                 let (a, b) = (a.node(graph), b.node(graph));
                 let (left, right) = (graph.width(a), graph.width(b));
                 if left != right {
-                    let message =
-                        format!("`select` needs equal widths, but has {left} and {right} bits");
-                    graph.fail(ErrorKind::Width, message);
+                    return graph.unequal("`select`", [a, b], left.max(right));
                 }
                 graph.select(self.0.node(graph), a, b)
             }));

@@ -81,7 +81,7 @@ pub fn note_assignment() {
 #[track_caller]
 pub(crate) fn refuse_idle<F>(what: &str) {
     if size_of::<F>() > 0 {
-        build(|graph| graph.fail(ErrorKind::Misuse, loses_condition(what)));
+        build(|graph| graph.report(ErrorKind::Misuse, loses_condition(what)));
     }
 }
 
@@ -146,7 +146,7 @@ impl Arm {
         build(|graph| {
             let has_effect = graph.tally.effects > self.before.effects;
             if !has_effect && graph.tally.values > self.before.values {
-                graph.fail(ErrorKind::Misuse, loses_condition(what));
+                graph.report(ErrorKind::Misuse, loses_condition(what));
             }
             let own = std::mem::replace(&mut graph.scope, self.outer);
             graph.scopes[own].is_closed = true;

@@ -71,7 +71,8 @@ impl Binding {
         for_each_leaf(value, name, |graph, id, path| {
             let node = &mut graph.nodes[id];
             let is_new = id >= self.first_node && !node.name_is_final && !named.contains(&id);
-            if is_new || node.name.is_none() {
+            // Older logic may read an inverse too, and `~done` says more there than a later name.
+            if is_new || node.name.is_none() && !matches!(node.op, Op::Not(_)) {
                 node.name = Some(path.to_owned());
                 named.insert(id);
                 if !doc.is_empty() {

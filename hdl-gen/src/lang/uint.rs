@@ -114,9 +114,8 @@ impl UInt {
             let (a, b) = (self.node(graph), other.node(graph));
             let (left, right) = (graph.width(a), graph.width(b));
             if left != right {
-                let message =
-                    format!("{symbol} needs equal widths, but has {left} and {right} bits");
-                graph.fail(ErrorKind::Width, message);
+                let is_test = matches!(op, Binary::Equal | Binary::Less | Binary::SignedLess);
+                return graph.unequal(symbol, [a, b], if is_test { 1 } else { left.max(right) });
             }
             graph.binary(op, a, b)
         })

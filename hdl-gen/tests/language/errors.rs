@@ -9,7 +9,10 @@ use hdl_gen::regmap::{CsrBus, RegMap, Rw};
 fn refused(kind: ErrorKind, mark: &str, message: &str, describe: impl FnOnce()) {
     let error = Design::new("top", describe).expect_err("the design has a mistake");
     assert_eq!((error.kind, error.message.as_str()), (kind, message));
-    assert_eq!(error.to_string(), format!("{}: {message}", place(mark)));
+    let printed = error.to_string();
+    let lines: Vec<_> = printed.lines().collect();
+    assert_eq!(lines[0], format!("{}: {message}", place(mark)));
+    assert!(lines[1].ends_with(&format!("// {mark}")), "{printed}");
 }
 
 fn place(mark: &str) -> String {
@@ -24,13 +27,15 @@ fn widths_must_match() {
     fn add(a: UInt, b: UInt) -> UInt {
         a + b // sum
     }
-    refused(Width, "sum", "`+` needs equal widths, but has 8 and 16 bits", || {
+    refused(Width, "sum", "`+` needs equal widths, but `a` has 8 bits and `b` has 16", || {
         add(input::<u8>("a"), input::<u16>("b"));
     });
-    refused(Width, "set", "a signal in `top` needs 8 bits, but this value has 16", || {
+    let register = format!("the register from {} in `top`", place("set"));
+    refused(Width, "set", &format!("{register} needs 8 bits, but this value has 16"), || {
         reg(0_u8).set(input::<u16>("a")); // set
     });
-    refused(Width, "select", "`select` needs equal widths, but has 8 and 1 bits", || {
+    let message = "`select` needs equal widths, but `a` has 8 bits and the second has 1";
+    refused(Width, "select", message, || {
         input::<bool>("c").select(input::<u8>("a"), uint(1, 0)); // select
     });
     refused(Width, "slice", "bits 4..9 are outside a signal of 8 bits", || {
@@ -59,7 +64,7 @@ fn signed_numbers_are_as_strict() {
     refused(Width, "signed", "the literal 128 does not fit in 8 signed bits", || {
         output("y", input::<i8>("a") + 128); // signed
     });
-    refused(Width, "product", "`*` needs equal widths, but has 8 and 16 bits", || {
+    refused(Width, "product", "`*` needs equal widths, but `a` has 8 bits and `b` has 16", || {
         output("y", input::<i8>("a") * input::<i16>("b")); // product
     });
     refused(Width, "narrow", "cannot widen 16 bits to 8", || {
@@ -102,6 +107,46 @@ fn loops_are_found_across_modules() {
 }
 
 #[test]
+fn a_signal_outside_the_macros_is_named_from_the_source() {
+    refused(Loop, "itself", "combinational loop: `w` in `top` depends on itself", || {
+        let w = wire_like(uint(8, 0));
+        w.set(w + 1); // itself
+    });
+    let message = "bits 0..1 of `a` in `top` is already driven: only wires and registers are set";
+    refused(DrivenTwice, "bit", message, || {
+        input::<u8>("a").bit(0).set(true); // bit
+    });
+}
+
+#[test]
+fn several_mistakes_come_at_once_and_none_that_follows_from_another() {
+    #[module]
+    fn careless(go: Bool, a: UInt, b: UInt) -> (UInt, UInt, Bool) {
+        let sum = a + b; // one
+        let kept = reg(0_u8);
+        kept.set_when(go, (sum ^ a) + 1);
+        kept.set(0); // two
+        let pair = wire_like((a, a)); // four
+        pair.set_when(go, (a, a));
+        let back = wire_like(go);
+        back.set(!back ^ (back & go)); // five
+        (kept & b, pair.0, back) // three
+    }
+    let describe = || _ = careless(input::<bool>("go"), input::<u8>("a"), input::<u16>("b"));
+    let error = Design::new("top", describe).unwrap_err();
+    let found = [&error].into_iter().chain(&error.others);
+    let found = found.map(|it| (it.kind, format!("{}:{}", it.location.file(), it.location.line())));
+    // `kept` has taken a value of a guessed width, but its own is certain.
+    let expected =
+        [(Width, "one"), (DrivenTwice, "two"), (Width, "three"), (Latch, "four"), (Loop, "five")];
+    assert_eq!(Vec::from_iter(found), expected.map(|(kind, mark)| (kind, place(mark))));
+    let line = error.location.line();
+    let excerpt = format!("\n  {line} | let sum = a + b; // one\n      |           ^\n");
+    assert!(error.to_string().contains(&excerpt), "{error}");
+    assert_eq!(error.to_string().lines().count(), 3 * expected.len());
+}
+
+#[test]
 fn everything_needs_a_driver() {
     #[module]
     fn forget(kind: usize) {
@@ -133,7 +178,7 @@ fn everything_needs_a_driver() {
 
 #[test]
 fn nothing_has_two_drivers() {
-    let message = format!("a signal in `top` is driven twice: first at {}", place("first"));
+    let message = format!("`count` in `top` is driven twice: first at {}", place("first"));
     refused(DrivenTwice, "second", &message, || {
         let count = reg(0_u8);
         count.set(1); // first

@@ -96,6 +96,17 @@ void* hdl_port_data(hdl_model* model, uint32_t index) {
     return addresses[index];
 }
 
+const char* hdl_set_skipping(hdl_model* model, bool skips) {
+#if defined(HDL_SKIPS)
+    model->top->rootp->__Vhdl.skips = skips;
+    return nullptr;
+#elif defined(HDL_OBSTACLE)
+    return HDL_OBSTACLE;
+#else
+    return "it was built plain, or for waveforms";
+#endif
+}
+
 bool hdl_eval(hdl_model* model) {
     if (VL_UNLIKELY(model->gotError())) return false;
     if (VL_UNLIKELY(!hdl_guarded(model, [=] { model->top->eval(); }))) {

@@ -29,6 +29,9 @@ void hdl_delete(hdl_model* model);
 // Where a port's value lives: an integer of 1, 2, 4 or 8 bytes, or else 32-bit words.
 void* hdl_port_data(hdl_model* model, uint32_t index);
 
+// Turns the skipping of logic at rest on or off. Returns null, or why the model never skips.
+const char* hdl_set_skipping(hdl_model* model, bool skips);
+
 // Once this has failed, it fails for ever.
 bool hdl_eval(hdl_model* model);
 const char* hdl_failure(const hdl_model* model);

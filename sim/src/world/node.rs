@@ -66,6 +66,9 @@ impl Node {
     /// Takes a top level that has the plugin's clock for a plugin, and puts it in a shell.
     pub fn new(library: &Library, options: &WorldOptions) -> Result<Self> {
         let mut model = Model::new(library, options.link.seed)?;
+        if !options.skip_idle_logic {
+            model.set_skipping(false);
+        }
         let ports = PortFinder(library, &model);
         let (clock, mount, [rx, tx, from_host, to_host]) = match model.port("axis_aclk") {
             None => (

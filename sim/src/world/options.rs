@@ -29,6 +29,8 @@ pub struct WorldOptions {
     pub watchdog_cycles: u64,
     /// Whether idle time is skipped, as it is by default.
     pub skip_idle_time: bool,
+    /// Whether the node's logic is skipped while it is at rest, as it is by default.
+    pub skip_idle_logic: bool,
     /// The node's addresses; [`NODE`] by default.
     pub node: Host,
     /// Makes the caller the link's far end, in place of any clients, and the host: frames for
@@ -49,6 +51,7 @@ impl Default for WorldOptions {
             timeline: None,
             watchdog_cycles: 500_000,
             skip_idle_time: true,
+            skip_idle_logic: true,
             node: NODE,
             is_open: false,
             shell: ShellOptions::default(),

@@ -1,4 +1,4 @@
-//! Tells the C++ compiler that a model's conditions seldom hold.
+//! Tells the C++ compiler that the conditions of a model which cannot skip seldom hold.
 //!
 //! A large model tests thousands of resets and enables in each cycle, and most are false. Left to
 //! guess, the compiler jumps over each body, which is more jumps than a CPU can remember. With the

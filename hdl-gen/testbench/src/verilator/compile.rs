@@ -16,6 +16,7 @@ use super::{
     Error, Result, Sources, WaveFormat, branches,
     cache::{Cache, Key, Kind},
     generated::Generated,
+    skipping,
     sources::without_comments,
     tools::{Compiler, Verilator},
 };
@@ -36,6 +37,9 @@ const MIN_UNIT_BYTES: u64 = 256 << 10;
 pub struct BuildOptions {
     /// The waveform format that the model can write. Such a model is larger and slower.
     pub trace: Option<WaveFormat>,
+    /// Leaves Verilator's C++ as it is, so that the model cannot skip logic at rest. A model that
+    /// can write waveforms is always plain.
+    pub is_plain: bool,
     /// The Verilator program, in place of `$VERILATOR` or `verilator`.
     pub verilator: Option<PathBuf>,
     /// The cache folder, in place of `$HDL_CACHE_DIR` or the user's.
@@ -46,6 +50,7 @@ pub struct BuildOptions {
 pub struct Recipe<'a> {
     sources: &'a Sources,
     trace: Option<WaveFormat>,
+    skips: bool,
     verilator: Verilator,
     compiler: &'static Compiler,
     cache: Cache,
@@ -69,6 +74,7 @@ impl<'a> Recipe<'a> {
         Ok(Self {
             sources,
             trace: options.trace,
+            skips: !options.is_plain && options.trace.is_none(),
             verilator: Verilator::find(&program)?,
             compiler: Compiler::find()?,
             cache: Cache::new(options.cache_dir.as_deref())?,
@@ -126,6 +132,7 @@ impl<'a> Recipe<'a> {
             .chain(self.verilator_flags())
             .chain(self.link_flags())
             .chain(SHIM.map(|(_, text)| text))
+            .chain(skipping::SOURCES.into_iter().filter(|_| self.skips))
             .chain([interface.as_str()])
             .chain(files.iter().flat_map(|(name, text)| [name.as_str(), text]));
         Key::new(Kind::Model, parts)
@@ -139,9 +146,11 @@ impl<'a> Recipe<'a> {
             scope.spawn(|| self.precompile_prelude(folder));
             self.verilator.run(folder, &flags, self.sources)
         })?;
-        let generated = Generated::read(folder, prefix, self.sources)?;
+        let mut generated = Generated::read(folder, prefix, self.sources)?;
+        let skips = self.skips && generated.skip_idle_logic(folder, prefix)?;
         write(&folder.join("model.h"), &generated.shim_header)?;
-        for path in generated.hot_files.iter().map(|(name, _)| folder.join(name)) {
+        for path in generated.hot_files.iter().filter(|_| !skips).map(|(name, _)| folder.join(name))
+        {
             let code = fs::read_to_string(&path).map_err(Error::file(&path))?;
             write(&path, &branches::with_hints(&code))?;
         }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Write, fs, path::Path};
 
+use super::skipping::{self, Code, Files, Unsupported};
 use super::{Error, Port, Result, Sources};
 
 /// The C++ of one model.
@@ -37,6 +38,43 @@ impl Generated {
         }
         Ok(Self { hot_files, cold_files, runtime_files, shim_header })
     }
+
+    /// Rewrites the files so that the model skips logic at rest, unless something in them forbids it.
+    /// Tells whether it did.
+    pub fn skip_idle_logic(&mut self, folder: &Path, prefix: &str) -> Result<bool> {
+        let entries = fs::read_dir(folder).map_err(Error::file(folder))?.flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let headers = names.filter(|name| name.starts_with(prefix) && name.ends_with(".h"));
+        let headers = &read_all(folder, headers)?;
+        let hot = &read_all(folder, self.hot_files.iter().map(|(name, _)| name.clone()))?;
+        let cold = &read_all(folder, self.cold_files.iter().map(|(name, _)| name.clone()))?;
+        let obstacle = match skipping::rewrite(&Code { prefix, headers, hot, cold }) {
+            Ok(files) => {
+                self.hot_files.retain(|(name, _)| !files.contains_key(name));
+                for (name, text) in files {
+                    fs::write(folder.join(&name), &text).map_err(Error::file(&name))?;
+                    if name.ends_with(".cpp") {
+                        self.hot_files.push((name, text.len() as u64));
+                    }
+                }
+                self.shim_header += "#define HDL_SKIPS\n";
+                return Ok(true);
+            }
+            Err(Unsupported(code)) => {
+                code.replace(|it: char| !it.is_ascii_graphic() || "\"\\".contains(it), " ")
+            }
+        };
+        let _ = writeln!(self.shim_header, "#define HDL_OBSTACLE \"its C++ has `{obstacle}`\"");
+        Ok(false)
+    }
+}
+
+fn read_all(folder: &Path, names: impl Iterator<Item = String>) -> Result<Files> {
+    let read = |name: String| {
+        let text = fs::read_to_string(folder.join(&name)).map_err(Error::file(&name))?;
+        Ok((name, text))
+    };
+    names.map(read).collect()
 }
 
 /// Rust writes through port pointers, so the declared ports must be exactly those of the class.
@@ -47,7 +85,7 @@ fn shim_header(prefix: &str, class: &str, sources: &Sources) -> Result<String> {
     let describe = |port: &Port| {
         format!("an {} of {} bits", if port.is_input { "input" } else { "output" }, port.width)
     };
-    let mut header = format!("#include \"{prefix}.h\"\nusing HdlTop = {prefix};\n");
+    let mut header = format!("#include \"{prefix}__Syms.h\"\nusing HdlTop = {prefix};\n");
     header += "#define HDL_PORTS(PORT)";
     for port @ Port { name, width, is_input } in &sources.ports {
         let (member, found) =

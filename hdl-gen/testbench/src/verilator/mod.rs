@@ -8,6 +8,7 @@
 //! | `VERILATOR` | The Verilator program; by default `verilator` |
 //! | `CXX`, `CXXFLAGS` | The C++ compiler and its extra flags |
 //! | `HDL_CACHE_DIR` | Where builds are kept; by default `hdl-gen` in the user's cache folder |
+//! | `HDL_NO_SKIP` | If it is set, models evaluate logic that is at rest too |
 
 mod branches;
 mod cache;
@@ -20,6 +21,7 @@ mod library;
 mod lint;
 mod model;
 mod outside;
+mod skipping;
 mod sources;
 mod tools;
 mod wave;

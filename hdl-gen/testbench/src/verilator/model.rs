@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::{
+    env,
     ffi::{CStr, CString},
     fs::File,
     path::{Path, PathBuf},
@@ -64,7 +65,21 @@ impl Model {
         for (index, _) in library.ports().iter().enumerate().filter(|(_, port)| port.is_input) {
             model.set_u64(PortId(index), 0);
         }
+        if env::var_os("HDL_NO_SKIP").is_some_and(|value| !value.is_empty() && value != "0") {
+            model.set_skipping(false);
+        }
         Ok(model)
+    }
+
+    /// Chooses whether logic at rest is skipped, as it is at first. That changes no result.
+    ///
+    /// Returns the reason if this model cannot skip at all.
+    pub fn set_skipping(&mut self, skips: bool) -> Option<String> {
+        // SAFETY: the model is live, and the shim returns null or a string literal.
+        unsafe {
+            let reason = self.library.shim().hdl_set_skipping(self.raw.as_ptr(), skips);
+            (!reason.is_null()).then(|| CStr::from_ptr(reason).to_string_lossy().into_owned())
+        }
     }
 
     /// Looks a port up by name.

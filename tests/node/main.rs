@@ -14,6 +14,7 @@ mod restart;
 mod scene;
 mod silence;
 mod sizes;
+mod skipping;
 mod tenants;
 mod transfers;
 mod verbs;

@@ -24,7 +24,7 @@ pub const MTUS: [usize; 5] = [256, 512, 1024, 2048, 4096];
 /// What lies around each result in its buffer.
 const GUARD: u8 = 0xa5;
 
-static NODE: LazyLock<Library> = LazyLock::new(|| {
+pub static NODE: LazyLock<Library> = LazyLock::new(|| {
     let node = NodeBuilder::with_builtin(Config::default()).build().unwrap();
     Library::build(&Sources::from(node.design()), &BuildOptions::default()).unwrap()
 });

@@ -16,7 +16,7 @@ use hdl_testbench::verilator::{BuildOptions, Library, Sources};
 
 use crate::scene::Scene;
 
-static PLUGIN: LazyLock<Library> = LazyLock::new(|| {
+pub static PLUGIN: LazyLock<Library> = LazyLock::new(|| {
     let node = NodeBuilder::with_builtin(Config::default()).build().unwrap();
     Library::build(&Sources::from(node.plugin()), &BuildOptions::default()).unwrap()
 });

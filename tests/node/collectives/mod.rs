@@ -3,7 +3,7 @@
 
 mod failures;
 mod floats;
-mod group;
+pub mod group;
 mod merges;
 mod neighbours;
 mod rates;

@@ -71,7 +71,7 @@ pub fn gate(
 
     let (headers, bodies) = arrival::arrivals(datagrams.frames);
     let screened = whitelist::whitelist(sizes, accelerators, headers, entries);
-    let screening = latency(headers.valid, screened.candidates.valid);
+    let screening = latency(headers.valid, screened.runt);
     let until_verdict = Datagrams::VERDICT_CYCLES - screening;
     let callers = headers.map(|(_, header)| header.connection).delayed_by(screening);
     let ready = reg(false);

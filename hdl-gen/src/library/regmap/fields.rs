@@ -1,6 +1,6 @@
 //! Registers whose fields differ in what software may do to them.
 
-use super::{Description, RegMap, to_words, words_of};
+use super::{Description, RegMap, manual, to_words, words_of};
 use crate::lang::interface::leaves;
 use crate::prelude::*;
 
@@ -58,13 +58,23 @@ impl<T: Bundle> Mixed<T> {
 
     /// Its entry in a manual.
     pub fn describe(self, name: &str, doc: &str) -> Description {
-        let mut reset = to_words(&self.reset);
-        let fields = T::fields().into_iter().zip(T::field_notes());
-        let accesses = fields.flat_map(|((_, width), note)| vec![note.access; width]);
+        let description = Description::new::<T>(name, doc, self.offset, "mixed");
+        let words = to_words(&self.reset).into_iter().zip(description.settings());
+        Description { reset: words.map(|(word, mask)| word & mask).collect(), ..description }
+    }
+}
+
+impl Description {
+    /// For each word, the bits that may be written again without an event: all but those of fields
+    /// that are not [`Access::ReadWrite`].
+    pub fn settings(&self) -> Vec<u32> {
+        let mut masks = vec![u32::MAX; manual::words(&self.fields) as usize];
+        let fields = self.fields.iter().zip(&self.field_notes);
+        let accesses = fields.flat_map(|((_, width), note)| vec![note.access; *width]);
         for (bit, _) in accesses.enumerate().filter(|(_, access)| *access != Access::ReadWrite) {
-            reset[bit / 32] &= !(1 << (bit % 32));
+            masks[bit / 32] &= !(1 << (bit % 32));
         }
-        Description { reset, ..Description::new::<T>(name, doc, self.offset, "mixed") }
+        masks
     }
 }
 

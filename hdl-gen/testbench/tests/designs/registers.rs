@@ -198,6 +198,7 @@ fn each_field_keeps_to_its_kind_of_access() -> Result {
 #[test]
 fn the_manual_and_the_header_show_each_field() {
     let interrupt = &descriptions()[5..];
+    assert_eq!((&interrupt[0].reset, interrupt[0].settings()), (&vec![1], vec![!0b1110]));
     let bits = "0 `enable`: Lets a drop raise the line.<br>1 `is_dropping` (read only)<br>\
                 2 `has_dropped` (write 1 to clear): A frame was dropped.<br>3 `test` (write 1 to pulse)";
     let row = format!("| 0x01030 | `INTERRUPT` | mixed | {bits} | The port's interrupt.");

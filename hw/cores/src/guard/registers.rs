@@ -16,10 +16,12 @@ pub fn restore(registers: &[Description], csr: CsrBusSig, is_down: Bool) -> (Csr
     let csr = CsrBusSig { write: csr.write & csr.address.lt(FIRST_OFFSET), ..csr };
     let mut words = Vec::new();
     for register in registers {
-        for (address, &reset) in (register.offset..).step_by(4).zip(&register.reset) {
+        // A pulse or a clearing must not happen again.
+        let stored = register.reset.iter().zip(register.settings());
+        for (address, (&reset, settings)) in (register.offset..).step_by(4).zip(stored) {
             let copy = reg(reset);
             copy.set_when(forgets, reset);
-            copy.set_when(csr.write & csr.address.eq(address), csr.data);
+            copy.set_when(csr.write & csr.address.eq(address), csr.data & settings);
             words.push((uint(csr.address.width(), address.into()), copy));
         }
     }

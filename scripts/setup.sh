@@ -7,6 +7,7 @@ manifest=$root/Cargo.toml
 tools=${XDG_CACHE_HOME:-${HOME:-$root/target}/.cache}/dpu-direct
 yosys_version=0.69
 verilator_next_version=5.052
+slang_version=12.2.0
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
@@ -36,6 +37,7 @@ provided() {
         libibverbs-dev) has_header infiniband/verbs.h ;;
         liblz4-dev) has_header lz4.h ;;
         python3-numpy) /usr/bin/python3 -c 'import numpy' 2>/dev/null ;;
+        python3-pip) /usr/bin/python3 -c 'import pip' 2>/dev/null ;;
         python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;
         tcl) has tclsh ;;
         verilator) has "${VERILATOR:-verilator}" ;;
@@ -127,6 +129,25 @@ need_yosys() {
     at_least "$(version_of yosys -V)" "$yosys_version" && return
     say "warning: Yosys $(version_of yosys -V) is far slower than $yosys_version, and its figures" \
         "differ; with micromamba, mamba or conda on the path, this script installs $yosys_version"
+}
+
+# slang comes as a Python package, which the tests then find through PYTHONPATH.
+need_slang() {
+    /usr/bin/python3 -c 'import pyslang' 2>/dev/null && return
+    local prefix=$tools/pyslang
+    if [[ ! -e $prefix/installed-$slang_version ]]; then
+        need python3-pip
+        say "installing pyslang $slang_version from PyPI into $prefix"
+        mkdir -p -- "$tools"
+        (
+            if has flock; then flock 9; fi
+            [[ -e $prefix/installed-$slang_version ]] && exit
+            rm -rf -- "$prefix"
+            /usr/bin/python3 -m pip install --quiet --only-binary :all: --target "$prefix" \
+                "pyslang==$slang_version" >&2 </dev/null && touch -- "$prefix/installed-$slang_version"
+        ) 9>"$tools/pyslang.lock" || die "pip could not install pyslang $slang_version"
+    fi
+    export PYTHONPATH=$prefix${PYTHONPATH:+:$PYTHONPATH}
 }
 
 # A second, recent Verilator, which the tests use too if there is one.

@@ -1,5 +1,6 @@
 //! The generated node, as the tools that read it see it.
 
+use std::collections::HashSet;
 use std::process::Command;
 use std::{env, fs};
 
@@ -8,6 +9,7 @@ use dpu_abi::raap::Status;
 use dpu_abi::sizes::Sizes;
 use dpu_builtin::Config;
 use dpu_hw::{Accelerator, Node, NodeBuilder};
+use expect_test::expect_file;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, Description, RegMap, Rw};
 use tempfile::TempDir;
@@ -100,6 +102,83 @@ fn yosys_accepts_it() {
     let sources = fs::read_to_string(folder.path().join("files.f")).unwrap().replace('\n', " ");
     let script = format!("read_verilog -sv {sources}; hierarchy -check -top dpu_node");
     run(&folder, &env::var("YOSYS").unwrap_or("yosys".to_owned()), &["-q", "-p", &script]);
+}
+
+/// The command line of slang, which its Python package has only as a library.
+const SLANG: &str = "
+import sys, pyslang
+slang = pyslang.driver.Driver()
+slang.addStandardArgs()
+sys.exit(not (slang.parseCommandLine(' '.join(['slang'] + sys.argv[1:])) and slang.processOptions()
+              and slang.parseAllSources() and slang.runFullCompilation()))";
+
+#[test]
+fn slang_with_all_warnings_finds_only_what_is_unused() {
+    let folder = written(&builtin("").build().unwrap());
+    let mut slang = Command::new("/usr/bin/python3");
+    slang.args(["-c", SLANG, "-Weverything", "--top", "dpu_node", "-f", "files.f"]);
+    let output = slang.current_dir(&folder).output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && said.contains(" 0 errors"), "{said}");
+    // A block seldom reads every field of a bundle.
+    let is_unused = |line: &str| {
+        line.ends_with("[-Wunused-port]") || line.ends_with("[-Wunused-but-set-variable]")
+    };
+    let others: Vec<_> =
+        said.lines().filter(|it| it.contains("warning:") && !is_unused(it)).collect();
+    assert!(others.is_empty(), "{others:#?}");
+}
+
+#[test]
+fn no_module_has_a_hash_or_a_serial_number_in_its_name() {
+    let node = builtin("").build().unwrap();
+    for file in node.design().files().iter().chain(node.plugin().files()) {
+        let last_word = file.name.trim_end_matches(".sv").rsplit('_').next().unwrap();
+        let is_hexadecimal = last_word.chars().all(|letter| letter.is_ascii_hexdigit());
+        assert!(!is_hexadecimal || !last_word.contains(char::is_numeric), "{}", file.name);
+    }
+}
+
+/// The name that a line of SystemVerilog declares, if it is a signal's.
+fn declared(line: &str) -> Option<&str> {
+    let code = line.split("//").next()?.rsplit("*)").next()?;
+    let mut words = code.split_whitespace().filter(|it| !["input", "output"].contains(it));
+    words.next().filter(|kind| ["logic", "bit"].contains(kind))?;
+    Some(words.find(|word| !word.starts_with('['))?.trim_end_matches([',', ';']))
+}
+
+#[test]
+fn few_signals_end_in_a_number_that_is_no_index_or_stage() {
+    let (mut signals, mut numbered) = (0, 0);
+    for file in builtin("").build().unwrap().design().files() {
+        let names: HashSet<_> = file.text.lines().filter_map(declared).collect();
+        // A stage is written `_s2`. Indices start at 0, and the numbers of namesakes at 1.
+        let is_numbered = |name: &&&str| {
+            name.rsplit_once('_').is_some_and(|(stem, end)| {
+                end.parse::<u32>().is_ok() && !names.contains(&*format!("{stem}_0"))
+            })
+        };
+        signals += names.len();
+        numbered += names.iter().filter(is_numbered).count();
+    }
+    assert!(signals > 20_000 && 10 * numbered <= signals, "{numbered} of {signals}");
+}
+
+/// The plugin's constraints find them by that word.
+#[test]
+fn the_first_register_of_each_synchroniser_is_called_metastable() {
+    let node = builtin("").build().unwrap();
+    let lines = node.plugin().files().iter().flat_map(|file| file.text.lines());
+    let names: Vec<_> = lines.filter(|it| it.contains("ASYNC_REG")).filter_map(declared).collect();
+    let firsts = names.iter().filter(|name| name.contains("metastable")).count();
+    assert!(firsts > 0 && 2 * firsts == names.len(), "{names:?}");
+}
+
+#[test]
+fn the_tracker_matches_its_snapshot() {
+    let node = builtin("").build().unwrap();
+    let tracker = node.design().files().iter().find(|file| file.name == "dpu_tracker.sv");
+    expect_file!["snapshots/dpu_tracker.sv"].assert_eq(&tracker.unwrap().text);
 }
 
 #[test]

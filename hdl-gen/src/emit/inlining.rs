@@ -10,7 +10,7 @@ const MAX_OPERANDS: usize = 8;
 /// for each member.
 const MAX_LISTED: usize = 96;
 /// The widest test that is repeated in place of a name.
-const MAX_REPEATED_WIDTH: usize = 64;
+const MAX_REPEATED_WIDTH: usize = 32;
 
 /// Whether each node has a name. `is_named` says which the source or a port has given one.
 pub fn choose(graph: &Graph, usage: &Usage<'_>, mut is_named: Vec<bool>) -> Vec<bool> {
@@ -25,7 +25,11 @@ pub fn choose(graph: &Graph, usage: &Usage<'_>, mut is_named: Vec<bool>) -> Vec<
             Op::Not(a) if is_plain(a) => graph.width(id) == 1,
             _ => is_plain(id) && graph.width(id) == 1,
         };
-        let is_number = |id: NodeId| matches!(graph.nodes[id].op, Op::Constant(_, None));
+        // A comparison with a variant has a good name, such as `state_is_idle`.
+        let is_simple = |id: NodeId| match &graph.nodes[id].op {
+            Op::Constant(_, label) => label.is_none(),
+            _ => is_plain(id),
+        };
         let is_inline = match node.op {
             Op::Constant(ref bits, ref label) => label.is_none() || bits.width() == 0,
             Op::Pin(_) | Op::Register(_) | Op::Wire => false,
@@ -43,7 +47,7 @@ pub fn choose(graph: &Graph, usage: &Usage<'_>, mut is_named: Vec<bool>) -> Vec<
             }
             Op::Reduction(_, a) if is_narrow(a) => true,
             Op::Binary(Binary::And | Binary::Or, a, b) if is_bit(a) && is_bit(b) => true,
-            Op::Binary(Binary::Equal, a, b) if is_narrow(a) && is_number(b) => true,
+            Op::Binary(Binary::Equal, a, b) if is_narrow(a) && is_simple(b) => true,
             _ if usage.count(id) > 1 => false,
             _ if reads_ram(graph, id) => true,
             _ => size <= if is_listed[id] { MAX_LISTED } else { MAX_OPERANDS },

@@ -183,6 +183,8 @@ impl<'a> Namer<'a> {
             return names;
         }
         let is_next = self.takers.get(&id).is_some_and(|&it| self.name(it) == Some(&best));
+        // Constraints find registers by the words that the source gave them.
+        let may_rename = count == 1 && (given.is_none() || !matches!(node.op, Op::Register(_)));
         let others = [
             is_next.then(|| format!("{best}_next")),
             self.stages[id]
@@ -191,7 +193,7 @@ impl<'a> Namer<'a> {
                 .map(|it| best.clone() + &it),
             node.qualifier.map(|it| prefixed(it, &best)),
             given.map(|_| format!("{best}_{}", self.role(id))),
-            self.phrase(id, 0).filter(|it| count == 1 && it.len() <= MAX_PHRASE),
+            self.phrase(id, 0).filter(|it| may_rename && it.len() <= MAX_PHRASE),
             node.purpose.map(|it| prefixed(it, &best)),
         ];
         let found = others.iter().flatten().find_map(|name| self.try_claim(name, count));

@@ -27,6 +27,8 @@ enum Trait {
     Binding(usize),
     /// The module so many levels above it.
     Module(usize),
+    /// All parameters of the instance so many levels above it.
+    Parameters(usize),
 }
 
 /// How many levels up the place of an instance is looked for.
@@ -49,7 +51,8 @@ pub fn names(graph: &Graph, variants: &[Variant<'_>], embedded: &[SourceFile]) -
         for it in [Trait::Width].into_iter().chain((0..count).map(Trait::Parameter)) {
             tell_apart(&family, |index| suffix(it, index), &mut names);
         }
-        for it in (0..LEVELS).flat_map(|up| [Trait::Binding(up), Trait::Module(up + 1)]) {
+        let places = (0..LEVELS).flat_map(|up| [Trait::Binding(up), Trait::Module(up + 1)]);
+        for it in places.chain((1..LEVELS).map(Trait::Parameters)) {
             for namesakes in clusters(&family, |index| [names[index].clone()]) {
                 tell_apart(&namesakes, |index| suffix(it, index), &mut names);
             }
@@ -92,6 +95,7 @@ impl Trait {
             }
             Self::Binding(up) => format!("for_{}", above(up)?.binding?),
             Self::Module(up) => format!("in_{}", above(up)?.module),
+            Self::Parameters(up) => above(up)?.parameters.join("_"),
         })
     }
 }

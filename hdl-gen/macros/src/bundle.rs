@@ -5,6 +5,7 @@ use quote::{format_ident, quote};
 use syn::{Data, DataEnum, DeriveInput, Error, Field, LitInt, Result, Type, parse_quote};
 
 use crate::interface::{bounded, named_fields};
+use crate::source;
 
 pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
     let bundle = match &item.data {
@@ -32,6 +33,7 @@ fn derive_struct(item: &DeriveInput) -> Result<TokenStream> {
     let fields = named_fields(item)?;
     let names: Vec<_> = fields.iter().map(|field| &field.ident).collect();
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
+    let notes = fields.iter().map(|field| note_of(field)).collect::<Result<Vec<_>>>()?;
     let variables: Vec<_> = declared.type_params().map(|parameter| &parameter.ident).collect();
 
     // In `FooSig<T>`, `T` is already a signal.
@@ -68,8 +70,33 @@ fn derive_struct(item: &DeriveInput) -> Result<TokenStream> {
             fn zeros() -> Self::Sig {
                 #signal { #(#names: <#types as ::hdl_gen::Bundle>::zeros()),* }
             }
+            fn field_notes() -> ::std::vec::Vec<::hdl_gen::regmap::FieldNote> {
+                let mut notes = ::std::vec::Vec::new();
+                #(for note in <#types as ::hdl_gen::Bundle>::field_notes() {
+                    notes.push(note.within(#notes));
+                })*
+                notes
+            }
         }
     })
+}
+
+/// A field's doc comment, and the kind of access that it declares.
+fn note_of(field: &Field) -> Result<TokenStream> {
+    let docs = field.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+    let docs = docs.filter_map(|doc| Some(&doc.meta.require_name_value().ok()?.value));
+    let mut access = quote!(None);
+    for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("bundle")) {
+        attribute.parse_nested_meta(|setting| {
+            if !setting.path.is_ident("access") {
+                return Err(setting.error("expected `access = KIND`"));
+            }
+            let kind: syn::Ident = setting.value()?.parse()?;
+            access = quote!(Some(::hdl_gen::regmap::Access::#kind));
+            Ok(())
+        })?;
+    }
+    Ok(quote!(::std::concat!(#(#docs),*), #access))
 }
 
 fn derive_enum(item: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
@@ -80,6 +107,7 @@ fn derive_enum(item: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     let label = name.to_string();
     let variants: Vec<_> = data.variants.iter().map(|variant| &variant.ident).collect();
     let labels = variants.iter().map(ToString::to_string);
+    let docs = data.variants.iter().map(|variant| source::doc(&variant.attrs));
     let needed = quote!((u128::BITS - (1 #(| Self::#variants as u128)*).leading_zeros()) as usize);
     let width = match declared_width(item)? {
         Some(width) => quote!({
@@ -94,6 +122,7 @@ fn derive_enum(item: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
             const TYPE_NAME: &'static str = #label;
             fn code(self) -> u128 { self as u128 }
             fn name(self) -> &'static str { match self { #(Self::#variants => #labels),* } }
+            fn doc_comment(self) -> &'static str { match self { #(Self::#variants => #docs),* } }
         }
 
         impl ::hdl_gen::Bundle for #name {

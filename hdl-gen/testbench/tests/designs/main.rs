@@ -3,11 +3,13 @@
 mod bench;
 mod black_box_values;
 mod black_boxes;
+mod control;
 mod corners;
 mod crossings;
 mod examples;
 mod expressions;
 mod guide;
+mod library;
 mod memories;
 mod packets;
 mod proofs;
@@ -15,3 +17,4 @@ mod registers;
 mod signed;
 mod streams;
 mod tools;
+mod uart;

@@ -10,9 +10,13 @@
 // Sets a variable, and leaves bits in `changes` if that changes it.
 #define HDL_SET_SUMMED(to, from) \
     { const __typeof__(to) value = from; changes |= to ^ value; to = value; }
+// The same for four words. Data that changes at all mostly does so in its first word.
+#define HDL_SET_FOUR_SUMMED(to0, from0, to1, from1, to2, from2, to3, from3) \
+    { const EData word0 = from0, word1 = from1, word2 = from2, word3 = from3; \
+      if (to0 != word0 || ((to1 ^ word1) | (to2 ^ word2) | (to3 ^ word3))) { \
+          to0 = word0; to1 = word1; to2 = word2; to3 = word3; changes = 1; } }
 
 #define HDL_COPY(to, from, words) __builtin_memcpy(&to, &from, 4 * words)
-// Data that changes at all mostly does so in its first word.
 #define HDL_COPY_SUMMED(to, from, words) \
     if (to != from || differ<words>(&to, &from)) { HDL_COPY(to, from, words); changes = 1; }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::idioms::{self, Mask, Parity};
 use super::plan::{Block, Node, Plan, Storage};
-use super::program::{Piece, Program, Step};
+use super::program::{Piece, Program, Step, accesses};
 use super::variables::VariableId;
 
 /// The bits of one word of flags, and so the blocks of one function.
@@ -184,27 +184,43 @@ impl<'a> Writer<'a> {
         if is_summed {
             put!(self, "{{ QData changes = 0;");
         }
-        for steps in run.chunk_by(|a, b| continues_copy(a, b)) {
-            let is_in_model =
-                |piece: &Piece<'_>| matches!(*piece, Piece::Variable(id, _) if self.is_at_home(id));
-            let words = steps.len();
-            let is_long = words >= LONG_COPY && steps[0].pieces.iter().step_by(2).all(is_in_model);
-            for step in if is_long { &steps[..1] } else { steps } {
-                let (to, from) =
-                    (self.expression(&step.pieces[..1]), self.expression(&step.pieces[2..]));
-                match (is_long, watchers.is_empty()) {
-                    (true, true) => put!(self, "HDL_COPY({to}, {from}, {words});"),
-                    (true, false) => put!(self, "HDL_COPY_SUMMED({to}, {from}, {words});"),
-                    (false, true) => put!(self, "{to} = {from};"),
-                    (false, false) if is_summed => put!(self, "HDL_SET_SUMMED({to}, ({from}));"),
-                    (false, false) => put!(self, "HDL_SET({to}, ({from}), {wake});"),
+        let mut rest = &run[..];
+        while let [step, ..] = rest {
+            let ([to, from], words) = (self.sides(step), self.copied_words(rest));
+            let mut taken = 1;
+            match (words >= LONG_COPY, watchers.is_empty()) {
+                (true, is_unwatched) => {
+                    let suffix = if is_unwatched { "" } else { "_SUMMED" };
+                    put!(self, "HDL_COPY{suffix}({to}, {from}, {words});");
+                    taken = words;
                 }
+                (false, true) => put!(self, "{to} = {from};"),
+                (false, false) if let Some(four) = four_words(rest) => {
+                    let sides =
+                        four.map(|it| self.sides(it)).map(|[to, from]| format!("{to}, ({from})"));
+                    put!(self, "HDL_SET_FOUR_SUMMED({});", sides.join(", "));
+                    taken = four.len();
+                }
+                (false, false) if is_summed => put!(self, "HDL_SET_SUMMED({to}, ({from}));"),
+                (false, false) => put!(self, "HDL_SET({to}, ({from}), {wake});"),
             }
+            rest = &rest[taken..];
         }
         if is_summed {
             put!(self, "if (changes) {{{wake}}} }}");
         }
         run.len()
+    }
+
+    /// The target and the value of a plain step.
+    fn sides(&self, step: &Step<'_>) -> [String; 2] {
+        [&step.pieces[..1], &step.pieces[2..]].map(|pieces| self.expression(pieces))
+    }
+
+    /// How many of the first `steps` copy consecutive words within the model.
+    fn copied_words(&self, steps: &[&Step<'_>]) -> usize {
+        let is_in_model = accesses(&steps[0].pieces).all(|(id, _)| self.is_at_home(id));
+        1 + steps.windows(2).take_while(|it| is_in_model && continues_copy(it[0], it[1])).count()
     }
 
     fn other_step(&mut self, step: &Step<'_>) {
@@ -297,4 +313,14 @@ fn continues_copy(first: &Step<'_>, second: &Step<'_>) -> bool {
         }
         _ => false,
     }
+}
+
+/// The first four `steps`, if they set different words of one variable, which none of them reads.
+fn four_words<'a>(steps: &[&'a Step<'a>]) -> Option<[&'a Step<'a>; 4]> {
+    let four = *steps.first_chunk()?;
+    let (id, Some(first)) = four[0].writes()? else { return None };
+    let fits = |(step, word): (&&Step<'_>, _)| {
+        step.writes() == Some((id, Some(word))) && step.reads().all(|(it, _)| it != id)
+    };
+    four.iter().zip(first..).all(fits).then_some(four)
 }

@@ -33,7 +33,8 @@ mod embed {
 
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("Cargo did not set OUT_DIR")?);
         let node = NodeBuilder::with_builtin(Config::default()).build();
-        let sources = Sources::from(node.map_err(|error| error.to_string())?.design());
+        let node = node.map_err(|error| error.to_string())?;
+        let sources = Sources::from(node.design());
         let mut options = BuildOptions::default();
         let mut built = Library::build(&sources, &options);
         if let Err(verilator::Error::Cache { .. }) = built {
@@ -49,7 +50,7 @@ mod embed {
             }
             Err(error) => return Err(error.to_string().into()),
         }
-        println!("cargo::rustc-env=DPU_MODEL_FINGERPRINT={}", sources.fingerprint());
+        println!("cargo::rustc-env=DPU_MODEL_FINGERPRINT={}", node.hash());
         println!("cargo::rustc-cfg=embedded_model");
         Ok(())
     }

@@ -43,9 +43,9 @@ impl<'a> Common<'a> {
         Ok(self.builder.as_ref().map_err(ConfigError::clone)?)
     }
 
-    /// Elaborates the node, which takes a moment.
+    /// Elaborates the node, which takes a moment, unless the program carries its model.
     pub fn node(&self) -> Result<Node> {
-        Ok(self.builder()?.build()?)
+        Ok(self.builder()?.build_knowing(crate::model::embedded_hash())?)
     }
 
     /// The same, for a command that needs this accelerator.

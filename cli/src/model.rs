@@ -13,19 +13,23 @@ use super::console;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
-/// The model that the program carries, after the fingerprint of its RTL.
+/// The model that the program carries, after its node's hash.
 pub static EMBEDDED: OnceLock<(&str, &[u8])> = OnceLock::new();
+
+/// The hash of the node whose model the program carries.
+pub fn embedded_hash() -> Option<u64> {
+    EMBEDDED.get()?.0.parse().ok()
+}
 
 /// A model of `node` that can write waveforms of the format `trace`.
 pub fn load(node: &Node, trace: Option<WaveFormat>) -> Result<Library> {
-    let sources = Sources::from(node.design());
-    if let Some(&(rtl, bytes)) = EMBEDDED.get()
+    if let Some(&(_, bytes)) = EMBEDDED.get()
         && trace.is_none()
-        && rtl == sources.fingerprint()
+        && node.stock_hash().is_some_and(|hash| embedded_hash() == Some(hash))
     {
         return Ok(Library::from_bytes(bytes)?);
     }
-    build(node, &sources, trace)
+    build(node, &Sources::from(node.design()), trace)
 }
 
 /// The same of `node` inside its plugin, which a world takes for a card.

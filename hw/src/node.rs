@@ -1,6 +1,7 @@
 //! From a configuration and some accelerators to a node's SystemVerilog.
 
 use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
 use dpu_abi::registers::ACCELERATOR_WINDOW_BYTES;
 use dpu_abi::rmt::RmtSizes;
@@ -13,7 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::manual::{self, Section};
 use crate::opennic::{self, Options};
 use crate::plain::VerilogCore;
-use crate::{Accelerator, Builtins, Config, accelerator, memory, top};
+use crate::{Accelerator, Builtin, Builtins, Config, accelerator, memory, top};
 
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
@@ -59,8 +60,8 @@ pub struct NodeBuilder {
     sizes: Sizes,
     rmt: Option<RmtSizes>,
     opennic: Options,
-    /// What the configuration chooses for the built-in accelerators, for the hash.
-    settings: Vec<u8>,
+    /// The built-in accelerators that the configuration chooses, each with its settings.
+    chosen: Vec<(Builtin, Vec<u8>)>,
     /// All the built-in accelerators, also those that the node is without.
     catalogue: Vec<Box<dyn Accelerator>>,
     /// How many of the accelerators, from the first on, are built in.
@@ -85,7 +86,7 @@ impl NodeBuilder {
             sizes,
             rmt,
             opennic,
-            settings: chosen.iter().flat_map(|&place| settings[place].clone()).collect(),
+            chosen: chosen.iter().map(|&place| (B::ALL[place], settings[place].clone())).collect(),
             catalogue: (0..B::ALL.len()).map(make).collect(),
             builtins: chosen.len(),
             accelerators: chosen.iter().copied().map(make).chain(own).collect(),
@@ -122,6 +123,13 @@ impl NodeBuilder {
 
     /// Elaborates and checks the node.
     pub fn build(&self) -> Result<Node, BuildError> {
+        self.build_knowing(None)
+    }
+
+    /// The same, but a node whose [`Node::stock_hash`] is `known` is elaborated only once its
+    /// SystemVerilog is needed. This version of the crate must have built that node before.
+    #[doc(hidden)]
+    pub fn build_knowing(&self, known: Option<u64>) -> Result<Node, BuildError> {
         let &Self { sizes, rmt, opennic, builtins, ref accelerators, .. } = self;
         if !(1..=MAX_ACCELERATORS).contains(&accelerators.len()) {
             return Err(BuildError::AcceleratorCount(accelerators.len()));
@@ -145,17 +153,30 @@ impl NodeBuilder {
             sections.push(section);
         }
         let names = Vec::from_iter(accelerators.iter().map(|it| it.name().to_owned()));
-        let settings = [self.settings.clone(), rmt.map_or(Vec::new(), |it| it.to_bytes())].concat();
+        let settings = self.chosen.iter().flat_map(|(_, settings)| settings.clone());
+        let settings = Vec::from_iter(settings.chain(rmt.into_iter().flat_map(|it| it.to_bytes())));
         let host_halves = self.host_halves()?;
         let hash = hash(&sizes, &settings, &names);
-        let design = Design::with_prefix("dpu_", "node", || {
-            top::node(&sizes, rmt.as_ref(), accelerators, builtins, &wanted, hash)
-        })?;
-        let plugin = opennic::plugin(&design, &opennic)?;
+        let elaborate = move |accelerators: &[Box<dyn Accelerator>]| {
+            let design = Design::with_prefix("dpu_", "node", || {
+                top::node(&sizes, rmt.as_ref(), accelerators, builtins, &wanted, hash)
+            })?;
+            Ok::<_, BuildError>(Rtl { plugin: opennic::plugin(&design, &opennic)?, design })
+        };
+        let is_stock = names.len() == builtins && opennic == Options::DEFAULT;
+        let rtl: MakeRtl = if is_stock && known == Some(hash) {
+            let chosen = self.chosen.clone();
+            Box::new(move || {
+                let made = chosen.iter().map(|(builtin, settings)| (builtin.make)(settings));
+                elaborate(&Vec::from_iter(made)).expect("this node has been built before")
+            })
+        } else {
+            let rtl = elaborate(accelerators)?;
+            Box::new(|| rtl)
+        };
         let cores = self.cores.clone();
         Ok(Node {
-            design,
-            plugin,
+            rtl: Arc::new(LazyLock::new(rtl)),
             opennic,
             sizes,
             rmt,
@@ -212,11 +233,18 @@ fn hash(sizes: &Sizes, settings: &[u8], names: &[String]) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|index| digest[index]))
 }
 
+#[derive(Debug)]
+struct Rtl {
+    design: Design,
+    plugin: Design,
+}
+
+type MakeRtl = Box<dyn FnOnce() -> Rtl + Send>;
+
 /// A node that has been built. The same configuration always gives the same bytes.
 #[derive(Clone, Debug)]
 pub struct Node {
-    design: Design,
-    plugin: Design,
+    rtl: Arc<LazyLock<Rtl, MakeRtl>>,
     opennic: Options,
     sizes: Sizes,
     rmt: Option<RmtSizes>,
@@ -231,12 +259,12 @@ pub struct Node {
 impl Node {
     /// Its SystemVerilog, whose top module is `dpu_node`.
     pub fn design(&self) -> &Design {
-        &self.design
+        &self.rtl.design
     }
 
     /// The node in its wrapper for OpenNIC's 250 MHz box. The top module is `dpu_plugin`.
     pub fn plugin(&self) -> &Design {
-        &self.plugin
+        &self.rtl.plugin
     }
 
     /// What its `SIZES` register shows.
@@ -279,20 +307,26 @@ impl Node {
         self.hash
     }
 
+    /// Its hash, if that decides [`Node::design`]: it does unless the node has a user's accelerator.
+    #[doc(hidden)]
+    pub fn stock_hash(&self) -> Option<u64> {
+        (!self.has_own_cores()).then_some(self.hash)
+    }
+
     /// The relative path and the text of `rtl/*.sv`, `files.f`, `registers.md`, `registers.h` and
     /// all that is in `opennic/`.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
-        let sources = self.design.files().iter();
+        let sources = self.design().files().iter();
         let mut files: Vec<_> =
             sources.map(|file| (format!("rtl/{}", file.name), file.text.clone())).collect();
         let list = files.iter().map(|(path, _)| format!("{path}\n")).collect();
         files.push(("files.f".to_owned(), list));
         files.push(("registers.md".to_owned(), manual::markdown(&self.sections)));
         files.push(("registers.h".to_owned(), manual::header(&self.sections)));
-        let folder = if memory::has_port(&self.design) {
+        let folder = if memory::has_port(self.design()) {
             vec![("README.md".to_owned(), memory::NO_PLUGIN.to_owned())]
         } else {
-            opennic::folder(&self.plugin, &self.opennic)
+            opennic::folder(self.plugin(), &self.opennic)
         };
         files.extend(folder.into_iter().map(|(path, text)| (format!("opennic/{path}"), text)));
         files.into_iter().map(|(path, text)| (path.into(), text)).collect()

@@ -15,6 +15,7 @@ mod scene;
 mod silence;
 mod sizes;
 mod skipping;
+mod start;
 mod tenants;
 mod transfers;
 mod verbs;

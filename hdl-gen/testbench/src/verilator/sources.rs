@@ -2,8 +2,6 @@
 
 use std::{borrow::Cow, collections::HashSet, fs, path::Path};
 
-use sha2::{Digest, Sha256};
-
 use super::{Error, Result};
 
 /// A design as SystemVerilog text.
@@ -59,16 +57,6 @@ pub(super) fn without_comments(text: &str) -> Cow<'_, str> {
 }
 
 impl Sources {
-    /// A hash of all the SystemVerilog, in hexadecimal, which tells whether two designs are the same.
-    pub fn fingerprint(&self) -> String {
-        let mut hasher = Sha256::new();
-        for part in self.files.iter().flat_map(|(name, text)| [name, text]) {
-            hasher.update((part.len() as u64).to_le_bytes());
-            hasher.update(part);
-        }
-        hex::encode(hasher.finalize())
-    }
-
     /// Writes the files under `folder`, and returns the arguments with which Verilator, run
     /// there, reads them. No name can pass for an option, and `folder` may hold spaces.
     pub(super) fn write(&self, folder: &Path) -> Result<Vec<String>> {

@@ -36,7 +36,6 @@ impl<'a> Reader<'a, '_> {
         for statement in body {
             if let Statement::Simple(tokens) = statement
                 && let Some((name, declared)) = variables::declaration(tokens)
-                && declared.dimensions == 0
             {
                 let outer = self.locals.insert(name, self.variables.add(None, name, declared));
                 hidden.extend(outer.map(|outer| (name, outer)));
@@ -80,6 +79,11 @@ impl<'a> Reader<'a, '_> {
             Statement::Block { head: ["while", condition @ ..], body, .. } => {
                 self.branch(condition, [body, &[]], true, place)
             }
+            Statement::Block { head: ["for", "(", "int", "__Vi0", ..], braces, .. }
+                if braces.iter().any(|token| self.is_local_memory(token)) =>
+            {
+                Ok(())
+            }
             Statement::Block { head: [], body, .. } => self.block(body, place),
             Statement::Block { head, .. } => Err(Unsupported::at(head)),
         }
@@ -108,8 +112,20 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
+    /// Verilator makes a memory local if nothing reads it. So clearing and writing one are dropped,
+    /// and a model that does read one is refused.
+    fn is_local_memory(&self, name: &str) -> bool {
+        self.locals.get(name).is_some_and(|&id| self.variables.all[id].is_memory())
+    }
+
     fn step(&mut self, tokens: Tokens<'a>, place: Place<'a>) -> Option<()> {
         let mut pieces;
+        if self.is_local_memory(tokens.first()?) {
+            let at = syntax::find_outermost(tokens, b"=")?;
+            let index = self.expression(&tokens[1..at], place)?;
+            let value = self.expression(&tokens[at + 1..], place)?;
+            return (!has_effect(&index) && !has_effect(&value)).then_some(());
+        }
         let (target, is_plain, is_whole) = match syntax::find_outermost(tokens, b"=") {
             Some(at) => {
                 pieces = self.expression(&tokens[..at], place)?;
@@ -187,7 +203,9 @@ impl<'a> Reader<'a, '_> {
         let mut pieces = Vec::with_capacity(rest.len());
         while let [token, after @ ..] = rest {
             let local = || Some((*self.locals.get(token)?, after));
-            if !is_name(token) {
+            if self.is_local_memory(token) {
+                return None;
+            } else if !is_name(token) {
                 if matches!(*token, "=" | "++" | "--" | "{" | "." | "->" | "::") {
                     return None;
                 }

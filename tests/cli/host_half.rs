@@ -21,7 +21,7 @@ use dpu_sim::rnic::{RnicConfig, SimTransport};
 use dpu_sim::time::Picos;
 use dpu_sim::{Bench, World, WorldOptions};
 use hdl_gen::UInt;
-use hdl_gen::regmap::CsrBusSig;
+use hdl_gen::regmap::{CsrBusSig, Ro};
 use hdl_testbench::verilator::{BuildOptions, Library, Sources};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -229,9 +229,13 @@ fn the_examples_program_takes_control_calls_and_its_own_quota() {
     assert_eq!(number(&report, "/counters/mask_refused"), 0.0);
     let without = &mut own_node(&folder, &format!("{call} none --max-output 0"));
     folder.refuses(without, 1, "error 1: the connection has loaded no secret");
-    for (text, cause) in
-        [("{\n\"type\": 00ff", "calls:2: this is not JSON"), ("\"00ff\"", "no object")]
-    {
+    for (text, cause) in [
+        ("{\n\"type\": 00ff", "calls:2: this is not JSON"),
+        ("\"00ff\"", "no object"),
+        (r#"{"type": "load_key"}"#, "only these: [load_secret]"),
+        (r#"{"type": "load_secret"}"#, "`secret` is missing"),
+        (r#"{"type": "load_secret", "secret": ["00ff"]}"#, "`secret` has the wrong type"),
+    ] {
         folder.write("calls", text);
         let command = &mut own_node(&folder, &format!("{call} none --control calls"));
         assert!(!folder.refuses(command, 1, cause).contains("00ff"));
@@ -273,7 +277,8 @@ fn a_host_half_that_does_not_fit_is_refused_with_the_node() {
     for (half, cause) in [
         (half().quotas(const { &[Quota::new("max_groups", "")] }), "nobody else's"),
         (half().quotas(const { &[Quota::new("revoked", "")] }), "must start with `max_`"),
-        (half().counter("a} 1\n", hdl_gen::regmap::Ro::at(0)), "is not lower-case"),
+        (half().counter("a} 1\n", Ro::at(0)), "is not lower-case"),
+        (half().counter("a", Ro::at(0)).counter("a", Ro::at(8)), "`a` is declared twice"),
         (half().errors(&[(1, "a message of some length"); 100]), "may take 2000"),
     ] {
         let error = NodeBuilder::new(Config::default()).accelerator(Declares(half)).build();

@@ -8,11 +8,21 @@ use dpu_driver::{
 
 use super::{Agent, AgentError, Result};
 
+/// As JSON. It leaves room for the rest of the message.
+const MAX_ANSWER_BYTES: usize = 4000;
+
 /// An accelerator that has a host half.
 pub(super) struct Driven {
     index: u8,
     half: HostHalf,
     pub driver: Box<dyn Driver>,
+}
+
+impl Driven {
+    fn calls(&self) -> impl Iterator<Item = &'static str> {
+        let HostHalf { calls, releases, .. } = self.half;
+        calls.iter().chain(releases.iter().filter(|name| !calls.contains(name))).copied()
+    }
 }
 
 impl<B: RegisterBus + ?Sized> Agent<B> {
@@ -36,7 +46,12 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             let problem = format!("the connection may not call the accelerator `{name}`");
             return Err(Reason::Forbidden.because(problem).into());
         }
-        Ok(self.drive(place, |driver, window| driver.control(window, &caller, call))?)
+        let answer = self.drive(place, |driver, window| driver.control(window, &caller, call))?;
+        if answer.to_string().len() > MAX_ANSWER_BYTES {
+            let problem = format!("the driver's answer has more than {MAX_ANSWER_BYTES} bytes");
+            return Err(Reason::NodeFailed.because(problem).into());
+        }
+        Ok(answer)
     }
 
     /// Has the drivers erase what these tenants hold. Revoke their connections first. After an
@@ -121,11 +136,14 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         // The client wrote the name, so it must reach no log.
         let absent = |_| Reason::Invalid.because("the node has no accelerator of that name");
         let named = named.transpose().map_err(absent)?;
-        let has_it = |it: &Driven| {
-            named.is_none_or(|index| index == it.index) && it.half.calls.contains(&call.name())
-        };
-        let unknown = || Reason::Unsupported.because("the agent does not know this call").into();
-        self.drivers.iter().position(has_it).ok_or_else(unknown)
+        let is_meant = |it: &Driven| named.is_none_or(|index| index == it.index);
+        let has_it = |it: &Driven| is_meant(it) && it.calls().any(|name| name == call.name());
+        self.drivers.iter().position(has_it).ok_or_else(|| {
+            let meant = self.drivers.iter().filter(|it| is_meant(it));
+            let known = Vec::from_iter(meant.flat_map(Driven::calls)).join(", ");
+            let problem = format!("the agent does not know this call, only these: [{known:.1000}]");
+            Reason::Unsupported.because(problem).into()
+        })
     }
 
     fn name_of(&self, driven: &Driven) -> &str {

@@ -47,7 +47,8 @@ pub trait Driver: Send {
         (0..window.sizes().queue_pairs).try_for_each(|it| self.disconnect(window, it as u16))
     }
 
-    /// Makes the idle accelerator ready for its first connection.
+    /// Makes the idle accelerator ready for its first connection. A reset does not clear a RAM, so
+    /// it must erase whatever the hardware keeps for tenants.
     fn start(&mut self, window: &mut Window) -> Outcome {
         Ok(())
     }
@@ -79,7 +80,8 @@ pub trait Driver: Send {
     /// Notes that the node holds no more requests of a connection that has been disconnected.
     fn drained(&mut self, connection: u16) {}
 
-    /// Erases what revoked tenants hold. They have been disconnected, and may be named again.
+    /// Erases what revoked tenants hold. They have been disconnected. The same ones are named again
+    /// and again, so it must cost little for a tenant that holds nothing.
     fn revoke(&mut self, window: &mut Window, tenants: &[TenantId]) -> Outcome {
         Ok(())
     }
@@ -95,7 +97,8 @@ pub trait Driver: Send {
         Ok(())
     }
 
-    /// Says what the idle accelerator still holds, and should not. That fails a simulation.
+    /// Says what the idle accelerator still holds, and should not. That fails a simulation. Its
+    /// clients may still be connected.
     fn leak(&mut self, window: &mut Window) -> Outcome<Option<String>> {
         Ok(None)
     }

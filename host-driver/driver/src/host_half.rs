@@ -1,5 +1,6 @@
 //! What an accelerator declares to the host's software.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -90,8 +91,12 @@ impl HostHalves {
             |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
         let keys = half.quotas.iter().map(|quota| quota.key);
         let mut names = half.counters.iter().map(|it| it.0).chain(keys.clone());
-        if let Some(name) = names.find(|name| !is_plain(name)) {
+        if let Some(name) = names.clone().find(|name| !is_plain(name)) {
             return Err(format!("{name:?} is not lower-case letters, digits and underscores"));
+        }
+        let mut seen = BTreeSet::new();
+        if let Some(name) = names.find(|&name| !seen.insert(name)) {
+            return Err(format!("`{name}` is declared twice"));
         }
         let taken = Vec::from_iter(self.quotas().iter().map(|it| it.key).chain(AGENTS_KEYS));
         if let Some(key) = keys.clone().find(|it| !it.starts_with("max_") || taken.contains(it)) {

@@ -66,6 +66,16 @@ impl Control {
         Ok(Self { head: serde_json::from_slice(text)?, json })
     }
 
+    /// Addresses it to `accelerator`, if it names nobody.
+    #[doc(hidden)]
+    pub fn or_for(mut self, accelerator: &str) -> Self {
+        if self.head.accelerator.is_some() {
+            return self;
+        }
+        self.head.accelerator = Some(accelerator.into());
+        self.with("accelerator", accelerator)
+    }
+
     /// Its message, without the line feed, unless that is too long.
     #[doc(hidden)]
     pub fn to_json(&self) -> Result<&[u8], Refusal> {
@@ -87,11 +97,11 @@ impl Control {
     /// Reads an argument. One that is missing reads as `None`, if `T` is an `Option`.
     pub fn argument<T: DeserializeOwned>(&self, name: &str) -> Result<T, Refusal> {
         let arguments = serde_json::from_slice::<HashMap<String, &RawValue>>(&self.json);
-        let value = arguments.and_then(|arguments| {
-            serde_json::from_str(arguments.get(name).unwrap_or(&RawValue::NULL).get())
-        });
-        value.map_err(|cause| {
-            Reason::Malformed.because(format!("`{name}` is malformed: {:.200}", cause.to_string()))
+        let given = arguments.ok().and_then(|arguments| arguments.get(name).copied());
+        // The parser's own message would quote the value, which may be a secret.
+        serde_json::from_str(given.unwrap_or(RawValue::NULL).get()).map_err(|_| {
+            let problem = if given.is_some() { "has the wrong type or form" } else { "is missing" };
+            Reason::Malformed.because(format!("`{name}` {problem}"))
         })
     }
 }

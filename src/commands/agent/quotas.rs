@@ -86,9 +86,10 @@ impl<const IS_UPDATE: bool> FromArgMatches for Changes<IS_UPDATE> {
     }
 }
 
-fn assignment(text: &str) -> Result<(String, Option<u64>), String> {
+fn assignment(text: &str) -> Result<(String, Option<u64>), &'static str> {
     let text = text.to_ascii_lowercase();
     let (key, limit) = text.split_once('=').ok_or("expected KEY=LIMIT, such as max_secrets=8")?;
-    let limit = (limit.trim() != "default").then(|| values::size(limit)).transpose()?;
+    let limit = (limit.trim() != "default").then(|| values::size(limit)).transpose();
+    let limit = limit.map_err(|_| "the limit is a whole number such as 8 or 4KiB, or `default`")?;
     Ok((key.trim().into(), limit))
 }

@@ -117,8 +117,10 @@ impl State {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     // Tenants belong to no one node, so a configuration that is broken must not delay a revocation.
-    let host_halves =
-        common.builder().map_or(Ok(dpu_builtin::host_halves()), |it| it.host_halves())?;
+    let host_halves = common.host_halves().unwrap_or_else(|cause| {
+        console::note(format!("only the built-in accelerators' quotas are known: {cause:#}"));
+        dpu_builtin::host_halves()
+    });
     let (store, quotas) = (arguments.state.open(&host_halves)?, host_halves.quotas());
     let (json, text) = match &arguments.action {
         Action::Create(creation) => {

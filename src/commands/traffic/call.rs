@@ -73,7 +73,8 @@ impl Request {
 
     /// Requests whose input is the file at `path`.
     pub fn calls(&self, path: &Path, is_simulated: bool) -> Result<Calls> {
-        let controls = self.control.as_deref().map(read_controls).transpose()?.unwrap_or_default();
+        let controls = self.control.as_deref().map(|path| read_controls(path, &self.name));
+        let controls = controls.transpose()?.unwrap_or_default();
         let input = files::read(path, MAX_INPUT_BYTES)?;
         // A NIC pins all of a buffer, and a simulation touches only what is written.
         let ample = match is_simulated {
@@ -91,13 +92,14 @@ impl Request {
 }
 
 /// Its errors quote nothing of the file, which may hold secrets.
-fn read_controls(path: &Path) -> Result<Vec<Control>> {
+fn read_controls(path: &Path, accelerator: &str) -> Result<Vec<Control>> {
     let (text, name) = (files::read_text(path, MAX_CONTROL_BYTES)?, path.display());
     let objects = serde_json::Deserializer::from_slice(&text).into_iter::<&RawValue>();
     let call = |(number, object): (usize, serde_json::Result<&RawValue>)| {
         let object = object.map_err(|it| anyhow!("{name}:{}: this is not JSON", it.line()))?;
         let call = Control::from_json(object.get().as_bytes());
         let call = call.map_err(|_| anyhow!("{name}: call {number} is no object with a `type`"))?;
+        let call = call.or_for(accelerator);
         call.to_json().with_context(|| format!("{name}: call {number} is too long"))?;
         Ok(call)
     };

@@ -122,7 +122,10 @@ pub(super) fn parse(text: &str, quotas: &[Quota]) -> Result<Vec<Tenant>, String>
         Tenant::check_name(name).map_err(|rule| format!("{name:?}: {rule}"))?;
         // A restriction that this program does not know must not be dropped in silence.
         if let Some(key) = limits.keys().find(|key| quotas.iter().all(|it| it.key != *key)) {
-            return Err(format!("`{name}` has {key:?}, which is no quota that this program knows"));
+            return Err(format!(
+                "`{name}` has {key:?}, which is no quota that this program knows; correct the key, \
+                 or use the program that has its accelerator"
+            ));
         }
         if !(*revoked || names.insert(key(tenant))) || !fingerprints.insert(fingerprint) {
             return Err(format!("`{name}` has another tenant's name or fingerprint"));

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use dpu_hw::Node;
-use hdl_testbench::verilator::{self, BuildOptions, Library, Sources, WaveFormat, check_black_box};
+use hdl_testbench::verilator::{
+    self, BuildOptions, Library, Model, Sources, WaveFormat, check_black_box,
+};
 
 use super::console;
 
@@ -75,5 +77,10 @@ fn build(node: &Node, sources: &Sources, trace: Option<WaveFormat>) -> Result<Li
         Library::build(sources, &options)
     })?;
     console::note(format!("Built the model in {} s", start.elapsed().as_secs()));
+    if trace.is_none()
+        && let Some(reason) = Model::new(&library, 0)?.set_skipping(true)
+    {
+        console::note(format!("This model is slower, as it cannot skip logic at rest: {reason}"));
+    }
     Ok(library)
 }

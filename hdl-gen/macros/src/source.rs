@@ -23,7 +23,8 @@ pub fn doc(attributes: &[Attribute]) -> String {
             Some(language) if is_picture || language == "text" => is_picture = !is_picture,
             Some(_) => break,
             None if !is_picture && line.starts_with("# ") => break,
-            None => lines.push(line),
+            // Rustdoc's links mean nothing there.
+            None => lines.push(line.replace("[`", "`").replace("`]", "`")),
         }
     }
     lines.join("\n").trim().to_owned()

@@ -4,6 +4,7 @@ use super::boolean::Bool;
 use super::bundle::{Bundle, bits_of};
 use super::interface::{Interface, Visitor};
 use super::signal::{Operand, Signal};
+use super::stage::arriving;
 use super::uint::{UInt, concat, index_width};
 use crate::error::{ErrorKind, fail};
 use crate::ir::context::build;
@@ -115,7 +116,7 @@ impl<T: Operand + Copy> Ram<T> {
         if let Some(remainder) = self.remainder {
             word = concat([word, remainder.read(address).sample(enable)]);
         }
-        self.shape.with_bits(word)
+        arriving(self.shape.with_bits(word), enable, 1)
     }
 
     /// Writes `word` to `address` when `enable` holds.

@@ -7,8 +7,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustc_hash::FxHashMap;
 
+use super::boolean::Bool;
+use super::signal::Signal;
 use super::uint::UInt;
 use crate::error::ErrorKind;
+use crate::ir::context::build;
 use crate::ir::graph::{Graph, NodeId, ScopeId};
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +48,13 @@ pub struct Stages {
     arms: FxHashMap<ScopeId, Witness>,
 }
 
+/// The `word` that a memory gives `cycles` after `enable`. If that has a stage, so has the word.
+pub fn arriving<T: Signal>(word: T, enable: Bool, cycles: u32) -> T {
+    let later = |stage: Stage| Stage { index: stage.index + cycles, is_handshake: false, ..stage };
+    let stage = build(|graph| graph.stage_of(enable.0)).map(later);
+    word.map_leaves("", &mut |_, _, leaf| leaf.in_stage(stage))
+}
+
 impl Graph {
     pub fn stage_of(&self, signal: UInt) -> Option<Stage> {
         match signal.timing {
@@ -53,13 +63,13 @@ impl Graph {
         }
     }
 
-    /// The stage of logic that reads `operands`. Fails if they are of different stages.
-    pub fn common_stage(&self, operands: &[UInt]) -> Option<Stage> {
+    /// The stage of logic that reads `operands`. It is a mistake if they are of different stages.
+    pub fn common_stage(&mut self, operands: &[UInt]) -> Option<Stage> {
         Some(self.join_all(None, operands)?.0)
     }
 
     /// As [`Graph::common_stage`], for operands that take effect under the present arm's condition.
-    pub fn common_stage_in_arm(&self, operands: &[UInt]) -> Witness {
+    pub fn common_stage_in_arm(&mut self, operands: &[UInt]) -> Witness {
         self.join_all(self.stages.arms.get(&self.scope).copied().flatten(), operands)
     }
 
@@ -80,15 +90,17 @@ impl Graph {
         }
     }
 
-    fn join_all(&self, start: Witness, operands: &[UInt]) -> Witness {
-        let witness = |&signal: &UInt| Some((self.stage_of(signal)?, signal.peek(self)));
-        operands.iter().filter_map(witness).fold(start, |so_far, next| match so_far {
-            Some(so_far) => self.join(so_far, next),
-            None => Some(next),
+    fn join_all(&mut self, start: Witness, operands: &[UInt]) -> Witness {
+        operands.iter().fold(start, |so_far, &signal| {
+            let next = self.stage_of(signal).map(|stage| (stage, signal.peek(self)));
+            match (so_far, next) {
+                (Some(so_far), Some(next)) => self.join(so_far, next),
+                _ => so_far.or(next),
+            }
         })
     }
 
-    fn join(&self, one: (Stage, NodeId), other: (Stage, NodeId)) -> Witness {
+    fn join(&mut self, one: (Stage, NodeId), other: (Stage, NodeId)) -> Witness {
         let mut both = [one, other];
         both.sort_by_key(|(stage, _)| (stage.pipeline, stage.index, !stage.is_handshake));
         let [(early, early_node), (late, late_node)] = both;
@@ -106,6 +118,8 @@ impl Graph {
             self.describe(late_node),
             late.index
         );
-        self.fail(ErrorKind::Stage, message)
+        self.report(ErrorKind::Stage, message);
+        // Without a stage, the result causes no further errors.
+        None
     }
 }

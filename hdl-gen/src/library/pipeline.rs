@@ -6,7 +6,7 @@ use std::panic::Location;
 use rustc_hash::FxHashMap;
 
 use super::latency::Distances;
-use crate::error::{Error, ErrorKind, Site};
+use crate::error::{Error, ErrorKind, Site, fail};
 use crate::ir::context::build;
 use crate::ir::graph::{ALWAYS, NodeId};
 use crate::lang::interface::leaves;
@@ -89,6 +89,7 @@ macro_rules! meet {
 
 impl Pipeline {
     /// A pipeline fed by `input`, which stalls as a whole while its result waits; and the payload.
+    /// End it with [`finish`](Pipeline::finish), which drives its `moving`.
     #[track_caller]
     pub fn new<T: Signal>(input: Stream<T>) -> (Self, T) {
         let moving = wire_like(input.valid);
@@ -211,8 +212,11 @@ impl Pipeline {
     /// long or wide one is best followed by a [`cut`](Stream::cut) or a queue.
     #[track_caller]
     pub fn finish<T: Signal>(self, payload: T) -> Stream<T> {
+        let Some(moving) = self.moving else {
+            fail(ErrorKind::Misuse, "a pipeline that begins with `from_flow` ends with `flow`");
+        };
         let result = Stream::new(self.valid, self.hold(payload).any_stage());
-        self.moving().set(result.ready | !result.valid);
+        moving.set(result.ready | !result.valid);
         result
     }
 

@@ -4,6 +4,7 @@ use super::pipeline::ReadPort;
 use crate::internal::Visitor;
 use crate::ir::context::build;
 use crate::lang::interface::leaves;
+use crate::lang::stage::arriving;
 use crate::prelude::*;
 
 /// Names each address of a memory of `depth` words once after reset, one a cycle. Gives whether that
@@ -59,7 +60,7 @@ impl<T: Signal> Table<T> {
         let stored = self.words.read(enable, index);
         let (read_index, overtaken, newer) = (index, is_written(index), written).sample(enable);
         let current = is_written(read_index).select(written, overtaken.select(newer, stored));
-        current.sample(enable.delayed())
+        arriving(current.sample(enable.delayed()), enable, 2)
     }
 
     /// Writes `word` to `index` when `enable` holds. There is one write port.

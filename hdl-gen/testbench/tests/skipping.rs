@@ -64,7 +64,7 @@ const MEDLEY: &str = r#"module medley (
     partial = 16'd0;
     for (int i = 0; i < 128; i++) partial = partial + 16'(word[i]);
     total <= partial;
-    swapped <= next;
+    swapped <= {<<8{next}};
     for (int i = 0; i < 4; i++) crc[i] <= ^({word, delayed, patched} & {12{32'h04c11db7 << i}});
     for (int i = 4; i < 8; i++) crc[i] <= ^(long_word & {word_mask, word_mask << i, ~word_mask >> i});
     if (take) long_word <= {data, word, ~data};
@@ -88,6 +88,14 @@ const WORDY: &str = r#"module wordy (input logic clk, arm, output logic [7:0] co
     text = arm ? {text, "a"} : "";
     count <= 8'(text.len());
   end
+endmodule
+"#;
+
+/// `$random` writes its seed, which another block reads.
+const SEEDED: &str = r#"module seeded (input logic clk, arm, output logic [7:0] count);
+  integer seed = 1, drawn;
+  always @(posedge clk) if (arm) drawn <= $random(seed);
+  always @(negedge clk) count <= seed[7:0] ^ (arm ? 8'd0 : drawn[7:0]);
 endmodule
 "#;
 
@@ -166,6 +174,17 @@ fn an_assertion_at_rest_fails_in_its_own_cycle() {
         assert_eq!(model.set_skipping(true), None);
         assert_eq!(arm_for(&mut model, 99), Ok(99));
         assert!(arm_for(&mut model, 100).unwrap_err().contains("count is 99"));
+    }
+}
+
+#[test]
+fn a_function_that_writes_its_argument_wakes_those_who_read_that() {
+    let sources = sources("seeded", SEEDED, &[("clk", 1), ("arm", 1)], &[("count", 8)]);
+    for (mut model, mut plain) in models(&sources, false).into_iter().zip(models(&sources, true)) {
+        let draw = |model: &mut Model| [3, 4, 5].map(|cycles| arm_for(model, cycles).unwrap());
+        let expected = draw(&mut plain);
+        assert_ne!(expected[0], expected[1]);
+        assert_eq!(draw(&mut model), expected);
     }
 }
 

@@ -55,6 +55,34 @@ fn logic_that_mixes_stages_is_refused() {
 }
 
 #[test]
+fn a_word_that_is_read_directly_has_its_stage_too() {
+    refused("ram", "is of stage 0, but meets", |pipe, x| {
+        output("y", Ram::<u8>::block(256).read(pipe.fire(), x) + x); // ram
+    });
+    refused("early", "is of stage 2, but this is stage 1", |mut pipe, x| {
+        let word = Table::new(0_u8, 256).read(pipe.fire(), x);
+        step!(pipe, word); // early
+        output("y", word);
+    });
+}
+
+#[test]
+fn several_mistakes_of_stage_come_at_once() {
+    let outcome = in_pipeline(|mut pipe, x| {
+        let fresh = pipe.step(x);
+        output("sum", x + fresh);
+        output("difference", x - fresh);
+    });
+    assert_eq!(outcome.unwrap_err().others.len(), 1);
+}
+
+#[test]
+fn a_pipeline_that_cannot_stall_gives_no_stream() {
+    let error = in_pipeline(|pipe, x| output("y", pipe.finish(x))).unwrap_err();
+    assert!(error.message.ends_with("ends with `flow`"), "{error}");
+}
+
+#[test]
 fn a_value_leaves_or_steps_only_from_its_own_stage() {
     refused("late", "is of stage 0, but this is stage 1", |mut pipe, x| {
         step!(pipe);

@@ -108,7 +108,7 @@ module dpu_tracker (
   output logic [4:0]  out_liveness_payload_1_timeouts,                // tracker.rs:115
   // Urging it would cancel the back-off of its timer.
   output logic        out_liveness_payload_1_may_hurry,               // tracker.rs:115
-  // It has been hurried [`HURRIED_PROBES`] times in vain, so urging it would fail it.
+  // It has been hurried `HURRIED_PROBES` times in vain, so urging it would fail it.
   output logic        out_liveness_payload_1_is_overdue,              // tracker.rs:115
   output logic        out_paces_valid,                                // tracker.rs:110
   // The QP's index.

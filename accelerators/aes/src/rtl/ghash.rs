@@ -61,7 +61,7 @@ pub fn ghash(sizes: &Sizes, steps: Flow<HashStep>) -> (Flow<UInt>, Bool) {
     let key_cubed = addend.sample(pipe.fire() & opens);
     let by_slot = Table::new(uint(BLOCK_BITS, 0), sizes.slots as usize);
     // The step that opens reads this for the one behind it, so it is of neither's stage.
-    let saved = by_slot.read(pipe.fire() & opens, slot);
+    let saved = by_slot.read(pipe.fire() & opens, slot).any_stage();
     let factor = more_blocks.choose(&[key, key_squared, key_cubed, key_to_fourth]);
     step!(pipe, opens, starts, factor, addend);
 

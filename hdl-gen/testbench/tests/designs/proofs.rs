@@ -43,7 +43,7 @@ fn a_queue_passes_each_payload_once() -> Result {
         "`buffer` gives a wrong payload"
     );
     assert_eq!(
-        failure_with_bug(&design, "queue", "level != 3'd1", "level > 3'd2"),
+        failure_with_bug(&design, "queue", "level_count != 3'd1", "level_count > 3'd2"),
         "a payload is stuck"
     );
     Ok(())
@@ -62,7 +62,7 @@ fn a_queue_has_room_for_its_slack() -> Result {
     })?;
     prove(&design)?;
     assert_eq!(
-        failure_with_bug(&design, "queue", "level < 3'd1", "level < 3'd2"),
+        failure_with_bug(&design, "queue", "level_count < 3'd1", "level_count < 3'd2"),
         "a queue that cannot push back has overflowed"
     );
     Ok(())

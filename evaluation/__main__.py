@@ -28,6 +28,7 @@ USUAL: dict[str, Section] = {
     "congestion": network.congestion,
 }
 SLOW: dict[str, Section] = {
+    "element-types": collectives.element_types,
     "offload": collectives.offload,
     "tenants": suites.tenants,
     "plugin": suites.plugin,

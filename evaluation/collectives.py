@@ -8,6 +8,7 @@ from .page import Results, size_name, table
 WORKERS = [2, 4, 8]
 COLLECTIVES = ["broadcast", "reduce", "all-gather", "all-reduce"]
 SIZES = [256 * KIB, MIB, 4 * MIB]
+TYPES = ["float32", "int64", "bfloat16", "float16"]
 TEXT = "/usr/share/common-licenses/GPL-3"
 
 
@@ -36,6 +37,26 @@ def all_reduce(lab: Lab) -> Results:
         "all-reduce": table(["`--workers`", "µs", "Into the node, Gb/s", "Each worker, Gb/s"], rates),
         "sparse": table(["`--zero-blocks`", "µs", "Faster than dense by"], gains),
     }
+
+
+def element_types(lab: Lab) -> Results:
+    size = size_name(lab.scaled(4 * MIB))
+    cases = [f"--workers {workers} --size {size}" for workers in WORKERS]
+    runs = {
+        name: [lab.dpu(f"bench reduce --dtype {name} {flags}") for flags in cases]
+        + [lab.dpu(f"bench reduce --dtype {name} --workers 8 --size 1KiB")]
+        for name in TYPES
+    }
+    cells = [
+        [
+            f"`{name}`",
+            *(f"{run['input_gbps']:.1f}" for run in long),
+            f"{short['sim_ns'] / 1000:.1f}",
+        ]
+        for name, (*long, short) in runs.items()
+    ]
+    heading = ["`--dtype`", "Into the node from 2 workers, Gb/s", "From 4", "From 8"]
+    return {"element-types": table([*heading, "1 KiB among 8, µs"], cells)}
 
 
 def word_count(lab: Lab) -> Results:

@@ -51,7 +51,7 @@ impl Connection {
         self.replace(request, values, i32::to_le_bytes, i32::from_le_bytes)
     }
 
-    /// The same for floats, by the rules of [`Element::F32`].
+    /// The same for floats, by the rules of [`Element`].
     pub fn all_reduce_f32(
         &self,
         operator: Operator,
@@ -105,7 +105,7 @@ impl Request {
         Self(client::all_reduce(operator, element))
     }
 
-    /// Gives the same sums as [`all_reduce`](Self::all_reduce), but blocks of 256 elements that are
+    /// Gives the same sums as [`all_reduce`](Self::all_reduce), but blocks of 1 KiB that are
     /// zero travel neither way. The other blocks of the input are copied.
     pub fn sparse_all_reduce(element: Element) -> Self {
         Self(client::sparse_all_reduce(element))
@@ -115,6 +115,19 @@ impl Request {
     /// others need no output, and their result is empty.
     pub fn reduce(operator: Operator, element: Element, root: usize) -> Self {
         Self(client::reduce(operator, element, root))
+    }
+
+    /// As [`all_reduce`](Self::all_reduce), but each member gets only its own piece of the result.
+    ///
+    /// An input is as many equal pieces as the group has members, by rank. An output needs room for
+    /// one.
+    pub fn reduce_scatter(operator: Operator, element: Element) -> Self {
+        Self(client::reduce_scatter(operator, element))
+    }
+
+    /// Ends once all members have posted it. It needs no buffers.
+    pub fn barrier() -> Self {
+        Self(client::barrier())
     }
 
     /// Gives the input of the member of rank `root` to all others, whose outputs must have exactly

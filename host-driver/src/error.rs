@@ -106,7 +106,7 @@ pub enum RequestError {
     /// A member did not post the collective in time. The group can go on.
     #[error("{}", Status::DeadlineMissed)]
     DeadlineMissed,
-    /// The members' elements differ in type, or only some of them sum floats.
+    /// The members' elements differ in type.
     #[error("{}", Status::TypeMismatch)]
     TypeMismatch,
     /// The members ask for different collectives, operators or roots.

@@ -22,7 +22,7 @@ pub use dpu_client_core::{
 pub use dpu_protocol::handshake::Withheld;
 pub use dpu_protocol::session::FileError;
 pub use dpu_protocol::{Control, Reason, Refusal, Secret};
-pub use dpu_reduce_host::client::{Element, Operator};
+pub use dpu_reduce_host::client::{Element, Operator, UnknownElement};
 pub use error::RequestError;
 pub use key_count::KeyCount;
 pub use request::Request;

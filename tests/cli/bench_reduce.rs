@@ -22,6 +22,14 @@ fn a_collective_is_measured_checked_and_drawn() {
 }
 
 #[test]
+fn a_reduce_scatter_of_another_type_is_checked_too() {
+    let words = "bench reduce --collective reduce-scatter --dtype bfloat16 --op avg --size 40KiB";
+    let report = Folder::new().dpu(words).json();
+    assert_eq!((&report["dtype"], &report["mismatches"]), (&"bfloat16".into(), &0.into()));
+    assert!((number(&report, "/input_gbps") / number(&report, "/output_gbps") - 4.0).abs() < 0.01);
+}
+
+#[test]
 fn the_offload_sweep_has_every_case_and_says_what_is_modelled() {
     let folder = Folder::new();
     let report = folder.dpu("bench offload --workers 3,2 --size 4KiB,16KiB --plot plot.svg").json();
@@ -43,6 +51,9 @@ fn what_is_beyond_a_limit_is_wrong_usage() {
     let folder = Folder::new();
     for (words, cause) in [
         ("reduce --size 1001", "no whole number of 4-byte elements"),
+        ("reduce --dtype f32", "the types are int32, float32"),
+        ("reduce --size 12 --collective reduce-scatter", "3 elements is no 4 equal pieces"),
+        ("reduce --dtype float64 --workers 32", "at most 2 GiB together"),
         ("reduce --sparse --collective broadcast", "--sparse needs --collective all-reduce"),
         ("offload --workers 2,65", "2 to 64 workers, not 65"),
         ("offload --workers 64", "at most 2 GiB together"),

@@ -50,20 +50,17 @@ save('d', np.asfortranarray(ints(7, 11, 13).astype('>i4')))",
 }
 
 #[test]
-fn python_2_s_headers_are_read_and_other_types_are_told_how_to_convert() {
+fn python_2_s_headers_are_read() {
     let folder = Folder::new();
     folder.numpy(
         r#"
 for name, mark in [('long', ''), ('unicode', 'u')]:
     header = "{%s'descr': %s'<i4', 'fortran_order': False, 'shape': (4L, 2L), }\n" % (mark, mark)
     start = b'\x93NUMPY\1\0' + len(header).to_bytes(2, 'little') + header.encode()
-    open(name, 'wb').write(start + np.arange(1, 9, dtype='<i4').tobytes())
-save('doubles', [0.5])"#,
+    open(name, 'wb').write(start + np.arange(1, 9, dtype='<i4').tobytes())"#,
     );
     folder.dpu("reduce long unicode -o sum").succeeds();
     folder.numpy("sums('sum', ['long', 'unicode']); assert np.load('sum')[3, 1] == 16");
-    let advice = "convert it with `numpy.save(NEW, numpy.load(OLD).astype('float32'))`";
-    folder.refuses(&mut folder.dpu("reduce doubles doubles -o out"), 1, advice);
 }
 
 #[test]
@@ -112,10 +109,81 @@ exact = inputs.sum(0)
 is_finite = np.isfinite(exact)
 assert found.dtype == np.float32
 np.testing.assert_array_equal(found[~is_finite], exact[~is_finite])
-largest = np.where(np.isfinite(inputs), abs(inputs), 0).max((0, 2))[:, None]
-bound = 9 * largest / 2**30 + np.spacing(abs(found)).astype(np.float64) / 2
+largest = np.where(np.isfinite(inputs), abs(inputs), 0).max(0)
+bound = 3 * largest / 2**32 + np.spacing(abs(found)).astype(np.float64) / 2
 assert (abs(found - exact) <= bound)[is_finite].all()",
     );
+}
+
+#[test]
+fn small_floats_beside_a_large_one_and_numpys_default_types_get_numpys_sums() {
+    let folder = Folder::new();
+    folder.numpy(
+        "
+save('a', np.float32([3e9, 0.5, 0.125, -0.25])); save('b', np.float32([1, 0.25, 0.5, -0.125]))
+save('f', [0.5, -1.25, 3, 0.001]); save('i', [1, -2, 3, 2**40])",
+    );
+    for words in ["a b -o ab", "f f -o ff", "i i -o ii"] {
+        folder.dpu(&format!("reduce {words}")).succeeds();
+    }
+    folder.numpy("for names in 'ab', 'ff', 'ii': same(names, stack(names).sum(0))");
+}
+
+#[test]
+fn every_numeric_type_equals_numpy() {
+    let folder = Folder::new();
+    let cases = [
+        ("bool", "sum"),
+        ("int8", "sum"),
+        ("uint8", "max"),
+        ("int16", "min"),
+        ("uint16", "sum"),
+        ("uint32", "max"),
+        ("int64", "min"),
+        ("uint64", "max"),
+        ("float16", "sum"),
+        ("float32", "avg"),
+        ("float64", "min"),
+        ("complex64", "sum"),
+        ("complex128", "avg"),
+    ];
+    // These floats have few digits, so that their sums are exact in NumPy's widest types.
+    folder.numpy(&format!(
+        "
+for dtype, _ in {cases:?}:
+    kind = np.dtype(dtype).kind
+    for name, order, layout in zip('abc', '<><', 'CFF'):
+        array = random.integers(-2**63, 2**63, (2, 9, 5))
+        if kind in 'fc': array = (array >> 40) / 2**random.integers(14, 30, array.shape)
+        array = dict(b=array[0] > 2**62, c=array[0] + 1j * array[1]).get(kind, array[0])
+        save(name + dtype, array.astype(np.dtype(dtype).newbyteorder(order), layout))"
+    ));
+    for (dtype, op) in cases {
+        folder.dpu(&format!("reduce a{dtype} b{dtype} c{dtype} --op {op} -o {dtype}")).succeeds();
+    }
+    folder.numpy(&format!(
+        "
+for dtype, op in {cases:?}:
+    arrays = stack(name + dtype for name in 'abc')
+    if arrays.dtype.kind in 'fc': arrays = arrays.astype(np.result_type(arrays, np.float64))
+    if op == 'avg': result = (arrays.sum(0).copy('C').view(np.float64) / 3).view(arrays.dtype)
+    else: result = getattr(arrays, op)(0)
+    same(dtype, result.astype(dtype))"
+    ));
+}
+
+#[test]
+fn bfloat16_comes_as_raw_bytes() {
+    let folder = Folder::new();
+    folder.numpy(
+        r#"
+save('a', (np.float32([1, 256, -3]).view('<u4') >> 16).astype('<u2').view('V2'))
+open('b', 'wb').write(open('a', 'rb').read().replace(b'|V2', b'<V2'))"#,
+    );
+    folder.dpu("reduce a b a -o named --dtype bfloat16").succeeds();
+    assert_eq!(folder.dpu("reduce b b b -o known").json()["dtype"], "bfloat16");
+    assert_eq!(folder.read("named"), folder.read("known"));
+    folder.numpy("assert list((np.load('known').view('<u2').astype('<u4') << 16).view('<f4')) == [3, 768, -9]");
 }
 
 #[test]
@@ -125,8 +193,9 @@ fn bad_files_are_refused_by_name_and_the_output_stays() {
     folder.numpy(
         r#"
 save('good', ints(2, 3))
-for dtype in ['int64', 'uint32', 'int16', 'float64', 'float16', 'complex64', 'bool']:
-    save(dtype, np.ones((2, 3), dtype))
+save('long', np.ones((2, 3), np.longdouble))
+save('raw', np.zeros((2, 3), 'V2'))
+save('complex', [1j])
 save('strings', ['a'])
 save('objects', [None])
 save('records', np.zeros(2, 'i4, i4'))
@@ -149,20 +218,10 @@ shaped('many', (65 * (1,)).__repr__())
 raw('keyless', "{'descr': '<i4', 'shape': (2, 3)}")
 raw('garbage', "import os")"#,
     );
-    let named = [
-        ("int64", "<i8"),
-        ("uint32", "<u4"),
-        ("int16", "<i2"),
-        ("float64", "<f8"),
-        ("float16", "<f2"),
-        ("complex64", "<c8"),
-        ("bool", "|b1"),
-        ("strings", "<U1"),
-    ];
-    let types = named.map(|(name, code)| {
-        (name, format!("cannot use {name}: its elements have the dtype '{code}', not"))
-    });
-    let others = [
+    let files = [
+        ("strings", "cannot use strings: its elements have the dtype '<U1', not"),
+        ("long", "convert them to float64"),
+        ("raw", "name their type with --dtype"),
         ("objects", "its elements have the dtype '|O'"),
         ("records", "its elements are structured records"),
         ("float32", "the element types differ: good has int32, and float32 has float32"),
@@ -188,8 +247,8 @@ raw('garbage', "import os")"#,
         ("absent", "cannot read absent"),
         (".", "is a directory"),
     ];
-    for (name, cause) in types.into_iter().chain(others.map(|(name, it)| (name, it.to_owned()))) {
-        folder.refuses(&mut folder.dpu(&format!("reduce good {name} -o out")), 1, &cause);
+    for (name, cause) in files {
+        folder.refuses(&mut folder.dpu(&format!("reduce good {name} -o out")), 1, cause);
     }
     for (words, cause) in [
         ("good".into(), "2 to 64 workers, not 1"),
@@ -199,6 +258,13 @@ raw('garbage', "import os")"#,
         ("good good --pcap good".into(), "--pcap and an input are the same file"),
     ] {
         folder.refuses(&mut folder.dpu(&format!("reduce {words} -o out")), 2, cause);
+    }
+    for (words, cause) in [
+        ("good good --dtype float32", "its elements are int32, and --dtype says float32"),
+        ("raw raw --dtype float32", "its elements have 2 bytes, and float32 has 4"),
+        ("complex complex --op max", "complex128 have no minimum or maximum"),
+    ] {
+        folder.refuses(&mut folder.dpu(&format!("reduce {words} -o out")), 1, cause);
     }
     let mut cat = folder.command("cat", "data").stdout(Stdio::piped()).spawn().unwrap();
     let mut piped = folder.dpu("reduce good - -o out");

@@ -26,8 +26,7 @@ fn an_all_reduce_equals_the_guests_own_sum() {
     let said = guest.run(&format!("sh -c '{} & {} && wait $!'", worker(0), worker(1)));
     assert_eq!(said.matches("the last mean is 1498.5").count(), 2, "{said}");
     let counters = tenancy.lab.close();
-    // A sum of floats has two rounds.
-    assert_eq!(counters.get("requests"), WORKERS as u64 + 1 + 2 * 2);
+    assert_eq!(counters.get("requests"), WORKERS as u64 + 1 + 2);
     counters.assert_zero(&["qp_failures", "rx_access_errors"]);
 }
 

@@ -299,7 +299,7 @@ enum {
     DPU_MAX_GROUP_SIZE = 64,
     // All get the inputs, combined element by element.
     DPU_ALL_REDUCE = 1,
-    // The same for sums; blocks of 256 zeros do not travel.
+    // The same for sums; blocks of 1 KiB of zeros do not travel.
     DPU_SPARSE_ALL_REDUCE = 2,
     // The root alone gets the combined inputs.
     DPU_REDUCE = 3,
@@ -309,14 +309,32 @@ enum {
     DPU_ALL_GATHER = 5,
     // The root gets the inputs' dpu_key_counts, summed by key.
     DPU_MERGE = 6,
+    // Each input is an equal piece for every rank. Each member gets its own pieces, combined.
+    DPU_REDUCE_SCATTER = 7,
+    // Ends once all have posted it. It needs no buffers.
+    DPU_BARRIER = 8,
     // How a reduction combines elements.
     DPU_SUM = 0,
     DPU_MIN = 1,
     DPU_MAX = 2,
-    // The elements' type. Sums of floats are quantised: docs/client.md has their error, and the rules
-    // for NaN.
+    DPU_AVERAGE = 3,
+    // The elements' type. The node works on the first five as they are. docs/collectives.md says
+    // what the library does for the others, how floats are rounded, and what NaNs give.
     DPU_I32 = 1,
-    DPU_F32 = 2
+    DPU_F32 = 2,
+    DPU_I64 = 3,
+    DPU_BF16 = 4,
+    DPU_F16 = 5,
+    DPU_F64 = 6,
+    DPU_I8 = 7,
+    DPU_I16 = 8,
+    DPU_U8 = 9,
+    DPU_U16 = 10,
+    DPU_U32 = 11,
+    DPU_U64 = 12,
+    DPU_BOOL = 13,
+    DPU_COMPLEX64 = 14,
+    DPU_COMPLEX128 = 15
 };
 
 // All members must post the same collectives in the same order, and each succeeds or fails for
@@ -325,9 +343,9 @@ enum {
 typedef struct dpu_collective {
     size_t size;
     uint32_t operation;
-    // DPU_SUM, or for DPU_ALL_REDUCE and DPU_REDUCE also DPU_MIN or DPU_MAX.
+    // DPU_SUM, or in a dense reduction also DPU_MIN, DPU_MAX or DPU_AVERAGE.
     uint32_t combine;
-    // DPU_I32 or DPU_F32, for the first three operations.
+    // DPU_I32, DPU_F32 or another type, for a reduction.
     uint32_t element;
     // A rank, for DPU_REDUCE, DPU_BROADCAST and DPU_MERGE.
     uint32_t root;

@@ -11,7 +11,7 @@ const _: () = assert!(DPU_MAX_GROUP_SIZE == Request::MAX_GROUP_SIZE);
 
 /// All get the inputs, combined element by element.
 pub const DPU_ALL_REDUCE: u32 = 1;
-/// The same for sums; blocks of 256 zeros do not travel.
+/// The same for sums; blocks of 1 KiB of zeros do not travel.
 pub const DPU_SPARSE_ALL_REDUCE: u32 = 2;
 /// The root alone gets the combined inputs.
 pub const DPU_REDUCE: u32 = 3;
@@ -21,16 +21,34 @@ pub const DPU_BROADCAST: u32 = 4;
 pub const DPU_ALL_GATHER: u32 = 5;
 /// The root gets the inputs' dpu_key_counts, summed by key.
 pub const DPU_MERGE: u32 = 6;
+/// Each input is an equal piece for every rank. Each member gets its own pieces, combined.
+pub const DPU_REDUCE_SCATTER: u32 = 7;
+/// Ends once all have posted it. It needs no buffers.
+pub const DPU_BARRIER: u32 = 8;
 
 /// How a reduction combines elements.
 pub const DPU_SUM: u32 = 0;
 pub const DPU_MIN: u32 = 1;
 pub const DPU_MAX: u32 = 2;
+pub const DPU_AVERAGE: u32 = 3;
 
-/// The elements' type. Sums of floats are quantised: docs/client.md has their error, and the rules
-/// for NaN.
+/// The elements' type. The node works on the first five as they are. docs/collectives.md says
+/// what the library does for the others, how floats are rounded, and what NaNs give.
 pub const DPU_I32: u32 = 1;
 pub const DPU_F32: u32 = 2;
+pub const DPU_I64: u32 = 3;
+pub const DPU_BF16: u32 = 4;
+pub const DPU_F16: u32 = 5;
+pub const DPU_F64: u32 = 6;
+pub const DPU_I8: u32 = 7;
+pub const DPU_I16: u32 = 8;
+pub const DPU_U8: u32 = 9;
+pub const DPU_U16: u32 = 10;
+pub const DPU_U32: u32 = 11;
+pub const DPU_U64: u32 = 12;
+pub const DPU_BOOL: u32 = 13;
+pub const DPU_COMPLEX64: u32 = 14;
+pub const DPU_COMPLEX128: u32 = 15;
 
 /// Pad the key with zeros. One for which the node's table has no room comes more than once in the
 /// result, so add its counts up, and lend an output as long as all inputs together.
@@ -50,9 +68,9 @@ const _: () = assert!(std::mem::offset_of!(dpu_key_count, count) == KeyCount::MA
 pub struct dpu_collective {
     pub size: usize,
     pub operation: u32,
-    /// DPU_SUM, or for DPU_ALL_REDUCE and DPU_REDUCE also DPU_MIN or DPU_MAX.
+    /// DPU_SUM, or in a dense reduction also DPU_MIN, DPU_MAX or DPU_AVERAGE.
     pub combine: u32,
-    /// DPU_I32 or DPU_F32, for the first three operations.
+    /// DPU_I32, DPU_F32 or another type, for a reduction.
     pub element: u32,
     /// A rank, for DPU_REDUCE, DPU_BROADCAST and DPU_MERGE.
     pub root: u32,
@@ -91,15 +109,30 @@ impl dpu_collective {
         let element = match self.element {
             DPU_I32 => Ok(Element::I32),
             DPU_F32 => Ok(Element::F32),
-            _ => Err(Failure::argument("the element must be DPU_I32 or DPU_F32")),
+            DPU_I64 => Ok(Element::I64),
+            DPU_BF16 => Ok(Element::Bf16),
+            DPU_F16 => Ok(Element::F16),
+            DPU_F64 => Ok(Element::F64),
+            DPU_I8 => Ok(Element::I8),
+            DPU_I16 => Ok(Element::I16),
+            DPU_U8 => Ok(Element::U8),
+            DPU_U16 => Ok(Element::U16),
+            DPU_U32 => Ok(Element::U32),
+            DPU_U64 => Ok(Element::U64),
+            DPU_BOOL => Ok(Element::Bool),
+            DPU_COMPLEX64 => Ok(Element::Complex64),
+            DPU_COMPLEX128 => Ok(Element::Complex128),
+            _ => Err(Failure::argument("the element must be a type such as DPU_I32 or DPU_F32")),
         };
-        let operator = match (self.combine, self.operation) {
-            (DPU_SUM, _) => Operator::Sum,
-            (DPU_MIN, DPU_ALL_REDUCE | DPU_REDUCE) => Operator::Min,
-            (DPU_MAX, DPU_ALL_REDUCE | DPU_REDUCE) => Operator::Max,
+        let is_dense = matches!(self.operation, DPU_ALL_REDUCE | DPU_REDUCE | DPU_REDUCE_SCATTER);
+        let operator = match self.combine {
+            DPU_SUM => Operator::Sum,
+            DPU_MIN if is_dense => Operator::Min,
+            DPU_MAX if is_dense => Operator::Max,
+            DPU_AVERAGE if is_dense => Operator::Average,
             _ => {
                 return Err(Failure::argument(
-                    "combine must be DPU_SUM, or in a dense reduction DPU_MIN or DPU_MAX",
+                    "combine must be DPU_SUM, or in a dense reduction DPU_MIN, DPU_MAX or DPU_AVERAGE",
                 ));
             }
         };
@@ -108,6 +141,8 @@ impl dpu_collective {
             DPU_ALL_REDUCE => Request::all_reduce(operator, element?),
             DPU_SPARSE_ALL_REDUCE => Request::sparse_all_reduce(element?),
             DPU_REDUCE => Request::reduce(operator, element?, root),
+            DPU_REDUCE_SCATTER => Request::reduce_scatter(operator, element?),
+            DPU_BARRIER => Request::barrier(),
             DPU_BROADCAST => Request::broadcast(root),
             DPU_ALL_GATHER => Request::all_gather(),
             DPU_MERGE => Request::merge(root),

@@ -5,8 +5,8 @@ use std::thread;
 use std::time::Duration;
 
 use dpu_abi::raap::{RequestHeader, Status};
-use dpu_host_driver::Element::{F32, I32};
-use dpu_host_driver::Operator::{Max, Min, Sum};
+use dpu_host_driver::Element::{Bf16, Complex64, F32, F64, I8, I32};
+use dpu_host_driver::Operator::{Average, Max, Min, Sum};
 use dpu_host_driver::{Ack, Buffer, KeyCount, Request, RequestError};
 use hdl_gen::Bundle;
 
@@ -34,6 +34,18 @@ fn a_collective_has_the_manuals_body() {
     client.async_post_req(request.input(vec![0; 0x104]), START);
     let body = [[2, 2, 0, 2], [4, 1, 0, 0], [0; 4], [0xe8, 3, 0, 0], [0; 4]];
     assert_eq!(transport.0.borrow().sent[0][RequestHeader::BYTES..], body.concat());
+
+    for (request, start, purpose) in [
+        (Request::reduce_scatter(Average, Bf16), [6, 3, 0x30, 2, 8], [0, 0]),
+        (Request::all_reduce(Average, I8), [0, 0, 6, 0, 96], [0, 0x83]),
+        (Request::reduce(Sum, F64, 1), [4, 0, 5, 0, 24], [1, 0xa0]),
+        (Request::barrier(), [7, 0, 0, 0, 0], [0, 0]),
+    ] {
+        let (mut client, transport) = MockGroup::new(3).members.remove(0);
+        client.async_post_req(request.input(vec![0; 24]), START);
+        let body = &transport.0.borrow().sent[0][RequestHeader::BYTES..];
+        assert_eq!((&body[..5], &body[16..18]), (&start[..], &purpose[..]));
+    }
 }
 
 #[test]
@@ -123,6 +135,10 @@ fn a_fault_that_one_library_finds_fails_all_members_and_keeps_them_in_step() {
         (sum_of(&[1]).input_range(vec![0; 4], 0..8), "do not lie inside"),
         (sum_of(&[1]).output(read_only()), "read-only"),
         (floats().output(read_only()), "read-only"),
+        (Request::all_reduce(Sum, I8).input(vec![0; 4]).output(read_only()), "read-only"),
+        (Request::all_reduce(Sum, F64).input(vec![0; 4]).output(vec![]), "elements of 8"),
+        (Request::all_reduce(Max, Complex64).input(vec![]).output(vec![]), "no minimum or max"),
+        (Request::reduce_scatter(Sum, I8).input(vec![0; 3]).output(vec![]), "no 2 equal pieces"),
     ] {
         let mut requests = [faulty, sum_of(&[1])].into_iter();
         let acks = group.run(|_| requests.next().unwrap());
@@ -133,15 +149,14 @@ fn a_fault_that_one_library_finds_fails_all_members_and_keeps_them_in_step() {
 }
 
 #[test]
-fn members_that_differ_fail_together_in_whichever_round_shows_it() {
-    let of = |start: Request, length, room| start.input(vec![0; length]).output(vec![9; room]);
+fn members_that_differ_fail_together() {
+    let of = |start: Request, length, room| start.input(vec![1; length]).output(vec![9; room]);
     let mut group = MockGroup::new(2);
     for (other, cause) in [
         (of(Request::all_reduce(Max, I32), 8, 8), "differ in type"),
-        (of(Request::all_reduce(Max, F32), 8, 8), "differ in type"),
+        (of(Request::all_reduce(Max, F32), 8, 8), "different operations"),
         (of(Request::sparse_all_reduce(F32), 8, 8), "different operations"),
         (of(Request::all_reduce(Sum, F32), 12, 12), "differ in length"),
-        (of(Request::all_reduce(Sum, F32), 2048, 2048), "differ in length"),
         (of(Request::all_reduce(Sum, F32), 8, 7), "needs an output of 8 bytes"),
     ] {
         let mut requests = [of(Request::all_reduce(Sum, F32), 8, 8), other].into_iter();
@@ -181,11 +196,11 @@ fn a_member_that_has_left_starts_no_further_round() {
     client.async_post_req(sum_of(&[1]), START);
     let _ = dpu_reduce_host::client::resign(&mut client, START);
     client.async_post_req(sum_of(&[1]), START);
-    transport.complete(only_request(&transport).0.credit, Status::Ok, 4);
+    transport.complete(only_request(&transport).0.credit, Status::Ok, 0);
     let acks = std::iter::from_fn(|| client.async_ack_req(START))
         .map(|it| it.convert::<dpu_host_driver::RequestError>());
     let ends = Vec::from_iter(acks.map(|ack| format!("{} {:?}", ack.id.index(), ack.result)));
-    assert_eq!(ends, ["1 Err(MemberLost)", "2 Err(NoGroup)", "0 Err(MemberLost)"]);
+    assert_eq!(ends, ["1 Err(MemberLost)", "2 Err(NoGroup)", "0 Ok(0)"]);
     assert!(transport.take_sent().is_empty());
 }
 

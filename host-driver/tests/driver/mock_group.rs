@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use dpu_abi::raap::{self, RemoteBuffer, RequestHeader, Status};
 use dpu_client_core::Client;
-use dpu_host_driver::{Ack, Request};
-use dpu_reduce_host::abi::{BLOCK_BYTES, Header, Operation, Operator, Terms, map_bytes};
-use dpu_reduce_host::client::Membership;
+use dpu_host_driver::{Ack, Element, Operator, Request};
+use dpu_reduce_host::abi::{self, BLOCK_BYTES, Format, Header, Operation, Terms, map_bytes};
+use dpu_reduce_host::client::{Membership, combine};
 use hdl_gen::Bundle;
 
 use crate::client::{RECEIPTS, connect_to};
@@ -37,17 +37,11 @@ impl MockGroup {
         self.next_acks()
     }
 
-    /// Serves rounds until the members get an ack, which all must do after the same one.
+    /// Serves a round, after which each member must have an ack.
     pub fn next_acks(&mut self) -> Vec<Ack> {
-        loop {
-            self.serve_round();
-            let acks = self.members.iter_mut().filter_map(|it| it.0.async_ack_req(Duration::ZERO));
-            let acks: Vec<_> = acks.map(|ack| ack.convert()).collect();
-            if !acks.is_empty() {
-                assert_eq!(acks.len(), self.members.len());
-                return acks;
-            }
-        }
+        self.serve_round();
+        let acks = self.members.iter_mut().map(|it| it.0.async_ack_req(Duration::ZERO).unwrap());
+        acks.map(|ack| ack.convert()).collect()
     }
 
     fn serve_round(&mut self) {
@@ -60,11 +54,12 @@ impl MockGroup {
         let mut status = if requests.iter().any(|it| usize::from(it.1.terms.root) >= requests.len())
         {
             Status::BadArguments
-        } else if differ(|it| it.element.into()) {
+        } else if differ(|it| it.format as u32 + 16 * it.variety.get() as u32) {
             Status::TypeMismatch
         } else if differ(|it| {
             u32::from_le_bytes([it.operation as u8, it.operator as u8, it.root, 0])
-        }) {
+        }) || requests.iter().any(|it| it.1.purpose != requests[0].1.purpose)
+        {
             Status::OperationMismatch
         } else if terms.operation != Operation::Merge && differ(|it| it.length) {
             Status::LengthMismatch
@@ -96,7 +91,7 @@ impl MockGroup {
 
     /// The result's length, and the parts of it that the node would write.
     fn work(&mut self, requests: &[(RequestHeader, Header)]) -> (usize, Vec<(usize, Vec<u8>)>) {
-        let Terms { operation, operator, root, length, .. } = requests[0].1.terms;
+        let Terms { operation, operator, format, root, length, .. } = requests[0].1.terms;
         let read = |((_, transport), (request, _)): (&(_, MockTransport), &(RequestHeader, _))| {
             let (device, input) = (transport.0.borrow(), request.input);
             let region = device.regions.get(&input.rkey);
@@ -115,20 +110,26 @@ impl MockGroup {
         let is_sparse = operation == Operation::SparseAllReduce;
         let whole = length + if is_sparse { map_bytes(length) } else { 0 };
         assert!(inputs.iter().all(|input| input.len() == whole));
-        let combine = |sum: Vec<i32>, next: Vec<i32>| {
-            let pairs = sum.into_iter().zip(next);
-            Vec::from_iter(pairs.map(|(a, b)| match operator {
-                Operator::Sum => a.wrapping_add(b),
-                Operator::Min => a.min(b),
-                Operator::Max => a.max(b),
-            }))
+        let operator = match operator {
+            abi::Operator::Sum => Operator::Sum,
+            abi::Operator::Min => Operator::Min,
+            abi::Operator::Max => Operator::Max,
+            abi::Operator::Average => Operator::Average,
+        };
+        let element = match format {
+            Format::I32 => Element::I32,
+            Format::I64 => Element::I64,
+            Format::F32 => Element::F32,
+            Format::Bf16 => Element::Bf16,
+            Format::F16 => Element::F16,
         };
         let blocks = (0..length).step_by(BLOCK_BYTES).enumerate().filter_map(|(block, offset)| {
             let has = |it: &&Vec<u8>| !is_sparse || it[length + block / 8] >> (block % 8) & 1 == 1;
             let parts =
                 inputs.iter().filter(has).map(|it| &it[offset..length.min(offset + BLOCK_BYTES)]);
             let parts = parts.inspect(|part| self.fetched += part.len());
-            Some((offset, bytes(&parts.map(integers).reduce(combine)?)))
+            let parts = Vec::from_iter(parts);
+            (!parts.is_empty()).then(|| (offset, combine(operator, element, &parts)))
         });
         (length, blocks.collect())
     }

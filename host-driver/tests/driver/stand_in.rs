@@ -1,5 +1,5 @@
 // A node, its agent and a NIC in software, for the library's tests and examples. It has `aes`;
-// `upper`, which turns text to upper case; `reduce`, for all-reduces in which the other members
+// `upper`, which turns text to upper case; `reduce`, for all-reduces of 32 bits in which the others
 // bring what this one does; and `kv`, which holds nothing. The Soft-RoCE suite runs the library on
 // the real RTL.
 
@@ -19,7 +19,7 @@ use dpu_client_core::handshake::Applicant;
 use dpu_client_core::transport::*;
 use dpu_host_driver::{Buffer, Connection, Control, ControlError, Secret};
 use dpu_protocol::handshake::{Grant, Token};
-use dpu_reduce_host::abi::{Header, Operator};
+use dpu_reduce_host::abi::{Format, Header, Operator};
 use hdl_gen::{Bundle, U};
 
 const IP: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
@@ -140,7 +140,10 @@ impl Node {
         }
         let factor = if terms.operator == Operator::Sum { *size as i32 } else { 1 };
         for word in bytes.as_chunks_mut().0 {
-            *word = i32::from_le_bytes(*word).wrapping_mul(factor).to_le_bytes();
+            *word = match terms.format {
+                Format::F32 => (f32::from_le_bytes(*word) * factor as f32).to_le_bytes(),
+                _ => i32::from_le_bytes(*word).wrapping_mul(factor).to_le_bytes(),
+            };
         }
         Status::Ok
     }

@@ -6,15 +6,28 @@ use std::time::Duration;
 
 use dpu_client_core::{CallError, Status};
 use dpu_host_driver::{Element, Request};
-use dpu_reduce_host::abi::{self as reduce, Header, Operation, Terms};
+use dpu_reduce_host::abi::{self as reduce, Format, Header, Operation, Terms};
 use dpu_reduce_host::workload::form_group;
 use dpu_sim::network::{Fate, client_host, wire_time};
 use dpu_sim::{ClientId, ConnectOptions};
-use hdl_gen::Bundle;
+use hdl_gen::{Bundle, U};
 
 use super::group::{acks, all_fail};
 use super::*;
 use crate::scene::KIB;
+
+const RAW_SUM: Terms = Terms {
+    operation: Operation::AllReduce,
+    operator: reduce::Operator::Sum,
+    variety: U::ZERO,
+    format: Format::I32,
+    root: 0,
+    length: 4096,
+};
+
+fn body(terms: Terms, round: u32) -> Vec<u8> {
+    Header { terms, round, deadline: 1000, purpose: 0, reserved: 0 }.to_bytes()
+}
 
 /// From now on, no frame reaches the clients or comes from them. Gives the time that the node's port
 /// has spent on frames for them since.
@@ -63,8 +76,17 @@ fn a_member_that_dies_fails_the_collective_and_breaks_the_group() {
         ("before its only WRITE", Kind::Broadcast(0), 64, 3),
         ("before its map is read", Kind::Sparse, 64 * KIB, 1),
     ];
-    for (case, kind, length, lifetime) in cases {
+    let of_floats = [
+        ("while its floats are read", SUM, 256 * KIB, 15),
+        ("while its pieces are read", Kind::ReduceScatter(Operator::Sum), 64 * KIB, 15),
+        ("while its blocks are read", Kind::Sparse, 256 * KIB, 15),
+    ];
+    let cases = cases.map(|it| (it, Element::I32)).into_iter();
+    for ((case, kind, length, lifetime), element) in
+        cases.chain(of_floats.map(|it| (it, Element::F16)))
+    {
         let mut group = Group::form_with(&mut world, 3, |_, it| it.policy.retry_limit = 2);
+        group.element = element;
         world.settle().unwrap();
         group.post(&mut world, kind, length);
         world.run_for(micros(lifetime)).unwrap();
@@ -154,12 +176,21 @@ fn members_that_disagree_all_learn_why_and_the_group_goes_on() {
     type Make = fn() -> Request;
     let sum: Make = || Request::all_reduce(Operator::Sum, Element::I32);
     let floats: Make = || Request::all_reduce(Operator::Sum, Element::F32);
-    let cases: [(Make, Make, usize, _); 9] = [
+    let cases: [(Make, Make, usize, _); 13] = [
         (sum, sum, 4100, LengthMismatch),
         (sum, sum, 0, LengthMismatch),
         (floats, floats, 4092, LengthMismatch),
         (Request::all_gather, Request::all_gather, 4095, LengthMismatch),
         (sum, floats, 4096, TypeMismatch),
+        (sum, || Request::all_reduce(Operator::Sum, Element::U32), 4096, TypeMismatch),
+        (floats, || Request::all_reduce(Operator::Average, Element::F32), 4096, OperationMismatch),
+        (
+            || Request::all_reduce(Operator::Sum, Element::F64),
+            || Request::all_reduce(Operator::Average, Element::F64),
+            4096,
+            OperationMismatch,
+        ),
+        (sum, Request::barrier, 0, OperationMismatch),
         (sum, || Request::all_reduce(Operator::Max, Element::I32), 4096, OperationMismatch),
         (sum, || Request::sparse_all_reduce(Element::I32), 4096, OperationMismatch),
         (sum, Request::all_gather, 4096, OperationMismatch),
@@ -181,8 +212,7 @@ fn members_that_disagree_all_learn_why_and_the_group_goes_on() {
         group.run(&mut world, SUM, 100);
     }
     let counters = world.finish().unwrap().counters;
-    // The floats have as many scales each, so they agree on those before they differ.
-    assert_eq!((counters["reduce_collectives"], counters["reduce_failures"]), (9 + 1, 9));
+    assert_eq!((counters["reduce_collectives"], counters["reduce_failures"]), (13, 13));
 }
 
 #[test]
@@ -211,10 +241,12 @@ fn an_output_is_too_small_even_if_its_missing_end_would_not_be_written() {
     let mut group = Group::form(&mut world, 3);
     let mut vector = vec![0; 8 * KIB];
     vector[..4].copy_from_slice(&f32::INFINITY.to_le_bytes());
-    let cases: [(fn() -> Request, usize); 3] = [
+    let cases: [(fn() -> Request, usize); 5] = [
         (Request::all_gather, 3 * vector.len()),
         (|| Request::sparse_all_reduce(Element::I32), vector.len()),
         (|| Request::sparse_all_reduce(Element::F32), vector.len()),
+        (|| Request::all_reduce(Operator::Sum, Element::I8), vector.len()),
+        (|| Request::all_reduce(Operator::Sum, Element::F64), vector.len()),
     ];
     for (request, needed) in cases {
         let acks = group.call(&mut world, |rank| {
@@ -248,14 +280,40 @@ fn the_earliest_deadline_counts_whoever_posts_first() {
 }
 
 #[test]
+fn terms_that_the_library_would_not_send_are_refused() {
+    let mut world = world();
+    let group = Group::form(&mut world, 3);
+    let scatter = Terms { operation: Operation::ReduceScatter, root: 2, length: 1364, ..RAW_SUM };
+    let cases = [
+        (Terms { operator: reduce::Operator::Average, ..RAW_SUM }, false),
+        (Terms { format: Format::I64, length: 4092, ..RAW_SUM }, false),
+        (Terms { format: Format::F16, length: 4095, ..RAW_SUM }, false),
+        (Terms { format: Format::F16, length: 4094, ..RAW_SUM }, true),
+        (Terms { operation: Operation::Barrier, ..RAW_SUM }, false),
+        (Terms { operation: Operation::Broadcast, format: Format::F32, ..RAW_SUM }, false),
+        (Terms { root: 1, ..scatter }, false),
+        (Terms { length: 1368, ..scatter }, false),
+        (Terms { length: 0x5555_5558, ..scatter }, false),
+        (scatter, true),
+    ];
+    for (round, (terms, is_sound)) in (0..).zip(cases) {
+        let request = || Request::new(reduce::NAME).body(body(terms, round));
+        let acks = group.call(&mut world, |_| request().input(vec![1; 4096]).output(vec![0; 4096]));
+        match is_sound {
+            true => assert!(acks.iter().all(|ack| ack.result.is_ok())),
+            false => all_fail(acks, &Status::BadArguments.into()),
+        }
+    }
+    world.finish().unwrap();
+}
+
+#[test]
 fn a_connection_outside_the_group_neither_contributes_nor_receives() {
     let mut world = world();
     let mut group = Group::form(&mut world, 2);
     let outsider = world.connect(&ConnectOptions::default()).unwrap();
     // The library would refuse it, so this is the very body that the missing member will send.
-    let (operation, operator) = (Operation::AllReduce, reduce::Operator::Sum);
-    let terms = Terms { operation, operator, element: 0, root: 0, length: 4096 };
-    let body = Header { terms, round: 0, deadline: 1000, reserved: 0 }.to_bytes();
+    let body = body(RAW_SUM, 0);
     let mut expected = Vec::new();
     for (rank, part) in group.parts(SUM, 4096).into_iter().enumerate() {
         let request = Request::new(reduce::NAME).body(body.clone());

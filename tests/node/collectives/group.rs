@@ -1,4 +1,4 @@
-//! A group whose integer results are all checked, with the bytes around them.
+//! A group whose results are all checked, with the bytes around them.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use dpu_abi::sizes::Mtu;
 use dpu_client_core::{Ack, CallError};
 use dpu_host_driver::{Element, Operator, Request};
 use dpu_reduce_host::abi::BLOCK_BYTES;
+use dpu_reduce_host::client::combine;
 use dpu_reduce_host::workload::form_group;
 use dpu_sim::rnic::ReadResume;
 use dpu_sim::time::Picos;
@@ -25,6 +26,8 @@ pub enum Kind {
     /// Each member has its own half of the blocks.
     Sparse,
     Reduce(Operator, usize),
+    /// The length is that of a piece.
+    ReduceScatter(Operator),
     Broadcast(usize),
     AllGather,
 }
@@ -33,6 +36,7 @@ pub struct Group {
     pub members: Vec<ClientId>,
     pub random: ChaCha8Rng,
     pub deadline: Duration,
+    pub element: Element,
 }
 
 /// One member's part in a collective.
@@ -82,21 +86,27 @@ impl Group {
         let members: Vec<_> = (0..size).map(connect).collect();
         form_group(world, &members).unwrap();
         let random = ChaCha8Rng::seed_from_u64(members[0].index() as u64);
-        Self { members, random, deadline: Duration::from_millis(20) }
+        Self { members, random, deadline: Duration::from_millis(20), element: Element::I32 }
     }
 
     /// Makes a collective of random vectors of `length` bytes, at random alignments.
     pub fn parts(&mut self, kind: Kind, length: usize) -> Vec<Part> {
-        let inputs: Vec<_> = (0..self.members.len()).map(|_| self.vector(kind, length)).collect();
+        let (size, element) = (self.members.len(), self.element);
+        let pieces = if let Kind::ReduceScatter(_) = kind { size } else { 1 };
+        let inputs: Vec<_> = (0..size).map(|_| self.vector(kind, pieces * length)).collect();
         let (request, result): (&dyn Fn() -> Request, _) = match kind {
             Kind::AllReduce(op) => {
-                (&move || Request::all_reduce(op, Element::I32), fold(op, &inputs))
+                (&move || Request::all_reduce(op, element), fold(op, element, &inputs))
             }
-            Kind::Sparse => {
-                (&|| Request::sparse_all_reduce(Element::I32), fold(Operator::Sum, &inputs))
-            }
+            Kind::Sparse => (
+                &move || Request::sparse_all_reduce(element),
+                fold(Operator::Sum, element, &inputs),
+            ),
             Kind::Reduce(op, root) => {
-                (&move || Request::reduce(op, Element::I32, root), fold(op, &inputs))
+                (&move || Request::reduce(op, element, root), fold(op, element, &inputs))
+            }
+            Kind::ReduceScatter(op) => {
+                (&move || Request::reduce_scatter(op, element), fold(op, element, &inputs))
             }
             Kind::Broadcast(root) => (&move || Request::broadcast(root), inputs[root].clone()),
             Kind::AllGather => (&Request::all_gather, inputs.concat()),
@@ -108,15 +118,21 @@ impl Group {
                 _ => (true, true),
             };
             let [from, to] = [(); 2].map(|()| self.random.random_range(0..64));
-            let own = if receives { &result[..] } else { &[] };
+            let own = match kind {
+                Kind::ReduceScatter(_) => &result[rank * length..][..length],
+                _ if receives => &result[..],
+                _ => &[],
+            };
             let buffer = [&vec![GUARD; to], own, &[GUARD; 64]].concat();
             // A member that gets nothing still lends room, which must stay as it is.
             let room = to..if receives { to + own.len() } else { buffer.len() };
             let mut request =
                 request().deadline(self.deadline).output_range(vec![GUARD; buffer.len()], room);
             if sends {
-                request = request
-                    .input_range([&vec![GUARD; from][..], input].concat(), from..from + length);
+                request = request.input_range(
+                    [&vec![GUARD; from][..], input].concat(),
+                    from..from + input.len(),
+                );
             }
             Part { request, expected: Expected { length: own.len(), buffer } }
         };
@@ -180,7 +196,11 @@ pub fn all_fail(acks: Vec<Ack>, reason: &CallError) {
     }
 }
 
-fn fold(operator: Operator, inputs: &[Vec<u8>]) -> Vec<u8> {
+/// The library's arithmetic has tests of its own.
+fn fold(operator: Operator, element: Element, inputs: &[Vec<u8>]) -> Vec<u8> {
+    if element != Element::I32 || operator == Operator::Average {
+        return combine(operator, element, &Vec::from_iter(inputs.iter().map(Vec::as_slice)));
+    }
     let element = |at: usize| {
         let column = inputs.iter().map(|it| i32::from_le_bytes(it.as_chunks().0[at]));
         match operator {

@@ -130,6 +130,8 @@ fn all_groups_work_at_once() {
         (0..dpu_reduce::rtl::DEFAULT.groups).map(|_| Group::form(&mut world, 2)).collect();
     let kinds = [SUM, Kind::Sparse, Kind::Broadcast(1), Kind::AllGather].into_iter().cycle();
     // Together they want more slots than there are.
+    let elements = [Element::I32, Element::F32, Element::Bf16].into_iter().cycle();
+    groups.iter_mut().zip(elements).for_each(|(group, element)| group.element = element);
     let post = |(group, kind): (&mut Group, _)| group.post(&mut world, kind, 48 * KIB);
     let posted: Vec<_> = groups.iter_mut().zip(kinds).map(post).collect();
     groups.iter().zip(posted).for_each(|(group, it)| _ = group.complete(&mut world, it));

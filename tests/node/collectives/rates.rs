@@ -1,6 +1,7 @@
 //! Rates, and the overlap with computation.
 
 use dpu_abi::sizes::Mtu;
+use dpu_host_driver::Element;
 use dpu_reduce_host::workload::{Collective, CollectiveBench, OffloadBench};
 use dpu_sim::network::Fate;
 use dpu_workload::Simulated;
@@ -11,8 +12,19 @@ use crate::scene::{KIB, MIB, gigabits};
 const DENSE: Collective = Collective::AllReduce(Operator::Sum);
 
 fn time_of(collective: Collective, workers: usize, size: usize, zero_blocks: f64) -> Picos {
+    time_with(Element::I32, collective, workers, size, zero_blocks)
+}
+
+fn time_with(
+    element: Element,
+    collective: Collective,
+    workers: usize,
+    size: usize,
+    zero_blocks: f64,
+) -> Picos {
     let mut world = world();
-    let bench = CollectiveBench { collective, workers, size: size as u64, zero_blocks, seed: 0 };
+    let bench =
+        CollectiveBench { collective, element, workers, size: size as u64, zero_blocks, seed: 0 };
     let outcome = bench.run(&mut Simulated::new(&mut world, Mtu::MAX, |_| ())).unwrap();
     assert_eq!(outcome.mismatches, 0);
     world.finish().unwrap();
@@ -47,6 +59,28 @@ fn the_node_takes_in_90_gigabits_dense_and_nearly_as_much_sparse() {
 #[ignore = "a soak of a minute"]
 fn so_it_does_with_vectors_of_4_mib() {
     sparse_is_within_a_tenth(takes_in_90_gigabits(|_| 4 * MIB), 4 * MIB);
+}
+
+/// Two workers are the hardest case, since their results are half of what comes in.
+#[test]
+fn the_other_types_of_the_node_keep_their_rates() {
+    for (element, workers, least) in [
+        (Element::F32, 2, 90.0),
+        (Element::I64, 2, 90.0),
+        (Element::Bf16, 2, 60.0),
+        (Element::F16, 4, 90.0),
+    ] {
+        let rate = gigabits(4 * MIB, time_with(element, DENSE, workers, 4 * MIB / workers, 0.0));
+        println!("{workers} workers with {element}: {rate:.1} Gb/s");
+        assert!(rate >= least);
+    }
+}
+
+#[test]
+fn eight_workers_sum_a_kibibyte_of_floats_within_15_microseconds() {
+    let time = time_with(Element::F32, DENSE, 8, KIB, 0.0);
+    println!("{} ns", time.as_nanos());
+    assert!(time <= micros(15));
 }
 
 #[test]

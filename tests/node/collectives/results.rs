@@ -1,4 +1,4 @@
-//! Every collective of integers gives the exact result, whatever the link does.
+//! Every collective gives the stated result, whatever the link does.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -9,11 +9,12 @@ use dpu_sim::network::{Direction, Fate};
 use dpu_sim::wire::{Body, Frame, Opcode};
 use rand::Rng;
 
+use super::group::acks;
 use super::*;
 use crate::scene::{KIB, MIB};
 use crate::sizes::Node;
 
-fn every_kind(root: usize) -> [Kind; 8] {
+fn every_kind(root: usize) -> [Kind; 10] {
     [
         SUM,
         Kind::AllReduce(Operator::Min),
@@ -21,6 +22,8 @@ fn every_kind(root: usize) -> [Kind; 8] {
         Kind::Sparse,
         Kind::Reduce(Operator::Sum, root),
         Kind::Reduce(Operator::Min, root),
+        Kind::ReduceScatter(Operator::Sum),
+        Kind::ReduceScatter(Operator::Average),
         Kind::Broadcast(root),
         Kind::AllGather,
     ]
@@ -40,7 +43,41 @@ fn every_collective_takes_lengths_around_a_beat_a_block_and_a_slot() {
         group.run(&mut world, Kind::AllGather, length);
     }
     let counters = world.finish().unwrap().counters;
-    assert_eq!((counters["reduce_collectives"], counters["reduce_failures"]), (112, 0));
+    assert_eq!((counters["reduce_collectives"], counters["reduce_failures"]), (138, 0));
+}
+
+#[test]
+fn every_type_has_every_reduction() {
+    let mut world = world();
+    let mut group = Group::mixed(&mut world, 3);
+    for (turn, &element) in Element::ALL.iter().enumerate() {
+        group.element = element;
+        let size = element.bytes();
+        // The node's own types also meet the ends of a slot's halves.
+        let longer = if turn < 5 { &[4096, 4096 + size, 8192 + size][..] } else { &[] };
+        for &length in [0, 67 * size].iter().chain(longer) {
+            for kind in &every_kind(turn % 3)[..8] {
+                use Operator::{Max, Min};
+                let orders = matches!(kind, Kind::AllReduce(Min | Max) | Kind::Reduce(Min, _));
+                if !orders || element == element.real() {
+                    group.run(&mut world, *kind, length);
+                }
+            }
+        }
+    }
+    assert_eq!(world.finish().unwrap().counters["reduce_failures"], 0);
+}
+
+#[test]
+fn a_barrier_ends_once_the_last_member_has_come() {
+    let mut world = world();
+    let group = Group::form(&mut world, 3);
+    group.members[1..].iter().for_each(|&it| _ = world.async_post_req(it, Request::barrier()));
+    world.run_for(micros(200)).unwrap();
+    assert!(group.members.iter().all(|&it| world.async_ack_req(it).is_none()));
+    world.async_post_req(group.members[0], Request::barrier());
+    assert!(acks(&mut world, &group.members).iter().all(|ack| matches!(ack.result, Ok(0))));
+    world.finish().unwrap();
 }
 
 #[test]
@@ -86,8 +123,13 @@ fn the_smallest_and_the_largest_reducer_serve_as_many_groups_as_the_agent_allows
         let mut world = Node::of(&config).scene().world;
         let form = |_| Group::form_with(&mut world, size, |_, options| options.credits = 1);
         let mut groups: Vec<_> = (0..count).map(form).collect();
+        groups.iter_mut().step_by(2).for_each(|group| group.element = Element::Bf16);
         for kind in every_kind(1) {
-            let length = if matches!(kind, Kind::AllGather) { 4100 } else { 40 * KIB };
+            let length = if matches!(kind, Kind::AllGather | Kind::ReduceScatter(_)) {
+                4100
+            } else {
+                40 * KIB
+            };
             let posted: Vec<_> =
                 groups.iter_mut().map(|it| it.post(&mut world, kind, length)).collect();
             groups.iter().zip(posted).for_each(|(group, it)| _ = group.complete(&mut world, it));
@@ -115,6 +157,7 @@ fn sixty_four_members_take_part() {
         group.run(&mut world, kind, 4100);
     }
     group.run(&mut world, Kind::AllGather, 36);
+    group.run(&mut world, Kind::ReduceScatter(Operator::Sum), 36);
     world.finish().unwrap();
 }
 
@@ -176,9 +219,10 @@ fn under_faults(seed: u64, chances: [f64; 4], rounds: usize, longest: usize) {
     let mut groups = [2, 5].map(|size| Group::mixed(&mut world, size));
     for (round, kind) in every_kind(1).into_iter().cycle().take(rounds).enumerate() {
         let posted = groups.each_mut().map(|group| {
-            let length = 4 * group.random.random_range(0..longest / 4);
+            let length = 8 * group.random.random_range(0..longest / 8);
+            group.element = Element::ALL[group.random.random_range(0..5)];
             let other =
-                if group.members.len() == 2 { every_kind(0)[(round + 3) % 8] } else { kind };
+                if group.members.len() == 2 { every_kind(0)[(round + 3) % 10] } else { kind };
             group.post(&mut world, other, length)
         });
         groups.iter().zip(posted).for_each(|(group, it)| _ = group.complete(&mut world, it));
@@ -194,9 +238,9 @@ fn under_faults(seed: u64, chances: [f64; 4], rounds: usize, longest: usize) {
 fn no_fault_of_the_link_changes_a_result() {
     for fault in 0..4 {
         let chances = std::array::from_fn(|index| if index == fault { 0.03 } else { 0.0 });
-        under_faults(fault as u64, chances, 8, 12 * KIB);
+        under_faults(fault as u64, chances, 10, 12 * KIB);
     }
-    under_faults(4, [0.02; 4], 8, 24 * KIB);
+    under_faults(4, [0.02; 4], 10, 24 * KIB);
 }
 
 #[test]

@@ -25,6 +25,9 @@ pub const MAX_MEMBERS: usize = 64;
 pub const SLOT_BYTES: usize = 8192;
 /// The part of a sparse vector that one bit of its map stands for.
 pub const BLOCK_BYTES: usize = 1024;
+/// The width of the bins in which floats are summed. A sum keeps the bin that has the leading bit of
+/// its largest term, and the one below. A bin starts at each biased exponent that this divides.
+pub const BIN_BITS: usize = 32;
 /// The size of a [`Pair`]'s key.
 pub const KEY_BYTES: usize = 24;
 /// The longest [`Header::deadline`], about 18 minutes.
@@ -50,20 +53,52 @@ pub enum Operation {
     /// The inputs are [`Pair`]s, and may differ in length. The root gets pairs in any order, among
     /// which each key's counts have the same sum.
     Merge,
+    /// Each input has a piece of `length` bytes for every member, by rank. Each member gets its own
+    /// pieces, combined. All state the highest rank as the root.
+    ReduceScatter,
+    /// Nothing moves, and the length is zero.
+    Barrier,
 }
 
 impl Operation {
-    /// Those that have an [`Operator`], and whose inputs are little-endian `i32`s.
-    pub const COMBINING: [Self; 3] = [Self::AllReduce, Self::SparseAllReduce, Self::Reduce];
+    /// Those that have an [`Operator`] and a [`Format`].
+    pub const COMBINING: [Self; 4] =
+        [Self::AllReduce, Self::SparseAllReduce, Self::Reduce, Self::ReduceScatter];
 }
 
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 #[bundle(width = 8)]
 pub enum Operator {
-    /// Wraps around. Also what an operation without an operator states.
+    /// Integers wrap around. Also what an operation without an operator states.
     Sum,
     Min,
     Max,
+    /// The sum divided by the number of members, and rounded once. Only for floats.
+    Average,
+}
+
+/// The elements that the node combines, which are little-endian.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+#[bundle(width = 4)]
+pub enum Format {
+    /// Also what an operation without a format states.
+    I32,
+    I64,
+    F32,
+    Bf16,
+    F16,
+}
+
+impl Format {
+    pub const FLOATS: [Self; 3] = [Self::F32, Self::Bf16, Self::F16];
+
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::Bf16 | Self::F16 => 2,
+            Self::I32 | Self::F32 => 4,
+            Self::I64 => 8,
+        }
+    }
 }
 
 /// What the members of a collective must agree on.
@@ -71,8 +106,9 @@ pub enum Operator {
 pub struct Terms {
     pub operation: Operation,
     pub operator: Operator,
-    /// What the clients take the elements for. The node only compares it.
-    pub element: u8,
+    /// What the clients take the elements for, if not for their format. The node only compares it.
+    pub variety: U<4>,
+    pub format: Format,
     /// A member's rank; zero for an operation without a root.
     pub root: u8,
     /// The input's length in bytes, without a map.
@@ -89,8 +125,10 @@ pub struct Header {
     pub round: u32,
     /// How many ticks the others have to follow. The earliest of the round's deadlines counts.
     pub deadline: u32,
+    /// What the clients will make of the result, if it is not their own. The node only compares it.
+    pub purpose: u16,
     /// Must be zero.
-    pub reserved: u32,
+    pub reserved: u16,
 }
 
 /// The size of the map of a sparse vector of `length` bytes.

@@ -5,31 +5,34 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use dpu_abi::sizes::Sizes;
 use dpu_cli::console::progress;
+use dpu_cli::destination::{Destination, Timed};
 use dpu_cli::files::{self, Output};
-use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::Figures;
 use dpu_cli::{Common, usage};
-use dpu_reduce_host::client::Operator;
-use dpu_reduce_host::workload::{Collective, Team, check_workers};
+use dpu_hw::Node;
+use dpu_reduce_host::client::{Element, Operator};
+use dpu_reduce_host::workload::{Collective, Team, check_workers, run_remotely};
 use dpu_sim::time::Picos;
-use dpu_workload::{Target, Totals};
+use dpu_workload::{Measured, Site, Target, Totals};
 use serde_json::json;
 
 use super::npy::{self, Input};
 
-/// Sum NumPy arrays on the simulated node, or find their minima or maxima
+/// Sum NumPy arrays on the node, or find their averages, minima or maxima
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     reduction: Reduction,
-    /// 2 to 64 .npy files of one shape, all int32 or all float32; each gets a simulated worker
+    /// The elements' type, for files that hold raw bytes, as NumPy saves bfloat16 [default: the files']
+    #[arg(long, value_name = "TYPE")]
+    dtype: Option<Element>,
+    /// 2 to 64 .npy files of one shape and one numeric type; each gets a worker
     #[arg(value_name = "IN", required = true)]
     inputs: Vec<PathBuf>,
     /// The .npy file to write, or - for standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
-    simulation: Simulation,
+    destination: Destination,
 }
 
 // How vectors are combined.
@@ -46,6 +49,8 @@ pub struct Reduction {
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Op {
     Sum,
+    #[value(aliases = ["average", "mean"])]
+    Avg,
     Min,
     Max,
 }
@@ -54,6 +59,7 @@ impl Reduction {
     pub fn operator(&self) -> Operator {
         match self.op {
             None | Some(Op::Sum) => Operator::Sum,
+            Some(Op::Avg) => Operator::Average,
             Some(Op::Min) => Operator::Min,
             Some(Op::Max) => Operator::Max,
         }
@@ -63,6 +69,7 @@ impl Reduction {
         match (self.sparse, self.operator()) {
             (false, operator) => Ok(Collective::AllReduce(operator)),
             (true, Operator::Sum) => Ok(Collective::SparseAllReduce),
+            (true, Operator::Average) => Err(usage("--sparse is for sums, not averages")),
             (true, _) => {
                 Err(usage("--sparse is for sums, since a zero changes a minimum or maximum"))
             }
@@ -71,7 +78,7 @@ impl Reduction {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    let Arguments { reduction, inputs, output, simulation } = arguments;
+    let Arguments { reduction, dtype, inputs, output, destination } = arguments;
     let (collective, workers) = (reduction.all_reduce()?, inputs.len());
     let check_count = |sizes: Option<&Sizes>| {
         let refusal = |error| usage(format!("each file gets a worker, and {error}"));
@@ -82,35 +89,43 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         return Err(usage("only one input can be standard input"));
     }
     let sources: Vec<_> = inputs.iter().map(|path| ("an input", Some(&**path))).collect();
-    let style = simulation.check_files(common, &sources, &[("the output", Some(output))])?;
+    let style = destination.check_files(common, &sources, &[("the output", Some(output))])?;
 
-    let inputs = inputs.iter().map(|path| Input::open(path)).collect::<Result<Vec<_>>>()?;
+    let inputs = inputs.iter().map(|path| Input::open(path, *dtype)).collect::<Result<Vec<_>>>()?;
     let (element, shape, size) = (inputs[0].element, inputs[0].shape().to_vec(), inputs[0].bytes);
     inputs.iter().try_for_each(|input| require_alike(&inputs[0], input))?;
     collective
-        .check(workers, size as u64, None)
+        .check(element, workers, size as u64, None)
         .with_context(|| format!("cannot use {workers} arrays of {size} bytes"))?;
     let vectors = inputs.into_iter().map(Input::read).collect::<Result<Vec<_>>>()?;
     let writer = Output::create(output)?;
-    let node = &common.node_with(dpu_reduce_host::abi::NAME)?;
-    check_count(Some(node.sizes()))?;
+    let node = destination.node(common, dpu_reduce_host::abi::NAME)?;
+    check_count(node.as_ref().map(Node::sizes))?;
 
     let totals = Totals { requests: workers as u64, bytes: (workers * size) as u64 };
     let progress = || progress("Reducing", (!reduction.sparse).then_some(totals.bytes));
-    let (results, finished) = simulation.measure(node, progress, |target| {
-        let team = Team::form(target, workers)?;
-        target.start()?;
-        let request = |(rank, vector)| collective.request(element, rank, workers, vector);
-        let requests = vectors.into_iter().enumerate().map(request);
-        Ok(team.run(target, requests, Picos::ZERO)?.results)
-    })?;
+    let request = |(rank, vector)| collective.request(element, rank, workers, vector);
+    let requests = Vec::from_iter(vectors.into_iter().enumerate().map(request));
+    let (round, mut timed) =
+        destination.run(common, node.as_ref(), progress, |site| match site {
+            Site::Running(node) => Ok(run_remotely(node, requests)?),
+            Site::Simulated(target) => {
+                let team = Team::form(target, workers)?;
+                target.start()?;
+                Ok(team.run(target, requests, Picos::ZERO)?)
+            }
+        })?;
+    if let Timed::Measured(measured) = &mut timed {
+        *measured = Measured { span: round.time.into(), latency: round.latencies.latency() };
+    }
+    let results = round.results;
     ensure!(results.iter().all(|it| *it == results[0]), "the workers got different results");
     npy::write(writer.file(), element, &shape, &results[0])
         .with_context(|| files::cannot_write(output))?;
     writer.commit()?;
 
-    let mut figures = Figures::simulated(&finished, totals, None);
-    let dtype = npy::type_name(element);
+    let mut figures = timed.figures(totals, None);
+    let dtype = element.name();
     figures.extend(json!({ "workers": workers, "dtype": dtype, "shape": shape }));
     let arrays = format!("{workers} of {dtype}, with shape {}", npy::shape_name(&shape));
     figures.rows.insert(0, ("Arrays", arrays));
@@ -119,7 +134,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
 
 fn require_alike(first: &Input, other: &Input) -> Result<()> {
     let [one, another] = [first, other].map(|it| it.path.display());
-    let types = [first, other].map(|it| npy::type_name(it.element));
+    let types = [first, other].map(|it| it.element);
     ensure!(
         first.element == other.element,
         "the element types differ: {one} has {}, and {another} has {}",

@@ -8,7 +8,7 @@ use dpu_cli::plot::Plot;
 use dpu_cli::simulation::Simulation;
 use dpu_cli::summary::Figures;
 use dpu_cli::{Common, usage, values};
-use dpu_reduce_host::client::Operator;
+use dpu_reduce_host::client::{Element, Operator};
 use dpu_reduce_host::workload::{Collective, CollectiveBench, CollectiveOutcome};
 use serde_json::json;
 
@@ -20,9 +20,12 @@ pub struct Arguments {
     /// The workers, each on an RNIC of its own: 2 to 64
     #[arg(long, alias = "clients", value_name = "N", default_value_t = 4)]
     workers: usize,
-    /// The bytes in each worker's vector of i32, such as 4096 or 4MiB
+    /// The bytes in each worker's vector, such as 4096 or 4MiB
     #[arg(long, value_name = "BYTES", default_value = "4MiB", value_parser = values::size)]
     size: u64,
+    /// The elements' type, by NumPy's name, or bfloat16
+    #[arg(long, value_name = "TYPE", default_value = "int32")]
+    dtype: Element,
     /// What the workers do; rank 0 is the root
     #[arg(long, default_value = "all-reduce", ignore_case = true)]
     collective: Kind,
@@ -48,6 +51,7 @@ pub enum Kind {
     AllGather,
     #[value(alias = "allreduce")]
     AllReduce,
+    ReduceScatter,
 }
 
 impl Kind {
@@ -56,28 +60,30 @@ impl Kind {
             Self::Broadcast => Collective::Broadcast,
             Self::Reduce => Collective::Reduce(operator),
             Self::AllGather => Collective::AllGather,
+            Self::ReduceScatter => Collective::ReduceScatter(operator),
             Self::AllReduce => Collective::AllReduce(operator),
         }
     }
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    let &Arguments { workers, size, collective: kind, zero_blocks, .. } = arguments;
+    let &Arguments { workers, size, dtype: element, collective: kind, zero_blocks, .. } = arguments;
     let Arguments { reduction, plot, simulation, .. } = arguments;
     let node = &common.node_with(dpu_reduce_host::abi::NAME)?;
     let collective = match kind {
         Kind::AllReduce => reduction.all_reduce()?,
         _ if reduction.sparse => return Err(usage("--sparse needs --collective all-reduce")),
         Kind::Broadcast | Kind::AllGather if reduction.op.is_some() => {
-            return Err(usage("--op needs --collective all-reduce or reduce"));
+            return Err(usage("--op needs --collective all-reduce, reduce or reduce-scatter"));
         }
         _ => kind.with(reduction.operator()),
     };
-    collective.check(workers, size, Some(node.sizes())).map_err(usage)?;
+    collective.check(element, workers, size, Some(node.sizes())).map_err(usage)?;
     let style = simulation.check_files(common, &[], &[("--plot", plot.as_deref())])?;
     let plot = Plot::create(plot)?;
 
-    let bench = CollectiveBench { collective, workers, size, zero_blocks, seed: simulation.seed };
+    let bench =
+        CollectiveBench { collective, element, workers, size, zero_blocks, seed: simulation.seed };
     let [inward, outward] = collective.payload(workers, size);
     let progress = || progress("Measuring", (!reduction.sparse).then_some(outward));
     let (outcome, finished) =
@@ -86,11 +92,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let CollectiveOutcome { totals, time, mismatches, .. } = outcome;
     let gbps = |bytes: u64| 8.0 * bytes as f64 / time.as_nanos().max(1) as f64;
     let port = collective.port_time(workers, size, simulation.mtu()).as_nanos();
-    let title = format!("{}: {workers} workers with {size} bytes each", collective.name());
+    let title =
+        format!("{}: {workers} workers with {size} bytes of {element} each", collective.name());
     let mut figures = Figures::simulated(&finished, totals, Some(mismatches));
     figures.extend(json!({
         "collective": kind.with(reduction.operator()).name(),
         "sparse": reduction.sparse,
+        "dtype": element.name(),
         "workers": workers,
         "size": size,
         "zero_blocks": zero_blocks,

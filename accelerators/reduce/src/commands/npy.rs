@@ -1,4 +1,4 @@
-//! NumPy's `.npy` files of `int32` or `float32`.
+//! NumPy's `.npy` files of numbers.
 
 use std::fs::File;
 use std::io::{Chain, Cursor, ErrorKind, Read, Write};
@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use dpu_cli::files;
 use dpu_reduce_host::client::Element;
-use dpu_reduce_host::workload::{ELEMENT_BYTES, layout};
+use dpu_reduce_host::workload::layout;
 use ndarray_npy::npy::header::{Header, Layout, ParseHeaderError, ReadHeaderError};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -31,7 +31,8 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub fn open(path: &'a Path) -> Result<Self> {
+    /// `told` is the type that the user has named, if any.
+    pub fn open(path: &'a Path, told: Option<Element>) -> Result<Self> {
         let (mut file, length) = files::open_input(path)?;
         let mut start = Vec::new();
         let most = (MAX_PREAMBLE_BYTES + MAX_HEADER_BYTES) as u64;
@@ -41,7 +42,8 @@ impl<'a> Input<'a> {
             drop_python2_marks(&mut start[dictionary]);
             let mut start = Cursor::new(start);
             let header = Header::from_reader(&mut start).map_err(explain_header)?;
-            let (element, bytes) = (element_of(&header)?, size_of(&header.shape)?);
+            let element = element_of(&header, told)?;
+            let bytes = size_of(element, &header.shape)?;
             let held = length.map(|it| it.saturating_sub(start.position()));
             if let Some(held) = held {
                 ensure!(
@@ -65,7 +67,7 @@ impl<'a> Input<'a> {
     }
 
     fn read_elements(self) -> Result<Vec<u8>> {
-        let Self { bytes, header, held, data, .. } = self;
+        let Self { element, bytes, header, held, data, .. } = self;
         let mut stored = match hdl_files::read_all(data, held, bytes as u64) {
             Err(error) if error.kind() == ErrorKind::FileTooLarge => {
                 bail!("more data follows its array")
@@ -74,10 +76,10 @@ impl<'a> Input<'a> {
         };
         ensure!(stored.len() == bytes, "it is cut off, within {bytes} bytes of data");
         if header.type_descriptor.as_string().is_some_and(|code| code.starts_with('>')) {
-            layout::swap_bytes(&mut stored);
+            layout::swap_bytes(element, &mut stored);
         }
         Ok(if header.layout.is_fortran() {
-            layout::to_c_order(&stored, &header.shape)?
+            layout::to_c_order(element, &stored, &header.shape)?
         } else {
             stored
         })
@@ -86,15 +88,19 @@ impl<'a> Input<'a> {
 
 /// Writes a vector that is as [`Input::read`] gives it.
 pub fn write(mut file: &File, element: Element, shape: &[usize], vector: &[u8]) -> Result<()> {
-    let type_descriptor = if element == Element::F32 { "'<f4'" } else { "'<i4'" }.parse()?;
+    let type_descriptor = format!("'{}'", type_code(element)).parse()?;
     let header = Header { type_descriptor, layout: Layout::Standard, shape: shape.into() };
     file.write_all(&header.to_bytes()?)?;
     Ok(file.write_all(vector)?)
 }
 
-/// As NumPy calls it.
-pub fn type_name(element: Element) -> &'static str {
-    if element == Element::F32 { "float32" } else { "int32" }
+/// As NumPy writes it for little-endian elements. It saves the `bfloat16` of `ml_dtypes` as raw bytes.
+fn type_code(element: Element) -> String {
+    let kind = match element {
+        Element::Bf16 => "V",
+        other => &other.name()[..1],
+    };
+    format!("{}{kind}{}", if element.bytes() == 1 { '|' } else { '<' }, element.bytes())
 }
 
 /// As Python prints it.
@@ -128,7 +134,7 @@ fn screen(start: &[u8]) -> Result<Range<usize>> {
     // The dictionary and the shape have one each.
     if text.iter().filter(|byte| b"{([".contains(byte)).count() > 2 {
         let is_structured = String::from_utf8_lossy(text).contains("'descr': [(");
-        ensure!(!is_structured, "its elements are structured records, not int32 or float32");
+        ensure!(!is_structured, "its elements are structured records, not numbers");
         bail!("its header is malformed: it has too many brackets");
     }
     let offset = start.len() - rest.len();
@@ -155,31 +161,43 @@ fn explain_header(error: ReadHeaderError) -> anyhow::Error {
     anyhow!("its header is malformed: {cause:.MOST_CHARACTERS$}")
 }
 
-fn element_of(header: &Header) -> Result<Element> {
+fn element_of(header: &Header, told: Option<Element>) -> Result<Element> {
     let descriptor = &header.type_descriptor;
     let code = descriptor.as_string().map_or("", String::as_str);
-    let convert =
-        |to| format!("; convert it with `numpy.save(NEW, numpy.load(OLD).astype('{to}'))`");
-    let advice = match code.trim_start_matches(['<', '>', '|', '=']) {
-        _ if matches!(code, "<i4" | ">i4") => return Ok(Element::I32),
-        _ if matches!(code, "<f4" | ">f4") => return Ok(Element::F32),
-        "i4" | "f4" => bail!("its element type {descriptor} does not state a byte order"),
-        kind if kind.starts_with(['i', 'u', 'b']) => convert("int32") + ", if its values fit",
-        kind if kind.starts_with('f') => convert("float32"),
-        _ => String::new(),
+    let kind = code.trim_start_matches(['<', '>', '|', '=']);
+    let stated = Element::ALL.iter().copied().find(|&it| type_code(it)[1..] == *kind);
+    if let Some(size) = kind.strip_prefix('V') {
+        let element = told.or(stated.filter(|_| code.starts_with('<')));
+        let element =
+            element.context("its elements are raw bytes; name their type with --dtype")?;
+        let bytes = element.bytes();
+        ensure!(
+            size == bytes.to_string(),
+            "its elements have {size:.20} bytes, and {element} has {bytes}"
+        );
+        return Ok(element);
+    }
+    let Some(element) = stated else {
+        let is_long = kind.starts_with(['f', 'c']);
+        let advice = if is_long { "; convert them to float64 or complex128" } else { "" };
+        bail!(
+            "its elements have the dtype {:.20}, not a portable numeric one{advice}",
+            descriptor.to_string()
+        )
     };
-    bail!(
-        "its elements have the dtype {:.20}, not int32 or float32{advice}",
-        descriptor.to_string()
-    )
+    let has_order = element.bytes() == 1 || code.starts_with(['<', '>']);
+    ensure!(has_order, "its element type {descriptor} does not state a byte order");
+    let told = told.unwrap_or(element);
+    ensure!(told == element, "its elements are {element}, and --dtype says {told}");
+    Ok(element)
 }
 
-fn size_of(shape: &[usize]) -> Result<usize> {
+fn size_of(element: Element, shape: &[usize]) -> Result<usize> {
     let count = shape.len();
     ensure!(count <= MAX_DIMENSIONS, "it has {count} dimensions, and may have {MAX_DIMENSIONS}");
     // As in NumPy, even an empty array's other dimensions must fit.
     let mut lengths = shape.iter().filter(|&&length| length > 0);
-    let bytes = lengths.try_fold(ELEMENT_BYTES, |bytes, &length| bytes.checked_mul(length));
+    let bytes = lengths.try_fold(element.bytes(), |bytes, &length| bytes.checked_mul(length));
     let bytes = bytes.filter(|&bytes| isize::try_from(bytes).is_ok());
     let bytes = bytes.with_context(|| format!("its shape {} is too large", shape_name(shape)))?;
     Ok(if shape.contains(&0) { 0 } else { bytes })

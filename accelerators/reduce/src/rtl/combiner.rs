@@ -2,12 +2,13 @@
 
 use dpu_abi::hverb::SegmentSig;
 use dpu_abi::sizes::PAGE_BYTES;
-use dpu_reduce_host::abi::{Capacity, Operator};
+use dpu_reduce_host::abi::Capacity;
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, whole_beats};
 use hdl_gen::prelude::*;
 
+use crate::rtl::floats::{Addend, float_of};
 use crate::rtl::messages::{Label, OpeningSig, Progress, ProgressSig, Word};
-use crate::rtl::slots;
+use crate::rtl::{operators, slots};
 
 /// The width of a word's place in its page. Segments start at a page, whatever their MTU.
 const IN_PAGE: usize = index_width(PAGE_BYTES / BEAT_BYTES);
@@ -17,8 +18,12 @@ const IN_PAGE: usize = index_width(PAGE_BYTES / BEAT_BYTES);
 pub struct Combiner {
     pub reads: Flow<UInt>,
     pub writes: Flow<(UInt, UInt)>,
-    /// Each change of a slot's progress. The data is in the slot two cycles later.
+    /// The beats of sums of floats, which do not enter their slots yet.
+    pub addends: Flow<Addend>,
+    /// Each change of a slot's progress. The data is in the slot two cycles later, unless it
+    /// `awaits_rounding`.
     pub progress: Flow<(UInt, ProgressSig)>,
+    pub awaits_rounding: Bool,
     /// The group of each READ that is over, and whether it failed.
     pub reads_ended: Flow<(UInt, Bool)>,
     pub is_swept: Bool,
@@ -47,11 +52,12 @@ pub fn reduce_combiner(
     meet!(pipe, used_for, slot = label.slot, word = first_word + label.shift + index);
     step!(pipe, slot, word, used_for);
 
-    let reads = pipe.flow(slots::address(slot, word)).filter(used_for.combines);
+    let reads =
+        pipe.flow(slots::address(slot, word)).filter(used_for.combines & !used_for.sums_floats);
     let progress = pipe.read(progresses, slot);
-    step!(pipe, word);
+    step!(pipe, word, rule = operators::rule(used_for.operator, used_for.format));
     let page = uint(progress.pages.width(), 1) << word.bits(IN_PAGE..);
-    meet!(pipe, progress, slot, word, used_for, page, is_last, ends_read);
+    meet!(pipe, progress, slot, word, used_for, page, is_last, ends_read, rule, data = beat.data);
 
     let ends_page = pipe.fire() & (is_last | word.bits(..IN_PAGE).all());
     let (wipes, wiped) = wipes.accept_when(!ends_page & progresses.ready());
@@ -64,14 +70,19 @@ pub fn reduce_combiner(
         pipe.flow((used_for.group, pipe.get(segment.failed))).filter(ends_read).stage();
 
     let is_first = !used_for.combines | !(progress.pages & page).any();
-    let elements = held.chunks(32).into_iter().zip(pipe.get(beat.data).chunks(32));
-    let combined =
-        concat(elements.map(|(held, new)| combine(used_for.operator, is_first, held, new)));
+    let addend = Addend { slot, word, float: float_of(used_for.format), is_first, data };
+    let addends = pipe.flow(addend).filter(used_for.sums_floats).stage();
+    let awaits_rounding = (ends_page & used_for.sums_floats).any_stage().delayed();
+
+    pipe.filter(!used_for.sums_floats);
+    let combined = operators::combine(rule, is_first, held, data);
     step!(pipe, combined, address = slots::address(slot, word));
     Combiner {
         reads,
         writes: pipe.flow((address, combined)),
+        addends,
         progress: change.stage(),
+        awaits_rounding,
         reads_ended,
         is_swept: progresses.ready(),
     }
@@ -88,11 +99,4 @@ fn a_page_at_a_time(segments: Packets<SegmentSig>) -> Flow<BeatSig<SegmentSig>> 
         is_resting.set((is_resting | beat.last) & !cycle.all());
     });
     Flow::new(passes, beat)
-}
-
-#[named]
-fn combine(operator: Enum<Operator>, is_first: Bool, held: UInt, new: UInt) -> UInt {
-    let is_better = new.signed().lt(held.signed()) ^ operator.eq(Operator::Max);
-    let chosen = (is_first | is_better).select(new, held);
-    (operator.eq(Operator::Sum) & !is_first).select(held + new, chosen)
 }

@@ -1,9 +1,11 @@
 //! What passes between the reducer's blocks.
 
 use dpu_abi::hverb::Handle;
-use dpu_reduce_host::abi::{MAX_MEMBERS, Operation, Operator, Pair, SLOT_BYTES};
+use dpu_reduce_host::abi::{Format, MAX_MEMBERS, Operation, Operator, Pair, SLOT_BYTES};
 use hdl_gen::packet::BEAT_BYTES;
 use hdl_gen::prelude::*;
+
+use crate::rtl::runs::BLOCKS;
 
 pub type Group = U<6>;
 pub type Rank = U<{ index_width(MAX_MEMBERS) }>;
@@ -32,6 +34,9 @@ pub struct Job {
     pub group: Group,
     pub operation: Operation,
     pub operator: Operator,
+    pub format: Format,
+    /// Whether its results have to be rounded, and so each of its parts is half of a chunk.
+    pub sums_floats: bool,
     pub root: Rank,
     pub last_rank: Rank,
 }
@@ -71,6 +76,8 @@ pub struct Opening {
     /// If false, what arrives is only stored.
     pub combines: bool,
     pub operator: Operator,
+    pub format: Format,
+    pub sums_floats: bool,
 }
 
 /// Where a READ's data goes.
@@ -87,6 +94,13 @@ pub struct Progress {
     /// A bit for each 256 bytes, the least MTU.
     pub pages: u32,
     pub reads: Reads,
+}
+
+impl ProgressSig {
+    /// A bit for each block for which data came.
+    pub fn blocks(self) -> UInt {
+        concat(self.pages.chunks(self.pages.width() / BLOCKS).into_iter().map(|it| it.any().pack()))
+    }
 }
 
 #[derive(Bundle, Clone, Copy)]
@@ -108,8 +122,8 @@ pub struct Part {
     pub reads: Reads,
     pub chunk: Chunk,
     pub length: Length,
-    /// Whose bytes it has, unless they are combined.
-    pub source: Rank,
+    /// Whose bytes it has, if they are not combined, and whom they are for in a reduce-scatter.
+    pub owner: Rank,
 }
 
 #[derive(Bundle, Clone, Copy)]

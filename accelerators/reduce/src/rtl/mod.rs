@@ -16,7 +16,8 @@
 //! The desk gathers a group's requests into a *job*. The fetcher cuts the job into *parts*, gives
 //! each a slot, and READs the members' bytes for it; the combiner adds those up as they arrive; and
 //! the sender returns each part, in order, once its READs are complete. The engine delivers every
-//! byte of a READ once, so a resend never counts twice.
+//! byte of a READ once, so a resend never counts twice. Sums of floats take a detour between the
+//! combiner and their slots, through [`floats`].
 //!
 //! Fetcher and sender are loops, round which a *task* for each job travels, making a step each
 //! time. A task that must wait goes round again, so no group holds up another. A READ is made only
@@ -26,10 +27,12 @@ mod asking;
 mod combiner;
 mod desk;
 mod fetcher;
+mod floats;
 mod health;
 mod intake;
 mod merger;
 mod messages;
+mod operators;
 mod pool;
 mod reader;
 mod registers;
@@ -65,7 +68,7 @@ pub const SLOTS_PER_GROUP: u32 = 2;
 
 /// The reducer, and its registers' read data.
 ///
-/// It combines sixteen elements in every cycle while it returns as many, and merges a pair a cycle.
+/// It combines a beat in every cycle while it returns another, and merges a pair a cycle.
 /// It takes segments at once, but for up to three cycles after one that ends within a page.
 #[named]
 pub fn reducer(
@@ -101,8 +104,12 @@ pub fn reducer(
     let heard = FetcherIn { jobs, members, pool, free_slots, word: words.others };
     let fetcher = fetcher::reduce_fetcher(capacity, heard, standings.clone(), for_fetcher.stream());
     openings.set(fetcher.openings);
-    let heard =
-        SenderIn { jobs, members, parts: fetcher.parts, progress: combiner.progress, passed };
+    let floats =
+        floats::reduce_floats(capacity, combiner.addends, fetcher.unrounded, combiner.progress);
+    let progress = combiner.progress.filter(!combiner.awaits_rounding);
+    floats.finished.ready.set(!progress.valid);
+    let progress = progress.or(floats.finished.tap());
+    let heard = SenderIn { jobs, members, parts: fetcher.parts, progress, passed };
     let sender = sender::reduce_sender(capacity, heard, standings.clone(), for_sender.stream());
     ended.set(sender.ended);
 
@@ -112,6 +119,7 @@ pub fn reducer(
     passed.set(merger.passed);
     let accesses = SlotsIn {
         writes: combiner.writes,
+        rounded: floats.writes,
         combiner: combiner.reads,
         maps: fetcher.map_reads,
         reader: reader.reads,

@@ -10,10 +10,11 @@ use hdl_gen::prelude::*;
 
 type Data = [u8; BEAT_BYTES];
 
-/// Each is an [`address`]. The reads are in the order of their priority.
+/// Each has an [`address`]. The writes, and then the reads, are in the order of their priority.
 #[derive(Interface)]
 pub struct SlotsIn {
     pub writes: Flow<(UInt, UInt)>,
+    pub rounded: Stream<(UInt, UInt)>,
     pub combiner: Flow<UInt>,
     pub maps: Stream<UInt>,
     pub reader: Stream<UInt>,
@@ -38,7 +39,9 @@ pub fn in_step<T: Signal>(reads: Flow<T>) -> Flow<T> {
 /// Latency 2. A write, the combiner's read and one other in every cycle.
 #[module]
 pub fn reduce_slots(capacity: &Capacity, accesses: SlotsIn) -> WordsSig {
-    let SlotsIn { writes, combiner, maps, reader } = accesses;
+    let SlotsIn { writes, rounded, combiner, maps, reader } = accesses;
+    rounded.ready.set(!writes.valid);
+    let writes = writes.or(rounded.tap());
     let is_odd = |address: UInt| address.bit(0);
     let is_free = |address: UInt| !combiner.valid | is_odd(address).ne(is_odd(combiner.payload));
     maps.ready.set(is_free(maps.payload));

@@ -1,17 +1,22 @@
 //! Collectives: requests that all members of a group make together.
 
-mod float;
+mod arithmetic;
+mod element;
 mod group;
-mod rounds;
+mod round;
+mod way;
 
 use std::time::Duration;
 
 use dpu_client_core::Request;
 
+pub use arithmetic::combine;
+pub use element::{Element, UnknownElement};
 pub use group::{Membership, join, leave, resign};
 
 use crate::abi::{self, Operation};
-use rounds::Rounds;
+use round::Participation;
+use way::Way;
 
 /// How a reduction combines the members' elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,24 +28,8 @@ pub enum Operator {
     Min,
     /// The greatest.
     Max,
-}
-
-/// What a reduction's buffers hold, in little-endian order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Element {
-    /// Results are exact, and sums wrap around.
-    I32,
-    /// The library converts these to integers and back, which takes the CPU after the post too.
-    ///
-    /// A sum of `n` members is off by at most `n² × m / 2³⁰` before it is rounded once to `f32`,
-    /// where `m` is the largest finite magnitude that any member has in the same block of 256
-    /// elements. Beyond the range of `f32` it is an infinity, and a zero is positive. Minima and
-    /// maxima are exact, with -0 below +0.
-    ///
-    /// A NaN gives NaN, as does a sum of both infinities; one infinity gives itself. Neither
-    /// affects another element. All members get the same bits.
-    F32,
+    /// Their sum divided by their number. [`Element`] says how that is rounded.
+    Average,
 }
 
 /// A fault that the library has found in a collective's arguments.
@@ -64,6 +53,14 @@ pub fn reduce(operator: Operator, element: Element, root: usize) -> Request {
     collective(Operation::Reduce, operator, element, root)
 }
 
+pub fn reduce_scatter(operator: Operator, element: Element) -> Request {
+    collective(Operation::ReduceScatter, operator, element, 0)
+}
+
+pub fn barrier() -> Request {
+    collective(Operation::Barrier, Operator::Sum, Element::I32, 0)
+}
+
 pub fn broadcast(root: usize) -> Request {
     collective(Operation::Broadcast, Operator::Sum, Element::I32, root)
 }
@@ -78,7 +75,24 @@ pub fn merge(root: usize) -> Request {
 
 /// Sets how long the other members have to post a collective too.
 pub fn with_deadline(request: Request, deadline: Duration) -> Request {
-    request.amend(|rounds: &mut Rounds| rounds.asked.deadline = deadline)
+    request.amend(|it: &mut Participation| it.asked.deadline = deadline)
+}
+
+/// The bytes that the library allocates for a reduction of an input of `length`, at most.
+pub fn scratch_bytes(operator: Operator, element: Element, members: usize, length: usize) -> usize {
+    match Way::of(operator, element) {
+        Way::AsItIs(_) => 0,
+        way @ Way::Widened(_) => way.carried(element, length).saturating_mul(2),
+        Way::Gathered => length.saturating_mul(members),
+    }
+}
+
+/// Why elements of this type cannot be combined so, if they cannot.
+pub fn check_operator(operator: Operator, element: Element) -> Result<(), BadCollective> {
+    if element != element.real() && matches!(operator, Operator::Min | Operator::Max) {
+        return Err(BadCollective(format!("elements of {element} have no minimum or maximum")));
+    }
+    Ok(())
 }
 
 /// What the caller asked for.
@@ -93,5 +107,5 @@ struct Collective {
 
 fn collective(operation: Operation, operator: Operator, element: Element, root: usize) -> Request {
     let asked = Collective { operation, operator, element, root, deadline: DEFAULT_DEADLINE };
-    Request::new(abi::NAME).procedure(Rounds::new(asked))
+    Request::new(abi::NAME).procedure(Participation::new(asked))
 }

@@ -1,18 +1,19 @@
-//! One collective on random integers, with every result checked.
+//! One collective on random bits, with every result checked.
 
 use dpu_sim::time::Picos;
 use dpu_workload::{Simulated, Target, Totals, WorkloadError};
 use rand::RngCore;
 use rand::seq::index;
 
-use super::{Collective, ELEMENT_BYTES, ROOT, Team};
+use super::{Collective, ROOT, Team};
 use crate::abi::BLOCK_BYTES;
-use crate::client::{Element, Operator};
+use crate::client::{Element, combine};
 
 /// A benchmark, whose collective has passed its [`check`](Collective::check).
 #[derive(Clone, Copy, Debug)]
 pub struct CollectiveBench {
     pub collective: Collective,
+    pub element: Element,
     pub workers: usize,
     /// The bytes in each worker's vector.
     pub size: u64,
@@ -46,17 +47,19 @@ impl CollectiveBench {
         team: &Team,
         target: &mut Simulated,
     ) -> Result<CollectiveOutcome, WorkloadError> {
-        let &Self { collective, workers, size, .. } = self;
+        let &Self { collective, element, workers, size, .. } = self;
         let inputs = self.inputs();
         let expected = match collective.operator() {
-            Some(operator) => combine(operator, &inputs),
+            Some(operator) => {
+                combine(operator, element, &Vec::from_iter(inputs.iter().map(Vec::as_slice)))
+            }
             None if collective == Collective::Broadcast => inputs[ROOT].clone(),
             None => inputs.concat(),
         };
-        let request = |(rank, input)| collective.request(Element::I32, rank, workers, input);
+        let request = |(rank, input)| collective.request(element, rank, workers, input);
         let round = team.run(target, inputs.into_iter().enumerate().map(request), computation)?;
         let differs = |&(rank, result): &(usize, &Vec<u8>)| {
-            *result != expected[..size as usize * collective.vectors_for(rank, workers)]
+            *result != expected[collective.share(rank, workers, size as usize)]
         };
         let [inward, outward] = collective.payload(workers, size);
         Ok(CollectiveOutcome {
@@ -81,20 +84,4 @@ impl CollectiveBench {
         };
         (0..self.workers).map(vector).collect()
     }
-}
-
-fn combine(operator: Operator, inputs: &[Vec<u8>]) -> Vec<u8> {
-    let apply = match operator {
-        Operator::Min => i32::min,
-        Operator::Max => i32::max,
-        _ => i32::wrapping_add,
-    };
-    let mut result = inputs[0].clone();
-    for input in &inputs[1..] {
-        let totals = result.as_chunks_mut::<ELEMENT_BYTES>().0;
-        for (total, &element) in totals.iter_mut().zip(input.as_chunks().0) {
-            *total = apply(i32::from_le_bytes(*total), i32::from_le_bytes(element)).to_le_bytes();
-        }
-    }
-    result
 }

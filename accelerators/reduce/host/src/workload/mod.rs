@@ -1,10 +1,12 @@
-//! Collectives among simulated workers: on given vectors, as benchmarks, and as a word count.
+//! Collectives among workers: on given vectors, as benchmarks, and as a word count.
 
 mod bench;
 pub mod layout;
 mod offload;
 mod team;
 mod word_count;
+
+use std::ops::Range;
 
 use dpu_abi::sizes::{Mtu, Sizes};
 use dpu_client_core::Request;
@@ -14,7 +16,7 @@ use dpu_workload::{LimitError, limit};
 
 pub use bench::{CollectiveBench, CollectiveOutcome};
 pub use offload::{OffloadBench, Overlap};
-pub use team::{Round, Team, form_group};
+pub use team::{Round, Team, form_group, run_remotely};
 pub use word_count::{WordCount, WordCounts};
 
 use crate::abi::MAX_MEMBERS;
@@ -23,7 +25,6 @@ use crate::client::{Element, Operator};
 
 /// The rank that sends a broadcast, and gets a reduction or a merge.
 const ROOT: usize = 0;
-pub const ELEMENT_BYTES: usize = 4;
 /// Ethernet, IPv4, UDP, BTH and ICRC: what every RoCEv2 frame has.
 const HEADER_BYTES: usize = 14 + 20 + 8 + 12 + 4;
 const MAX_BUFFER_BYTES: u64 = 2 << 30;
@@ -34,6 +35,7 @@ pub enum Collective {
     AllReduce(Operator),
     SparseAllReduce,
     Reduce(Operator),
+    ReduceScatter(Operator),
     Broadcast,
     AllGather,
 }
@@ -44,32 +46,50 @@ impl Collective {
             Self::AllReduce(_) => "all-reduce",
             Self::SparseAllReduce => "sparse all-reduce",
             Self::Reduce(_) => "reduce",
+            Self::ReduceScatter(_) => "reduce-scatter",
             Self::Broadcast => "broadcast",
             Self::AllGather => "all-gather",
         }
     }
 
     /// Whether a node of these sizes, if they are known, and a bounded amount of memory, can run it.
-    pub fn check(self, workers: usize, size: u64, node: Option<&Sizes>) -> Result<(), LimitError> {
+    pub fn check(
+        self,
+        element: Element,
+        workers: usize,
+        size: u64,
+        node: Option<&Sizes>,
+    ) -> Result<(), LimitError> {
         check_workers(workers, node)?;
-        let vectors = (0..workers).map(|rank| 1 + self.vectors_for(rank, workers) as u64);
-        let (bytes, most) = (size.saturating_mul(vectors.sum()), MAX_BUFFER_BYTES >> 30);
+        let (length, most) = (size.min(MAX_BUFFER_BYTES) as usize, MAX_BUFFER_BYTES >> 30);
+        let scratch =
+            self.operator().map_or(0, |it| client::scratch_bytes(it, element, workers, length));
+        let bytes =
+            (0..workers).map(|rank| length + scratch + self.share(rank, workers, length).len());
         limit!(
-            bytes <= MAX_BUFFER_BYTES,
+            bytes.sum::<usize>() as u64 <= MAX_BUFFER_BYTES,
             "the workers' inputs and results may hold at most {most} GiB together"
         );
+        let Some(operator) = self.operator() else { return Ok(()) };
+        let unit = element.bytes();
         limit!(
-            self.operator().is_none() || size.is_multiple_of(ELEMENT_BYTES as u64),
-            "a vector of {size} bytes is no whole number of {ELEMENT_BYTES}-byte elements"
+            length.is_multiple_of(unit),
+            "a vector of {size} bytes is no whole number of {unit}-byte elements"
         );
-        Ok(())
+        limit!(
+            !matches!(self, Self::ReduceScatter(_)) || length.is_multiple_of(workers * unit),
+            "a vector of {} elements is no {workers} equal pieces",
+            length / unit
+        );
+        client::check_operator(operator, element).map_err(|it| LimitError(it.0))
     }
 
-    /// The payload that enters the node and that leaves it, if no block is zero.
+    /// The payload that enters the node and that leaves it, if no block is zero and the library
+    /// converts nothing.
     pub fn payload(self, workers: usize, size: u64) -> [u64; 2] {
         let vectors = match self {
             Self::AllReduce(_) | Self::SparseAllReduce => [workers, workers],
-            Self::Reduce(_) => [workers, 1],
+            Self::Reduce(_) | Self::ReduceScatter(_) => [workers, 1],
             Self::Broadcast => [1, workers - 1],
             Self::AllGather => [workers, workers * (workers - 1)],
         };
@@ -89,28 +109,32 @@ impl Collective {
             Self::AllReduce(operator) => client::all_reduce(operator, element),
             Self::SparseAllReduce => client::sparse_all_reduce(element),
             Self::Reduce(operator) => client::reduce(operator, element, ROOT),
+            Self::ReduceScatter(operator) => client::reduce_scatter(operator, element),
             Self::Broadcast => client::broadcast(ROOT),
             Self::AllGather => client::all_gather(),
         };
-        let request = request.output(vec![0; input.len() * self.vectors_for(rank, workers)]);
+        let request = request.output(vec![0; self.share(rank, workers, input.len()).len()]);
         if self == Self::Broadcast && rank != ROOT { request } else { request.input(input) }
     }
 
     fn operator(self) -> Option<Operator> {
         match self {
-            Self::AllReduce(operator) | Self::Reduce(operator) => Some(operator),
+            Self::AllReduce(operator) | Self::Reduce(operator) | Self::ReduceScatter(operator) => {
+                Some(operator)
+            }
             Self::SparseAllReduce => Some(Operator::Sum),
             Self::Broadcast | Self::AllGather => None,
         }
     }
 
-    /// How many vectors long the result of this rank is.
-    fn vectors_for(self, rank: usize, workers: usize) -> usize {
+    /// Which bytes of the whole result this rank gets, if each vector has `size`.
+    fn share(self, rank: usize, workers: usize, size: usize) -> Range<usize> {
         match self {
-            Self::AllReduce(_) | Self::SparseAllReduce => 1,
-            Self::Reduce(_) => usize::from(rank == ROOT),
-            Self::Broadcast => usize::from(rank != ROOT),
-            Self::AllGather => workers,
+            Self::Reduce(_) if rank != ROOT => 0..0,
+            Self::Broadcast if rank == ROOT => 0..0,
+            Self::ReduceScatter(_) => rank * (size / workers)..(rank + 1) * (size / workers),
+            Self::AllGather => 0..workers * size,
+            _ => 0..size,
         }
     }
 }

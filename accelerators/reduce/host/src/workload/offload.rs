@@ -8,6 +8,7 @@ use dpu_sim::time::Picos;
 use dpu_workload::{LimitError, Simulated, Totals, WorkloadError};
 
 use super::{Collective, CollectiveBench, Team};
+use crate::client::Element;
 
 /// A sweep over every combination of these.
 #[derive(Clone, Debug)]
@@ -53,7 +54,8 @@ impl Overlap {
 
 impl OffloadBench {
     pub fn check(&self, node: &Sizes) -> Result<(), LimitError> {
-        self.cases().try_for_each(|it| it.collective.check(it.workers, it.size, Some(node)))
+        self.cases()
+            .try_for_each(|it| it.collective.check(it.element, it.workers, it.size, Some(node)))
     }
 
     /// The payload that the node sends in the whole sweep.
@@ -69,9 +71,15 @@ impl OffloadBench {
     fn cases(&self) -> impl Iterator<Item = CollectiveBench> {
         let groups = |&collective| self.workers.iter().map(move |&workers| (collective, workers));
         self.collectives.iter().flat_map(groups).flat_map(move |(collective, workers)| {
-            let (zero_blocks, seed) = (0.0, self.seed);
-            let case =
-                move |&size| CollectiveBench { collective, workers, size, zero_blocks, seed };
+            let (element, zero_blocks, seed) = (Element::I32, 0.0, self.seed);
+            let case = move |&size| CollectiveBench {
+                collective,
+                element,
+                workers,
+                size,
+                zero_blocks,
+                seed,
+            };
             self.sizes.iter().map(case)
         })
     }

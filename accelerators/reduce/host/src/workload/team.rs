@@ -1,11 +1,14 @@
 //! Workers, each on an RNIC of its own, that form one group.
 
-use dpu_client_core::Request;
-use dpu_sim::time::Picos;
-use dpu_sim::{ClientId, World, WorldError};
-use dpu_workload::{Simulated, Target, WorkloadError};
+use std::process;
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::client::Membership;
+use dpu_client_core::{Ack, CallError, Request};
+use dpu_sim::time::Picos;
+use dpu_sim::{ClientId, Samples, World, WorldError};
+use dpu_workload::{RemoteNode, Simulated, Target, WorkloadError};
+
+use crate::client::{self, Membership};
 
 pub struct Team {
     /// By rank, and so in ascending order.
@@ -18,6 +21,48 @@ pub struct Round {
     pub results: Vec<Vec<u8>>,
     /// From the posts until the last worker had its ack.
     pub time: Picos,
+    /// Each worker's own time.
+    pub latencies: Samples,
+}
+
+impl Round {
+    fn new(workers: usize) -> Self {
+        Self {
+            results: vec![Vec::new(); workers],
+            time: Picos::ZERO,
+            latencies: Samples::default(),
+        }
+    }
+
+    fn note(&mut self, rank: usize, ack: Ack) -> Result<(), CallError> {
+        self.results[rank] = ack.output.as_deref().unwrap_or_default()[..ack.result?].to_vec();
+        self.time = self.time.max(ack.latency.into());
+        self.latencies.add(ack.latency.into());
+        Ok(())
+    }
+}
+
+/// Runs one collective on a running node. Each request gets a connection of its own.
+pub fn run_remotely(node: &RemoteNode, requests: Vec<Request>) -> Result<Round, WorkloadError> {
+    // Other commands of the tenant may be forming groups too.
+    let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let (name, size) = (format!("dpu-{}-{}", process::id(), started.as_nanos()), requests.len());
+    let join = |rank| {
+        let connection = node.connect(1)?;
+        client::join(&connection, &name, Membership { rank, size })?;
+        Ok(connection)
+    };
+    let members = (0..size).map(join).collect::<Result<Vec<_>, WorkloadError>>()?;
+    members.iter().zip(requests).for_each(|(member, request)| _ = member.async_post_req(request));
+
+    let mut round = Round::new(size);
+    let acks = members.iter().map(|it| it.poll_ack_req().expect("each has posted a request"));
+    let faults = acks.enumerate().filter_map(|(rank, ack)| round.note(rank, ack).err());
+    // A member whose library found a fault knows the cause. The others only hear that there was one.
+    match faults.min_by_key(|fault| matches!(fault, CallError::Status(_))) {
+        Some(cause) => Err(WorkloadError::Request { cause, damage: String::new() }),
+        None => Ok(round),
+    }
 }
 
 /// Has these clients of one tenant join a new group, ranked in this order.
@@ -49,13 +94,11 @@ impl Team {
             target.world.async_post_req(member, request);
             target.world.occupy(member, computation);
         }
-        let mut round = Round { results: vec![Vec::new(); self.members.len()], time: Picos::ZERO };
+        let mut round = Round::new(self.members.len());
         while let Some((client, ack)) = target.next_ack()? {
-            let length = ack.result.map_err(|cause| target.explain(cause))?;
             let rank = self.members.binary_search(&target.clients[client]);
-            round.results[rank.expect("one team works at a time")] =
-                ack.output.map_or_else(Vec::new, |output| output[..length].to_vec());
-            round.time = round.time.max(ack.latency.into());
+            let noted = round.note(rank.expect("one team works at a time"), ack);
+            noted.map_err(|cause| target.explain(cause))?;
         }
         Ok(round)
     }

@@ -15,7 +15,9 @@ use dpu_abi::hverb::{Handle, HandleSig, Write, WriteSig};
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::Sizes;
 use dpu_abi::time::WaitingSig;
-use dpu_reduce_host::abi::{Capacity, GroupCommandSig, MAX_MEMBERS, Seat, SeatSig};
+use dpu_reduce_host::abi::{
+    Capacity, Format, GroupCommandSig, MAX_MEMBERS, Operator, Seat, SeatSig,
+};
 use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
@@ -144,6 +146,9 @@ pub fn reduce_desk(
         group,
         operation: terms.operation,
         operator: terms.operator,
+        format: terms.format,
+        sums_floats: terms.format.is_any(&Format::FLOATS)
+            & terms.operator.is_any(&[Operator::Sum, Operator::Average]),
         root: terms.root.resize(Rank::WIDTH),
         last_rank: gathering.last_rank,
     };

@@ -39,6 +39,7 @@ pub struct Gathering {
     pub is_running: bool,
     /// Those of the round's first request.
     pub terms: Terms,
+    pub purpose: u16,
     /// The earliest deadline among its requests, and the smallest output of those that get a result.
     pub deadline: u32,
     pub room: u32,
@@ -87,14 +88,21 @@ pub fn facts(
     let (round, terms) = (arrival.header.round, arrival.header.terms);
     let gets_result = receives(terms, seat.rank);
     let only_receives = gets_result & terms.operation.eq(Operation::Broadcast);
-    let has_root = terms.root.le(gathering.last_rank.widen(8));
-    let operation = (terms.operation, terms.operator, terms.root);
+    let (last_rank, is_scatter) =
+        (gathering.last_rank.widen(8), terms.operation.eq(Operation::ReduceScatter));
+    let has_root: Bool = is_scatter.select(terms.root.eq(last_rank), terms.root.le(last_rank));
+    let operation = (terms.operation, terms.operator, terms.root, arrival.header.purpose);
     Facts {
         is_present_round: round.eq(gathering.round),
         is_past_round: (round - gathering.round).top_bit(),
         is_sound: arrival.is_sound & has_root & (arrival.has_input | only_receives),
-        differs_in_type: terms.element.ne(agreed.element),
-        differs_in_operation: operation.ne((agreed.operation, agreed.operator, agreed.root)),
+        differs_in_type: (terms.format, terms.variety).ne((agreed.format, agreed.variety)),
+        differs_in_operation: operation.ne((
+            agreed.operation,
+            agreed.operator,
+            agreed.root,
+            gathering.purpose,
+        )),
         differs_in_length: terms.length.ne(agreed.length) & terms.operation.ne(Operation::Merge),
         is_overdue: (gathering.deadline - now).top_bit(),
         deadline,
@@ -182,7 +190,9 @@ pub fn next(
 ) -> GatheringSig {
     let next = wire(gathering);
     when(ruling.admits, || {
-        next.terms.set_when(!gathering.waiting.any(), event.arrival.header.terms);
+        let header = event.arrival.header;
+        (next.terms, next.purpose)
+            .set_when(!gathering.waiting.any(), (header.terms, header.purpose));
         next.deadline.set_when(facts.is_earliest, facts.deadline);
         next.room.set_when(facts.has_least_room, event.arrival.output_capacity);
         next.waiting.set(gathering.waiting + 1);

@@ -72,11 +72,13 @@ pub fn scout(
 /// What a piece of the map says about a task's chunk.
 #[derive(Clone, Copy, Signal)]
 pub struct Sighting {
-    /// Its blocks: all, unless the job is sparse.
+    /// Its blocks: all, unless the job is sparse. For a sum of floats, only those of the task's half.
     pub blocks: UInt,
     /// Whether it or a later one in the piece has any, and the first such; or else the next piece's first.
     pub has_found: Bool,
     pub chunk: UInt,
+    /// Whether each half of that first one has any.
+    pub halves: [Bool; 2],
     /// Whether a stretch starts with it.
     pub starts_stretch: Bool,
 }
@@ -85,13 +87,19 @@ pub struct Sighting {
 pub fn sighting(task: TaskSig, piece: UInt) -> Sighting {
     let (chunks, here) = (piece.chunks(BLOCKS), task.chunk.bits(..IN_PIECE));
     let ahead: Vec<_> = (0_usize..).zip(&chunks).map(|(at, it)| here.le(at) & it.any()).collect();
-    let places = (0..).map(|at| uint(IN_PIECE, at));
+    let halves = |blocks: UInt| [blocks.bits(..BLOCKS / 2).any(), blocks.bits(BLOCKS / 2..).any()];
+    let places = (0..).zip(&chunks).map(|(at, &it)| (uint(IN_PIECE, at), halves(it)));
     let first = ahead.iter().zip(places).collect::<Vec<_>>().into_iter().rev();
-    let first =
-        first.fold(uint(IN_PIECE, 0), |later, (has_blocks, at)| has_blocks.select(at, later));
+    let (first, halves) = first
+        .fold((uint(IN_PIECE, 0), [bool::zeros(); 2]), |later, (has_blocks, at)| {
+            has_blocks.select(at, later)
+        });
     let (has_found, this_piece) = (any(ahead), task.chunk.bits(IN_PIECE..));
+    let is_left_out = [task.is_upper, task.job.sums_floats & !task.is_upper];
+    let left_out = concat(is_left_out.map(|it| it.pack().repeat(BLOCKS / 2)));
     Sighting {
-        blocks: is_sparse(task).select(here.choose(&chunks), !uint(BLOCKS, 0)),
+        blocks: !left_out & is_sparse(task).select(here.choose(&chunks), !uint(BLOCKS, 0)),
+        halves,
         has_found,
         chunk: concat([first, has_found.select(this_piece, this_piece + 1)]),
         starts_stretch: !task.chunk.bits(..IN_WORD).any() & !word(task).any(),

@@ -10,12 +10,15 @@ mod maps;
 mod steps;
 
 use dpu_abi::hverb::{ClaimSig, Verdict};
-use dpu_reduce_host::abi::{Capacity, MAX_MEMBERS, SLOT_BYTES};
+use dpu_reduce_host::abi::{Capacity, MAX_MEMBERS, Operator, SLOT_BYTES};
 use hdl_gen::prelude::*;
 
 use crate::rtl::asking::ask;
+use crate::rtl::floats::{UnroundedSig, float_of};
 use crate::rtl::health::{StandingSig, standing_of};
-use crate::rtl::messages::{JobSig, Length, LinedSig, MemberSig, OFFSET_BITS, OpeningSig, seat_of};
+use crate::rtl::messages::{
+    JobSig, Length, LinedSig, MemberSig, OFFSET_BITS, OpeningSig, PartKind, PartSig, seat_of,
+};
 use crate::rtl::runs::first_run;
 use steps::{Survey, Task};
 
@@ -38,6 +41,8 @@ pub struct Fetcher {
     pub reads: Flow<UInt>,
     pub openings: Flow<OpeningSig>,
     pub parts: Flow<LinedSig>,
+    /// The parts that the rounder must see before the sender can.
+    pub unrounded: Flow<UnroundedSig>,
     pub map_reads: Stream<UInt>,
 }
 
@@ -57,7 +62,7 @@ pub fn reduce_fetcher(
 
     let again = back_edge::<Flow<Task>>();
     let tasks = priority([jobs.queue(groups).map(steps::first), again.queue(groups)]);
-    let (map_reads, scouted) = maps::scout(tasks.skid(), word, groups);
+    let (map_reads, scouted) = maps::scout(tasks.cut(), word, groups);
 
     let (mut pipe, (task, piece)) = Pipeline::new(scouted);
     let input = pipe.read(inputs, inputs.wrap(seat_of(task.job.group, task.rank)));
@@ -68,11 +73,15 @@ pub fn reduce_fetcher(
     let tail = length.bits(..OFFSET_BITS).widen(Length::WIDTH);
     let bytes =
         task.chunk.lt(whole_chunks).select(SLOT_BYTES, task.chunk.eq(whole_chunks).select(tail, 0));
-    step!(pipe, task, sighting, handle, bytes, map = maps::rest_of_map(task, length));
+    step!(pipe, task, sighting, handle, length, bytes, map = maps::rest_of_map(task, length));
 
     let standing = standing_of(&standings, task.job.group);
     let (run, map) = (first_run(sighting.blocks, task.block, bytes), maps::stretch(task, map));
-    step!(pipe, task, survey = Survey { handle, bytes, run, map, sighting, standing, free_slots });
+    step!(
+        pipe,
+        task,
+        survey = Survey { handle, length, bytes, run, map, sighting, standing, free_slots }
+    );
 
     let slot = Flow::new(pool.valid, pool.payload);
     let step = steps::step(capacity, task, survey, slot);
@@ -87,11 +96,16 @@ pub fn reduce_fetcher(
     let (group, made) = (task.job.group, answered.filter(goes_on));
     again.set(answered.filter(!retires).map(|_| goes_on.select(next, task)));
     let lined = LinedSig { group, turn: task.turn, part: part.payload };
+    let (job, PartSig { kind, slot, reads, .. }) = (task.job, part.payload);
+    let others = job.operator.eq(Operator::Average).select(job.last_rank, 0);
+    let unrounded = UnroundedSig { slot, reads, float: float_of(job.format), others };
+    let has_sums = part.valid & job.sums_floats & kind.eq(PartKind::Data) & reads.any();
     Fetcher {
         claims,
         reads: made.filter(has_read).map(|_| group).stage(),
         openings: openings.stage(),
         parts: made.filter(part.valid).map(|_| lined).stage(),
+        unrounded: made.filter(has_sums).map(|_| unrounded).stage(),
         map_reads,
     }
 }

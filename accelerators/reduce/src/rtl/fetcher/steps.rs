@@ -7,9 +7,13 @@
 //!           │    └─► Unmap; Open ─► Map ─► Await ─┤
 //!           └─────────────────────────────────────┘
 //! ```
+//!
+//! A sum of floats opens a slot for each half of a chunk. A reduce-scatter goes through the chunks of
+//! each member's piece in turn.
 
 use dpu_abi::hverb::{Claim, ClaimSig, HandleSig};
-use dpu_reduce_host::abi::{Capacity, Operation, Pair, SLOT_BYTES};
+use dpu_reduce_host::abi::{Capacity, Format, Operation, Pair, SLOT_BYTES};
+use hdl_gen::packet::whole_beats;
 use hdl_gen::prelude::*;
 
 use super::maps::{Sighting, Stretch};
@@ -45,7 +49,13 @@ pub enum Stage {
 pub struct Task {
     pub job: Job,
     pub stage: Stage,
+    /// Whose piece a reduce-scatter has come to, and where in the inputs that starts.
+    pub owner: Rank,
+    pub base: u32,
     pub chunk: Chunk,
+    /// Whether a sum of floats is in the chunk's upper half, and whether no member has a block there.
+    pub is_upper: bool,
+    pub skips_upper: bool,
     pub rank: Rank,
     pub block: Block,
     /// The open slot, and the READs that have been made for it.
@@ -69,8 +79,9 @@ pub fn first(job: JobSig) -> TaskSig {
 /// All that a step depends on.
 #[derive(Clone, Copy, Signal)]
 pub struct Survey {
-    /// The request of the task's rank, and how many bytes of the task's chunk it has.
+    /// The request of the task's rank, its length, and how many bytes of the task's chunk it has.
     pub handle: HandleSig,
+    pub length: UInt,
     pub bytes: UInt,
     pub run: Run,
     pub map: Stretch,
@@ -94,6 +105,7 @@ pub struct Step {
 pub fn step(capacity: &Capacity, task: TaskSig, survey: Survey, free_slot: Flow<UInt>) -> Step {
     let (job, Survey { run, sighting, standing, .. }) = (task.job, survey);
     let is_sparse = job.operation.eq(Operation::SparseAllReduce);
+    let is_scatter = job.operation.eq(Operation::ReduceScatter);
     let combines = job.operation.is_any(&Operation::COMBINING);
     let (needs_maps, is_last_rank) = (is_sparse & !task.has_maps, task.rank.eq(job.last_rank));
     let is_over = standing.is_lost | !survey.bytes.any();
@@ -129,11 +141,15 @@ pub fn step(capacity: &Capacity, task: TaskSig, survey: Survey, free_slot: Flow<
     switch(task.stage, |stage| match stage {
         Stage::Open => {
             let has_more_members = job.operation.is_any(&APPENDING) & !is_last_rank;
+            let has_more_pieces = is_scatter & task.owner.ne(job.last_rank);
             when(is_over, || {
                 next.chunk.set_when(!is_sparse, 0);
                 when(is_sparse, || go(Stage::Seek))
                     .else_when(has_more_members & !standing.is_lost, || {
                         next.rank.set(task.rank + 1)
+                    })
+                    .else_when(has_more_pieces & !standing.is_lost, || {
+                        (next.owner, next.base).set((task.owner + 1, task.base + survey.length))
                     })
                     .else_when(job.operation.eq(Operation::Merge), || go(Stage::Flush))
                     .otherwise(|| go(Stage::End));
@@ -146,9 +162,12 @@ pub fn step(capacity: &Capacity, task: TaskSig, survey: Survey, free_slot: Flow<
         }
         Stage::Read => when(run.exists, || read(&pass_run)).otherwise(pass_run),
         Stage::Close => line_up(PartKind::Data, &|| {
-            next.chunk.set(task.chunk + 1);
+            let has_upper = job.sums_floats & !task.skips_upper & survey.bytes.gt(SLOT_BYTES / 2);
+            let stays = has_upper & !task.is_upper;
+            next.is_upper.set(stays);
+            next.chunk.set_when(!stays, task.chunk + 1);
             next.rank.set_when(combines, 0);
-            next.stage.set(is_sparse.select(Stage::Seek, Stage::Open.constant()));
+            next.stage.set((is_sparse & !stays).select(Stage::Seek, Stage::Open.constant()));
         }),
         Stage::Seek => {
             let are_maps_spent = is_over | (sighting.starts_stretch & !task.has_new_maps);
@@ -157,6 +176,8 @@ pub fn step(capacity: &Capacity, task: TaskSig, survey: Survey, free_slot: Flow<
                 .else_when(needs_maps, || go(Stage::Open))
                 .otherwise(|| {
                     next.chunk.set(sighting.chunk);
+                    next.is_upper.set(job.sums_floats & !sighting.halves[0]);
+                    next.skips_upper.set(!sighting.halves[1]);
                     next.has_new_maps.set(false);
                     when(sighting.has_found, || go(Stage::Open));
                 });
@@ -194,11 +215,16 @@ pub fn step(capacity: &Capacity, task: TaskSig, survey: Survey, free_slot: Flow<
         reads: reads_made,
         chunk: task.chunk,
         length: survey.bytes,
-        source: task.rank,
+        owner: is_scatter.select(task.owner, task.rank),
     };
-    let (group, operator) = (job.group, job.operator);
-    let opening =
-        OpeningSig { slot: free_slot.payload, group, combines: combines & !needs_maps, operator };
+    let opening = OpeningSig {
+        slot: free_slot.payload,
+        group: job.group,
+        combines: combines & !needs_maps,
+        operator: job.operator,
+        format: needs_maps.select(Format::I32, job.format),
+        sums_floats: job.sums_floats & !needs_maps,
+    };
     Step {
         opening: Flow::new(opens, opening),
         claim: Flow::new(reads, claim(task, survey)),
@@ -211,7 +237,8 @@ pub fn step(capacity: &Capacity, task: TaskSig, survey: Survey, free_slot: Flow<
 /// The READ of the task's stretch of the map, or of its run.
 #[named]
 fn claim(task: TaskSig, Survey { handle, run, map, .. }: Survey) -> ClaimSig {
-    let of_run = (concat([run.start, task.chunk]).resize(32), run.length, Word::zeros());
+    let offset = task.base + concat([run.start, task.chunk]).resize(32);
+    let of_run = (offset, run.length, Word::zeros() - whole_beats(task.base).resize(Word::WIDTH));
     let (read_offset, length, shift) =
         task.stage.eq(Stage::Map).select((map.offset, map.length, map.shift), of_run);
     ClaimSig {

@@ -18,7 +18,7 @@ use crate::rtl::messages::{
     Action, DeliverySig, EndedSig, FOR_THE_ROOT, JobSig, LinedSig, MemberSig, Part, Progress,
     ProgressSig, Turn, seat_of,
 };
-use crate::rtl::runs::{BLOCKS, first_run};
+use crate::rtl::runs::first_run;
 use steps::{Survey, Task};
 
 /// What [`reduce_sender`] listens to.
@@ -73,10 +73,8 @@ pub fn reduce_sender(
     step!(pipe, part);
 
     meet!(pipe, progress = pipe.read(progresses, progresses.wrap(part.slot)), part);
-    let pages = progress.pages.chunks(progress.pages.width() / BLOCKS);
-    let blocks = concat(pages.into_iter().map(|it| it.any().pack()));
     let is_complete = progress.reads.eq(part.reads);
-    step!(pipe, task, has_part, part, handle, blocks, is_complete);
+    step!(pipe, task, has_part, part, handle, blocks = progress.blocks(), is_complete);
 
     // Looked at again, so that a READ that completed its slot by failing is known.
     let standing = standing_of(&standings, task.job.group);

@@ -80,7 +80,10 @@ pub fn step(task: TaskSig, survey: Survey) -> Step {
     let (job, Survey { part, run, handle, standing, .. }) = (task.job, survey);
     let is_merge = job.operation.eq(Operation::Merge);
     let is_copy = job.operation.is_any(&[Operation::Broadcast, Operation::AllGather]);
-    let is_last_receiver = job.operation.is_any(&FOR_THE_ROOT) | task.rank.eq(job.last_rank);
+    let (is_scatter, is_at_owner) =
+        (job.operation.eq(Operation::ReduceScatter), task.rank.eq(part.owner));
+    let is_last_receiver =
+        is_scatter | job.operation.is_any(&FOR_THE_ROOT) | task.rank.eq(job.last_rank);
     let is_void = standing.is_lost | !run.exists;
 
     // Whether the part is ready for its action, and whether that is its last.
@@ -90,7 +93,7 @@ pub fn step(task: TaskSig, survey: Survey) -> Step {
         PartKind::Data => {
             when(!is_void, || {
                 action.set(is_merge.select(Action::Merge, Action::Write.constant()));
-                action.set_when(is_copy & task.rank.eq(part.source), Action::Nothing);
+                action.set_when(is_copy & is_at_owner, Action::Nothing);
                 is_last.set(is_last_receiver & !run.has_more);
             });
         }
@@ -102,13 +105,15 @@ pub fn step(task: TaskSig, survey: Survey) -> Step {
         PartKind::End => is_due.set(!standing.writes.any()),
     });
     let sends = action.is_any(&[Action::Write, Action::Merge, Action::Flush]);
-    let acts = survey.has_part & is_due & !(sends & standing.writes.top_bit());
+    let seeks_owner = survey.has_part & is_scatter & !is_at_owner;
+    let acts = survey.has_part & !seeks_owner & is_due & !(sends & standing.writes.top_bit());
 
     let next = wire(task);
+    next.rank.set_when(seeks_owner, part.owner);
     when(acts & is_last, || {
         (next.rank, next.block).set((Rank::zeros(), Block::zeros()));
         next.turn.set(task.turn + 1);
-        next.end.set_when(!is_merge, appended(task.end, part.length));
+        next.end.set_when(job.operation.eq(Operation::AllGather), appended(task.end, part.length));
     })
     .else_when(acts, || {
         next.rank.set(task.rank.increment_if(!run.has_more));

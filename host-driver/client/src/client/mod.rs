@@ -68,11 +68,6 @@ struct Call {
 }
 
 impl Call {
-    fn round<'a>(&'a mut self, states: &'a mut States) -> (&'a mut dyn Procedure, Round<'a>) {
-        let Self { body, input, output, procedure, .. } = self;
-        (&mut **procedure, Round { body, input, output, states })
-    }
-
     /// What may have to cross the node's port before it ends. Its company shares that.
     fn bytes(&self) -> u64 {
         let own = u64::from(self.input.remote().length) + u64::from(self.output.remote().length);
@@ -223,18 +218,9 @@ impl<T: Transport + ?Sized> Client<T> {
         let known = self.grant.accelerators.iter().find(|(name, _)| name == accelerator);
         call.accelerator =
             known.ok_or_else(|| CallError::UnknownAccelerator(accelerator.into()))?.1;
-        let (procedure, mut round) = call.round(&mut self.states);
-        let begun = procedure.begin(&mut round);
-        self.register(call, begun)
-    }
-
-    /// Registers the buffers of a round, if that was `laid_out`.
-    fn register(
-        &mut self,
-        call: &mut Call,
-        laid_out: Result<(), CallError>,
-    ) -> Result<(), CallError> {
-        let registered = laid_out.and_then(|()| {
+        let Call { body, input, output, procedure, .. } = call;
+        let begun = procedure.begin(&mut Round { body, input, output, states: &mut self.states });
+        let registered = begun.and_then(|()| {
             if call.body.len() > MAX_BODY_BYTES {
                 return Err(CallError::BodyTooLong(call.body.len()));
             }
@@ -296,39 +282,8 @@ impl<T: Transport + ?Sized> Client<T> {
             status => Err(CallError::Status(status)),
         };
         let call = self.window.complete(credit, now).ok_or_else(bad)?;
-        match result {
-            Ok(_) if call.procedure.goes_on() => self.next_round(call, credit, now)?,
-            _ => self.finish(call, Some(credit), result, now)?,
-        }
+        self.finish(call, Some(credit), result, now)?;
         Ok(self.staging.transport.post_receive()?)
-    }
-
-    /// Gives a procedure the result of a round, and ends its request or queues its next round.
-    fn next_round(
-        &mut self,
-        mut call: Call,
-        credit: u16,
-        now: Duration,
-    ) -> Result<(), ConnectionError> {
-        let [input, output] = [&mut call.input, &mut call.output]
-            .map(|loan| std::mem::take(loan).end(&mut self.staging, now));
-        let output = match input.and(output).map_err(ConnectionError::from) {
-            Ok(output) => output,
-            Err(failure) => {
-                let unknown = CallError::OutcomeUnknown(failure.clone());
-                return self.finish(call, Some(credit), Err(unknown), now).and(Err(failure));
-            }
-        };
-        let (procedure, mut round) = call.round(&mut self.states);
-        let ending = match procedure.proceed(output.as_deref().unwrap_or_default(), &mut round) {
-            Ok(Some(length)) => Some(Ok(length)),
-            next => self.register(&mut call, next.map(drop)).err().map(Err),
-        };
-        match ending {
-            Some(result) => return self.finish(call, Some(credit), result, now),
-            None => self.backlog.push_back(call),
-        }
-        Ok(())
     }
 
     fn receipt(&self, credit: u16) -> Result<Option<Receipt>, ConnectionError> {

@@ -8,8 +8,8 @@ pub use super::order::{Subject, Use};
 pub use super::request::Part;
 use crate::{Buffer, CallError};
 
-/// Takes one request from its posting to its ack, through one or more rounds at the node. Without
-/// any method of its own, it sends the request once, as it is.
+/// Takes one request from its posting to its ack, through one round at the node. Without any method
+/// of its own, it sends the request as it is.
 #[allow(unused_variables)]
 pub trait Procedure: Any + Send {
     /// What the request must take its turn for, if anything.
@@ -17,7 +17,7 @@ pub trait Procedure: Any + Send {
         None
     }
 
-    /// Checks the request when it is posted, and lays its first round out.
+    /// Checks the request when it is posted, and lays its round out.
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
         Ok(())
     }
@@ -36,17 +36,6 @@ pub trait Procedure: Any + Send {
         None
     }
 
-    /// Whether the success of the present round is followed by [`proceed`](Self::proceed).
-    fn goes_on(&self) -> bool {
-        false
-    }
-
-    /// Takes a round's whole output. Gives the length of the request's result, or else lays the
-    /// next round out.
-    fn proceed(&mut self, output: &[u8], round: &mut Round) -> Result<Option<usize>, CallError> {
-        Ok(Some(output.len()))
-    }
-
     /// Has the last word on the result, and swaps the caller's input and output back for any that
     /// it has lent in their place.
     fn end(self: Box<Self>, result: &mut Result<usize, CallError>, lent: &mut [Option<Buffer>; 2]) {
@@ -55,7 +44,7 @@ pub trait Procedure: Any + Send {
 
 impl Procedure for () {}
 
-/// What the node will be given next. Its buffers are not yet registered.
+/// What the node will be given. Its buffers are not yet registered.
 pub struct Round<'a> {
     pub body: &'a mut Vec<u8>,
     pub input: &'a mut Loan,

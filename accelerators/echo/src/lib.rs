@@ -1,4 +1,4 @@
-//! Sends back what arrives on a bound QP. This crate is internal.
+//! Sends back a call's input, and what arrives on a bound QP. This crate is internal.
 
 /// It has no commands of its own.
 #[cfg(feature = "commands")]
@@ -36,7 +36,7 @@ impl Accelerator for Echo {
     }
 
     fn inbox_bytes(&self, _: &Sizes) -> u32 {
-        // What its lanes can ask for together.
+        // What its lanes can ask for together. Calls share it.
         64 * 1024
     }
 

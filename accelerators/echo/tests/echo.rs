@@ -34,6 +34,8 @@ struct Qp {
     to_send: VecDeque<Verb>,
     heard: Vec<Verb>,
     memory: Vec<u8>,
+    /// What a call has been given back.
+    result: Vec<u8>,
     pages: usize,
     may_finish: bool,
     is_busy: bool,
@@ -188,7 +190,7 @@ impl Model {
         }
     }
 
-    fn fetch(&mut self, Claim { handle, read_offset, read_length, .. }: Claim) {
+    fn fetch(&mut self, Claim { handle, read_offset, read_length, label, .. }: Claim) {
         let qp = &self.qps[&handle.slot];
         let (start, mtu) = (read_offset as usize, handle.mtu.bytes());
         let end = start + usize::from(read_length);
@@ -198,7 +200,7 @@ impl Model {
             length: read_length,
             ends_read: true,
             failed: true,
-            label: 0,
+            label,
         };
         if qp.has_failed {
             return self.bench.send_packet(self.ends.segments, whole, &[]);
@@ -221,8 +223,15 @@ impl Model {
     fn post(&mut self, Packet { head: write, last_head, bytes, .. }: Packet<Write>) {
         assert_eq!(write, last_head);
         let qp = self.live(write.handle);
-        if write.finish {
-            assert!(bytes.is_empty() && qp.buffers.is_empty() && (qp.may_finish || !qp.is_call));
+        if qp.is_call {
+            assert!(qp.has_failed || write.offset as usize == qp.result.len());
+            assert!(qp.may_finish || !write.finish);
+            let pages = bytes.len().div_ceil(PAGE_BYTES);
+            qp.pages = qp.pages.checked_sub(pages).expect("a write without room");
+            qp.result.extend(bytes);
+            qp.ending = write.finish.then_some(write.status);
+        } else if write.finish {
+            assert!(bytes.is_empty() && qp.buffers.is_empty());
             qp.ending = Some(write.status);
         } else if write.status == Status::Ok {
             let pages = bytes.len().div_ceil(PAGE_BYTES).max(1);
@@ -319,7 +328,22 @@ fn busy_connections_hold_up_no_other() -> Result {
     model.qps.values_mut().for_each(|qp| qp.is_busy = false);
     model.run_until(|qps| qps.values().all(|qp| qp.heard.len() == 10 || qp.ending.is_some()))?;
     assert!((0..LANES).all(|slot| model.qps[&slot].heard == sends(slot)));
-    assert!((10..60).all(|slot| model.qps[&slot].ending == Some(Status::BadArguments)));
+    assert!((10..60).all(|slot| model.qps[&slot].ending == Some(Status::Ok)));
+    Ok(())
+}
+
+#[test]
+fn calls_of_any_length_get_their_input_back_beside_a_qp_that_copies() -> Result {
+    let mut model = Model::new(7, 0.2)?;
+    model.bind(0).to_send.push_back(Verb::WriteWithImmediate(20_000));
+    for (slot, length) in (1..).zip([0, 1, 257, 16_383, 16_384, 16_385, 70_000]) {
+        model.admit(slot, RequestKind::Call, length);
+    }
+    model.run_until(|qps| qps.values().all(|qp| qp.ending.is_some() || !qp.heard.is_empty()))?;
+    for qp in model.qps.values().filter(|qp| qp.is_call) {
+        assert!(qp.result == qp.memory, "{} bytes", qp.memory.len());
+        assert_eq!((qp.ending, qp.pages), (Some(Status::Ok), 0));
+    }
     Ok(())
 }
 

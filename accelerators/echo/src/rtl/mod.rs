@@ -1,18 +1,19 @@
-//! `echo`: an accelerator for bound QPs, written on HVerb alone.
+//! `echo`: an accelerator for calls and bound QPs, written on HVerb alone.
 //!
-//! It sends every message back, with its immediate if it had one. A WRITE with immediate `n` makes
-//! it copy the first `n` bytes of the peer's buffer to offset `n`, with immediate `n`, if they fit.
+//! A call's result is its input. On a bound QP it sends every message back, with its immediate if it
+//! had one. A WRITE with immediate `n` makes it copy the first `n` bytes of the peer's buffer to
+//! offset `n`, with immediate `n`, if they fit.
 //!
 //! ```text
 //!            ┌─► a lane for each QP ─┬─► buffers, claims
 //! requests ──┤                       └─► replies ─► SRAM ─┬─► writes
-//!            └─► decline ────────────────┘      segments ─┘
+//!            └─► calls ──────────────────┘      segments ─┘
 //! ```
 //!
 //! Only a lane ever waits for its peer. What the lanes share takes only work whose room has been
 //! granted, so no QP holds up another.
 
-mod decline;
+mod calls;
 mod lane;
 mod writes;
 
@@ -21,7 +22,7 @@ use dpu_abi::sizes::Sizes;
 use hdl_gen::packet::{self, BeatSig};
 use hdl_gen::prelude::*;
 
-use decline::echo_decline;
+use calls::echo_calls;
 use lane::{LANE_BYTES, LaneIn, echo_lane};
 use writes::{echo_copies, echo_replies};
 
@@ -35,8 +36,8 @@ pub fn window_bytes(sizes: &Sizes) -> u32 {
     sizes.sram_bytes.min((lanes(sizes) * LANE_BYTES) as u32)
 }
 
-/// Echoes messages of up to 8 KiB. A QP beyond its [`lanes`] is ended at once, and a call is told
-/// `BadArguments`.
+/// Echoes messages of up to 8 KiB. A QP beyond its [`lanes`] is ended at once. A call may have any
+/// length, and its body is ignored.
 ///
 /// A QP has one reply under way at a time, which waits for a verdict and a read of the SRAM. All QPs
 /// together get a beat a cycle.
@@ -57,7 +58,7 @@ pub fn echo_core(sizes: &Sizes, hverb: HverbIn) -> HverbOut {
     let answered = askers.stream().queue(16).join(verdicts).cut();
     let (asker, verdict) = answered.payload;
     let mut verdicts: Vec<Stream<Enum<Verdict>>> = answered.with(verdict).route(asker, count + 1);
-    let declined = echo_decline(sizes, unwanted.map(|it| it.handle), verdicts.remove(count));
+    let (call_claims, endings) = echo_calls(sizes, unwanted, verdicts.remove(count));
 
     let messages = messages.into_flow().stage();
     let owner = messages.payload.offset >> index_width(LANE_BYTES);
@@ -73,8 +74,8 @@ pub fn echo_core(sizes: &Sizes, hverb: HverbIn) -> HverbOut {
         replies.push(lane.replies);
         copies.push(lane.copy);
     }
-    claims.push(declined.0);
-    replies.push(declined.1);
+    claims.push(call_claims);
+    replies.push(endings);
 
     let signed = |(claims, index): (Stream<ClaimSig>, _)| claims.map(|it| (it, uint(8, index)));
     let (claims, asked) = share(claims.into_iter().zip(0..).map(signed)).fork();

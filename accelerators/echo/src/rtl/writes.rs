@@ -6,6 +6,8 @@ use dpu_abi::sram::{MAX_ACCESS_BYTES, SramReadSig};
 use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
+use super::calls::{OF_CALL, returning};
+
 /// A reply takes one or two reads of the SRAM.
 pub const MAX_REPLY_BYTES: usize = 2 * MAX_ACCESS_BYTES;
 
@@ -45,8 +47,8 @@ pub fn echo_replies(
     (reads.map(|(read, _)| read), writes)
 }
 
-/// Makes a WRITE of each segment, after the one of `copies` that has its handle. Latency 1, full
-/// rate.
+/// Makes a WRITE of each segment: a call's, or else one after that of `copies` which has its handle.
+/// Latency 1, full rate.
 #[module]
 pub fn echo_copies(
     segments: Packets<SegmentSig>,
@@ -56,13 +58,16 @@ pub fn echo_copies(
     let owners = copies.iter().map(|it| (it.valid & it.payload.handle.eq(handle), it.payload));
     let copy = one_hot_select(owners);
     let paired = segments.map_head(|segment| (segment, copy)).stage();
-    paired.map_head(|(segment, copy)| WriteSig {
-        handle: segment.handle,
-        offset: copy.offset + segment.offset,
-        status: segment.failed.select(Status::ConnectionFailed, Status::Ok),
-        more: !segment.ends_read & !segment.failed,
-        has_immediate: copy.has_immediate & segment.ends_read,
-        immediate: copy.immediate,
-        ..Write::zeros()
+    paired.map_head(|(segment, copy)| {
+        let copied = WriteSig {
+            handle: segment.handle,
+            offset: copy.offset + segment.offset,
+            status: segment.failed.select(Status::ConnectionFailed, Status::Ok),
+            more: !segment.ends_read & !segment.failed,
+            has_immediate: copy.has_immediate & segment.ends_read,
+            immediate: copy.immediate,
+            ..Write::zeros()
+        };
+        segment.label.bit(OF_CALL).select(returning(segment), copied)
     })
 }

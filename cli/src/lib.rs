@@ -12,6 +12,7 @@ pub mod model;
 pub mod plot;
 pub mod program;
 pub mod remote;
+pub mod running;
 pub mod setup;
 pub mod simulation;
 pub mod summary;
@@ -19,5 +20,5 @@ pub mod table;
 pub mod values;
 
 pub use common::{Common, Flags, require_accelerator};
-pub use error::{Usage, usage};
+pub use error::{Exit, Usage, usage};
 pub use kit::{Kit, QuotaFlag, Subcommand};

@@ -1,21 +1,23 @@
 //! `--node`: the flags that reach a running node.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::Resettable;
-use clap::{Arg, Args, Command, Id, value_parser};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgMatches, Args, Command, Id, value_parser};
 use dpu_abi::sizes::Mtu;
 use dpu_client_core::ConnectOptions;
+use dpu_client_core::connection::{CREDENTIALS_VARIABLE, NODE_VARIABLE, variable};
 use dpu_workload::{Progress, RemoteNode};
 
 use super::Common;
 use super::error::usage;
 use super::simulation::Simulation;
 
-const CREDENTIALS_VARIABLE: &str = "DPU_CREDENTIALS";
 /// The one flag of a simulation that a running node has too.
 const MTU: &str = "mtu";
 
@@ -23,8 +25,9 @@ const MTU: &str = "mtu";
 #[group(skip)]
 #[command(next_help_heading = "A running node")]
 pub struct Remote {
-    /// Use the node whose agent is at HOST or HOST:PORT, through this machine's RDMA NIC. Of the
-    /// simulation's flags only --mtu applies, and its default is the largest that both ends have
+    /// Use the node whose agent is at HOST or HOST:PORT, through this machine's RDMA NIC, or the
+    /// simulated one at sim:PATH. Of the simulation's flags only --mtu applies, and its default is
+    /// the largest that both ends have [default: $DPU_NODE, unless a flag asks for a simulation]
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = simulation_only())]
     node: Option<String>,
     /// The tenant's credentials [default: $DPU_CREDENTIALS, or ~/.config/dpu-direct/credentials]
@@ -55,8 +58,24 @@ fn simulation_only() -> Vec<Id> {
 
 /// Makes `--node` that of a command which simulates nothing.
 pub fn required(node: Arg) -> Arg {
-    let help = "The node's agent, at HOST or HOST:PORT";
+    let help = "The node's agent, at HOST, HOST:PORT or sim:PATH [default: $DPU_NODE]";
     node.required(true).conflicts_with(Resettable::<Id>::Reset).help(help)
+}
+
+/// Reads a command line as if it had `--node $DPU_NODE`, if it could have that and does not.
+pub fn parse(command: Command, arguments: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
+    if let Some(address) = variable(NODE_VARIABLE) {
+        let (mut flag, mut amended) = (OsString::from("--node="), arguments.clone());
+        flag.push(address);
+        amended.insert(arguments.iter().take_while(|&word| word != "--").count(), flag);
+        let cannot_have_it = [ErrorKind::ArgumentConflict, ErrorKind::UnknownArgument];
+        match command.clone().try_get_matches_from(amended) {
+            Ok(matches) if matches.contains_id("config") => {}
+            Err(error) if cannot_have_it.contains(&error.kind()) => {}
+            outcome => return outcome,
+        }
+    }
+    command.try_get_matches_from(arguments)
 }
 
 impl Remote {
@@ -66,7 +85,7 @@ impl Remote {
 
     /// The file that will be read, if a node is named and there is any place to look.
     pub fn credentials(&self) -> Option<PathBuf> {
-        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let variable = |name| variable(name).map(PathBuf::from);
         let folder = variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
         let usual = folder.map(|folder| folder.join("dpu-direct/credentials"));
         let file = self.credentials.clone().or(variable(CREDENTIALS_VARIABLE)).or(usual);
@@ -90,6 +109,11 @@ impl Remote {
         options.mtu = mtu.map(|mtu| mtu.bytes() as u32);
         options.dscp = self.dscp.unwrap_or(options.dscp);
         options.timeout = self.timeout.map_or(options.timeout, |it| Duration::from_secs(it.into()));
-        Ok(RemoteNode::new(self.node.clone().unwrap_or_default(), credentials, options, progress()))
+        Ok(RemoteNode::new(
+            self.node.as_deref().unwrap_or_default(),
+            credentials,
+            options,
+            progress(),
+        ))
     }
 }

@@ -10,15 +10,17 @@ use dpu_hw::Node;
 use dpu_sim::network::{NODE, Outage, SwitchConfig};
 use dpu_sim::time::Picos;
 use dpu_sim::wire::Host;
-use dpu_sim::{Report, World, WorldError, WorldOptions};
-use dpu_workload::{Progress, Sample, Simulated, WorkloadError};
-use hdl_testbench::verilator::{self, WaveFormat};
+use dpu_sim::{World, WorldOptions};
+use dpu_workload::{Progress, Simulated};
+use hdl_testbench::verilator::WaveFormat;
 
 use super::error::usage;
 use super::files::{Named, Output, refuse_clashes};
+pub use super::running::Finished;
+use super::running::Running;
 use super::setup::{Defaults, SetupFile};
 use super::summary::Style;
-use super::{Common, console, model, program, values};
+use super::{Common, model, program, values};
 
 const MAX_LINK_DELAY_NS: u64 = 1_000_000_000;
 /// A slow core may be at work for long without a frame. Its time-out, and its client's, come first.
@@ -86,15 +88,6 @@ pub struct Simulation {
     timeout: Duration,
 }
 
-/// A simulation that ended cleanly.
-pub struct Finished {
-    pub report: Report,
-    /// From reset to the final check, without the time to build the model.
-    pub wall: Duration,
-    /// The node's output over time, if that was [measured](Simulation::measure).
-    pub samples: Vec<Sample>,
-}
-
 impl Simulation {
     pub fn mtu(&self) -> Mtu {
         self.mtu.unwrap_or(Mtu::MAX)
@@ -109,6 +102,18 @@ impl Simulation {
     /// set-up's queue pairs that name none.
     pub fn open(&self, timeout: Duration) -> Self {
         Self { is_open: true, timeout, ..self.clone() }
+    }
+
+    /// The same for one of several nodes. Each but the first has a seed and traces of its own:
+    /// beside `run.pcap`, the next has `run.1.pcap`.
+    pub fn for_node(&self, index: u64) -> Self {
+        let mut own = Self { seed: self.seed.wrapping_add(index), ..self.clone() };
+        for path in [&mut own.pcap, &mut own.wave].into_iter().flatten().filter(|_| index > 0) {
+            let extension = path.extension().unwrap_or_default().to_owned();
+            path.set_extension(index.to_string());
+            path.add_extension(extension);
+        }
+        own
     }
 
     /// The files that it reads.
@@ -174,6 +179,13 @@ impl Simulation {
         node: &Node,
         workload: impl FnOnce(&mut World) -> Result<T>,
     ) -> Result<(T, Finished)> {
+        let mut running = self.start(node)?;
+        let outcome = workload(&mut running.world);
+        running.end(outcome)
+    }
+
+    /// The first half of a [`run`](Self::run).
+    pub fn start(&self, node: &Node) -> Result<Running> {
         let format = self.wave.as_deref().map(WaveFormat::from_path).transpose().map_err(usage)?;
         refuse_clashes(&[("--setup", self.setup.as_deref())], &self.traces())?;
         let setup = self.read_setup(node)?;
@@ -210,25 +222,7 @@ impl Simulation {
         if let Some((program, _)) = program {
             world.load_program(program)?;
         }
-        let keep_traces = || traces.into_iter().flatten().try_for_each(Output::commit);
-        let (error, traces_are_whole) = match workload(&mut world) {
-            Ok(value) => match self.end(world) {
-                Ok(report) => {
-                    let finished = Finished { report, wall: start.elapsed(), samples: Vec::new() };
-                    return keep_traces().map(|()| (value, finished));
-                }
-                Err(error) => (error.into(), true),
-            },
-            Err(error) => (error, world.close_traces().is_ok()),
-        };
-        // The traces of a failed run are kept too: they are what explains it.
-        if traces_are_whole
-            && !is_about_a_trace(&error)
-            && let Err(error) = keep_traces()
-        {
-            console::note(format!("error: {error:#}"));
-        }
-        Err(error)
+        Ok(Running { world, traces, start, is_open: self.is_open })
     }
 
     /// The same for a workload of calls. `progress` starts once the node is ready.
@@ -243,15 +237,6 @@ impl Simulation {
             Ok((workload(&mut target)?, target.into_samples()))
         })?;
         Ok((value, Finished { samples, ..finished }))
-    }
-
-    /// An open world's peers may stop at any moment, so its node need not be idle.
-    fn end(&self, mut world: World) -> Result<Report, WorldError> {
-        if !self.is_open {
-            return world.finish();
-        }
-        let report = world.report();
-        world.close_traces().and(report)
     }
 
     fn options(&self) -> WorldOptions {
@@ -269,17 +254,6 @@ impl Simulation {
         options.is_open = self.is_open;
         options
     }
-}
-
-fn is_about_a_trace(error: &anyhow::Error) -> bool {
-    let cause = match error.downcast_ref() {
-        Some(WorkloadError::World(cause)) => Some(cause),
-        _ => error.downcast_ref(),
-    };
-    matches!(
-        cause,
-        Some(WorldError::File { .. } | WorldError::Model(verilator::Error::Wave { .. }))
-    )
 }
 
 fn outage(text: &str) -> Result<Outage, &'static str> {

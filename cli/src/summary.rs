@@ -89,24 +89,23 @@ impl Figures {
     }
 
     /// The same on a running node.
-    pub fn measured(
-        &Measured { span, latency }: &Measured,
-        totals: Totals,
-        mismatches: Option<u64>,
-    ) -> Self {
+    pub fn measured(measured: &Measured, totals: Totals, mismatches: Option<u64>) -> Self {
+        let (&Measured { span, latency, is_simulated }, clock) = (measured, measured.clock());
         let (mut figures, gbps, mops) = Self::rates(totals, span);
-        figures.extend(json!({
-            "simulated": false,
-            "wall_s": span.as_secs_f64(),
-            "client_latency_ns": Value::from(latency),
-        }));
+        figures.extend(
+            json!({ "simulated": is_simulated, "client_latency_ns": Value::from(latency) }),
+        );
         let Self { json, rows } = &mut figures;
-        rows.push(("Time", format!("{span:.3?}, measured")));
-        rows.push(("Goodput", format!("{gbps:.3} Gb/s, measured")));
+        match is_simulated {
+            true => json["sim_ns"] = json!(span.as_nanos()),
+            false => json["wall_s"] = json!(span.as_secs_f64()),
+        }
+        rows.push(("Time", format!("{span:.3?}, {clock}")));
+        rows.push(("Goodput", format!("{gbps:.3} Gb/s, {clock}")));
         if let Some(mismatches) = mismatches {
             json["mismatches"] = mismatches.into();
-            rows.push(("Rate", format!("{:.0} requests/s, measured", mops * 1e6)));
-            rows.extend(latency.map(|it| ("Client latency", format!("{it}, measured"))));
+            rows.push(("Rate", format!("{:.0} requests/s, {clock}", mops * 1e6)));
+            rows.extend(latency.map(|it| ("Client latency", format!("{it}, {clock}"))));
             rows.push(("Mismatches", mismatches.to_string()));
         }
         figures
@@ -114,10 +113,16 @@ impl Figures {
 
     /// Those of a simulation that has exchanged `frames` with a peer outside for `span`.
     pub fn of_frames(finished: &Finished, span: Picos, frames: &[(&str, u64)]) -> Self {
+        let mut figures = Self::of_service(finished, span);
+        figures.json["frames"] = frames.iter().copied().collect();
+        figures
+    }
+
+    /// Those of a simulation that has served others for `span`.
+    pub fn of_service(finished: &Finished, span: Picos) -> Self {
         let Report { network, evaluated_cycles, .. } = &finished.report;
         let fates = [&network.link_faults()[..], &[("overflowed", network.rx_overflows)]].concat();
         let mut json = simulation_json(finished, span, &fates);
-        json["frames"] = frames.iter().copied().collect();
         json["evaluated_cycles"] = json!(evaluated_cycles);
         Self { json, rows: vec![counters(&finished.report), ("Link faults", nonzero(fates))] }
     }

@@ -1,5 +1,6 @@
 //! The calls that serve any accelerator.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::{
     RequestId, TransportError,
 };
 
-/// A connection to a node, through this machine's RDMA NIC.
+/// A connection to a node, through this machine's RDMA NIC or to a simulator.
 ///
 /// Every [`Request`] ends in exactly one [`Ack`], which gives its buffers back. If the connection
 /// fails, times out or is revoked, all its requests end with an error, and so do later ones.
@@ -40,8 +41,8 @@ use crate::{
 pub struct Connection(pub(crate) dpu_client_core::Connection);
 
 impl Connection {
-    /// Connects to the node whose agent is at `HOST` or `HOST:PORT`, as the tenant whose
-    /// `credentials` file this is.
+    /// Connects to the node whose agent is at `HOST` or `HOST:PORT`, or to the simulated one at
+    /// `sim:PATH`, as the tenant whose `credentials` file this is.
     ///
     /// ```
     /// # use dpu_host_driver::{ConnectError, Connection};
@@ -69,6 +70,14 @@ impl Connection {
         options: &ConnectOptions,
     ) -> Result<Self, ConnectError> {
         dpu_client_core::Connection::connect(address, credentials, options).map(Self)
+    }
+
+    /// Connects to the node that `DPU_NODE` names, with the credentials that `DPU_CREDENTIALS`
+    /// names. `dpu run` sets both.
+    pub fn from_env() -> Result<Self, ConnectError> {
+        let (address, credentials) =
+            (ConnectOptions::default_address()?, ConnectOptions::default_credentials()?);
+        Self::connect(&address, credentials)
     }
 
     /// The names of the accelerators that it may call.
@@ -168,6 +177,33 @@ impl Connection {
     /// ends no request.
     pub fn poll_ack_req_timeout(&self, timeout: Duration) -> Option<Ack> {
         Some(self.0.poll_ack_req_timeout(timeout)?.convert())
+    }
+
+    /// How much time has passed for a simulated node, or `None` for a real one.
+    ///
+    /// While a process that has asked is connected, simulated time stands still whenever a program
+    /// has yet to post or to wait, for up to a quarter of a second. So the difference of two
+    /// readings is the node's time, and neither the program's nor the simulator's.
+    pub fn simulated_time(&self) -> Result<Option<Duration>, ConnectionError> {
+        self.0.simulated_time()
+    }
+
+    /// The counters of a simulated node by their names, or `None` for a real one, whose counters
+    /// are its operator's. Reading them takes some simulated microseconds.
+    pub fn simulated_counters(&self) -> Result<Option<BTreeMap<String, u64>>, ConnectionError> {
+        self.0.simulated_counters()
+    }
+
+    /// A [`call`](Self::call) for bindings, whose waits must stay interruptible.
+    #[doc(hidden)]
+    pub fn begin_call(&self, request: Request) -> dpu_client_core::PendingCall {
+        self.0.begin_call(request.0)
+    }
+
+    /// Does what dropping does, for bindings that share it.
+    #[doc(hidden)]
+    pub fn release(&self) {
+        self.0.release();
     }
 
     /// Ends the node's access to all memory. Every unfinished request gets an ack with an error.

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches};
 use dpu_builtin::Config;
-use dpu_cli::{Common, Flags, Subcommand, Usage, console};
+use dpu_cli::{Common, Exit, Flags, Subcommand, Usage, console, remote};
 use dpu_hw::NodeBuilder;
 
 const USAGE_STATUS: u8 = 2;
@@ -31,8 +31,12 @@ const USAGE_STATUS: u8 = 2;
 /// }
 /// ```
 pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
+    if process::guardian::serve_if_asked() {
+        return ExitCode::SUCCESS;
+    }
     let Subcommand { command, run } = program();
-    let matches = command.get_matches_from(process::command_line::take());
+    let matches = remote::parse(command, process::command_line::take());
+    let matches = matches.unwrap_or_else(|error| error.exit());
     let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     hdl_files::inputs::start_recording();
     process::signals::watch();
@@ -48,6 +52,9 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
     // Only now is it known that nothing which a killed run left is an input of this one.
     hdl_files::scratch::sweep(&std::env::temp_dir());
     let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if let Some(&Exit(status)) = error.downcast_ref() {
+        return status.into();
+    }
     console::note(format!("error: {error:#}"));
     if error.is::<Usage>() { ExitCode::from(USAGE_STATUS) } else { ExitCode::FAILURE }
 }
@@ -63,6 +70,7 @@ fn program() -> Subcommand {
         Subcommand::new("call", traffic::call::run),
         Subcommand::group("bench", "Measure the node", bench::benchmarks()),
         Subcommand::new("replay", traffic::replay::run),
+        Subcommand::new("run", traffic::run::run),
         Subcommand::new("serve", traffic::serve::run),
         Subcommand::new("rmt", rmt::run),
         Subcommand::new("card", card::run),

@@ -22,6 +22,7 @@ mod limits;
 mod mask;
 mod outage;
 mod pcap;
+mod programs;
 mod reduce;
 mod refusals;
 mod released;
@@ -30,6 +31,7 @@ mod replay;
 mod replay_icrc;
 mod replay_linux;
 mod rmt;
+mod run;
 mod serve;
 mod setup;
 #[path = "../../examples/own-node/src/tail.rs"]
@@ -128,6 +130,7 @@ impl Folder {
         command.args(words.split_whitespace()).current_dir(&self.0);
         // `dpu serve` would otherwise use the agent's folder of whoever runs the tests.
         command.env("DPU_STATE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("state"));
+        command.env_remove("DPU_NODE").env_remove("DPU_CREDENTIALS");
         command
     }
 

@@ -1,7 +1,7 @@
 //! `dpu serve`, with the test as its peer.
 
 #[path = "../softroce/lines.rs"]
-mod lines;
+pub mod lines;
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown};
@@ -37,7 +37,7 @@ impl Server {
         Self::of(&mut folder.dpu(&format!("serve --socket cable --json {flags}")))
     }
 
-    fn of(command: &mut Command) -> Self {
+    pub fn of(command: &mut Command) -> Self {
         let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let server = Self { messages: Lines::of("node", process.stderr.take().unwrap()), process };
         server.says("listening");
@@ -45,7 +45,7 @@ impl Server {
     }
 
     /// Waits for a line with these words, and returns all that it said until then.
-    fn says(&self, words: &str) -> String {
+    pub fn says(&self, words: &str) -> String {
         self.messages.through(|line| line.contains(words)).join("\n")
     }
 
@@ -326,7 +326,7 @@ fn it_replaces_a_stale_socket_and_nothing_else() {
     folder.refuses(&mut serve("--socket cable --setup absent.toml"), 1, "absent.toml");
     folder.refuses(&mut serve("--socket run.pcap"), 2, "the same file");
     folder.refuses(&mut serve("--socket cable --tap dpu0"), 2, "cannot be used with");
-    folder.refuses(&mut serve(""), 2, "--socket");
+    folder.refuses(&mut serve("--programs node --listen 127.0.0.1"), 2, "--listen needs --socket");
 
     let killed = Server::start(&folder, "");
     drop(killed);

@@ -35,4 +35,10 @@ impl Lines {
         }
         heard
     }
+
+    /// Waits until all who could write have gone.
+    #[allow(dead_code, reason = "only one of the suites that share this file needs it")]
+    pub fn until_closed(self) {
+        assert_eq!(self.lines.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+    }
 }

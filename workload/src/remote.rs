@@ -1,10 +1,13 @@
-//! A running node as a workload's [`Target`], timed by the wall clock.
+//! A running node as a workload's [`Target`], timed by the wall clock, or if it is simulated
+//! by its own.
 
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use dpu_client_core::connection::addresses;
+use dpu_client_core::simulated::socket_at;
 use dpu_client_core::transport::Access;
 use dpu_client_core::{
     Ack, Buffer, CallError, ConnectOptions, Connection, Control, Request, RequestId,
@@ -30,8 +33,8 @@ struct Figures {
     progress: Progress<'static>,
     bytes: u64,
     latencies: Samples,
-    first_post: Option<Instant>,
-    last_ack: Option<Instant>,
+    first_post: Option<Duration>,
+    last_ack: Option<Duration>,
 }
 
 /// What the clients of a [`RemoteNode`] measured.
@@ -41,6 +44,14 @@ pub struct Measured {
     pub span: Duration,
     /// From a request's posting to its ack.
     pub latency: Option<Latency>,
+    pub is_simulated: bool,
+}
+
+impl Measured {
+    /// What its figures are to be called.
+    pub fn clock(&self) -> &'static str {
+        if self.is_simulated { "simulated" } else { "measured" }
+    }
 }
 
 /// The clients of a [`RemoteNode`] that one thread has.
@@ -52,17 +63,19 @@ pub(crate) struct RemoteClients<'a> {
     /// The length and the latency of the results that have not been reported.
     results: Vec<(usize, Duration)>,
     reported_at: Instant,
-    first_post: Option<Instant>,
-    last_ack: Option<Instant>,
+    first_post: Option<Duration>,
+    last_ack: Option<Duration>,
 }
 
 impl RemoteNode {
+    /// Of a list of nodes it takes the first.
     pub fn new(
-        address: String,
+        list: &str,
         credentials: PathBuf,
         options: ConnectOptions,
         progress: Progress<'static>,
     ) -> Self {
+        let address = addresses(list).next().unwrap_or_default().into();
         let latencies = Samples::default();
         let figures = Figures { progress, bytes: 0, latencies, first_post: None, last_ack: None };
         Self { address, credentials, options, start: Instant::now(), figures: figures.into() }
@@ -89,8 +102,12 @@ impl RemoteNode {
 
     pub fn finish(self) -> Measured {
         let Figures { latencies, first_post, last_ack, .. } = &*self.figures();
-        let span = first_post.zip(*last_ack).map(|(start, end)| end - start).unwrap_or_default();
-        Measured { span, latency: latencies.latency() }
+        let span = first_post
+            .zip(*last_ack)
+            .map(|(start, end)| end.saturating_sub(start))
+            .unwrap_or_default();
+        let is_simulated = socket_at(&self.address).is_some();
+        Measured { span, latency: latencies.latency(), is_simulated }
     }
 
     fn figures(&self) -> MutexGuard<'_, Figures> {
@@ -99,6 +116,15 @@ impl RemoteNode {
 }
 
 impl RemoteClients<'_> {
+    fn time(&self) -> Duration {
+        match self.connections.first().map(|it| it.simulated_time()) {
+            Some(Ok(Some(time))) => time,
+            // The next request says that the simulator has ended.
+            Some(Err(_)) => self.last_ack.unwrap_or_default(),
+            _ => self.node.start.elapsed(),
+        }
+    }
+
     fn report(&mut self) {
         let figures = &mut *self.node.figures();
         figures.first_post = figures.first_post.into_iter().chain(self.first_post).min();
@@ -140,26 +166,25 @@ impl Target for RemoteClients<'_> {
     }
 
     fn post(&mut self, client: usize, request: Request) -> RequestId {
-        self.first_post.get_or_insert_with(Instant::now);
+        self.first_post = self.first_post.or_else(|| Some(self.time()));
         self.connections[client].async_post_req(request)
     }
 
     fn next_ack(&mut self) -> Result<Option<(usize, Ack)>, WorkloadError> {
         assert_eq!(self.connections.len(), 1, "a thread can block on one connection only");
         let ack = self.connections[0].poll_ack_req();
-        let now = Instant::now();
         if let Some(Ack { result: Ok(length), latency, .. }) = &ack {
             self.results.push((*length, *latency));
-            self.last_ack = Some(now);
+            self.last_ack = Some(self.time());
         }
-        if ack.is_none() || now - self.reported_at >= REPORT_INTERVAL {
+        if ack.is_none() || self.reported_at.elapsed() >= REPORT_INTERVAL {
             self.report();
         }
         Ok(ack.map(|ack| (0, ack)))
     }
 
     fn now(&self) -> Picos {
-        self.node.start.elapsed().into()
+        self.time().into()
     }
 
     /// Looks once at each connection.

@@ -61,6 +61,8 @@ enum {
     DPU_ERROR_TAG = -17,
     // The node speaks another version of the protocol.
     DPU_ERROR_VERSION = -18,
+    // Only a simulated node can answer this.
+    DPU_ERROR_NOT_SIMULATED = -19,
     // The cache does not hold the key. This and the next three leave the cache as it was.
     DPU_ERROR_NOT_FOUND = -20,
     // The key is empty, or longer than DPU_KV_MAX_KEY_BYTES.
@@ -160,8 +162,9 @@ typedef struct dpu_ack {
 
 #define DPU_ACK_INIT {sizeof(dpu_ack), NULL, 0, 0, 0, 0}
 
-// Connects to the agent at "HOST" or "HOST:PORT". `credentials` is the path of a tenant's file.
-// `options` may be null. After a failure, *connection is null.
+// Connects to the agent at "HOST" or "HOST:PORT", or to the simulated node at "sim:PATH".
+// `credentials` is the path of a tenant's file. If either is null, it comes from the variable
+// DPU_NODE or DPU_CREDENTIALS, which `dpu run` sets. `options` may be null. After a failure, *connection is null.
 dpu_status dpu_connect(const char *address,
                        const char *credentials,
                        const dpu_options *options,
@@ -387,6 +390,15 @@ dpu_status dpu_collective_call(dpu_connection *connection,
 
 // The same without waiting, like dpu_async_post_req.
 dpu_status dpu_collective_post(dpu_connection *connection, const dpu_collective *collective);
+
+// ==== Simulated nodes: see docs/simulated-node.md ================================================
+
+// Gives the nanoseconds that have passed for a simulated node. From the first call on, simulated
+// time stands still whenever a program has yet to post or to wait, for up to a quarter of a second.
+dpu_status dpu_simulated_time(dpu_connection *connection, uint64_t *nanoseconds);
+
+// Gives a counter of a simulated node, such as "retransmits".
+dpu_status dpu_simulated_counter(dpu_connection *connection, const char *name, uint64_t *count);
 
 #ifdef __cplusplus
 }

@@ -11,12 +11,13 @@ mod arguments;
 mod collective;
 mod gcm;
 mod kv;
+mod simulation;
 mod status;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -97,8 +98,9 @@ fn outcome(Ack { result, .. }: Ack) -> (Status, usize) {
     }
 }
 
-/// Connects to the agent at "HOST" or "HOST:PORT". `credentials` is the path of a tenant's file.
-/// `options` may be null. After a failure, *connection is null.
+/// Connects to the agent at "HOST" or "HOST:PORT", or to the simulated node at "sim:PATH".
+/// `credentials` is the path of a tenant's file. If either is null, it comes from the variable
+/// DPU_NODE or DPU_CREDENTIALS, which `dpu run` sets. `options` may be null. After a failure, *connection is null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dpu_connect(
     address: *const c_char,
@@ -110,15 +112,20 @@ pub unsafe extern "C" fn dpu_connect(
     guard(|| unsafe {
         let place = not_null(connection, "the place for the connection")?;
         place.write(ptr::null_mut());
-        let address = text(address, "the address")?;
-        let credentials =
-            OsStr::from_bytes(string(credentials, "the credentials' path")?.to_bytes());
+        let address = match address.is_null() {
+            true => ConnectOptions::default_address()?,
+            false => text(address, "the address")?.into(),
+        };
+        let credentials = match credentials.is_null() {
+            true => ConnectOptions::default_credentials()?,
+            false => OsStr::from_bytes(CStr::from_ptr(credentials).to_bytes()).into(),
+        };
         let given = (!options.is_null()).then(|| read(options, "the options")).transpose()?;
         let (options, flags) = match given {
             Some(given) => (given.convert()?, given.flags),
             None => (ConnectOptions::default(), 0),
         };
-        let connection = Connection::connect_with(address, credentials, &options)?;
+        let connection = Connection::connect_with(&address, credentials, &options)?;
         place.write(dpu_connection::into_raw(connection, flags));
         Ok(DPU_OK)
     })

@@ -46,6 +46,8 @@ pub const DPU_ERROR_ACCELERATOR: Status = -16;
 pub const DPU_ERROR_TAG: Status = -17;
 /// The node speaks another version of the protocol.
 pub const DPU_ERROR_VERSION: Status = -18;
+/// Only a simulated node can answer this.
+pub const DPU_ERROR_NOT_SIMULATED: Status = -19;
 /// The cache does not hold the key. This and the next three leave the cache as it was.
 pub const DPU_ERROR_NOT_FOUND: Status = -20;
 /// The key is empty, or longer than DPU_KV_MAX_KEY_BYTES.
@@ -71,7 +73,7 @@ thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
 }
 
-pub struct Failure(Status, String);
+pub struct Failure(pub Status, pub String);
 
 impl Failure {
     pub fn argument(problem: impl ToString) -> Self {
@@ -118,6 +120,7 @@ pub extern "C" fn dpu_status_text(status: Status) -> *const c_char {
         DPU_ERROR_ACCELERATOR => c"the accelerator failed",
         DPU_ERROR_TAG => c"the authentication tag does not match",
         DPU_ERROR_VERSION => c"the node speaks another version of RAAP",
+        DPU_ERROR_NOT_SIMULATED => c"the node is not simulated",
         DPU_ERROR_NOT_FOUND => c"the cache does not hold the key",
         DPU_ERROR_KEY_LENGTH => c"the key is empty or too long",
         DPU_ERROR_VALUE_LENGTH => c"the value is too long",
@@ -142,6 +145,7 @@ pub extern "C" fn dpu_last_error() -> *const c_char {
 fn of_transport(error: &TransportError) -> Status {
     match error {
         TransportError::MemoryLock { .. } => DPU_ERROR_MEMLOCK,
+        TransportError::Simulator(_) => DPU_ERROR_UNREACHABLE,
         _ => DPU_ERROR_DEVICE,
     }
 }

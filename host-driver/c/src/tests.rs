@@ -154,9 +154,9 @@ fn null_and_bad_arguments_are_named() {
     // SAFETY: each pointer is valid, or is refused before it is used.
     unsafe {
         let options = dpu_options { size: size_of::<dpu_options>(), ..zeroed() };
-        assert_refused(dpu_connect(null(), name, null(), &mut made), "the address is null");
+        assert_refused(dpu_connect(null(), name, null(), &mut made), "DPU_NODE is not set");
         assert!(made.is_null());
-        assert_refused(dpu_connect(name, null(), null(), &mut made), "path is null");
+        assert_refused(dpu_connect(name, null(), null(), &mut made), "DPU_CREDENTIALS is not");
         assert_refused(dpu_connect(name, name, null(), null_mut()), "connection is null");
         for (options, cause) in [
             (dpu_options { size: 0, ..options }, "_INIT macro"),

@@ -33,12 +33,13 @@ const END: &str = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 
 /// Each chapter's title and sources. In a single run, cbindgen would put all constants first, then
 /// all types, and then all functions.
-const CHAPTERS: [(&str, &[&str]); 5] = [
+const CHAPTERS: [(&str, &[&str]); 6] = [
     ("Statuses", &["status.rs"]),
     ("Connections and requests", &["lib.rs", "arguments.rs"]),
     ("AES-GCM", &["gcm.rs"]),
     ("The tenant's key-value cache: see docs/kv.md", &["kv.rs"]),
     ("Groups and collectives", &["collective.rs"]),
+    ("Simulated nodes: see docs/simulated-node.md", &["simulation.rs"]),
 ];
 
 fn declarations(files: &[&str]) -> String {

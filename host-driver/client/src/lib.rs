@@ -11,6 +11,8 @@ mod buffer;
 mod client;
 pub mod connection;
 pub mod handshake;
+pub mod simulated;
+mod socket;
 pub mod transport;
 mod verbs;
 
@@ -19,7 +21,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use buffer::Buffer;
 pub use client::procedure::{self, Procedure};
 pub use client::{Ack, CallError, Client, ConnectionError, Request, RequestId, Timing};
-pub use connection::{ConnectError, ConnectOptions, Connection, ControlError};
+pub use connection::{ConnectError, ConnectOptions, Connection, ControlError, PendingCall};
 pub use dpu_abi::raap::Status;
 pub use dpu_protocol::{Control, Secret};
 pub use transport::{QpFault, Transport, TransportError};

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 pub use dpu_abi::sizes::Mtu;
 pub use dpu_protocol::handshake::{Endpoint, RcPeer, UdPeer};
+use serde::{Deserialize, Serialize};
 
 use crate::Buffer;
 
@@ -36,15 +37,22 @@ pub trait Transport {
     /// meaningful only if a completion has shown that the node has finished writing them.
     fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError>;
 
-    /// Lets `change` write to a region that stays registered, and that the node can only read.
+    /// Lets `change` use the first `length` bytes of a region that stays registered, while no
+    /// request has it.
     fn edit(
         &mut self,
         region: &Region,
+        length: usize,
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError>;
 
     /// Whether `bytes` lie in a standing registration for reading, whose rkey outlasts a request.
     fn stays_readable(&self, _bytes: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether it takes system calls to register `bytes` as an output, so that a copy may be quicker.
+    fn is_costly_to_lend(&self, _bytes: &[u8]) -> bool {
         false
     }
 
@@ -63,7 +71,7 @@ pub trait Transport {
 }
 
 /// The one right that the node has over a [`Region`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Access {
     /// It may READ.
     RemoteRead,
@@ -91,7 +99,7 @@ impl Region {
 }
 
 /// An event on the RC queue pair.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Completion {
     /// A WRITE with immediate used up a receive. It and all earlier WRITEs are in memory.
     Received {
@@ -107,7 +115,7 @@ pub enum Completion {
 }
 
 /// Why a queue pair entered its error state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum QpFault {
     /// NAK 0x61.
@@ -165,6 +173,9 @@ pub enum TransportError {
     /// The device or its library failed.
     #[error("the RDMA device failed: {0}")]
     Device(std::io::Error),
+    /// The node is simulated, and the simulator has stopped or has refused, for this reason.
+    #[error("the simulated node is lost: {0}")]
+    Simulator(String),
 }
 
 impl TransportError {

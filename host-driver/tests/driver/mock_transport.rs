@@ -113,10 +113,11 @@ impl Transport for MockTransport {
     fn edit(
         &mut self,
         region: &Region,
+        length: usize,
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError> {
         let mut device = self.0.borrow_mut();
-        change(device.regions.get_mut(&region.rkey).unwrap().0.bytes_mut().unwrap());
+        change(&mut device.regions.get_mut(&region.rkey).unwrap().0.bytes_mut().unwrap()[..length]);
         Ok(())
     }
 

@@ -197,9 +197,12 @@ impl Transport for StandIn {
     fn edit(
         &mut self,
         region: &Region,
+        length: usize,
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError> {
-        self.with(|node| change(node.regions.get_mut(&region.rkey).unwrap().bytes_mut().unwrap()));
+        self.with(|node| {
+            change(&mut node.regions.get_mut(&region.rkey).unwrap().bytes_mut().unwrap()[..length]);
+        });
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use super::memory::RegionNames;
 use super::neighbours::Neighbours;
 use super::requester::Failure;
 use super::responder::Context;
+use super::shared_port::Share;
 use super::{Arrival, Counters, Discard, Event, RnicConfig, Violation, dcqcn};
 use crate::time::{Picos, SimClock};
 use crate::wire::{Arp, BROADCAST, Body, Deth, Frame, Host, Ipv4, Opcode, Packet, ParseError};
@@ -28,6 +29,8 @@ pub(super) struct Device {
     pub interrupt: bool,
     /// Tells the network that software has given the RNIC work.
     pub doorbell: Box<dyn Fn()>,
+    /// Its part of a port, unless it has one to itself.
+    pub share: Option<Share>,
     /// Accesses to host memory under way. All take equally long, so they end in order.
     accesses: VecDeque<(Picos, Wake)>,
     /// The connections that wait for a time.
@@ -58,6 +61,7 @@ impl Device {
             events: VecDeque::new(),
             interrupt: false,
             doorbell: Box::new(|| ()),
+            share: None,
             accesses: VecDeque::new(),
             alarms: BTreeSet::new(),
             line: VecDeque::new(),
@@ -216,6 +220,9 @@ impl Device {
     /// Does all that has fallen due, short of sending.
     pub fn catch_up(&mut self) {
         let now = self.clock.get();
+        while let Some(frame) = self.share.as_mut().and_then(|share| share.take_arrival(now)) {
+            self.receive(&frame);
+        }
         while let Some((_, wake)) = self.accesses.pop_front_if(|(end, _)| *end <= now) {
             match wake {
                 Wake::Sender(qp) => self.attend(qp),
@@ -275,16 +282,32 @@ impl Device {
     }
 
     pub fn wants_wire(&self) -> bool {
+        self.has_frame() && self.port_busy_until().is_none()
+    }
+
+    fn port_busy_until(&self) -> Option<Picos> {
+        self.share.as_ref().map(Share::may_send_at).filter(|&time| time > self.clock.get())
+    }
+
+    fn has_frame(&self) -> bool {
         !self.line.is_empty() || !self.cnps.is_empty() || self.neighbours.has_frame()
     }
 
     pub fn next_deadline(&self) -> Option<Picos> {
         let access = self.accesses.front().map(|&(end, _)| end);
         let alarm = self.alarms.first().map(|&(time, _)| time);
-        access.into_iter().chain(alarm).chain(self.neighbours.next_deadline()).min()
+        let arrival = self.share.as_ref().and_then(Share::next_arrival);
+        let turn = self.port_busy_until().filter(|_| self.has_frame());
+        [access, alarm, self.neighbours.next_deadline(), arrival, turn].into_iter().flatten().min()
     }
 
     pub fn transmit(&mut self) -> Option<Vec<u8>> {
+        let frame = self.port_busy_until().is_none().then(|| self.next_frame())??;
+        self.share.iter().for_each(|share| share.send(self.clock.get(), &frame));
+        Some(frame)
+    }
+
+    fn next_frame(&mut self) -> Option<Vec<u8>> {
         loop {
             self.catch_up();
             if let Some(frame) = self.neighbours.next_frame().or_else(|| self.cnps.pop_front()) {

@@ -42,6 +42,8 @@ impl RegionNames {
 #[derive(Default)]
 pub(super) struct Memory {
     by_rkey: BTreeMap<u32, Registration>,
+    /// What the peer has written, if another process must be told: rkeys, and bytes of their regions.
+    pub journal: Option<Vec<(u32, Range<usize>)>>,
 }
 
 struct Registration {
@@ -117,6 +119,16 @@ impl Memory {
         let registration = self.by_rkey.get_mut(&reth.rkey).ok_or(Violation::Rkey)?;
         let range = registration.locate(reth, Access::RemoteWrite)?;
         Ok(&mut registration.buffer.bytes_mut().ok_or(Violation::Rights)?[range])
+    }
+
+    /// Notes that the first `length` bytes of what `reth` names have been written.
+    pub fn note_write(&mut self, reth: Reth, length: usize) {
+        let Some(journal) = self.journal.as_mut().filter(|_| length > 0) else { return };
+        let start = (reth.address - self.by_rkey[&reth.rkey].address) as usize;
+        match journal.last_mut() {
+            Some((rkey, range)) if (*rkey, range.end) == (reth.rkey, start) => range.end += length,
+            _ => journal.push((reth.rkey, start..start + length)),
+        }
     }
 }
 

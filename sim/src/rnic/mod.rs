@@ -17,6 +17,7 @@ mod queue_pair;
 mod requester;
 mod responder;
 mod responses;
+mod shared_port;
 mod transport;
 mod work;
 
@@ -26,6 +27,7 @@ use std::rc::Rc;
 pub use counters::{Counters, Discard, Violation};
 pub use queue_pair::RcQueuePair;
 pub use requester::RequesterConfig;
+pub use shared_port::SharedPort;
 pub use transport::SimTransport;
 pub use work::{Arrival, Event, Outcome, Remote, Work, WorkError};
 
@@ -124,7 +126,16 @@ impl Rnic {
 
     /// Handles a frame that has just arrived.
     pub fn receive(&self, frame: &[u8]) {
-        self.0.borrow_mut().receive(frame);
+        let device = &mut *self.0.borrow_mut();
+        match &mut device.share {
+            Some(share) => share.queue(device.clock.get(), frame),
+            None => device.receive(frame),
+        }
+    }
+
+    /// Makes it one of the RNICs that have `port` between them.
+    pub fn share(&self, port: SharedPort) {
+        self.0.borrow_mut().share = Some(shared_port::Share::of(port));
     }
 
     /// Makes the next frame, if one may leave now.

@@ -131,6 +131,7 @@ impl Responder {
             return Ok(None);
         }
         target[..packet.payload.len()].copy_from_slice(packet.payload);
+        cx.memory.note_write(write.unwritten, packet.payload.len());
 
         let unwritten = skip(write.unwritten, carried);
         self.write = (!is_last).then_some(OpenWrite { unwritten, ..write });

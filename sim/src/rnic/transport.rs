@@ -27,6 +27,27 @@ impl SimTransport {
         RefMut::map(self.device.borrow_mut(), |device| &mut device.connections[self.index])
     }
 
+    /// Takes the rkey and the range of each run of bytes that the peer has written since the last
+    /// call. The first call starts that record.
+    pub(crate) fn take_writes(&self) -> Vec<(u32, Range<usize>)> {
+        self.connection().memory.journal.replace(Vec::new()).unwrap_or_default()
+    }
+
+    /// Copies bytes into a region, from `offset` on.
+    pub(crate) fn store(
+        &self,
+        region: &Region,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), TransportError> {
+        let mut connection = self.connection();
+        let all = connection.memory.contents_mut(region).ok_or(TransportError::UnknownRegion)?;
+        let (range, length) = (offset..offset.saturating_add(bytes.len()), all.len());
+        let room = all.get_mut(range.clone()).ok_or(TransportError::BadRange(range, length))?;
+        room.copy_from_slice(bytes);
+        Ok(())
+    }
+
     /// Enters the error state, in which it answers nothing.
     pub(super) fn disconnect(&self) {
         let mut device = self.device.borrow_mut();
@@ -104,12 +125,13 @@ impl Transport for SimTransport {
     fn edit(
         &mut self,
         region: &Region,
+        length: usize,
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError> {
         self.connection()
             .memory
             .contents_mut(region)
-            .map(change)
+            .map(|bytes| change(&mut bytes[..length]))
             .ok_or(TransportError::UnknownRegion)
     }
 

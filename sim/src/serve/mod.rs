@@ -7,11 +7,14 @@
 //! ```
 //!
 //! The world stays on the thread that calls [`Server::run`], which waits for nothing but that
-//! channel and the next deadline of the node or its [`Resident`].
+//! channel and the next deadline of the node or its [`Resident`]. A [`Host`] does the same for
+//! programs on this machine.
 
 mod cable;
 mod host_stack;
+mod local_sessions;
 mod pace;
+mod programs;
 mod resident;
 mod socket;
 mod tap;
@@ -21,6 +24,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 pub use cable::Cable;
+pub use programs::Host;
 pub use resident::Resident;
 pub use socket::Socket;
 
@@ -76,6 +80,7 @@ enum Event {
     /// Where the node's frames go from now on.
     Plugged(Outlet),
     Notice(Notice),
+    Program(programs::Line, programs::Heard),
     Job(Job),
     Stop,
     Broken(ServeError),
@@ -149,6 +154,7 @@ impl Server {
                     }
                     Event::Plugged(outlet) => self.outlet = Some(outlet),
                     Event::Notice(notice) => notify(notice),
+                    Event::Program(..) => unreachable!("only a host accepts programs"),
                     Event::Job(job) => job(world)?,
                     Event::Stop => return self.finish(world),
                     Event::Broken(error) => return Err(error),

@@ -7,6 +7,7 @@ use dpu_agent::service::{Doorbell, Server};
 
 use super::Remote;
 use super::host_stack::HostStack;
+use super::local_sessions::LocalSessions;
 use crate::{World, WorldError};
 
 /// How often the service has a turn while it is in use, and while its sessions are silent.
@@ -19,6 +20,7 @@ const BUSY_SPAN: Duration = Duration::from_millis(200);
 pub struct Resident {
     server: Server,
     stack: Option<HostStack>,
+    local_sessions: LocalSessions,
     doorbell: Doorbell,
     log: fn(String),
     worked_at: Instant,
@@ -36,12 +38,17 @@ impl Resident {
     ) -> io::Result<Self> {
         let doorbell = server.doorbell(move || remote.post(|_| Ok(())))?;
         let (stack, now) = (port.map(HostStack::new), Instant::now());
-        Ok(Self { server, stack, doorbell, log, worked_at: now, due: Some(now) })
+        let local_sessions = LocalSessions::default();
+        Ok(Self { server, stack, local_sessions, doorbell, log, worked_at: now, due: Some(now) })
     }
 
     /// When it wants its next turn, even if nothing arrives.
     pub(super) fn due(&self) -> Option<Instant> {
-        self.due
+        if self.local_sessions.has_news { Some(self.worked_at) } else { self.due }
+    }
+
+    pub(super) fn local_sessions(&mut self) -> &mut LocalSessions {
+        &mut self.local_sessions
     }
 
     /// Takes a frame from the node's host port, if it has a use for it.
@@ -57,10 +64,13 @@ impl Resident {
 
     /// Has its turn, if that is due or a client has arrived.
     pub(super) fn attend(&mut self, world: &mut World) -> Result<(), WorldError> {
-        if self.doorbell.is_armed() && self.due.is_none_or(|due| Instant::now() < due) {
+        if self.doorbell.is_armed() && self.due().is_none_or(|due| Instant::now() < due) {
             return Ok(());
         }
-        // Calls that came through the cable, too, are heard before leases are judged.
+        if self.local_sessions.has_news {
+            self.worked_at = Instant::now();
+        }
+        // Calls that came another way, too, are heard before leases are judged.
         self.exchange(world)?;
         if world.with_agent(|agent| Ok(self.server.turn(agent, Duration::ZERO)))? {
             self.worked_at = Instant::now();
@@ -84,14 +94,14 @@ impl Resident {
         self.exchange(world)
     }
 
-    /// Serves the sessions that come through the cable.
+    /// Serves the sessions that do not come through the server's own sockets.
     fn exchange(&mut self, world: &mut World) -> Result<(), WorldError> {
-        let Some(stack) = &mut self.stack else { return Ok(()) };
         let frames = world.with_agent(|agent| {
             self.server.follow_store(agent);
             let now = self.server.now();
-            Ok(stack.exchange(self.server.service(), agent, now))
+            self.local_sessions.exchange(self.server.service(), agent, now);
+            Ok(self.stack.as_mut().map(|stack| stack.exchange(self.server.service(), agent, now)))
         })?;
-        frames.into_iter().try_for_each(|frame| world.send_from_host(frame))
+        frames.into_iter().flatten().try_for_each(|frame| world.send_from_host(frame))
     }
 }

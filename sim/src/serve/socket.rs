@@ -1,9 +1,9 @@
 //! A UNIX socket with QEMU's stream framing.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, Metadata, Permissions};
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -33,6 +33,12 @@ impl Socket {
             Ok(Self { listener, path: path.into(), identity: identity(file) })
         };
         listen().map_err(|cause| ServeError::Socket { path: path.into(), cause })
+    }
+
+    /// Lets no other user connect from now on.
+    pub fn make_private(&self) -> Result<(), ServeError> {
+        fs::set_permissions(&self.path, Permissions::from_mode(0o600))
+            .map_err(|cause| ServeError::Socket { path: self.path.clone(), cause })
     }
 
     /// For a caller that accepts peers itself.

@@ -24,6 +24,8 @@ pub struct Bench {
     pub(super) standing_handles: u32,
     /// What has reached the link's far end, if that is outside the simulation.
     pub(super) outside: Option<VecDeque<Departure>>,
+    /// Whether programs outside the simulation drive some of its RNICs.
+    pub(super) has_programs: bool,
 }
 
 impl Bench {
@@ -45,6 +47,7 @@ impl Bench {
             failure: Failure::default(),
             standing_handles: 0,
             outside: options.is_open.then(VecDeque::new),
+            has_programs: false,
         };
         bench.clients.monitor.borrow_mut().link_delay = options.link.delay;
         bench.start_card()?;

@@ -39,6 +39,8 @@ pub(super) struct Clients {
     /// The acks that have not been taken, oldest first.
     acks: VecDeque<(ClientId, Ack)>,
     unfinished: usize,
+    /// Whether an RNIC that has no driver here has had a completion.
+    pub is_other_interrupted: bool,
 }
 
 struct Seat {
@@ -68,6 +70,7 @@ impl Clients {
             next_timer: Picos::NEVER,
             acks: VecDeque::new(),
             unfinished: 0,
+            is_other_interrupted: false,
         }
     }
 
@@ -203,13 +206,13 @@ impl Clients {
         std::mem::take(&mut self.seat(id).missed_interrupt)
     }
 
-    /// Serves the RNIC of this index. One that a test added has no driver here.
+    /// Serves the RNIC of this index. Those of tests and of programs have no driver here.
     pub fn interrupt(&mut self, index: usize) {
         match self.seats.get_mut(&ClientId(index)) {
             Some(seat) if seat.free_at > self.clock.get() => {}
             Some(Seat { driver: Some(_), .. }) => self.poll(ClientId(index)),
             Some(seat) => seat.missed_interrupt = true,
-            None => {}
+            None => self.is_other_interrupted = true,
         }
     }
 

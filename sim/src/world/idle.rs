@@ -81,7 +81,7 @@ impl Bench {
 
     #[inline]
     pub(super) fn stay_awake(&mut self) {
-        self.sleep.is_early = self.outside.is_some();
+        self.sleep.is_early = self.outside.is_some() || self.has_programs;
         let passes = if self.sleep.is_early { Picos::ZERO } else { self.sleep.timer_passes };
         self.sleep.awake_until = self.node.time + PIPELINE + passes;
     }

@@ -17,6 +17,7 @@ mod options;
 mod outside;
 mod ports;
 mod program;
+mod programs;
 mod report;
 mod setup;
 mod split;

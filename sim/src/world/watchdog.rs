@@ -38,10 +38,13 @@ impl Bench {
     /// Waiting until a `limit`, with no request under way, needs no progress.
     #[cold]
     pub(super) fn check_progress(&mut self, limit: Picos) -> Result<()> {
-        let progress = Some(self.clients.monitor.borrow().progress);
+        // The monitor does not follow programs' connections, and the node's resends do run out.
+        let frames = if self.has_programs { self.node.wire.frames_out } else { 0 };
+        let progress = Some(self.clients.monitor.borrow().progress + frames);
         let has_stalled = std::mem::replace(&mut self.watchdog.progress, progress) == progress;
         self.watchdog.cycles = 0;
-        if has_stalled && (limit == Picos::NEVER || self.clients.unfinished() > 0) {
+        let is_awaited = self.has_programs || self.clients.unfinished() > 0;
+        if has_stalled && (limit == Picos::NEVER || is_awaited) {
             let state = self.describe().map_err(|error| self.failure.explain(error))?;
             return Err(WorldError::Stalled { cycles: self.watchdog.period, state });
         }

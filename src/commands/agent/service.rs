@@ -1,12 +1,13 @@
 //! The agent's flags, which `dpu agent` and `dpu serve` share.
 
+use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use dpu_agent::service::{Linux, Options, Prefix, Server};
-use dpu_cli::console;
+use dpu_cli::{console, usage};
 use dpu_driver::HostHalves;
 use dpu_protocol::session::DEFAULT_PORT;
 use dpu_protocol::session::manifest::Signer;
@@ -78,6 +79,23 @@ impl Flags {
             || !(self.require_manifest.is_empty() && self.next_hop.is_empty())
     }
 
+    /// For an agent that no network reaches. `why` follows the flag's name.
+    pub fn refuse_network_flags(&self, why: &str) -> Result<()> {
+        let flags = [
+            ("--listen", self.listen.is_some()),
+            ("--interface", self.interface.is_some()),
+            ("--next-hop", !self.next_hop.is_empty()),
+        ];
+        let given = flags.into_iter().find(|&(_, is_given)| is_given);
+        given.map_or(Ok(()), |(flag, _)| Err(usage(format!("{flag} {why}"))))
+    }
+
+    /// Makes the agent's folder, unless it exists, and tells where it is.
+    pub fn prepare_folder(&self, host_halves: &HostHalves) -> Result<PathBuf> {
+        self.state.open(host_halves)?.identity()?;
+        self.state.folder()
+    }
+
     /// A server that has its metrics, but does not listen for clients yet.
     pub fn server(&self, defaults: Defaults, host_halves: &HostHalves) -> Result<Server> {
         let Defaults { options, interface, metrics } = defaults;
@@ -122,7 +140,7 @@ impl Flags {
 }
 
 /// Says that the agent is ready. Scripts read the address from this line.
-pub fn announce(address: SocketAddr) {
+pub fn announce(address: impl Display) {
     console::note(format!("the agent is at {address}"));
 }
 

@@ -8,14 +8,15 @@ use clap::value_parser;
 use dpu_agent::service::{Prefix, Store, Tenant};
 use dpu_cli::table::table;
 use dpu_cli::{Common, console, usage};
+use dpu_client_core::connection::variable;
 use dpu_driver::{HostHalves, Quota};
 use serde_json::json;
 
 use super::quotas::{self, Changes};
 
-const STATE_VARIABLE: &str = "DPU_STATE";
+pub const STATE_VARIABLE: &str = "DPU_STATE";
 /// No node has more queue pairs or slots.
-const MAX_QUOTA: i64 = 1 << 16;
+pub const MAX_QUOTA: u32 = 1 << 16;
 
 /// Create, change, list and revoke an agent's tenants
 #[derive(clap::Args)]
@@ -77,11 +78,11 @@ struct Limits {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = accelerator)]
     accelerators: Option<Vec<String>>,
     /// The most connections that it may have at once [for a new tenant: 64]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_QUOTA))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_QUOTA.into()))]
     connections: Option<u32>,
     /// The most requests in flight, over all its connections [for a new tenant: 32 for each
     /// connection, and at least 2048]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_QUOTA))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_QUOTA.into()))]
     slots: Option<u32>,
     /// RDMA addresses that its clients may have, besides the one they reach the agent from
     #[arg(long, value_name = "NETWORK,...", value_delimiter = ',')]
@@ -107,7 +108,7 @@ impl State {
     }
 
     pub fn folder(&self) -> Result<PathBuf> {
-        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let variable = |name| variable(name).map(PathBuf::from);
         let home = variable("XDG_STATE_HOME").or(env::home_dir().map(|it| it.join(".local/state")));
         let named = self.state.clone().or(variable(STATE_VARIABLE));
         let folder = named.or(home.map(|home| home.join("dpu-direct")));
@@ -169,7 +170,7 @@ impl Creation {
     fn tenant(&self) -> Tenant {
         let mut tenant = Tenant::new(&self.name);
         let needed = self.limits.connections.map_or(0, Tenant::slots_for);
-        tenant.max_slots = needed.clamp(Tenant::DEFAULT_SLOTS, MAX_QUOTA as u32);
+        tenant.max_slots = needed.clamp(Tenant::DEFAULT_SLOTS, MAX_QUOTA);
         self.limits.apply(&mut tenant);
         tenant
     }

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io, thread};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use signal_hook::iterator::{Signals, SignalsInfo};
 use signal_hook::low_level::emulate_default_handler;
 
 const ENDING_SIGNALS: [i32; 3] = [SIGHUP, SIGINT, SIGTERM];
@@ -18,6 +19,18 @@ pub fn take() -> io::Result<Signals> {
     Ok(signals)
 }
 
+/// The same, with who sent each. One that is being ignored stays so, for children too.
+pub fn take_with_origin() -> io::Result<SignalsInfo<WithRawSiginfo>> {
+    let signals = SignalsInfo::new(heeded())?;
+    ARE_SIGNALS_TAKEN.store(true, Ordering::SeqCst);
+    Ok(signals)
+}
+
+/// Lets the signals end the program again.
+pub fn give_back() {
+    ARE_SIGNALS_TAKEN.store(false, Ordering::SeqCst);
+}
+
 /// Removes every unfinished file, and ends the program as `signal` does.
 pub fn die_of(signal: i32) {
     hdl_files::scratch::remove_all_and(|| drop(emulate_default_handler(signal)));
@@ -25,12 +38,14 @@ pub fn die_of(signal: i32) {
 
 /// Cleans up in a thread of its own, because the main one may be waiting on a pipe.
 pub fn watch() {
-    let fatal = ENDING_SIGNALS.into_iter().filter(|&signal| !is_ignored(signal));
-    let Ok(mut signals) = Signals::new(fatal) else { return };
+    let Ok(mut signals) = Signals::new(heeded()) else { return };
     thread::spawn(move || {
-        let signal = signals.forever().next();
-        signal.filter(|_| !ARE_SIGNALS_TAKEN.load(Ordering::SeqCst)).map(die_of)
+        signals.forever().find(|_| !ARE_SIGNALS_TAKEN.load(Ordering::SeqCst)).map(die_of)
     });
+}
+
+fn heeded() -> impl Iterator<Item = i32> {
+    ENDING_SIGNALS.into_iter().filter(|&signal| !is_ignored(signal))
 }
 
 /// A run under `nohup` must outlive its terminal.

@@ -2,10 +2,8 @@
 //!
 //! A connection carries one JSON call, which ends with its input, and then one JSON answer.
 
-use std::fs::{self, Permissions};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{self, PathBuf};
 use std::sync::mpsc::{self, Sender};
@@ -102,7 +100,7 @@ impl Control {
         let listen = || -> Result<Socket> {
             let path = self.path(state)?;
             let socket = Socket::listen(&path)?;
-            fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+            socket.make_private()?;
             Ok(socket)
         };
         match listen() {

@@ -1,43 +1,46 @@
-//! `dpu serve`: the simulated node, for a peer outside the simulation.
+//! `dpu serve`: the simulated node, for programs on this machine or for a peer on a cable.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{self, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use dpu_agent::Policy;
+use dpu_agent::service::Options;
 use dpu_cli::files::refuse_clashes;
-use dpu_cli::simulation::Simulation;
+use dpu_cli::simulation::{Finished, Simulation};
 use dpu_cli::summary::{Figures, Style, nonzero};
 use dpu_cli::{Common, console, usage};
+use dpu_client_core::simulated::PREFIX;
 use dpu_hw::Node;
-use dpu_sim::serve::{Cable, Remote, Resident, ServeError, Server, Socket, Tally};
-use dpu_sim::{World, WorldError};
-use signal_hook::consts::SIGHUP;
-use signal_hook::iterator::Signals;
+use dpu_sim::World;
+use dpu_sim::serve::{Cable, Host, Remote, Resident, ServeError, Server, Socket, Tally};
+use dpu_sim::time::Picos;
 
+use super::operator::Operator;
 use crate::commands::agent::service::{self, Defaults, Flags};
 use crate::commands::process::signals;
 use crate::commands::rmt::{self, Kept};
 
-/// A second signal after this long means that the clean stop is stuck. An earlier one may be a copy.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
 /// The client may be an emulated machine, on a lossy link through a busy simulator.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+/// Only this user's programs come, and the simulator may keep them waiting for any time.
+const LOCAL_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(86_400);
+const DEFAULT_SOCKET: &str = "node.socket";
 
-/// Run the simulated node for a peer outside, such as a virtual machine
+/// Keep a simulated node running: for programs on this machine, or for a peer such as a virtual machine
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("cable").required(true))]
 #[command(mut_arg("timeline", |flag| flag.hide(true)))]
 pub struct Arguments {
+    /// Serve programs, which find the node at sim:PATH [default: node.socket in --state]
+    #[arg(long, value_name = "PATH", group = "peer")]
+    programs: Option<PathBuf>,
     /// Listen on this UNIX socket, with the framing of QEMU's `-netdev stream`
-    #[arg(long, value_name = "PATH", group = "cable")]
+    #[arg(long, value_name = "PATH", group = "peer")]
     socket: Option<PathBuf>,
     /// Attach to this TAP device, or make it
-    #[arg(long, value_name = "NAME", group = "cable")]
+    #[arg(long, value_name = "NAME", group = "peer")]
     tap: Option<String>,
     #[command(flatten)]
     simulation: Simulation,
@@ -46,63 +49,150 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    let Arguments { programs, socket, tap, simulation, service } = arguments;
     let node = &common.node()?;
-    let simulation = &arguments.simulation.open(Policy::default().timeout);
-    let socket = arguments.socket.as_deref();
-    let outputs = [&simulation.traces()[..], &[("--socket", socket)]].concat();
+    let has_cable = socket.is_some() || tap.is_some();
+    let simulation = &match has_cable {
+        true => simulation.open(Policy::default().timeout),
+        false => simulation.clone(),
+    };
+    let sockets = [("--socket", socket.as_deref()), ("--programs", programs.as_deref())];
     simulation.refuse_timeline()?;
-    refuse_clashes(&simulation.settings(common), &outputs)?;
+    refuse_clashes(&simulation.settings(common), &[&simulation.traces()[..], &sockets].concat())?;
     let style = Style::choose(common.json, &simulation.traces())?;
 
     let signals = signals::take().context("cannot handle signals")?;
-    let (cable, place) = match (socket, arguments.tap.as_deref().unwrap_or_default()) {
-        (Some(path), _) => (Cable::socket(path)?, path.display().to_string()),
-        (None, name) => (Cable::tap(name)?, name.into()),
+    let (peers, socket) = match (socket, tap) {
+        (Some(path), _) => {
+            (Peers::Cable(Server::new(Cable::socket(path)?).into()), Some(path.clone()))
+        }
+        (None, Some(name)) => (Peers::Cable(Server::new(Cable::tap(name)?).into()), None),
+        (None, None) => {
+            let path = socket_for_programs(arguments, node)?;
+            (Peers::Programs(Host::new(vec![Socket::listen(&path)?])?), Some(path))
+        }
     };
-    let mut server = Server::new(cable);
+    let place = socket.as_ref().map(|it| it.display().to_string()).or(tap.clone());
+    let place = place.unwrap_or_default();
     let [_, (_, setup), (_, program)] = simulation.settings(common);
-    let is_serving = AtomicBool::new(false);
-    let operator =
-        Operator { server: server.remote(), is_serving, socket, setup, simulation, node };
+    let (server, is_serving, socket) = (peers.remote(), AtomicBool::new(false), socket.as_deref());
+    let operator = Operator { server, is_serving, socket, setup, simulation, node };
 
     let ((tally, time), finished) = operator.attend(signals, || {
         simulation.run(node, |world| {
-            match start_agent(&arguments.service, world, server.remote()) {
-                Ok(resident) => server.host(resident),
-                Err(error) if arguments.service.are_used() => return Err(error),
+            let resident = match &peers {
+                Peers::Cable(_) => start_agent(service, world, peers.remote()),
+                Peers::Programs(_) => start_local_agent(arguments, &place, world, peers.remote()),
+            };
+            let resident = match resident {
                 // Peers of fixed queue pairs need none, and another node may have the usual port.
-                Err(error) => console::note(format!("running without an agent: {error:#}")),
-            }
-            let control = arguments.service.control()?;
+                Err(error) if has_cable && !service.are_used() => {
+                    console::note(format!("running without an agent: {error:#}"));
+                    None
+                }
+                resident => Some(resident?),
+            };
+            let control = service.control()?;
             if let Some(socket) = &control {
-                let kept = arguments.service.kept(None, program)?;
-                obey_rmt(socket, kept, world, server.remote())?;
+                obey_rmt(socket, service.kept(None, program)?, world, peers.remote())?;
             }
             // The agent has read all its files by now.
             refuse_clashes(&[], &simulation.traces())?;
             operator.is_serving.store(true, Ordering::SeqCst);
             console::note(format!("listening on {place} as {}", world.address().ip));
-            match server.run(world, console::note) {
-                Ok(tally) => Ok((tally, world.now())),
-                Err(ServeError::World(cause)) => Err(cause.into()),
-                Err(other) => Err(other.into()),
-            }
+            Ok((peers.serve(world, resident).map_err(explain)?, world.now()))
         })
     })?;
-    let Tally { from_peer, to_peer, undelivered, to_host } = tally;
-    let frames = [
-        ("from_wire", from_peer),
-        ("to_wire", to_peer),
-        ("undelivered", undelivered),
-        ("to_host", to_host),
-    ];
-    let mut figures = Figures::of_frames(&finished, time, &frames);
+    summarise(&finished, time, tally).print(style)
+}
+
+/// Who is at the far end of the link.
+enum Peers {
+    Cable(Box<Server>),
+    Programs(Host),
+}
+
+impl Peers {
+    fn remote(&self) -> Remote {
+        match self {
+            Self::Cable(server) => server.remote(),
+            Self::Programs(host) => host.remote(),
+        }
+    }
+
+    /// Gives the frames that crossed a cable.
+    fn serve(
+        self,
+        world: &mut World,
+        agent: Option<Resident>,
+    ) -> Result<Option<Tally>, ServeError> {
+        match self {
+            Self::Cable(mut server) => {
+                agent.into_iter().for_each(|agent| server.host(agent));
+                server.run(world, console::note).map(Some)
+            }
+            Self::Programs(host) => host.run(Vec::from_iter(Some(world).zip(agent))).map(|()| None),
+        }
+    }
+}
+
+/// Lets a world's own failure be known by its type.
+pub fn explain(error: ServeError) -> anyhow::Error {
+    if let ServeError::World(cause) = error { cause.into() } else { error.into() }
+}
+
+fn summarise(finished: &Finished, time: Picos, tally: Option<Tally>) -> Figures {
+    let mut figures = Figures::of_service(finished, time);
+    if let Some(Tally { from_peer, to_peer, undelivered, to_host }) = tally {
+        let frames = [
+            ("from_wire", from_peer),
+            ("to_wire", to_peer),
+            ("undelivered", undelivered),
+            ("to_host", to_host),
+        ];
+        figures = Figures::of_frames(finished, time, &frames);
+        figures.rows.insert(0, ("Frames", nonzero(frames)));
+    }
     let (seconds, cycles) = (finished.wall.as_secs_f64(), finished.report.evaluated_cycles);
-    figures.rows.insert(0, ("Frames", nonzero(frames)));
+    let wall = format!("{seconds:.2} s, in which the node ran {cycles} cycles");
+    figures.rows.push(("Wall clock", wall));
     figures
-        .rows
-        .push(("Wall clock", format!("{seconds:.2} s, in which the node ran {cycles} cycles")));
-    figures.print(style)
+}
+
+fn socket_for_programs(
+    Arguments { programs, service, .. }: &Arguments,
+    node: &Node,
+) -> Result<PathBuf> {
+    service.refuse_network_flags("needs --socket or --tap; programs here come through a socket")?;
+    let path = match programs {
+        Some(path) => path.clone(),
+        None => service.prepare_folder(node.host_halves())?.join(DEFAULT_SOCKET),
+    };
+    match path::absolute(path)? {
+        path if path.to_str().is_some_and(|text| !text.contains(',')) => Ok(path),
+        path => Err(usage(format!(
+            "{} cannot be in an address: it must be UTF-8, without a comma",
+            path.display()
+        ))),
+    }
+}
+
+pub fn options_for_programs(simulation: &Simulation) -> Options {
+    let (max_mtu, handshake_timeout) = (simulation.mtu(), LOCAL_HANDSHAKE_TIMEOUT);
+    Options { max_mtu, handshake_timeout, ..Options::default() }
+}
+
+fn start_local_agent(
+    Arguments { simulation, service, .. }: &Arguments,
+    socket: &str,
+    world: &World,
+    remote: Remote,
+) -> Result<Resident> {
+    let defaults = Defaults { options: options_for_programs(simulation), ..Defaults::default() };
+    let server = service.server(defaults, world.host_halves())?;
+    let resident = Resident::new(server, remote, None, console::note)?;
+    service::announce(format!("{PREFIX}{socket}"));
+    Ok(resident)
 }
 
 fn start_agent(flags: &Flags, world: &mut World, remote: Remote) -> Result<Resident> {
@@ -148,69 +238,4 @@ fn obey_rmt(socket: &Socket, mut kept: Kept, world: &mut World, remote: Remote) 
         });
     });
     Ok(())
-}
-
-/// Turns signals into orders for the server.
-struct Operator<'a> {
-    server: Remote,
-    is_serving: AtomicBool,
-    socket: Option<&'a Path>,
-    setup: Option<&'a Path>,
-    simulation: &'a Simulation,
-    node: &'a Node,
-}
-
-impl Operator<'_> {
-    /// Obeys `signals` in a thread of its own, for as long as `work` lasts.
-    fn attend<T>(&self, mut signals: Signals, work: impl FnOnce() -> T) -> T {
-        struct Dismissal(signal_hook::iterator::Handle);
-        impl Drop for Dismissal {
-            fn drop(&mut self) {
-                self.0.close();
-            }
-        }
-        thread::scope(|scope| {
-            let _dismissal = Dismissal(signals.handle());
-            scope.spawn(move || {
-                let mut stopped = None;
-                signals.forever().for_each(|signal| self.obey(signal, &mut stopped));
-            });
-            work()
-        })
-    }
-
-    fn obey(&self, signal: i32, stopped: &mut Option<Instant>) {
-        match *stopped {
-            _ if signal == SIGHUP => self.reload().unwrap_or_else(keep_the_old_setup),
-            None if self.is_serving.load(Ordering::SeqCst) => {
-                *stopped = Some(Instant::now());
-                self.server.stop();
-            }
-            Some(time) if time.elapsed() < STOP_PATIENCE => {}
-            _ => {
-                let _ = self.socket.map(fs::remove_file);
-                signals::die_of(signal);
-            }
-        }
-    }
-
-    fn reload(&self) -> Result<()> {
-        // A pipe that has been read would now look like an empty set-up.
-        let is_spent = self.setup.is_some_and(|it| it.exists() && !it.is_file());
-        ensure!(!is_spent, "--setup is not a regular file, so it cannot be read again");
-        let file = self.simulation.read_setup(self.node)?.context("there is no --setup file")?;
-        self.server.post(move |world| {
-            match world.set_up(file.setup()) {
-                Ok(()) => console::note("set up"),
-                Err(WorldError::Setup(refusal)) => keep_the_old_setup(file.explain(refusal)),
-                Err(failure) => return Err(failure),
-            }
-            Ok(())
-        });
-        Ok(())
-    }
-}
-
-fn keep_the_old_setup(error: anyhow::Error) {
-    console::note(format!("error: {error:#}\nthe old set-up stays in force"));
 }

@@ -91,9 +91,11 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }?)
     };
     let (outcome, timed) = destination.run(common, node.as_ref(), || Box::new(drop), measure)?;
-    let timed = if node.is_some() { timed } else { Timed::Measured(outcome.measured()) };
+    let (clock, timed) = match timed {
+        Timed::Measured(it) => (it.clock(), Timed::Measured(outcome.measured(it))),
+        simulated => ("simulated", simulated),
+    };
     let mut figures = timed.figures(outcome.totals, Some(outcome.mismatches));
-    let clock = if node.is_some() { "simulated" } else { "measured" };
     describe(&outcome, clock, &mut figures);
     if let Some(filling) = &outcome.filling {
         describe_filling(filling, &mut figures);

@@ -7,7 +7,7 @@ use dpu_abi::raap::RemoteBuffer;
 
 use super::CallError;
 use super::request::Part;
-use super::staging::{Block, Staging};
+use super::staging::{Block, LONGEST_STAGED_OUTPUT, Staging};
 use crate::transport::{Access, Region, TransportError};
 use crate::{Buffer, Transport};
 
@@ -21,11 +21,10 @@ pub enum Loan {
         region: Region,
         length: u32,
     },
-    /// An input of which the node reads a copy.
+    /// The node is given a copy.
     Staged {
-        buffer: Buffer,
+        part: Part,
         block: Block,
-        length: u32,
     },
 }
 
@@ -77,10 +76,19 @@ impl Loan {
         }
         let refused = |cause| CallError::Registration(Arc::new(cause));
         let take = |buffer: &mut Buffer| std::mem::replace(buffer, Vec::new().into());
-        if access == Access::RemoteRead && !staging.transport.stays_readable(&buffer[range.clone()])
-        {
-            let block = staging.copy(&buffer[range.clone()]).map_err(refused)?;
-            *self = Self::Staged { buffer: take(buffer), block, length };
+        let is_staged = match access {
+            Access::RemoteRead => !staging.transport.stays_readable(&buffer[range.clone()]),
+            Access::RemoteWrite => {
+                range.len() <= LONGEST_STAGED_OUTPUT
+                    && buffer.bytes_mut().is_some()
+                    && staging.transport.is_costly_to_lend(&buffer[range.clone()])
+            }
+        };
+        if is_staged {
+            // An output's bytes go in too, so that those which the node leaves alone stay the same.
+            let block = staging.copy(&buffer[range.clone()], access).map_err(refused)?;
+            let part = Part { buffer: take(buffer), range: range.clone() };
+            *self = Self::Staged { part, block };
             return Ok(());
         }
         let region = staging.register(take(buffer), range.clone(), access).map_err(|refusal| {
@@ -93,13 +101,12 @@ impl Loan {
 
     /// How the node names it.
     pub fn remote(&self) -> RemoteBuffer {
-        match *self {
-            Self::Registered { ref region, length }
-            | Self::Staged { block: Block { ref region, .. }, length, .. } => {
-                RemoteBuffer { address: region.address, rkey: region.rkey, length }
-            }
-            Self::Absent | Self::Unregistered(_) => RemoteBuffer::default(),
-        }
+        let (region, length) = match self {
+            Self::Registered { region, length } => (region, *length),
+            Self::Staged { part, block } => (&block.region, part.range.len() as u32),
+            Self::Absent | Self::Unregistered(_) => return RemoteBuffer::default(),
+        };
+        RemoteBuffer { address: region.address, rkey: region.rkey, length }
     }
 
     /// Ends the node's access, and gives the buffer back.
@@ -112,8 +119,15 @@ impl Loan {
             Self::Absent => Ok(None),
             Self::Unregistered(part) => Ok(Some(part.buffer)),
             Self::Registered { region, .. } => staging.transport.deregister(region).map(Some),
-            Self::Staged { buffer, block, length } => {
-                staging.take_back(block, length as usize, now).map(|()| Some(buffer))
+            Self::Staged { part: Part { mut buffer, range }, block } => {
+                let is_output = block.access == Access::RemoteWrite;
+                let mut output = is_output.then(|| buffer.bytes_mut()).flatten();
+                let save = |copy: &[u8]| {
+                    if let Some(bytes) = &mut output {
+                        bytes[range.clone()].copy_from_slice(copy);
+                    }
+                };
+                staging.take_back(block, range.len(), save, now).map(|()| Some(buffer))
             }
         }
     }

@@ -131,6 +131,13 @@ impl<T: Transport + ?Sized> Client<T> {
         id
     }
 
+    /// An id that no request of this client gets.
+    pub(crate) fn skip_id(&mut self) -> RequestId {
+        self.taken_acks += 1;
+        self.next_id += 1;
+        RequestId(self.next_id - 1)
+    }
+
     /// Takes the oldest ack, if there is one. It does not wait.
     pub fn async_ack_req(&mut self, now: Duration) -> Option<Ack> {
         if self.acks.is_empty() {

@@ -1,10 +1,12 @@
-//! Registered memory of the library's own, through which the node reads an input that is lent for
-//! one request.
+//! Registered memory of the library's own, which stands in for a buffer that is lent for one
+//! request. A block stays registered, and serves later requests too.
 //!
-//! A copy of a READ can reach the NIC after its request has ended: the network may repeat or delay
-//! it, and a NIC may still be serving a resent one. If its rkey is no longer valid by then, the NIC
-//! ends the connection. The caller's buffer cannot stay registered, since the caller has it back.
-//! So the node reads a copy, in a block that stays registered and serves later requests too.
+//! Every such input is copied. A copy of a READ can reach the NIC after its request has ended: the
+//! network may repeat or delay it, and a NIC may still be serving a resent one. If its rkey is no
+//! longer valid by then, the NIC ends the connection. The caller's buffer cannot stay registered,
+//! since the caller has it back.
+//!
+//! A short output is copied too, since that is quicker than two system calls.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,18 +19,21 @@ use crate::{Buffer, Transport};
 const LINGER: Duration = Duration::from_secs(1);
 /// Memory is pinned by the page, so smaller blocks would save nothing.
 const SMALLEST_BLOCK: usize = 4096;
+/// A longer output is registered itself, which also spares the memlock limit.
+pub const LONGEST_STAGED_OUTPUT: usize = 16 << 10;
 
 pub struct Block {
     pub region: Region,
+    pub access: Access,
     capacity: usize,
 }
 
 /// A transport, and the blocks that are registered with it.
 pub(super) struct Staging<T: ?Sized> {
     pub transport: Box<T>,
-    /// Those that no request is using, which hold only zeros: by capacity, each with when it became
-    /// idle. The latest is last, and is used first, so that those which are not needed grow old.
-    idle: BTreeMap<usize, Vec<(Duration, Block)>>,
+    /// Those that no request is using, which hold only zeros: by right and capacity, each with when
+    /// it became idle. The latest is last, and is used first, so that those not needed grow old.
+    idle: BTreeMap<(Access, usize), Vec<(Duration, Block)>>,
     tidy_at: Option<Duration>,
 }
 
@@ -38,30 +43,35 @@ impl<T: Transport + ?Sized> Staging<T> {
     }
 
     /// A block that starts with `bytes`.
-    pub fn copy(&mut self, bytes: &[u8]) -> Result<Block, TransportError> {
+    pub fn copy(&mut self, bytes: &[u8], access: Access) -> Result<Block, TransportError> {
         let capacity = capacity_for(bytes.len());
-        let mut fitting = self.idle.range_mut(capacity..=capacity.saturating_mul(2));
+        let mut fitting =
+            self.idle.range_mut((access, capacity)..=(access, capacity.saturating_mul(2)));
         if let Some((_, block)) = fitting.find_map(|(_, blocks)| blocks.pop()) {
             self.transport
-                .edit(&block.region, &mut |room| room[..bytes.len()].copy_from_slice(bytes))?;
+                .edit(&block.region, bytes.len(), &mut |room| room.copy_from_slice(bytes))?;
             return Ok(block);
         }
         let mut copy = Vec::with_capacity(capacity);
         copy.extend_from_slice(bytes);
         copy.resize(capacity, 0);
-        let region = self.register(copy.into(), 0..capacity, Access::RemoteRead);
-        Ok(Block { region: region.map_err(|refusal| refusal.cause)?, capacity })
+        let region = self.register(copy.into(), 0..capacity, access);
+        Ok(Block { region: region.map_err(|refusal| refusal.cause)?, access, capacity })
     }
 
-    /// Wipes the first `length` bytes of a block, which ends the node's access to them, and keeps it.
+    /// Keeps a block, after wiping its first `length` bytes. `save` sees them first.
     pub fn take_back(
         &mut self,
         block: Block,
         length: usize,
+        mut save: impl FnMut(&[u8]),
         now: Duration,
     ) -> Result<(), TransportError> {
-        self.transport.edit(&block.region, &mut |room| room[..length].fill(0))?;
-        self.idle.entry(block.capacity).or_default().push((now, block));
+        self.transport.edit(&block.region, length, &mut |room| {
+            save(room);
+            room.fill(0);
+        })?;
+        self.idle.entry((block.access, block.capacity)).or_default().push((now, block));
         self.tidy_at.get_or_insert(now.saturating_add(LINGER));
         Ok(())
     }

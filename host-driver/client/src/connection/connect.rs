@@ -10,9 +10,11 @@ use dpu_abi::wire::ROCE_PORT;
 use dpu_protocol::session::Credentials;
 
 use super::lease::SharedSession;
-use super::{ConnectError, Connection};
+use super::session::unreachable;
+use super::{ConnectError, Connection, Device, Shared};
 use crate::connection::Session;
 use crate::handshake::{Applicant, check_credits};
+use crate::simulated::{self, SimulatedNic, SimulatedTransport};
 use crate::transport::{Mtu, TransportError};
 use crate::verbs::{Library, Nic, VerbsTransport};
 use crate::{Timing, Transport};
@@ -89,10 +91,21 @@ impl Connection {
         // All that this machine lacks is found before the network is touched.
         options.check()?;
         let credentials = Credentials::load(credentials).map_err(ConnectError::Credentials)?;
+        match simulated::socket_at(address) {
+            Some(path) => Self::to_simulator(address, path, &credentials, options),
+            None => Self::through_nic(address, &credentials, options),
+        }
+    }
+
+    fn through_nic(
+        address: &str,
+        credentials: &Credentials,
+        options: &ConnectOptions,
+    ) -> Result<Self, ConnectError> {
         let candidates = options.candidates(Path::new("/sys/class"))?;
         Library::get().map_err(ConnectError::NoLibrary)?;
 
-        let mut session = Session::open(address, &credentials, options.timeout)?;
+        let mut session = Session::open(address, credentials, options.timeout)?;
         let welcome = session.welcome().clone();
         let port = candidates.choose(source_towards(welcome.node_ip))?;
         let credits = options.credits.unwrap_or(welcome.default_credits());
@@ -121,6 +134,29 @@ impl Connection {
             other => other,
         })?;
         nic.probe(peer)?;
+        Self::start(client, nic, session)
+    }
+
+    /// The options that choose a device mean nothing here, so that one program serves both.
+    fn to_simulator(
+        address: &str,
+        path: &Path,
+        credentials: &Credentials,
+        options: &ConnectOptions,
+    ) -> Result<Self, ConnectError> {
+        let nic = Arc::new(SimulatedNic::open(path).map_err(|it| unreachable(address, &it))?);
+        let transport: Box<dyn Transport + Send> = Box::new(SimulatedTransport::new(nic.clone())?);
+        // The agent is as slow as its node. If the simulator ends, the socket says so.
+        let mut session = Session::open(address, credentials, Duration::MAX)?;
+        let welcome = session.welcome();
+        let credits = options.credits.unwrap_or(welcome.default_credits());
+        let mtu = options.choose_mtu([(Mtu::MAX, "the RNIC"), (welcome.max_mtu, "the node")])?;
+        let applicant = Applicant::new(transport, credits, mtu)?;
+        let grant = session.apply(applicant.application())?;
+        Self::start(applicant.accept(grant, Timing::with_timeout(options.timeout))?, nic, session)
+    }
+
+    fn start(client: Shared, nic: Arc<dyn Device>, session: Session) -> Result<Self, ConnectError> {
         let connection =
             SharedSession::new(session).and_then(|lease| Self::over(client, nic, Arc::new(lease)));
         Ok(connection.map_err(TransportError::Device)?)

@@ -1,7 +1,6 @@
 //! The session with the agent, which a connection lasts as long as.
 
 use std::io;
-use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsFd;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -11,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
 use crate::connection::Session;
+use crate::socket::Socket;
 use crate::{ControlError, lock};
 
 /// What a connection needs of its agent, from several threads at once.
@@ -28,12 +28,13 @@ pub trait Lease: Send + Sync {
 pub struct SharedSession {
     session: Mutex<Session>,
     /// The session's socket, which is watched without the lock.
-    socket: TcpStream,
+    socket: Socket,
 }
 
 impl SharedSession {
     pub fn new(session: Session) -> io::Result<Self> {
-        Ok(Self { socket: session.as_fd().try_clone_to_owned()?.into(), session: session.into() })
+        let socket = Socket::new(session.as_fd().try_clone_to_owned()?);
+        Ok(Self { socket, session: session.into() })
     }
 }
 
@@ -60,6 +61,6 @@ impl Lease for SharedSession {
     /// that gives none frees the connection when it finds the socket closed.
     fn release(&self) {
         let _ = lock(&self.session).release();
-        let _ = self.socket.shutdown(Shutdown::Both);
+        self.socket.shut_down();
     }
 }

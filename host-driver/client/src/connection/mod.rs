@@ -1,10 +1,12 @@
 //! The client library: a [`Client`] that any thread may use, and that looks after itself.
 
 mod connect;
+mod environment;
 mod error;
 mod lease;
 mod queues;
 mod session;
+mod work;
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
@@ -15,14 +17,16 @@ use dpu_protocol::Control;
 use serde_json::Value;
 
 pub use connect::ConnectOptions;
+pub use environment::{CREDENTIALS_VARIABLE, NODE_VARIABLE, addresses, variable};
 pub use error::ConnectError;
 pub use lease::Lease;
 pub use queues::{Device, Queues, Shared};
 pub use session::{ControlError, Session};
+pub use work::{PendingCall, Promise, Work};
 
 use crate::{ConnectionError, lock};
 
-/// A connection to a node, through this machine's RDMA NIC. It owns its [`Queues`], and the
+/// A connection to a node, through an RDMA NIC or a simulator. It owns its [`Queues`], and the
 /// threads that serve them.
 pub struct Connection {
     queues: Arc<Queues>,
@@ -49,7 +53,11 @@ impl Connection {
             lease.release();
         })?;
         connection.spawn("dpu-lease", |queues, lease| {
-            queues.end(ConnectionError::Control(lease.hold()));
+            let cause = lease.hold();
+            // A simulator that has ended tells why, which its agent could not.
+            let is_lost = matches!(cause, ControlError::Lost(_));
+            let reason = is_lost.then(|| queues.simulated_time().err()).flatten();
+            queues.end(reason.unwrap_or(ConnectionError::Control(cause)));
         })?;
         Ok(connection)
     }
@@ -68,6 +76,12 @@ impl Connection {
         }
     }
 
+    /// Closes it, and waits until the agent has it back, as dropping it would.
+    pub fn release(&self) {
+        self.close();
+        self.lease.release();
+    }
+
     /// Runs `change` while no other thread runs one.
     pub fn exclusively<T>(&self, change: impl FnOnce() -> T) -> T {
         let _alone = lock(&self.changing);
@@ -83,9 +97,9 @@ impl Connection {
 }
 
 impl Deref for Connection {
-    type Target = Queues;
+    type Target = Arc<Queues>;
 
-    fn deref(&self) -> &Queues {
+    fn deref(&self) -> &Arc<Queues> {
         &self.queues
     }
 }

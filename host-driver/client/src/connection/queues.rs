@@ -3,11 +3,13 @@
 //! Whoever calls drives the client, so a short request costs no system call and no switch of
 //! threads. A thread in the background drives it while all callers sleep or are away.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use super::work::{PendingCall, Promise, Work};
+use crate::simulated::SimulatedNic;
 use crate::transport::{Access, TransportError};
 use crate::{Ack, Buffer, Client, ConnectionError, Request, RequestId, Transport, lock};
 
@@ -29,6 +31,11 @@ pub trait Device: Send + Sync {
 
     /// Ends the present wait, or else the next.
     fn wake(&self);
+
+    /// Itself, if it is in a simulator, which then keeps the client's time.
+    fn simulated(&self) -> Option<&SimulatedNic> {
+        None
+    }
 }
 
 /// The client of a connection.
@@ -37,7 +44,7 @@ pub type Shared = Client<dyn Transport + Send>;
 /// The requests of a connection, and their acks. The facade documents its methods.
 pub struct Queues {
     device: Arc<dyn Device>,
-    /// The origin of the client's time.
+    /// The origin of the client's time, on a real NIC.
     started: Instant,
     state: Mutex<State>,
     /// Signalled when an ack has come.
@@ -50,13 +57,20 @@ struct State {
     acks: VecDeque<Ack>,
     /// How many posted requests' acks have not been taken.
     posted: usize,
-    /// Where the ack of each blocking call goes.
-    calls: HashMap<RequestId, Option<Ack>>,
+    /// Those who wait for one request's ack.
+    recipients: HashMap<RequestId, Recipient>,
     sleepers: usize,
+    /// Whether a caller has found no ack, and nothing has happened since.
+    is_waiting: bool,
     /// Whether a caller has driven the client since the background thread last looked.
     is_attended: bool,
     /// Whether the background thread may sleep for longer than a tick.
     is_parked: bool,
+}
+
+enum Recipient {
+    Caller(Option<Ack>),
+    Callback(Box<dyn FnOnce(Ack) + Send>),
 }
 
 impl Queues {
@@ -65,30 +79,57 @@ impl Queues {
             client,
             acks: VecDeque::new(),
             posted: 0,
-            calls: HashMap::new(),
+            recipients: HashMap::new(),
             sleepers: 0,
+            is_waiting: false,
             is_attended: false,
             is_parked: false,
         };
         Self { device, started: Instant::now(), state: state.into(), news: Condvar::new() }
     }
 
-    pub fn async_post_req(&self, request: Request) -> RequestId {
-        let mut state = lock(&self.state);
-        let id = state.client.async_post_req(request, self.started.elapsed());
-        state.posted += 1;
-        self.attend(&mut state);
-        id
+    pub fn async_post_req(self: &Arc<Self>, work: impl Into<Work>) -> RequestId {
+        self.post_for(None, work.into())
     }
 
-    pub fn call(&self, request: Request) -> Ack {
-        let mut state = lock(&self.state);
-        let id = state.client.async_post_req(request, self.started.elapsed());
-        state.calls.insert(id, None);
-        let ack = self.wait(state, Duration::MAX, |state| {
-            state.calls.get_mut(&id)?.take().inspect(|_| drop(state.calls.remove(&id)))
-        });
+    pub fn call(self: &Arc<Self>, work: impl Into<Work>) -> Ack {
+        let (state, id) = self.post(Some(Recipient::Caller(None)), work.into());
+        let ack = self.wait(state, Duration::MAX, |state| state.take_call(id));
         ack.expect("a wait without a time-out ends only with its value")
+    }
+
+    /// A [`call`](Self::call) whose wait can be interrupted, or given up.
+    pub fn begin_call(self: &Arc<Self>, work: impl Into<Work>) -> PendingCall {
+        let id = self.post_for(Some(Recipient::Caller(None)), work.into());
+        PendingCall { queues: self.clone(), id }
+    }
+
+    pub(super) fn finish_call(&self, id: RequestId, patience: Duration) -> Option<Ack> {
+        self.wait(lock(&self.state), patience, |state| state.take_call(id))
+    }
+
+    pub(super) fn abandon_call(&self, id: RequestId) {
+        let mut state = lock(&self.state);
+        if let Some(Recipient::Caller(None)) = state.recipients.remove(&id) {
+            state.recipients.insert(id, Recipient::Callback(Box::new(drop)));
+        }
+    }
+
+    /// Posts a request whose ack goes to `callback`. That runs under this connection's lock, on
+    /// whichever thread drives it.
+    pub fn post_then(
+        self: &Arc<Self>,
+        request: Request,
+        callback: impl FnOnce(Ack) + Send + 'static,
+    ) {
+        self.post_for(Some(Recipient::Callback(Box::new(callback))), request.into());
+    }
+
+    /// Takes the ack of work that was done elsewhere.
+    pub(super) fn accept(&self, ack: Ack) {
+        let mut state = lock(&self.state);
+        self.hand_out(&mut state, ack);
+        self.rest(&state);
     }
 
     pub fn poll_ack_req(&self) -> Option<Ack> {
@@ -98,8 +139,46 @@ impl Queues {
         })?
     }
 
+    /// While a simulated node owes an ack, `timeout` is in its time, which is never the faster.
     pub fn poll_ack_req_timeout(&self, timeout: Duration) -> Option<Ack> {
-        self.wait(lock(&self.state), timeout, State::take_ack)
+        let mut state = lock(&self.state);
+        if timeout.is_zero() || self.device.simulated().is_none() {
+            return self.wait(state, timeout, State::take_ack);
+        }
+        let (end, mut left) = (self.present().saturating_add(timeout), timeout);
+        loop {
+            let ack = self.wait(state, left.max(TICK), State::take_ack);
+            state = lock(&self.state);
+            if ack.is_some() || state.posted == 0 {
+                return ack;
+            }
+            left = end.saturating_sub(self.present());
+            if left.is_zero() {
+                return self.wait(state, left, State::take_ack);
+            }
+        }
+    }
+
+    /// The time since a simulated node was started, or `None` for a real one.
+    pub fn simulated_time(&self) -> Result<Option<Duration>, ConnectionError> {
+        self.ask_simulator(SimulatedNic::time)
+    }
+
+    /// The counters of a simulated node, or `None` for a real one.
+    pub fn simulated_counters(&self) -> Result<Option<BTreeMap<String, u64>>, ConnectionError> {
+        self.ask_simulator(SimulatedNic::counters)
+    }
+
+    fn ask_simulator<T>(
+        &self,
+        ask: fn(&SimulatedNic) -> Result<T, TransportError>,
+    ) -> Result<Option<T>, ConnectionError> {
+        let Some(nic) = self.device.simulated() else { return Ok(None) };
+        let mut state = lock(&self.state);
+        let answer = ask(nic)?;
+        state.is_waiting = state.sleepers > 0;
+        self.rest(&state);
+        Ok(Some(answer))
     }
 
     pub fn close(&self) {
@@ -129,8 +208,9 @@ impl Queues {
     /// Changes the client, and hands out the acks that come of it.
     pub fn with_client<T>(&self, change: impl FnOnce(&mut Shared, Duration) -> T) -> T {
         let mut state = lock(&self.state);
-        let outcome = change(&mut state.client, self.started.elapsed());
+        let outcome = change(&mut state.client, self.now());
         self.attend(&mut state);
+        self.rest(&state);
         outcome
     }
 
@@ -153,10 +233,12 @@ impl Queues {
                 self.arm(&mut state);
             }
             self.advance(&mut state);
+            self.rest(&state);
             if state.client.error().is_some() {
                 return;
             }
-            let due = state.client.next_deadline().into_iter().chain(state.client.tidy_at()).min();
+            // A simulator rings the alarm itself.
+            let due = state.alarm().filter(|_| self.device.simulated().is_none());
             let due = due.map(|it| it.saturating_sub(self.started.elapsed()));
             let timeout = due.into_iter().chain((!state.is_parked).then_some(TICK)).min();
             drop(state);
@@ -182,6 +264,8 @@ impl Queues {
             }
             self.attend(&mut state);
             let value = take(&mut state);
+            state.is_waiting = value.is_none();
+            self.rest(&state);
             if value.is_some() || waited >= timeout {
                 return value;
             }
@@ -198,6 +282,53 @@ impl Queues {
         }
     }
 
+    /// Without a recipient, the ack goes to the completion queue.
+    fn post(
+        self: &Arc<Self>,
+        recipient: Option<Recipient>,
+        work: Work,
+    ) -> (MutexGuard<'_, State>, RequestId) {
+        let mut state = lock(&self.state);
+        state.is_waiting = state.sleepers > 0;
+        let (id, errand) = match work {
+            Work::Request(request) => (state.client.async_post_req(request, self.present()), None),
+            Work::Elsewhere(errand) => (state.client.skip_id(), Some(errand)),
+        };
+        match recipient {
+            Some(recipient) => drop(state.recipients.insert(id, recipient)),
+            None => state.posted += 1,
+        }
+        let Some(errand) = errand else { return (state, id) };
+        drop(state);
+        errand(Promise { queues: self.clone(), id });
+        (lock(&self.state), id)
+    }
+
+    /// The same, for a caller who does not wait next.
+    fn post_for(self: &Arc<Self>, recipient: Option<Recipient>, work: Work) -> RequestId {
+        let (mut state, id) = self.post(recipient, work);
+        self.attend(&mut state);
+        self.rest(&state);
+        id
+    }
+
+    /// The client's time. A simulator's is that of its latest news.
+    fn now(&self) -> Duration {
+        self.device.simulated().map_or_else(|| self.started.elapsed(), SimulatedNic::take_turns)
+    }
+
+    /// The same, but up to date. A simulator then waits for [`rest`](Self::rest).
+    fn present(&self) -> Duration {
+        self.device.simulated().map_or_else(|| self.started.elapsed(), SimulatedNic::begin_turn)
+    }
+
+    /// Tells a simulator that all has been done which was due. Call it before giving up the lock.
+    fn rest(&self, state: &State) {
+        if let Some(nic) = self.device.simulated() {
+            nic.rest(state.alarm(), state.is_waiting);
+        }
+    }
+
     /// Drives the client for a caller, who may have brought its next deadline forward.
     fn attend(&self, state: &mut State) {
         self.advance(state);
@@ -209,27 +340,41 @@ impl Queues {
 
     /// Does all that is due, and hands the acks out.
     fn advance(&self, state: &mut State) {
-        let (now, mut has_news) = (self.started.elapsed(), false);
+        let now = self.now();
         while let Some(ack) = state.client.async_ack_req(now) {
-            has_news = true;
-            match state.calls.get_mut(&ack.id) {
-                Some(place) => *place = Some(ack),
-                None => state.acks.push_back(ack),
-            }
+            self.hand_out(state, ack);
         }
-        if has_news && state.sleepers > 0 {
+    }
+
+    fn hand_out(&self, state: &mut State, ack: Ack) {
+        match state.recipients.remove(&ack.id) {
+            Some(Recipient::Callback(callback)) => return callback(ack),
+            Some(_) => drop(state.recipients.insert(ack.id, Recipient::Caller(Some(ack)))),
+            None => state.acks.push_back(ack),
+        }
+        state.is_waiting = false;
+        if state.sleepers > 0 {
             self.news.notify_all();
         }
     }
 
     fn arm(&self, state: &mut State) {
         if let Err(cause) = self.device.arm() {
-            state.client.end(cause.into(), self.started.elapsed());
+            state.client.end(cause.into(), self.now());
         }
     }
 }
 
 impl State {
+    fn alarm(&self) -> Option<Duration> {
+        self.client.next_deadline().into_iter().chain(self.client.tidy_at()).min()
+    }
+
+    fn take_call(&mut self, id: RequestId) -> Option<Ack> {
+        let Recipient::Caller(ack) = self.recipients.get_mut(&id)? else { return None };
+        ack.take().inspect(|_| drop(self.recipients.remove(&id)))
+    }
+
     fn take_ack(&mut self) -> Option<Ack> {
         self.acks.pop_front().inspect(|_| self.posted -= 1)
     }

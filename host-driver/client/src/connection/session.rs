@@ -15,13 +15,16 @@ use rustls::ClientConnection;
 use serde_json::Value;
 use zeroize::Zeroizing;
 
+use crate::simulated::{self, messages::Purpose};
+use crate::socket::Socket;
+
 type Result<T, E = ControlError> = std::result::Result<T, E>;
 
 /// Why a call to the agent failed. Only [`Refused`](Self::Refused) leaves the session usable.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ControlError {
-    /// No TCP connection could be made.
+    /// Nothing answers at the address.
     #[error("cannot reach an agent at {address}: {cause}")]
     #[non_exhaustive]
     Unreachable {
@@ -50,6 +53,10 @@ pub enum ControlError {
     Lost(String),
 }
 
+pub(super) fn unreachable(address: &str, cause: &io::Error) -> ControlError {
+    ControlError::Unreachable { address: address.into(), cause: cause.to_string() }
+}
+
 fn lost(cause: impl ToString) -> ControlError {
     ControlError::Lost(cause.to_string())
 }
@@ -65,7 +72,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Reaches the agent at `HOST` or `HOST:PORT`, and presents the running code's manifest, if it
+    /// Reaches the agent at `HOST`, `HOST:PORT` or `sim:PATH`, and presents the running code's manifest, if it
     /// has one.
     pub fn open(address: &str, credentials: &Credentials, timeout: Duration) -> Result<Self> {
         let library = Attestation::of_running_code();
@@ -81,10 +88,7 @@ impl Session {
         timeout: Duration,
     ) -> Result<Self> {
         let timeout = timeout.clamp(Duration::from_millis(1), Duration::from_secs(86_400));
-        let socket = dial(address, timeout).map_err(|cause| ControlError::Unreachable {
-            address: address.into(),
-            cause: cause.to_string(),
-        })?;
+        let socket = dial(address, timeout).map_err(|cause| unreachable(address, &cause))?;
         let (tls, lines, called_at) = (credentials.start_tls(), Lines::default(), Instant::now());
         let mut line = Line { socket, tls, lines, timeout, called_at, end: None };
         match line.call(&encode(&Call::Hello { version: VERSION, library })) {
@@ -163,7 +167,7 @@ impl AsFd for Session {
 
 /// Messages over TLS over a socket that does not block.
 struct Line {
-    socket: TcpStream,
+    socket: Socket,
     tls: ClientConnection,
     lines: Lines,
     timeout: Duration,
@@ -214,9 +218,9 @@ impl Line {
     fn transfer(&mut self, deadline: Instant) -> Result<bool> {
         loop {
             // If sending fails, receiving will tell why: the agent's last message may be waiting.
-            let mut socket = NoSignal(&self.socket);
+            let mut socket = &self.socket;
             while self.tls.wants_write() && matches!(self.tls.write_tls(&mut socket), Ok(1..)) {}
-            match self.tls.read_tls(&mut self.socket) {
+            match self.tls.read_tls(&mut socket) {
                 Ok(_) => break,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Err(error) => return Err(lost(error)),
@@ -246,26 +250,17 @@ impl Line {
 
     /// Ends the session, so that the agent frees its connection at once.
     fn fail(&mut self, error: ControlError) -> ControlError {
-        let _ = self.socket.shutdown(std::net::Shutdown::Both);
+        self.socket.shut_down();
         self.end.insert(error).clone()
     }
 }
 
-/// A socket without vectored writes. Those raise SIGPIPE once it is reset, which kills a C program.
-struct NoSignal<'a>(&'a TcpStream);
-
-impl Write for NoSignal<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// Tries a name's addresses in turn, those of IPv4 first, since the RDMA network is IPv4.
-fn dial(address: &str, timeout: Duration) -> io::Result<TcpStream> {
+fn dial(address: &str, timeout: Duration) -> io::Result<Socket> {
+    if let Some(path) = simulated::socket_at(address) {
+        let socket = simulated::dial(path, Purpose::Session)?;
+        return socket.set_nonblocking(true).map(|()| Socket::new(socket));
+    }
     let has_port = address.contains(':') && address.parse::<std::net::IpAddr>().is_err();
     let found = match has_port {
         true => address.to_socket_addrs()?,
@@ -279,7 +274,7 @@ fn dial(address: &str, timeout: Duration) -> io::Result<TcpStream> {
             Ok(socket) => {
                 socket.set_nodelay(true)?;
                 socket.set_nonblocking(true)?;
-                return Ok(socket);
+                return Ok(Socket::new(socket));
             }
             Err(error) => failure = error,
         }

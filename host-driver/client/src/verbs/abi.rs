@@ -55,12 +55,19 @@ macro_rules! functions {
         /// The functions that libibverbs exports. The fast path goes through [`ibv_context`].
         pub struct Library {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            /// Since rdma-core 28. It leaves out the optional flags that the kernel lacks.
+            pub ibv_reg_mr_iova2: Option<RegisterAt>,
         }
 
         impl Library {
             fn find(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
                 // SAFETY: the types are those of `verbs.h`, and the library is never unloaded.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+                unsafe {
+                    Ok(Self {
+                        $($name: *library.get(stringify!($name).as_bytes())?,)*
+                        ibv_reg_mr_iova2: library.get(b"ibv_reg_mr_iova2").ok().map(|it| *it),
+                    })
+                }
             }
         }
     };
@@ -71,6 +78,7 @@ pub type ibv_pd = c_void;
 pub type ibv_cq = c_void;
 pub type ibv_ah = c_void;
 
+type RegisterAt = unsafe extern "C" fn(*mut ibv_pd, *mut c_void, usize, u64, c_uint) -> *mut ibv_mr;
 type Post<Work> = Option<unsafe extern "C" fn(*mut ibv_qp, *mut Work, *mut *mut Work) -> c_int>;
 
 structures! {
@@ -217,6 +225,7 @@ constants! {
     IBV_ACCESS_LOCAL_WRITE = 1,
     IBV_ACCESS_REMOTE_WRITE = 1 << 1,
     IBV_ACCESS_REMOTE_READ = 1 << 2,
+    IBV_ACCESS_RELAXED_ORDERING = 1 << 20,
 
     IBV_QPT_RC = 2,
     IBV_QPT_UD = 4,
@@ -249,6 +258,7 @@ constants! {
     IBV_WR_SEND_WITH_IMM = 3,
     IBV_WR_RDMA_READ = 4,
     IBV_SEND_SIGNALED = 1 << 1,
+    IBV_SEND_INLINE = 1 << 3,
 
     IBV_WC_SUCCESS = 0,
     IBV_WC_WR_FLUSH_ERR = 5,

@@ -14,6 +14,9 @@ use crate::transport::{TransportError, UdPeer};
 const SIGNAL_EVERY: u64 = 16;
 /// A device sends faster than one thread posts, so a longer queue would stay empty.
 const MAX_DEPTH: usize = 256;
+/// An inline SEND saves the device a read across PCIe. No verb tells how long one may be, and a
+/// queue pair that asks for too much is refused. Intel's and Broadcom's NICs allow the second.
+const INLINE_WISHES: [u32; 2] = [188, 96];
 
 /// Copies each datagram into a ring, so that its sender need not wait for the device.
 pub struct Datagrams {
@@ -33,7 +36,12 @@ impl Datagrams {
         let make = || {
             // After an error every SEND completes, signalled or not.
             let queue = CompletionQueue::new(domain, depth, false)?;
-            let pair = QueuePair::new(IBV_QPT_UD, (queue.clone(), depth as u32), (queue, 1))?;
+            let create = |inline_bytes| {
+                let (sends, receives) = ((queue.clone(), depth as u32), (queue.clone(), 1));
+                QueuePair::new(IBV_QPT_UD, sends, receives, inline_bytes)
+            };
+            let pair = INLINE_WISHES.into_iter().find_map(|bytes| create(bytes).ok());
+            let pair = pair.map_or_else(|| create(0), Ok)?;
             let settings = ibv_qp_attr { port_num, ..<_>::default() };
             pair.enter(IBV_QPS_INIT, settings, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)?;
             pair.enter(IBV_QPS_RTR, settings, 0)?;
@@ -69,10 +77,12 @@ impl Datagrams {
         let offset = (self.posted % self.depth) as usize * SLOT_BYTES;
         self.ring.bytes[offset..][..payload.len()].copy_from_slice(payload);
         let count = self.posted + 1;
+        let signal = if count.is_multiple_of(SIGNAL_EVERY) { IBV_SEND_SIGNALED } else { 0 };
+        let inline = if payload.len() <= self.pair.inline_bytes { IBV_SEND_INLINE } else { 0 };
         let work = ibv_send_wr {
             wr_id: count,
             opcode: IBV_WR_SEND,
-            send_flags: if count.is_multiple_of(SIGNAL_EVERY) { IBV_SEND_SIGNALED } else { 0 },
+            send_flags: signal | inline,
             ah_or_remote_addr: destination.address(),
             remote_qpn_or_rkey: peer.qpn,
             remote_qkey: peer.qkey,

@@ -103,10 +103,10 @@ impl Memory {
         Ok(())
     }
 
-    /// Whether `bytes` lie in a standing registration for reading.
-    pub fn stays_readable(&self, bytes: &[u8]) -> bool {
+    /// Whether `bytes` lie in a standing registration with this right.
+    pub fn stands(&self, bytes: &[u8], access: Access) -> bool {
         let start = bytes.as_ptr().addr();
-        self.covering(&(start..start + bytes.len()), Access::RemoteRead).is_some()
+        self.covering(&(start..start + bytes.len()), access).is_some()
     }
 
     /// Notes that the node has no more use for a loan, late copies of its READs aside.

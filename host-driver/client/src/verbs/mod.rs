@@ -123,17 +123,22 @@ impl Transport for VerbsTransport {
     fn edit(
         &mut self,
         region: &Region,
+        length: usize,
         change: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), TransportError> {
         let loan = self.loans.get_mut(&region.number).ok_or(TransportError::UnknownRegion)?;
         let all = loan.buffer.bytes_mut().ok_or(TransportError::ReadOnly)?;
         let start = loan.addresses.start - all.as_ptr().addr();
-        change(&mut all[start..][..loan.addresses.len()]);
+        change(&mut all[start..][..loan.addresses.len()][..length]);
         Ok(())
     }
 
     fn stays_readable(&self, bytes: &[u8]) -> bool {
-        self.nic.memory.stays_readable(bytes)
+        self.nic.memory.stands(bytes, Access::RemoteRead)
+    }
+
+    fn is_costly_to_lend(&self, bytes: &[u8]) -> bool {
+        !self.nic.memory.stands(bytes, Access::RemoteWrite)
     }
 
     fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {

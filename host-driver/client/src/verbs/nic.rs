@@ -59,7 +59,7 @@ impl Nic {
         let make = || {
             let sends = CompletionQueue::new(&domain, 1, false)?;
             let receives = CompletionQueue::new(&domain, credits, true)?;
-            let pair = QueuePair::new(IBV_QPT_RC, (sends, 1), (receives, credits as u32))?;
+            let pair = QueuePair::new(IBV_QPT_RC, (sends, 1), (receives, credits as u32), 0)?;
             let settings = ibv_qp_attr {
                 port_num: port.number,
                 qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,

@@ -139,9 +139,17 @@ impl MemoryRegion {
         rights: c_uint,
     ) -> io::Result<Self> {
         let (library, start) = (domain.library, ptr::with_exposed_provenance_mut(addresses.start));
+        let (raw, length) = (domain.domain.raw(), addresses.len());
+        // Some processors reach the line's rate only if PCIe may reorder. A completion still comes
+        // after all data.
+        let relaxed = rights | IBV_ACCESS_RELAXED_ORDERING;
         // SAFETY: the domain exists, and the caller vouches for the memory.
-        let region =
-            unsafe { (library.ibv_reg_mr)(domain.domain.raw(), start, addresses.len(), rights) };
+        let region = unsafe {
+            match library.ibv_reg_mr_iova2 {
+                Some(register) => register(raw, start, length, addresses.start as u64, relaxed),
+                None => (library.ibv_reg_mr)(raw, start, length, rights),
+            }
+        };
         let region = Handle::new(region, library.ibv_dereg_mr)?;
         // SAFETY: it has just been made.
         let ibv_mr { lkey, rkey, .. } = unsafe { *region.raw() };
@@ -238,6 +246,8 @@ pub struct QueuePair {
     pub sends: Arc<CompletionQueue>,
     pub receives: Arc<CompletionQueue>,
     pub number: u32,
+    /// The longest SEND that can lie in its work request.
+    pub inline_bytes: usize,
 }
 
 impl QueuePair {
@@ -246,9 +256,10 @@ impl QueuePair {
         kind: c_uint,
         (sends, max_send_wr): (Arc<CompletionQueue>, u32),
         (receives, max_recv_wr): (Arc<CompletionQueue>, u32),
+        max_inline_data: u32,
     ) -> io::Result<Self> {
         let Domain { domain, library, .. } = &*sends.domain;
-        let (max_send_sge, max_recv_sge, max_inline_data) = (1, 1, 0);
+        let (max_send_sge, max_recv_sge) = (1, 1);
         let mut wishes = ibv_qp_init_attr {
             send_cq: sends.queue.raw(),
             recv_cq: receives.queue.raw(),
@@ -267,7 +278,13 @@ impl QueuePair {
         let pair = Handle::new(pair, library.ibv_destroy_qp)?;
         // SAFETY: it has just been made.
         let number = unsafe { (*pair.raw()).qp_num };
-        Ok(Self { pair, sends, receives, number })
+        Ok(Self {
+            pair,
+            sends,
+            receives,
+            number,
+            inline_bytes: wishes.cap.max_inline_data as usize,
+        })
     }
 
     /// Moves it to `state`, and sets those of `settings` that `mask` names.

@@ -38,7 +38,11 @@ impl ConnectOptions {
                 let is_named = self.device.is_some() || self.gid_index.is_some();
                 return Ok(Candidates { ports, is_named });
             }
-            _ if devices.is_empty() => "this machine has none".into(),
+            _ if devices.is_empty() => {
+                "this machine has none; `dpu run -- COMMAND` gives a program a simulated node, \
+                 which needs none"
+                    .into()
+            }
             Some(name) if !devices.contains(name) => {
                 format!("none is named `{name}`, only: {}", devices.join(", "))
             }
@@ -191,7 +195,8 @@ mod tests {
         }
         let error =
             ConnectOptions::default().candidates(tempfile::tempdir().unwrap().path()).unwrap_err();
-        assert_eq!(error.to_string(), "no usable RDMA device: this machine has none");
+        let advice = "no usable RDMA device: this machine has none; `dpu run -- COMMAND`";
+        assert!(error.to_string().starts_with(advice), "{error}");
     }
 
     #[test]

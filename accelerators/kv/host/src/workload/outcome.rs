@@ -46,8 +46,9 @@ impl KvOutcome {
         (self.gets > 0).then(|| self.hits as f64 / self.gets as f64)
     }
 
-    pub fn measured(&self) -> Measured {
-        Measured { span: self.span.into(), latency: self.latencies.latency() }
+    /// `others` with this benchmark's own times.
+    pub fn measured(&self, others: Measured) -> Measured {
+        Measured { span: self.span.into(), latency: self.latencies.latency(), ..others }
     }
 
     pub(super) fn set_evictions(&mut self, evictions: u64) {

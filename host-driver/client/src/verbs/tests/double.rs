@@ -42,6 +42,9 @@ pub struct Observations {
     live_objects: c_int,
     pub traffic_class: [c_int; 2],
     pub service_level: [c_int; 2],
+    pub registrations: c_int,
+    pub relaxed_registrations: c_int,
+    pub inline_sends: c_int,
 }
 
 /// As in `double.h`.

@@ -121,6 +121,45 @@ fn each_driver_connects_and_carries_requests() {
 }
 
 #[test]
+fn short_requests_register_nothing_after_the_first_and_leave_the_rest_of_an_output_alone() {
+    for driver in drivers() {
+        let machine = Machine::new(driver, JUMBO);
+        let (mut client, nic) = connect(&machine, 1);
+        let mut registrations_for = |input: usize, output: usize| {
+            let before = machine.observe().registrations;
+            let request = Request::new("upper").input(vec![b'a'; input]);
+            client.async_post_req(request.output_range(vec![b'-'; output + 1], 1..output + 1), NOW);
+            serve(&machine, &nic);
+            let expected = ["-", &"A".repeat(input), &"-".repeat(output - input)].concat();
+            assert_eq!(
+                &client.async_ack_req(NOW).unwrap().output.unwrap()[..],
+                expected.as_bytes()
+            );
+            machine.observe().registrations - before
+        };
+        let counts =
+            [(9, 9), (4096, 4096), (1, 100), (1, 16384), (9, 16384), (1, 16385), (1, 16385)];
+        let counts = counts.map(|(input, output)| registrations_for(input, output));
+        assert_eq!(counts, [2, 0, 0, 1, 0, 1, 1]);
+        let seen = machine.observe();
+        assert_eq!(seen.relaxed_registrations, seen.registrations);
+    }
+}
+
+#[test]
+fn a_request_goes_inline_if_the_driver_has_room_for_it() {
+    for driver in drivers() {
+        let machine = Machine::new(driver, JUMBO);
+        let (mut client, _nic) = connect(&machine, 4);
+        for bytes in [96, 97, 188, 189] {
+            client.async_post_req(shout(1).body(vec![0; bytes - RequestHeader::BYTES]), NOW);
+            assert_eq!(machine.take_datagram(GATE).unwrap().len(), bytes);
+        }
+        assert_eq!(machine.observe().inline_sends, if driver == "mlx5" { 3 } else { 1 });
+    }
+}
+
+#[test]
 fn a_late_read_finds_its_rkey_and_no_input_unless_that_is_registered_once() {
     for driver in drivers() {
         let machine = Machine::new(driver, JUMBO);

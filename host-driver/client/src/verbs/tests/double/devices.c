@@ -15,13 +15,15 @@ static const struct driver DRIVERS[] = {
     /* Intel E810: icrdma_hw.h, irdma_query_port and irdma_modify_qp_roce. Recent kernels spare a
      * queue pair that has never left RESET; this follows those before them. */
     {.name = "irdma", .max_qp_wr = 4063, .max_qp_rd_atom = 127, .max_qp_init_rd_atom = 255,
-     .reset_is_final = true},
+     .max_inline_data = 101, .reset_is_final = true},
     /* Broadcom: bnxt_re_query_port and bnxt_re_modify_qp. */
     {.name = "bnxt_re", .max_qp_wr = 65535, .max_qp_rd_atom = 126, .max_qp_init_rd_atom = 126,
-     .lists_roce_v1 = true, .mtu_margin = ROCE_HEADER_BYTES, .checks_path_mtu = true},
+     .max_inline_data = 96, .lists_roce_v1 = true, .mtu_margin = ROCE_HEADER_BYTES,
+     .checks_path_mtu = true},
     /* NVIDIA ConnectX: mlx5_query_port_roce, and the provider's qp_state_max_gs. */
     {.name = "mlx5", .max_qp_wr = 32768, .max_qp_rd_atom = 16, .max_qp_init_rd_atom = 16,
-     .lists_roce_v1 = true, .mtu_margin = ROCE_HEADER_BYTES, .checks_post_state = true},
+     .max_inline_data = 220, .lists_roce_v1 = true, .mtu_margin = ROCE_HEADER_BYTES,
+     .checks_post_state = true},
 };
 
 enum { MAX_DEVICES = 256 };

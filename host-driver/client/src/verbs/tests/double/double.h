@@ -16,6 +16,7 @@ struct driver {
     int max_qp_wr;
     int max_qp_rd_atom;
     int max_qp_init_rd_atom;
+    int max_inline_data;
     bool lists_roce_v1;     /* Each address has a GID for RoCE v1, and then one for v2. */
     int mtu_margin;         /* What it takes off the interface's MTU to find the port's. */
     bool checks_path_mtu;   /* It refuses a path MTU above the port's. */
@@ -29,6 +30,7 @@ struct observations {
     int live_objects;
     int traffic_class[2]; /* Of the RC queue pair's path, and of the datagrams'. */
     int service_level[2];
+    int registrations, relaxed_registrations, inline_sends;
 };
 
 enum { MAX_DATAGRAM_BYTES = 256 };

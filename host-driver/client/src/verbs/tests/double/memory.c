@@ -15,8 +15,10 @@ int ibv_dealloc_pd(struct ibv_pd *domain) {
 }
 
 /* As ib_check_mr_access and ib_umem_get, which refuses an empty region if its address is aligned. */
-struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *domain, void *start, size_t length, int access) {
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *domain, void *start, size_t length, uint64_t iova,
+                                unsigned access) {
     LOCKED;
+    if (iova != (uintptr_t)start) return refuse(EINVAL);
     if (!length || (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE)))
         return refuse(EINVAL);
     struct device *device = DEVICE(domain);
@@ -29,8 +31,14 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *domain, void *start, size_t length, i
         .next = device->regions,
     };
     device->regions = region;
+    device->seen.registrations++;
+    device->seen.relaxed_registrations += !!(access & IBV_ACCESS_RELAXED_ORDERING);
     ((struct domain *)domain)->users++;
     return &region->verbs;
+}
+
+struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *domain, void *start, size_t length, int access) {
+    return ibv_reg_mr_iova2(domain, start, length, (uintptr_t)start, access);
 }
 
 int ibv_dereg_mr(struct ibv_mr *region) {

@@ -31,6 +31,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wis
     uint32_t most = device->driver->max_qp_wr;
     if (wishes->qp_type != IBV_QPT_RC && wishes->qp_type != IBV_QPT_UD) return refuse(EOPNOTSUPP);
     if (wishes->cap.max_send_wr > most || wishes->cap.max_recv_wr > most) return refuse(EINVAL);
+    if ((int)wishes->cap.max_inline_data > device->driver->max_inline_data) return refuse(EINVAL);
     struct pair *pair = create(domain->context, sizeof *pair);
     *pair = (struct pair){
         .verbs = {.context = domain->context, .pd = domain, .send_cq = wishes->send_cq,

@@ -67,6 +67,10 @@ int post_send(struct ibv_qp *verbs, struct ibv_send_wr *work, struct ibv_send_wr
         if (verbs->state < IBV_QPS_RTS) return too_early(DEVICE(verbs), ENOMEM);
         if (pair->sends - pair->freed_sends == pair->cap.max_send_wr) return ENOMEM;
         if (work->num_sge > (int)pair->cap.max_send_sge) return ENOMEM;
+        if (work->send_flags & IBV_SEND_INLINE) {
+            if (work->num_sge && work->sg_list->length > pair->cap.max_inline_data) return EINVAL;
+            DEVICE(verbs)->seen.inline_sends++;
+        }
         struct ibv_wc result = {.wr_id = work->wr_id, .status = perform(pair, work)};
         pair->sends++;
         if (result.status || work->send_flags & IBV_SEND_SIGNALED)

@@ -74,12 +74,17 @@ unpack_packages() {
     has_packages || die "the QEMU in $unpacked does not run"
 }
 
-# Usage: add_binary FILE FOLDER. Adds the libraries that it links to as well.
+# Usage: add_binary FILE FOLDER. Adds the libraries that it links to as well, which may also be
+# beside it or on LD_LIBRARY_PATH.
 add_binary() {
-    local library
+    local links library
     cp -- "$1" "$image/$2/"
-    LD_LIBRARY_PATH=$libraries ldd -- "$1" | sed -n 's/.* => \(.*\) (0x.*/\1/p' |
-        while read -r library; do cp -- "$library" "$image/lib/"; done
+    links=$(LD_LIBRARY_PATH=$libraries:${1%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} ldd -- "$1")
+    library=$(awk '/=> not found/ { print $1; exit }' <<<"$links")
+    [[ -z $library ]] || die "$1 needs $library; put that beside it, or on LD_LIBRARY_PATH"
+    while read -r library; do
+        cp -- "$library" "$image/lib/"
+    done < <(sed -n 's/.* => \(.*\) (0x.*/\1/p' <<<"$links")
 }
 
 # Usage: add_c_program NAME ARGUMENT...
@@ -113,16 +118,21 @@ build_initramfs() {
     mv -- "$scratch/initramfs" "$initramfs"
 }
 
-# Usage: extend_initramfs FOLDER. Makes $initramfs a nameless copy that has these files too.
+# Usage: extend_initramfs FOLDER... Makes $initramfs a nameless copy that has their files too.
 extend_initramfs() {
-    [[ -d $1 ]] || die "$1 is not a folder"
-    local scratch image file descriptor
+    local scratch image source file descriptor
+    for source in "$@"; do [[ -d $source ]] || die "$source is not a folder"; done
     scratch=$(mktemp -d)
     image=$scratch/image
     mkdir -p -- "$image"/{bin,lib}
-    for file in "$1"/*; do
-        if ldd -- "$file" >/dev/null 2>&1; then add_binary "$file" bin; else cp -r -- "$file" "$image/bin/"; fi
-    done
+    (
+        shopt -s nullglob
+        for source in "$@"; do
+            for file in "$source"/*; do
+                if ldd -- "$file" &>/dev/null; then add_binary "$file" bin; else cp -r -- "$file" "$image/bin/"; fi
+            done
+        done
+    ) || { rm -rf -- "$scratch" && exit 1; }
     # The kernel unpacks one archive after another.
     { cat -- "$initramfs" && archive; } >"$scratch/initramfs"
     exec {descriptor}<"$scratch/initramfs"

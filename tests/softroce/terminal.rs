@@ -32,7 +32,7 @@ impl Terminal {
         let mut command = Command::new("script");
         command.args(["--quiet", "--command", &shell, "/dev/null"]).current_dir(folder);
         // `scripts/softroce` would otherwise make a release build.
-        command.env("DPU", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/softroce/quiet-dpu"));
+        command.env("DPU", env!("CARGO_BIN_EXE_dpu"));
         command.env("TERM", "dumb").env("SHELL", "/bin/sh");
         let mut script = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let ((sender, screen), mut output) = (mpsc::channel(), script.stdout.take().unwrap());

@@ -81,8 +81,9 @@ fn checkout(folder: &Path) {
     for name in ["host-driver", "scripts"] {
         symlink(Path::new(ROOT).join(name), folder.join(name)).unwrap();
     }
-    let library = env::current_exe().unwrap().with_file_name("libdpu_client.a");
-    symlink(library, release.join("libdpu_client.a")).unwrap();
+    for name in ["libdpu_client.a", "libdpu_client.so"] {
+        symlink(env::current_exe().unwrap().with_file_name(name), release.join(name)).unwrap();
+    }
     symlink(env!("CARGO_BIN_EXE_dpu"), release.join("dpu")).unwrap();
 }
 

@@ -12,7 +12,7 @@ use dpu_hw::Node;
 use dpu_reduce_host::client::{Element, Operator};
 use dpu_reduce_host::workload::{Collective, Team, check_workers, run_remotely};
 use dpu_sim::time::Picos;
-use dpu_workload::{Measured, Site, Target, Totals};
+use dpu_workload::{Site, Target, Totals};
 use serde_json::json;
 
 use super::npy::{self, Input};

@@ -39,6 +39,7 @@ provided() {
         python3-numpy) /usr/bin/python3 -c 'import numpy' 2>/dev/null ;;
         python3-pip) /usr/bin/python3 -c 'import pip' 2>/dev/null ;;
         python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;
+        python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
         tcl) has tclsh ;;
         verilator) has "${VERILATOR:-verilator}" ;;
         xz-utils) has xzcat ;;
@@ -158,4 +159,22 @@ want_verilator_next() {
     else
         say "not testing with Verilator $verilator_next_version, which comes from conda-forge"
     fi
+}
+
+# Usage: need_python tests|torch. Sets $python to a virtual environment that has those requirements.
+need_python() {
+    local requirements=$root/host-driver/python/requirements-$1.txt
+    python=$tools/python-$1
+    cmp -s -- "$requirements" "$python/installed" && return
+    need python3-venv
+    say "installing from PyPI into $python: $(xargs <"$requirements")"
+    mkdir -p -- "$tools"
+    (
+        if has flock; then flock 9; fi
+        cmp -s -- "$requirements" "$python/installed" && exit
+        python3 -m venv --clear "$python" &&
+            "$python/bin/pip" install --quiet --no-compile --disable-pip-version-check \
+                --only-binary :all: --requirement "$requirements" >&2 </dev/null &&
+            cp -- "$requirements" "$python/installed"
+    ) 9>"$python.lock" || die "cannot install $requirements, which needs Python 3.11 or later"
 }

@@ -1,0 +1,29 @@
+"""Calls the accelerators of a DPU-Direct node, on a card or simulated.
+
+    with dpu_direct.connect() as node:
+        node.kv_set(b"key", b"value")
+
+`dpu run -- python program.py` runs that with a simulated node.
+"""
+
+from . import errors, requests
+from ._native import VERSION as __version__
+from ._native import Registration
+from ._request import Request
+from .connection import Connection, Options, connect
+from .errors import Error
+from .simulation import Simulation, simulate
+
+__all__ = [
+    "Connection",
+    "Error",
+    "Options",
+    "Registration",
+    "Request",
+    "Simulation",
+    "__version__",
+    "connect",
+    "errors",
+    "requests",
+    "simulate",
+]

@@ -1,0 +1,114 @@
+"""The requests for any accelerator, for AES and for the cache."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ._buffers import Buffer, copied, encoded, readable, view
+from ._native import KV_MAX_VALUE_BYTES, Draft
+from ._request import Attempt, Member, Request
+from .errors import Error, NotFound
+
+T = TypeVar("T")
+
+_GCM_TAG_BYTES = 16
+_MAX_BUFFER_BYTES = 2**32 - 1
+
+
+def _transform(
+    draft: Callable[[], Draft], data: Buffer, room: Callable[[int], int]
+) -> Request[bytes]:
+    def prepare(_: Member) -> Attempt[bytes]:
+        source = readable(data)
+        return Attempt(draft().input(source).room(room(len(source))), bytes)
+
+    return Request(prepare)
+
+
+def call(
+    accelerator: str, data: Buffer = b"", *, arguments: Buffer = b"", max_output: int | None = None
+) -> Request[bytes]:
+    """Sends `data` through any accelerator, with up to 200 bytes of `arguments`.
+
+    A result longer than `max_output`, by default twice the input and 64 KiB, raises `Overflow`.
+    """
+    if max_output is not None and not 0 <= max_output <= _MAX_BUFFER_BYTES:
+        raise ValueError(f"max_output is from 0 to {_MAX_BUFFER_BYTES}, not {max_output}")
+
+    def room(length: int) -> int:
+        return min(2 * length + 65536, _MAX_BUFFER_BYTES) if max_output is None else max_output
+
+    return _transform(lambda: Draft(accelerator, copied(arguments)), data, room)
+
+
+def call_into(
+    accelerator: str, data: Buffer, out: Buffer, *, arguments: Buffer = b""
+) -> Request[int]:
+    """As `call`, but the node writes the result into `out`. Gives the result's length."""
+
+    def prepare(_: Member) -> Attempt[int]:
+        draft = Draft(accelerator, copied(arguments))
+        return Attempt(draft.input(readable(data)).output(view(out)), int)
+
+    return Request(prepare)
+
+
+def aes_ctr(iv: Buffer, data: Buffer) -> Request[bytes]:
+    """Encrypts or decrypts with the key of `load_aes_key`, from a counter block of 16 bytes."""
+    return _transform(lambda: Draft.aes_ctr(copied(iv)), data, lambda length: length)
+
+
+def aes_ctr_into(iv: Buffer, data: Buffer, out: Buffer) -> Request[int]:
+    """As `aes_ctr`, but the node writes the result into `out`. Gives the result's length."""
+    return Request(
+        lambda _: Attempt(Draft.aes_ctr(copied(iv)).input(readable(data)).output(view(out)), int)
+    )
+
+
+def aes_gcm_encrypt(iv: Buffer, data: Buffer, associated: Buffer = b"") -> Request[bytes]:
+    """Gives the ciphertext and its tag, with the key of `load_aes_gcm_key`. An IV has 12 bytes."""
+    return _transform(
+        lambda: Draft.aes_gcm_encrypt(copied(iv), copied(associated)),
+        data,
+        lambda length: length + _GCM_TAG_BYTES,
+    )
+
+
+def aes_gcm_decrypt(iv: Buffer, data: Buffer, associated: Buffer = b"") -> Request[bytes]:
+    """Gives the plaintext of a ciphertext with its tag, or raises `BadTag`."""
+    return _transform(
+        lambda: Draft.aes_gcm_decrypt(copied(iv), copied(associated)), data, lambda length: length
+    )
+
+
+def _cached(
+    draft: Callable[[], Draft], ordered: bool, hit: Callable[[bytes], T], miss: T
+) -> Request[T]:
+    def recover(error: Error) -> T:
+        if isinstance(error, NotFound):
+            return miss
+        raise error
+
+    return Request(lambda _: Attempt(draft() if ordered else draft().unordered(), hit, recover))
+
+
+def kv_get(key: str | Buffer, *, ordered: bool = True) -> Request[bytes | None]:
+    """Gives a key's value in the cache, or `None`. Text is taken as UTF-8.
+
+    A connection's operations on one key wait for each other, unless `ordered` is false.
+    """
+    name = copied(encoded(key))
+    return _cached(lambda: Draft.kv_get(name).room(KV_MAX_VALUE_BYTES), ordered, bytes, None)
+
+
+def kv_set(key: str | Buffer, value: str | Buffer, *, ordered: bool = True) -> Request[None]:
+    """Stores a value in the cache."""
+    name = copied(encoded(key))
+    return _cached(
+        lambda: Draft.kv_set(name, readable(encoded(value))), ordered, lambda _: None, None
+    )
+
+
+def kv_delete(key: str | Buffer, *, ordered: bool = True) -> Request[bool]:
+    """Removes a key from the cache, and tells whether it was there."""
+    name = copied(encoded(key))
+    return _cached(lambda: Draft.kv_delete(name), ordered, lambda _: True, False)

@@ -1,0 +1,157 @@
+"""A connection whose methods wait."""
+
+import functools
+import json
+from collections.abc import Callable
+from concurrent.futures import Future
+from os import PathLike
+from typing import Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
+
+from . import _native, requests
+from ._buffers import Buffer, copied, view
+from ._pump import Pump
+from ._request import Attempt, Member, Request
+from .errors import Error
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Options(TypedDict, total=False):
+    """How to connect. The defaults suit most machines."""
+
+    device: str
+    port: int
+    gid_index: int
+    mtu: int
+    dscp: int
+    credits: int
+    timeout: float
+
+
+def _waiting(make: Callable[P, Request[T]]) -> Callable[Concatenate["Connection", P], T]:
+    @functools.wraps(make)
+    def method(self: "Connection", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return self.run(make(*arguments, **keywords))
+
+    # `help` would otherwise take the first argument for `self`.
+    del method.__wrapped__
+    return method
+
+
+class Connection:
+    """A connection to a node, which any number of threads may share. `connect` makes one."""
+
+    def __init__(self, native: _native.Connection) -> None:
+        self._native = native
+        self._pump = Pump(native)
+        self._member = Member()
+
+    def run(self, request: Request[T]) -> T:
+        """Makes a request, and waits for its result. After Ctrl-C the request runs on unseen."""
+        attempt = self._prepare(request)
+        try:
+            outcome = self._native.call(attempt.draft)
+        except Error as error:
+            return attempt.recover(error)
+        return attempt.succeed(outcome)
+
+    def submit(self, request: Request[T]) -> Future[T]:
+        """Posts a request, and does not wait. It cannot be cancelled."""
+        attempt = self._prepare(request)
+        return self._pump.submit(attempt.draft, attempt.finish)
+
+    def _prepare(self, request: Request[T]) -> Attempt[T]:
+        return request._prepare(self._member)
+
+    call = _waiting(requests.call)
+    call_into = _waiting(requests.call_into)
+    aes_ctr = _waiting(requests.aes_ctr)
+    aes_ctr_into = _waiting(requests.aes_ctr_into)
+    aes_gcm_encrypt = _waiting(requests.aes_gcm_encrypt)
+    aes_gcm_decrypt = _waiting(requests.aes_gcm_decrypt)
+    kv_get = _waiting(requests.kv_get)
+    kv_set = _waiting(requests.kv_set)
+    kv_delete = _waiting(requests.kv_delete)
+    all_reduce = _waiting(requests.all_reduce)
+    reduce = _waiting(requests.reduce)
+    reduce_scatter = _waiting(requests.reduce_scatter)
+    broadcast = _waiting(requests.broadcast)
+    all_gather = _waiting(requests.all_gather)
+    barrier = _waiting(requests.barrier)
+    merge = _waiting(requests.merge)
+
+    def load_aes_key(self, key: Buffer) -> None:
+        """Gives the connection a key of 16 or 32 bytes for CTR. It travels under TLS."""
+        self._native.load_aes_key(copied(key))
+
+    def load_aes_gcm_key(self, key: Buffer) -> None:
+        """The same for GCM. A connection's first key decides its mode."""
+        self._native.load_aes_gcm_key(copied(key))
+
+    def join_group(self, name: str, rank: int, size: int) -> None:
+        """Joins the tenant's group of this name, of 2 to 64 members. It does not wait for them."""
+        self._native.join_group(name, rank, size)
+        self._member = Member(rank, size)
+
+    def leave_group(self) -> None:
+        """Leaves its group, which breaks that for the others."""
+        self._native.leave_group()
+        self._member = Member()
+
+    def control(self, accelerator: str, name: str, /, **arguments: Any) -> Any:
+        """Makes a control call, and gives its answer. Arguments are JSON, or bytes for secrets."""
+        call = {**arguments, "type": name, "accelerator": accelerator}
+        text = json.dumps(call, default=lambda secret: copied(secret).hex())
+        return json.loads(self._native.control(text))
+
+    def register_input(self, buffer: Buffer) -> _native.Registration:
+        """Lets the node read all of a buffer while the result is kept, which saves a copy."""
+        return self._native.register(view(buffer), False)
+
+    def register_output(self, buffer: Buffer) -> _native.Registration:
+        """Lets the node write all of a buffer while the result is kept, which saves pinning it."""
+        return self._native.register(view(buffer), True)
+
+    def simulated_time(self) -> float | None:
+        """The seconds that have passed for a simulated node, or `None` for a real one."""
+        return self._native.simulated_time()
+
+    def simulated_counters(self) -> dict[str, int] | None:
+        """The counters of a simulated node, or `None` for a real one."""
+        return self._native.simulated_counters()
+
+    @property
+    def accelerators(self) -> list[str]:
+        """The names of those that it may call."""
+        return self._native.accelerators()
+
+    @property
+    def error(self) -> Error | None:
+        """Why it has ended, if it has. It never recovers."""
+        return self._native.error()
+
+    def close(self) -> None:
+        """Ends the node's access to memory. Unfinished requests fail."""
+        self._native.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(
+    address: str | None = None,
+    credentials: str | PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Connection:
+    """Connects to the node at `address`, as the tenant whose `credentials` file this is.
+
+    They default to `DPU_NODE` and `DPU_CREDENTIALS`, which `dpu run` sets.
+    """
+    defaults = dict.fromkeys(Options.__annotations__)
+    if unknown := options.keys() - defaults.keys():
+        raise TypeError(f"there is no option `{unknown.pop()}`; they are {', '.join(defaults)}")
+    return Connection(_native.Connection(address, credentials, {**defaults, **options}))

@@ -1,0 +1,231 @@
+//! A connection, and the registrations of its buffers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::{mem, process};
+
+use dpu_host_driver::{self as facade, Ack, Buffer, ConnectOptions, Control, ControlError};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::errors::{Raise, exception};
+use crate::request::{Draft, duration};
+use crate::{memory, waiting};
+
+/// What only the process that made it may use or drop: after a `fork`, the child has neither its
+/// threads nor its pinned pages.
+struct OfProcess<T> {
+    value: Option<T>,
+    process: u32,
+}
+
+impl<T> OfProcess<T> {
+    fn new(value: T) -> Self {
+        Self { value: Some(value), process: process::id() }
+    }
+
+    fn get(&self) -> Option<&T> {
+        self.value.as_ref().filter(|_| self.process == process::id())
+    }
+}
+
+impl<T> Drop for OfProcess<T> {
+    fn drop(&mut self) {
+        if self.get().is_none() {
+            mem::forget(self.value.take());
+        }
+    }
+}
+
+/// `dpu_direct.Options`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Options {
+    device: Option<String>,
+    port: Option<u8>,
+    gid_index: Option<u8>,
+    mtu: Option<u32>,
+    dscp: Option<u8>,
+    credits: Option<usize>,
+    timeout: Option<f64>,
+}
+
+impl Options {
+    fn convert(self) -> PyResult<ConnectOptions> {
+        let mut options = ConnectOptions::default();
+        (options.device, options.port, options.gid_index) =
+            (self.device, self.port, self.gid_index);
+        (options.mtu, options.credits) = (self.mtu, self.credits);
+        options.dscp = self.dscp.unwrap_or(options.dscp);
+        if let Some(seconds) = self.timeout {
+            options.timeout = duration("the time-out", seconds)?;
+        }
+        Ok(options)
+    }
+}
+
+#[pyclass(frozen, module = "dpu_direct._native")]
+pub struct Connection(OfProcess<Arc<facade::Connection>>);
+
+impl Connection {
+    fn get(&self, py: Python) -> PyResult<&Arc<facade::Connection>> {
+        let message = "a connection cannot be used after a fork; connect again in the child";
+        self.0.get().ok_or_else(|| exception(py, "Forked", &message))
+    }
+
+    fn ask_agent<T: Send + 'static>(
+        &self,
+        py: Python,
+        ask: impl FnOnce(&facade::Connection) -> Result<T, ControlError> + Send + 'static,
+    ) -> PyResult<T> {
+        let connection = self.get(py)?.clone();
+        waiting::aside(py, move || ask(&connection))?.map_err(|error| error.raise(py))
+    }
+}
+
+/// The result as `bytes` if it lies in memory of the library's, and otherwise its length.
+fn outcome(py: Python, Ack { result, input, output, .. }: Ack) -> PyResult<Py<PyAny>> {
+    let own = output.and_then(|buffer| buffer.into_inner::<Vec<u8>>().ok());
+    drop(input);
+    memory::release_ended(py);
+    match (result.map_err(|error| error.raise(py))?, own) {
+        (length, Some(bytes)) => PyBytes::new(py, &bytes[..length]).into_py_any(py),
+        (length, None) => length.into_py_any(py),
+    }
+}
+
+#[pymethods]
+impl Connection {
+    #[new]
+    fn new(
+        py: Python,
+        address: Option<String>,
+        credentials: Option<PathBuf>,
+        options: Options,
+    ) -> PyResult<Self> {
+        let options = options.convert()?;
+        let connection = waiting::aside(py, move || {
+            let address = address.map_or_else(ConnectOptions::default_address, Ok)?;
+            let credentials = credentials.map_or_else(ConnectOptions::default_credentials, Ok)?;
+            facade::Connection::connect_with(&address, credentials, &options)
+        })?;
+        Ok(Self(OfProcess::new(connection.map_err(|error| error.raise(py))?.into())))
+    }
+
+    fn check_process(&self, py: Python) -> PyResult<()> {
+        self.get(py).map(drop)
+    }
+
+    fn accelerators(&self, py: Python) -> PyResult<Vec<String>> {
+        Ok(self.get(py)?.accelerators().to_vec())
+    }
+
+    fn call(&self, py: Python, draft: &Draft) -> PyResult<Py<PyAny>> {
+        let (connection, request) = (self.get(py)?, draft.take()?);
+        let pending = py.detach(|| connection.begin_call(request));
+        let ack = waiting::until(py, |limit| pending.wait(limit));
+        py.detach(|| drop(pending));
+        outcome(py, ack?.convert())
+    }
+
+    fn post(&self, py: Python, draft: &Draft) -> PyResult<u64> {
+        let (connection, request) = (self.get(py)?, draft.take()?);
+        Ok(py.detach(|| connection.async_post_req(request)).index())
+    }
+
+    /// Waits for a posted request, and gives its number with its outcome or its exception.
+    fn take(&self, py: Python) -> PyResult<Option<(u64, Py<PyAny>)>> {
+        let connection = self.get(py)?;
+        Ok(py.detach(|| connection.poll_ack_req()).map(|ack| {
+            let number = ack.id.index();
+            (number, outcome(py, ack).unwrap_or_else(|error| error.into_value(py).into_any()))
+        }))
+    }
+
+    /// Takes and gives JSON.
+    fn control(&self, py: Python, call: &str) -> PyResult<String> {
+        let call = Control::from_json(call.as_bytes());
+        let call = call.map_err(|error| PyValueError::new_err(error.to_string()))?;
+        self.ask_agent(py, move |it| it.control(&call)).map(|answer| answer.to_string())
+    }
+
+    fn load_aes_key(&self, py: Python, key: &[u8]) -> PyResult<()> {
+        let key = facade::Secret::new(key);
+        self.ask_agent(py, move |it| it.load_aes_key(&key))
+    }
+
+    fn load_aes_gcm_key(&self, py: Python, key: &[u8]) -> PyResult<()> {
+        let key = facade::Secret::new(key);
+        self.ask_agent(py, move |it| it.load_aes_gcm_key(&key))
+    }
+
+    fn join_group(&self, py: Python, name: String, rank: usize, size: usize) -> PyResult<()> {
+        self.ask_agent(py, move |it| it.join_group(&name, rank, size))
+    }
+
+    fn leave_group(&self, py: Python) -> PyResult<()> {
+        self.ask_agent(py, facade::Connection::leave_group)
+    }
+
+    fn register(&self, buffer: &Bound<PyAny>, is_output: bool) -> PyResult<Registration> {
+        let (py, connection) = (buffer.py(), self.get(buffer.py())?);
+        let mut buffer =
+            if is_output { memory::writable(buffer) } else { memory::readable(buffer) }?;
+        let registered = py.detach(|| match is_output {
+            true => connection.register_output(&mut buffer),
+            false => connection.register_input(&mut buffer),
+        });
+        registered.map_err(|error| error.raise(py))?;
+        Ok(Registration(OfProcess::new(Mutex::new(Some(buffer)))))
+    }
+
+    fn simulated_time(&self, py: Python) -> PyResult<Option<f64>> {
+        let connection = self.get(py)?;
+        let time = py.detach(|| connection.simulated_time()).map_err(|error| error.raise(py))?;
+        Ok(time.map(|it| it.as_secs_f64()))
+    }
+
+    fn simulated_counters(&self, py: Python) -> PyResult<Option<BTreeMap<String, u64>>> {
+        let connection = self.get(py)?;
+        py.detach(|| connection.simulated_counters()).map_err(|error| error.raise(py))
+    }
+
+    fn error(&self, py: Python) -> PyResult<Option<PyErr>> {
+        let connection = self.get(py)?;
+        Ok(py.detach(|| connection.error()).map(|error| error.raise(py)))
+    }
+
+    /// In the child of a `fork` it does nothing.
+    fn close(&self, py: Python) -> PyResult<()> {
+        let Some(connection) = self.0.get().cloned() else { return Ok(()) };
+        waiting::aside(py, move || connection.release())?;
+        memory::release_ended(py);
+        Ok(())
+    }
+}
+
+/// Keeps a buffer registered until it is closed or collected.
+#[pyclass(frozen, module = "dpu_direct")]
+pub struct Registration(OfProcess<Mutex<Option<Buffer>>>);
+
+#[pymethods]
+impl Registration {
+    /// Ends the node's standing access to the buffer.
+    fn close(&self, py: Python) {
+        let buffer = self.0.get().and_then(|it| it.lock().ok()?.take());
+        py.detach(|| drop(buffer));
+        memory::release_ended(py);
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_failure))]
+    fn __exit__(&self, py: Python, _failure: &Bound<PyAny>) {
+        self.close(py);
+    }
+}

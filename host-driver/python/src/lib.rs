@@ -1,0 +1,28 @@
+//! `dpu_direct._native`: the facade, for the Python code beside this crate to build on.
+//!
+//! No thread of the client ever needs the GIL, and no call here waits while it holds that.
+
+mod connection;
+mod errors;
+mod memory;
+mod request;
+mod waiting;
+
+#[pyo3::pymodule]
+mod _native {
+    use dpu_host_driver::{KeyCount, Request};
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::connection::{Connection, Registration};
+    #[pymodule_export]
+    use crate::request::{Draft, decode_counts, encode_counts};
+
+    #[pymodule_init]
+    fn constants(module: &Bound<PyModule>) -> PyResult<()> {
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+        module.add("KEY_COUNT_BYTES", KeyCount::BYTES)?;
+        module.add("KV_MAX_VALUE_BYTES", Request::KV_MAX_VALUE_BYTES)?;
+        module.add("MAX_DEADLINE", Request::MAX_DEADLINE.as_secs_f64())
+    }
+}

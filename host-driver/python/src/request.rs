@@ -1,0 +1,169 @@
+//! Requests, while Python puts them together.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use dpu_host_driver::{Element, KeyCount, Operator, Request};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::errors::Raise;
+use crate::memory;
+
+/// A request that has not been posted. Each method uses it up.
+#[pyclass(frozen, module = "dpu_direct._native")]
+pub struct Draft(Mutex<Option<Request>>);
+
+impl From<Request> for Draft {
+    fn from(request: Request) -> Self {
+        Self(Mutex::new(Some(request)))
+    }
+}
+
+impl Draft {
+    pub fn take(&self) -> PyResult<Request> {
+        let request = self.0.lock().ok().and_then(|mut it| it.take());
+        request.ok_or_else(|| PyValueError::new_err("the request has been used"))
+    }
+}
+
+fn fixed<const N: usize>(iv: &[u8]) -> PyResult<[u8; N]> {
+    let wrong = |_| PyValueError::new_err(format!("the IV has {N} bytes, not {}", iv.len()));
+    iv.try_into().map_err(wrong)
+}
+
+fn operator_of(name: &str) -> PyResult<Operator> {
+    match name {
+        "sum" => Ok(Operator::Sum),
+        "min" => Ok(Operator::Min),
+        "max" => Ok(Operator::Max),
+        "average" => Ok(Operator::Average),
+        _ => Err(PyValueError::new_err(format!("op is sum, min, max or average, not `{name}`"))),
+    }
+}
+
+fn element_of(name: &str) -> PyResult<Element> {
+    name.parse::<Element>().map_err(|error| PyTypeError::new_err(error.to_string()))
+}
+
+#[pymethods]
+impl Draft {
+    #[new]
+    fn new(accelerator: String, body: &[u8]) -> Self {
+        Request::new(accelerator).body(body).into()
+    }
+
+    #[staticmethod]
+    fn aes_ctr(iv: &[u8]) -> PyResult<Self> {
+        Ok(Request::aes_ctr(fixed(iv)?).into())
+    }
+
+    #[staticmethod]
+    fn aes_gcm_encrypt(iv: &[u8], associated: &[u8]) -> PyResult<Self> {
+        Ok(Request::aes_gcm_encrypt(fixed(iv)?, associated).into())
+    }
+
+    #[staticmethod]
+    fn aes_gcm_decrypt(iv: &[u8], associated: &[u8]) -> PyResult<Self> {
+        Ok(Request::aes_gcm_decrypt(fixed(iv)?, associated).into())
+    }
+
+    #[staticmethod]
+    fn kv_get(key: &[u8]) -> Self {
+        Request::kv_get(key).into()
+    }
+
+    #[staticmethod]
+    fn kv_set(key: &[u8], value: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(Request::kv_set(key, memory::readable(value)?).into())
+    }
+
+    #[staticmethod]
+    fn kv_delete(key: &[u8]) -> Self {
+        Request::kv_delete(key).into()
+    }
+
+    #[staticmethod]
+    fn all_reduce(operator: &str, element: &str) -> PyResult<Self> {
+        Ok(Request::all_reduce(operator_of(operator)?, element_of(element)?).into())
+    }
+
+    #[staticmethod]
+    fn sparse_all_reduce(element: &str) -> PyResult<Self> {
+        Ok(Request::sparse_all_reduce(element_of(element)?).into())
+    }
+
+    #[staticmethod]
+    fn reduce(operator: &str, element: &str, root: usize) -> PyResult<Self> {
+        Ok(Request::reduce(operator_of(operator)?, element_of(element)?, root).into())
+    }
+
+    #[staticmethod]
+    fn reduce_scatter(operator: &str, element: &str) -> PyResult<Self> {
+        Ok(Request::reduce_scatter(operator_of(operator)?, element_of(element)?).into())
+    }
+
+    #[staticmethod]
+    fn broadcast(root: usize) -> Self {
+        Request::broadcast(root).into()
+    }
+
+    #[staticmethod]
+    fn all_gather() -> Self {
+        Request::all_gather().into()
+    }
+
+    #[staticmethod]
+    fn barrier() -> Self {
+        Request::barrier().into()
+    }
+
+    #[staticmethod]
+    fn merge(root: usize) -> Self {
+        Request::merge(root).into()
+    }
+
+    /// A collective that takes its turn only to fail for all, as one with no valid root does.
+    #[staticmethod]
+    fn veto() -> Self {
+        Request::broadcast(Request::MAX_GROUP_SIZE).into()
+    }
+
+    fn input(&self, buffer: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(self.take()?.input(memory::readable(buffer)?).into())
+    }
+
+    /// The result is written into `buffer`, and the outcome is its length.
+    fn output(&self, buffer: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(self.take()?.output(memory::writable(buffer)?).into())
+    }
+
+    /// The outcome is the result, of at most this length.
+    fn room(&self, length: usize) -> PyResult<Self> {
+        Ok(self.take()?.output(memory::room(length)?).into())
+    }
+
+    fn unordered(&self) -> PyResult<Self> {
+        Ok(self.take()?.unordered().into())
+    }
+
+    fn deadline(&self, seconds: f64) -> PyResult<Self> {
+        Ok(self.take()?.deadline(duration("a deadline", seconds)?).into())
+    }
+}
+
+pub fn duration(what: &str, seconds: f64) -> PyResult<Duration> {
+    let wrong = |_| PyValueError::new_err(format!("{what} cannot be {seconds} seconds"));
+    Duration::try_from_secs_f64(seconds).map_err(wrong)
+}
+
+#[pyfunction]
+pub fn encode_counts(py: Python, counts: Vec<(Vec<u8>, u64)>) -> PyResult<Vec<u8>> {
+    let pairs = counts.iter().map(|(key, count)| KeyCount::new(key, *count));
+    Ok(KeyCount::encode(pairs.collect::<Result<Vec<_>, _>>().map_err(|it| it.raise(py))?))
+}
+
+#[pyfunction]
+pub fn decode_counts(result: &[u8]) -> Vec<(Vec<u8>, u64)> {
+    KeyCount::decode(result).map(|pair| (pair.key().to_vec(), pair.count())).collect()
+}

@@ -29,6 +29,7 @@ USUAL: dict[str, Section] = {
 }
 SLOW: dict[str, Section] = {
     "element-types": collectives.element_types,
+    "several-nodes": collectives.several_nodes,
     "offload": collectives.offload,
     "tenants": suites.tenants,
     "plugin": suites.plugin,

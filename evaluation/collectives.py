@@ -59,6 +59,22 @@ def element_types(lab: Lab) -> Results:
     return {"element-types": table([*heading, "1 KiB among 8, µs"], cells)}
 
 
+def several_nodes(lab: Lab) -> Results:
+    bench = f"bench reduce --workers 8 --dtype float32 --size {size_name(lab.scaled(4 * MIB))}"
+    runs = {nodes: lab.beside_nodes(nodes, bench) for nodes in (1, 2, 4, 8)}
+    cells = [
+        [
+            str(nodes),
+            f"{run['input_gbps']:.0f}",
+            f"{run['worker_gbps']:.1f}",
+            f"{run['worker_gbps'] / runs[1]['worker_gbps']:.2f}×",
+        ]
+        for nodes, run in runs.items()
+    ]
+    heading = ["`--nodes`", "Into all nodes, Gb/s", "Each worker, Gb/s", "Faster than one by"]
+    return {"several-nodes": table(heading, cells)}
+
+
 def word_count(lab: Lab) -> Results:
     cases = {
         "A pair for every word": "--workers 8",

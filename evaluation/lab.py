@@ -69,6 +69,9 @@ class Lab:
     def dpu(self, arguments: str, timed: bool = False) -> Run:
         return self.start([self._dpu, *shlex.split(arguments), "--json"], timed)
 
+    def beside_nodes(self, nodes: int, arguments: str) -> Run:
+        return self.dpu(f"run --nodes {nodes} -- {shlex.quote(self._dpu)} {arguments}")
+
     def start(self, command: list[str], timed: bool = False) -> Run:
         with self._runs_lock:
             if tuple(command) not in self._runs:

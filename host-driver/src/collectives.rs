@@ -13,6 +13,9 @@ impl Connection {
     /// from 2 to 64, and ranks count from 0. A name has up to 64 letters, digits, `-`, `_` and `.`,
     /// and its case does not matter. A connection is in one group at most.
     ///
+    /// A connection to several nodes joins on each, with a suffix such as `.2of4` that counts
+    /// towards the name's length. All members must list the same nodes in the same order.
+    ///
     /// ```
     /// # mod stand_in { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/driver/stand_in.rs")); }
     /// # use dpu_host_driver::Operator;

@@ -44,6 +44,9 @@ impl Connection {
     /// Connects to the node whose agent is at `HOST` or `HOST:PORT`, or to the simulated one at
     /// `sim:PATH`, as the tenant whose `credentials` file this is.
     ///
+    /// With several addresses between commas, those nodes share each collective of a
+    /// [group](Self::join_group), and the first serves all other requests.
+    ///
     /// ```
     /// # use dpu_host_driver::{ConnectError, Connection};
     /// match Connection::connect("192.0.2.1", "no-such-file.pem") {

@@ -115,6 +115,16 @@ pub enum RequestError {
     /// The members' vectors differ in length.
     #[error("{}", Status::LengthMismatch)]
     LengthMismatch,
+    /// One of a connection's several nodes is lost, and every later collective fails too. If it is
+    /// the first, the whole connection has ended.
+    #[error("{}", CallError::NodeLost { address: address.clone(), cause: cause.clone() })]
+    #[non_exhaustive]
+    NodeLost {
+        /// That node's address, as it was given.
+        address: String,
+        /// Why the connection to it has ended.
+        cause: ConnectionError,
+    },
 }
 
 #[doc(hidden)]
@@ -128,6 +138,7 @@ impl From<CallError> for RequestError {
             CallError::Registration(cause) => Self::Registration(cause),
             CallError::NotSent(cause) => Self::NotSent(cause),
             CallError::OutcomeUnknown(cause) => Self::OutcomeUnknown(cause),
+            CallError::NodeLost { address, cause } => Self::NodeLost { address, cause },
             CallError::Overflow { needed } => Self::Overflow { needed },
             CallError::Core { code, message } => Self::Core { code, message },
             CallError::Status(status) => of_status(status),

@@ -34,6 +34,7 @@ mod rmt;
 mod run;
 mod serve;
 mod setup;
+mod several_nodes;
 #[path = "../../examples/own-node/src/tail.rs"]
 mod tail;
 mod traces;

@@ -23,7 +23,7 @@ def sums(name, names): same(name, stack(names).sum(0, np.int32))
 
 impl Folder {
     #[track_caller]
-    fn numpy(&self, script: &str) {
+    pub fn numpy(&self, script: &str) {
         self.command("/usr/bin/python3", "-c").arg(format!("{PRELUDE}{script}")).succeeds();
     }
 }

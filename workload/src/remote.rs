@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use dpu_client_core::connection::addresses;
-use dpu_client_core::simulated::socket_at;
+use dpu_client_core::simulated::{socket_at, through_port};
 use dpu_client_core::transport::Access;
 use dpu_client_core::{
     Ack, Buffer, CallError, ConnectOptions, Connection, Control, Request, RequestId,
@@ -22,7 +22,8 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A running node, and the figures of all its clients.
 pub struct RemoteNode {
-    address: String,
+    /// Its address, and those of any further nodes of its list.
+    addresses: Vec<String>,
     credentials: PathBuf,
     options: ConnectOptions,
     start: Instant,
@@ -68,24 +69,40 @@ pub(crate) struct RemoteClients<'a> {
 }
 
 impl RemoteNode {
-    /// Of a list of nodes it takes the first.
+    /// Of a list of nodes, all but a [worker](Self::connect_worker) use the first.
     pub fn new(
         list: &str,
         credentials: PathBuf,
         options: ConnectOptions,
         progress: Progress<'static>,
     ) -> Self {
-        let address = addresses(list).next().unwrap_or_default().into();
+        let addresses = addresses(list).map(String::from).collect();
         let latencies = Samples::default();
         let figures = Figures { progress, bytes: 0, latencies, first_post: None, last_ack: None };
-        Self { address, credentials, options, start: Instant::now(), figures: figures.into() }
+        Self { addresses, credentials, options, start: Instant::now(), figures: figures.into() }
     }
 
     /// A connection whose requests the caller measures itself.
     pub fn connect(&self, credits: usize) -> Result<Connection, WorkloadError> {
+        self.connect_to(&self.addresses[0], credits)
+    }
+
+    /// The same to all nodes of the list, for one request at a time. If they are simulated, each
+    /// `worker` has a port of its own, as if it were a host.
+    pub fn connect_worker(&self, worker: u8) -> Result<Connection, WorkloadError> {
+        let list = Vec::from_iter(self.addresses.iter().map(|it| through_port(it, worker)));
+        self.connect_to(&list.join(","), 1)
+    }
+
+    /// How many nodes the list has.
+    pub fn count(&self) -> usize {
+        self.addresses.len()
+    }
+
+    fn connect_to(&self, list: &str, credits: usize) -> Result<Connection, WorkloadError> {
         let mut options = self.options.clone();
         options.credits = Some(credits);
-        Ok(Connection::connect(&self.address, &self.credentials, &options)?)
+        Ok(Connection::connect(list, &self.credentials, &options)?)
     }
 
     pub(crate) fn clients(&self) -> RemoteClients<'_> {
@@ -106,7 +123,7 @@ impl RemoteNode {
             .zip(*last_ack)
             .map(|(start, end)| end.saturating_sub(start))
             .unwrap_or_default();
-        let is_simulated = socket_at(&self.address).is_some();
+        let is_simulated = socket_at(&self.addresses[0]).is_some();
         Measured { span, latency: latencies.latency(), is_simulated }
     }
 

@@ -71,7 +71,7 @@ enum {
     DPU_ERROR_VALUE_LENGTH = -22,
     // The tenant's part of the cache cannot take the value.
     DPU_ERROR_NO_ROOM = -23,
-    // The connection has joined no group. This and the next five end a collective.
+    // The connection has joined no group. This and the next six end a collective.
     DPU_ERROR_NO_GROUP = -30,
     // A member has died or left. The group stays broken.
     DPU_ERROR_MEMBER_LOST = -31,
@@ -82,7 +82,9 @@ enum {
     // The members' operations, operators or roots differ.
     DPU_ERROR_OPERATION_MISMATCH = -34,
     // The members' lengths differ.
-    DPU_ERROR_LENGTH_MISMATCH = -35
+    DPU_ERROR_LENGTH_MISMATCH = -35,
+    // One of the connection's several nodes is lost; dpu_last_error has its address.
+    DPU_ERROR_NODE_LOST = -36
 };
 
 // What a status means, in general. The text is never freed.

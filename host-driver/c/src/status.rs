@@ -56,7 +56,7 @@ pub const DPU_ERROR_KEY_LENGTH: Status = -21;
 pub const DPU_ERROR_VALUE_LENGTH: Status = -22;
 /// The tenant's part of the cache cannot take the value.
 pub const DPU_ERROR_NO_ROOM: Status = -23;
-/// The connection has joined no group. This and the next five end a collective.
+/// The connection has joined no group. This and the next six end a collective.
 pub const DPU_ERROR_NO_GROUP: Status = -30;
 /// A member has died or left. The group stays broken.
 pub const DPU_ERROR_MEMBER_LOST: Status = -31;
@@ -68,6 +68,8 @@ pub const DPU_ERROR_TYPE_MISMATCH: Status = -33;
 pub const DPU_ERROR_OPERATION_MISMATCH: Status = -34;
 /// The members' lengths differ.
 pub const DPU_ERROR_LENGTH_MISMATCH: Status = -35;
+/// One of the connection's several nodes is lost; dpu_last_error has its address.
+pub const DPU_ERROR_NODE_LOST: Status = -36;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -131,6 +133,7 @@ pub extern "C" fn dpu_status_text(status: Status) -> *const c_char {
         DPU_ERROR_TYPE_MISMATCH => c"the members' elements differ in type",
         DPU_ERROR_OPERATION_MISMATCH => c"the members ask for different operations",
         DPU_ERROR_LENGTH_MISMATCH => c"the members' vectors differ in length",
+        DPU_ERROR_NODE_LOST => c"one of the group's nodes is lost",
         _ => c"an unknown status",
     };
     text.as_ptr()
@@ -172,7 +175,9 @@ impl From<ControlError> for Failure {
 impl From<ConnectError> for Failure {
     fn from(error: ConnectError) -> Self {
         use ConnectError::*;
+        let text = error.to_string();
         let status = match error {
+            AtNode { cause, .. } => Self::from(*cause).0,
             Control(cause) => return cause.into(),
             Transport(cause) => return cause.into(),
             BadOption(_) => DPU_ERROR_ARGUMENT,
@@ -182,7 +187,7 @@ impl From<ConnectError> for Failure {
             MtuMismatch { .. } => DPU_ERROR_MTU,
             _ => DPU_ERROR_OTHER,
         };
-        Self(status, error.to_string())
+        Self(status, text)
     }
 }
 
@@ -207,6 +212,7 @@ impl From<RequestError> for Failure {
             TypeMismatch => DPU_ERROR_TYPE_MISMATCH,
             OperationMismatch => DPU_ERROR_OPERATION_MISMATCH,
             LengthMismatch => DPU_ERROR_LENGTH_MISMATCH,
+            NodeLost { .. } => DPU_ERROR_NODE_LOST,
             BadTag => DPU_ERROR_TAG,
             UnsupportedVersion => DPU_ERROR_VERSION,
             NoKey => DPU_ERROR_NO_KEY,

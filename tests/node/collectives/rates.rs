@@ -28,7 +28,7 @@ fn time_with(
     let outcome = bench.run(&mut Simulated::new(&mut world, Mtu::MAX, |_| ())).unwrap();
     assert_eq!(outcome.mismatches, 0);
     world.finish().unwrap();
-    outcome.time
+    outcome.round.time
 }
 
 /// Gives the time of eight workers.

@@ -116,7 +116,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             }
         })?;
     if let Timed::Measured(measured) = &mut timed {
-        (measured.span, measured.latency) = (round.time.into(), round.latencies.latency());
+        round.report(measured);
     }
     let results = round.results;
     ensure!(results.iter().all(|it| *it == results[0]), "the workers got different results");

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use dpu_cli::console::progress;
+use dpu_cli::destination::{Destination, Timed};
 use dpu_cli::plot::Plot;
-use dpu_cli::simulation::Simulation;
-use dpu_cli::summary::Figures;
 use dpu_cli::{Common, usage, values};
+use dpu_hw::Node;
 use dpu_reduce_host::client::{Element, Operator};
 use dpu_reduce_host::workload::{Collective, CollectiveBench, CollectiveOutcome};
+use dpu_workload::Site;
 use serde_json::json;
 
 use super::arrays::Reduction;
@@ -36,10 +37,10 @@ pub struct Arguments {
     #[arg(allow_negative_numbers = true)]
     zero_blocks: f64,
     /// Draw the node's output over simulated time (SVG)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "node")]
     plot: Option<PathBuf>,
     #[command(flatten)]
-    simulation: Simulation,
+    destination: Destination,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -68,8 +69,9 @@ impl Kind {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let &Arguments { workers, size, dtype: element, collective: kind, zero_blocks, .. } = arguments;
-    let Arguments { reduction, plot, simulation, .. } = arguments;
-    let node = &common.node_with(dpu_reduce_host::abi::NAME)?;
+    let Arguments { reduction, plot, destination, .. } = arguments;
+    let (node, simulation) =
+        (destination.node(common, dpu_reduce_host::abi::NAME)?, &destination.simulation);
     let collective = match kind {
         Kind::AllReduce => reduction.all_reduce()?,
         _ if reduction.sparse => return Err(usage("--sparse needs --collective all-reduce")),
@@ -78,28 +80,40 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }
         _ => kind.with(reduction.operator()),
     };
-    collective.check(element, workers, size, Some(node.sizes())).map_err(usage)?;
-    let style = simulation.check_files(common, &[], &[("--plot", plot.as_deref())])?;
+    collective.check(element, workers, size, node.as_ref().map(Node::sizes)).map_err(usage)?;
+    let style = destination.check_files(common, &[], &[("--plot", plot.as_deref())])?;
     let plot = Plot::create(plot)?;
 
     let bench =
         CollectiveBench { collective, element, workers, size, zero_blocks, seed: simulation.seed };
     let [inward, outward] = collective.payload(workers, size);
     let progress = || progress("Measuring", (!reduction.sparse).then_some(outward));
-    let (outcome, finished) =
-        simulation.measure(node, progress, |target| Ok(bench.run(target)?))?;
+    let ((CollectiveOutcome { totals, round, mismatches }, nodes), mut timed) =
+        destination.run(common, node.as_ref(), progress, |site| match site {
+            Site::Running(nodes) => Ok((bench.run_remotely(nodes)?, nodes.count())),
+            Site::Simulated(target) => Ok((bench.run(target)?, 1)),
+        })?;
+    let mut clock = "simulated";
+    if let Timed::Measured(measured) = &mut timed {
+        round.report(measured);
+        clock = measured.clock();
+    }
 
-    let CollectiveOutcome { totals, time, mismatches, .. } = outcome;
-    let gbps = |bytes: u64| 8.0 * bytes as f64 / time.as_nanos().max(1) as f64;
-    let port = collective.port_time(workers, size, simulation.mtu()).as_nanos();
+    let gbps = |bytes: u64| 8.0 * bytes as f64 / round.time.as_nanos().max(1) as f64;
+    let port = collective.port_time(workers, size, simulation.mtu()).as_nanos() / nodes as u64;
+    let (sharing, ports_allow) = match nodes {
+        1 => ("one port".into(), "The port allows"),
+        _ => (format!("the ports of {nodes} nodes"), "Those allow"),
+    };
     let title =
         format!("{}: {workers} workers with {size} bytes of {element} each", collective.name());
-    let mut figures = Figures::simulated(&finished, totals, Some(mismatches));
+    let mut figures = timed.figures(totals, Some(mismatches));
     figures.extend(json!({
         "collective": kind.with(reduction.operator()).name(),
         "sparse": reduction.sparse,
         "dtype": element.name(),
         "workers": workers,
+        "nodes": nodes,
         "size": size,
         "zero_blocks": zero_blocks,
         "input_gbps": gbps(inward),
@@ -108,16 +122,15 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         "port_ns": port,
     }));
     let zeros = if reduction.sparse { ", counting the zeros that did not travel" } else { "" };
-    let payload =
-        format!("{:.2} Gb/s in, {:.2} out, simulated{zeros}", gbps(inward), gbps(outward));
+    let payload = format!("{:.2} Gb/s in, {:.2} out, {clock}{zeros}", gbps(inward), gbps(outward));
     figures.rows.insert(0, ("Collective", title.clone()));
     figures.add_rows([
         ("Payload", payload),
-        ("Each worker", format!("{:.2} Gb/s of its vector, as all share one port", gbps(size))),
-        ("The port allows", format!("{:.3} µs with every block, computed", port as f64 / 1000.0)),
+        ("Each worker", format!("{:.2} Gb/s of its vector, as all share {sharing}", gbps(size))),
+        (ports_allow, format!("{:.3} µs with every block, computed", port as f64 / 1000.0)),
     ]);
     figures.print(style)?;
     ensure!(mismatches == 0, "{mismatches} of {workers} results differ from software's");
 
-    plot.goodput(&format!("The node's output in {title}"), &finished.samples)
+    plot.goodput(&format!("The node's output in {title}"), timed.samples())
 }

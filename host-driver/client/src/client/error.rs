@@ -27,6 +27,8 @@ pub enum CallError {
     NotSent(ConnectionError),
     #[error("{0}, so the request's outcome is unknown")]
     OutcomeUnknown(ConnectionError),
+    #[error("the node at {address} is lost: {cause}")]
+    NodeLost { address: String, cause: ConnectionError },
     #[error("{}", match needed {
         0 => "another member's output is too small".into(),
         _ => format!("the result needs an output of {needed} bytes"),

@@ -5,6 +5,7 @@ mod loan;
 mod order;
 pub mod procedure;
 mod request;
+mod slices;
 mod staging;
 mod timing;
 mod window;
@@ -129,13 +130,6 @@ impl<T: Transport + ?Sized> Client<T> {
             Err(error) => self.end(error, now),
         }
         id
-    }
-
-    /// An id that no request of this client gets.
-    pub(crate) fn skip_id(&mut self) -> RequestId {
-        self.taken_acks += 1;
-        self.next_id += 1;
-        RequestId(self.next_id - 1)
     }
 
     /// Takes the oldest ack, if there is one. It does not wait.

@@ -6,7 +6,8 @@ use std::time::Duration;
 pub use super::loan::Loan;
 pub use super::order::{Subject, Use};
 pub use super::request::Part;
-use crate::{Buffer, CallError};
+pub use super::slices::Sliced;
+use crate::{Ack, Buffer, CallError, Request};
 
 /// Takes one request from its posting to its ack, through one round at the node. Without any method
 /// of its own, it sends the request as it is.
@@ -14,6 +15,12 @@ use crate::{Buffer, CallError};
 pub trait Procedure: Any + Send {
     /// What the request must take its turn for, if anything.
     fn claim(&self, body: &[u8]) -> Option<(Subject, Use)> {
+        None
+    }
+
+    /// Shares the request out among a connection's several `nodes`, and takes its input and output
+    /// for that. Otherwise the first node gets all of it. The `states` are that node's.
+    fn divide(&self, nodes: usize, lent: &mut [Loan; 2], states: &mut States) -> Option<Division> {
         None
     }
 
@@ -51,6 +58,17 @@ pub struct Round<'a> {
     pub output: &'a mut Loan,
     pub states: &'a mut States,
 }
+
+/// A request that several nodes serve together.
+pub struct Division {
+    /// One for each node, in their order.
+    pub shares: Vec<Request>,
+    pub unite: Unite,
+}
+
+/// Makes a request's result of its shares' acks, and gives its input and output back.
+pub type Unite =
+    Box<dyn FnOnce(Vec<Ack>) -> (Result<usize, CallError>, [Option<Buffer>; 2]) + Send>;
 
 /// The requests of other connections that the node runs together with this one.
 #[derive(Clone, Copy, Debug)]

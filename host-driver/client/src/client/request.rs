@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::CallError;
-use super::procedure::Procedure;
+use super::procedure::{Division, Loan, Procedure, States};
 use crate::Buffer;
 
 /// A call of an accelerator. It owns its buffers, and its [`Ack`] gives them back.
@@ -82,6 +82,14 @@ impl Request {
     /// Makes it end with `flaw` when it is posted, without being sent.
     pub fn flawed(self, flaw: CallError) -> Self {
         Self { flaw: Some(flaw), ..self }
+    }
+
+    /// Has its procedure [divide](Procedure::divide) it. If that does not, it stays as it is.
+    pub(crate) fn divide(&mut self, nodes: usize, states: &mut States) -> Option<Division> {
+        let mut lent = [self.input.take(), self.output.take()].map(Loan::new);
+        let division = self.procedure.divide(nodes, &mut lent, states);
+        [self.input, self.output] = lent.map(Loan::unlent);
+        division
     }
 }
 

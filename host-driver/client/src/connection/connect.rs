@@ -11,7 +11,7 @@ use dpu_protocol::session::Credentials;
 
 use super::lease::SharedSession;
 use super::session::unreachable;
-use super::{ConnectError, Connection, Device, Shared};
+use super::{ConnectError, Connection, Device, Shared, addresses};
 use crate::connection::Session;
 use crate::handshake::{Applicant, check_credits};
 use crate::simulated::{self, SimulatedNic, SimulatedTransport};
@@ -83,17 +83,41 @@ impl ConnectOptions {
 }
 
 impl Connection {
+    /// Connects to a node, or to each of a `list` of them.
     pub fn connect(
-        address: &str,
+        list: &str,
         credentials: impl AsRef<Path>,
         options: &ConnectOptions,
     ) -> Result<Self, ConnectError> {
         // All that this machine lacks is found before the network is touched.
         options.check()?;
         let credentials = Credentials::load(credentials).map_err(ConnectError::Credentials)?;
+        if !list.contains(',') {
+            return Self::to_node(list, &credentials, options);
+        }
+        if addresses(list).any(str::is_empty) {
+            return Err(ConnectError::BadOption(format!("the list `{list}` has an empty address")));
+        }
+        let connect = |address: &str, options: &ConnectOptions| {
+            let named = |cause| ConnectError::AtNode { address: address.into(), cause };
+            Self::to_node(address, &credentials, options).map_err(|cause| named(cause.into()))
+        };
+        // The further nodes get only divided requests, and those take turns.
+        let frugal = ConnectOptions { credits: Some(1), ..options.clone() };
+        let all = Vec::from_iter(addresses(list).map(String::from));
+        let first = connect(&all[0], options)?;
+        let others = all[1..].iter().map(|address| connect(address, &frugal));
+        Ok(first.followed_by(others.collect::<Result<_, _>>()?, all))
+    }
+
+    fn to_node(
+        address: &str,
+        credentials: &Credentials,
+        options: &ConnectOptions,
+    ) -> Result<Self, ConnectError> {
         match simulated::socket_at(address) {
-            Some(path) => Self::to_simulator(address, path, &credentials, options),
-            None => Self::through_nic(address, &credentials, options),
+            Some(path) => Self::to_simulator(address, path, credentials, options),
+            None => Self::through_nic(address, credentials, options),
         }
     }
 

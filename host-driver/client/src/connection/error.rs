@@ -47,4 +47,13 @@ pub enum ConnectError {
     /// The device refused, or the memlock limit is too low.
     #[error(transparent)]
     Transport(#[from] TransportError),
+    /// One of a list of nodes could not be connected to.
+    #[error("node {address}: {cause}")]
+    #[non_exhaustive]
+    AtNode {
+        /// That node's address, as it was given.
+        address: String,
+        /// What a connection to it alone would have failed with.
+        cause: Box<ConnectError>,
+    },
 }

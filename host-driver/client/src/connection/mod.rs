@@ -4,14 +4,15 @@ mod connect;
 mod environment;
 mod error;
 mod lease;
+mod pending;
 mod queues;
 mod session;
-mod work;
+mod several;
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::{fmt, io};
+use std::{fmt, io, iter};
 
 use dpu_protocol::Control;
 use serde_json::Value;
@@ -20,11 +21,12 @@ pub use connect::ConnectOptions;
 pub use environment::{CREDENTIALS_VARIABLE, NODE_VARIABLE, addresses, variable};
 pub use error::ConnectError;
 pub use lease::Lease;
+pub use pending::PendingCall;
 pub use queues::{Device, Queues, Shared};
 pub use session::{ControlError, Session};
-pub use work::{PendingCall, Promise, Work};
 
 use crate::{ConnectionError, lock};
+use several::Several;
 
 /// A connection to a node, through an RDMA NIC or a simulator. It owns its [`Queues`], and the
 /// threads that serve them.
@@ -35,6 +37,8 @@ pub struct Connection {
     /// Held through a change of several steps.
     changing: Mutex<()>,
     threads: Vec<JoinHandle<()>>,
+    /// Those to the further nodes of a list.
+    others: Vec<Connection>,
 }
 
 impl Connection {
@@ -46,10 +50,12 @@ impl Connection {
     ) -> io::Result<Self> {
         let accelerators = client.accelerators().map(String::from).collect();
         let queues = Arc::new(Queues::new(client, device));
-        let mut connection =
-            Self { queues, lease, accelerators, changing: Mutex::default(), threads: Vec::new() };
+        let (changing, threads, others) = Default::default();
+        let mut connection = Self { queues, lease, accelerators, changing, threads, others };
         connection.spawn("dpu-timers", |queues, lease| {
             queues.serve();
+            // Without the first node the others are of no use, and must not wait for this client.
+            queues.close();
             lease.release();
         })?;
         connection.spawn("dpu-lease", |queues, lease| {
@@ -60,6 +66,28 @@ impl Connection {
             queues.end(reason.unwrap_or(ConnectionError::Control(cause)));
         })?;
         Ok(connection)
+    }
+
+    /// Makes it the first of several. The `addresses` are its own, and then those of the `others`.
+    fn followed_by(mut self, others: Vec<Self>, addresses: Vec<String>) -> Self {
+        let queues = others.iter().map(|other| other.queues.clone()).collect();
+        self.several.get_or_init(|| Several {
+            addresses,
+            others: queues,
+            posting: Mutex::default(),
+        });
+        self.others = others;
+        self
+    }
+
+    /// Its connection to each node, from itself on.
+    pub fn nodes(&self) -> Vec<&Self> {
+        iter::once(self).chain(&self.others).collect()
+    }
+
+    /// The address of one of [those](Self::nodes), if there are several.
+    pub fn address_of(&self, node: usize) -> Option<&str> {
+        Some(self.several.get()?.addresses.get(node)?)
     }
 
     /// The names of the accelerators that it may call.
@@ -79,7 +107,7 @@ impl Connection {
     /// Closes it, and waits until the agent has it back, as dropping it would.
     pub fn release(&self) {
         self.close();
-        self.lease.release();
+        self.nodes().into_iter().for_each(|node| node.lease.release());
     }
 
     /// Runs `change` while no other thread runs one.

@@ -3,12 +3,15 @@
 //! Whoever calls drives the client, so a short request costs no system call and no switch of
 //! threads. A thread in the background drives it while all callers sleep or are away.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use super::work::{PendingCall, Promise, Work};
+use super::PendingCall;
+use super::several::{Gathering, Several};
+use crate::procedure::Division;
 use crate::simulated::SimulatedNic;
 use crate::transport::{Access, TransportError};
 use crate::{Ack, Buffer, Client, ConnectionError, Request, RequestId, Transport, lock};
@@ -49,6 +52,8 @@ pub struct Queues {
     state: Mutex<State>,
     /// Signalled when an ack has come.
     news: Condvar,
+    /// Set if its node is the first of several.
+    pub(super) several: OnceLock<Several>,
 }
 
 struct State {
@@ -59,6 +64,8 @@ struct State {
     posted: usize,
     /// Those who wait for one request's ack.
     recipients: HashMap<RequestId, Recipient>,
+    /// The divided requests, each by the id of this node's share.
+    gatherings: HashMap<RequestId, Gathering>,
     sleepers: usize,
     /// Whether a caller has found no ack, and nothing has happened since.
     is_waiting: bool,
@@ -80,27 +87,29 @@ impl Queues {
             acks: VecDeque::new(),
             posted: 0,
             recipients: HashMap::new(),
+            gatherings: HashMap::new(),
             sleepers: 0,
             is_waiting: false,
             is_attended: false,
             is_parked: false,
         };
-        Self { device, started: Instant::now(), state: state.into(), news: Condvar::new() }
+        let (news, several) = Default::default();
+        Self { device, started: Instant::now(), state: state.into(), news, several }
     }
 
-    pub fn async_post_req(self: &Arc<Self>, work: impl Into<Work>) -> RequestId {
-        self.post_for(None, work.into())
+    pub fn async_post_req(self: &Arc<Self>, request: Request) -> RequestId {
+        self.post_for(None, request)
     }
 
-    pub fn call(self: &Arc<Self>, work: impl Into<Work>) -> Ack {
-        let (state, id) = self.post(Some(Recipient::Caller(None)), work.into());
+    pub fn call(self: &Arc<Self>, request: Request) -> Ack {
+        let (state, id) = self.post(Some(Recipient::Caller(None)), request);
         let ack = self.wait(state, Duration::MAX, |state| state.take_call(id));
         ack.expect("a wait without a time-out ends only with its value")
     }
 
     /// A [`call`](Self::call) whose wait can be interrupted, or given up.
-    pub fn begin_call(self: &Arc<Self>, work: impl Into<Work>) -> PendingCall {
-        let id = self.post_for(Some(Recipient::Caller(None)), work.into());
+    pub fn begin_call(self: &Arc<Self>, request: Request) -> PendingCall {
+        let id = self.post_for(Some(Recipient::Caller(None)), request);
         PendingCall { queues: self.clone(), id }
     }
 
@@ -113,23 +122,6 @@ impl Queues {
         if let Some(Recipient::Caller(None)) = state.recipients.remove(&id) {
             state.recipients.insert(id, Recipient::Callback(Box::new(drop)));
         }
-    }
-
-    /// Posts a request whose ack goes to `callback`. That runs under this connection's lock, on
-    /// whichever thread drives it.
-    pub fn post_then(
-        self: &Arc<Self>,
-        request: Request,
-        callback: impl FnOnce(Ack) + Send + 'static,
-    ) {
-        self.post_for(Some(Recipient::Callback(Box::new(callback))), request.into());
-    }
-
-    /// Takes the ack of work that was done elsewhere.
-    pub(super) fn accept(&self, ack: Ack) {
-        let mut state = lock(&self.state);
-        self.hand_out(&mut state, ack);
-        self.rest(&state);
     }
 
     pub fn poll_ack_req(&self) -> Option<Ack> {
@@ -183,6 +175,12 @@ impl Queues {
 
     pub fn close(&self) {
         self.end(ConnectionError::Closed);
+        self.others().iter().for_each(|other| other.close());
+    }
+
+    /// Those of the further nodes.
+    fn others(&self) -> &[Arc<Self>] {
+        self.several.get().map_or(&[], |several| &several.others)
     }
 
     /// Registers `buffer` for as long as it lives. The library's idle copies of inputs count against
@@ -192,6 +190,7 @@ impl Queues {
         buffer: &mut Buffer,
         access: Access,
     ) -> Result<(), TransportError> {
+        self.others().iter().try_for_each(|other| other.keep_registered(buffer, access))?;
         loop {
             let outcome = self.device.keep_registered(buffer, access);
             let is_short = matches!(outcome, Err(TransportError::MemoryLock { .. }));
@@ -286,27 +285,57 @@ impl Queues {
     fn post(
         self: &Arc<Self>,
         recipient: Option<Recipient>,
-        work: Work,
+        mut request: Request,
     ) -> (MutexGuard<'_, State>, RequestId) {
-        let mut state = lock(&self.state);
+        let _in_order = self.several.get().map(|several| lock(&several.posting));
+        let (mut state, nodes) = (lock(&self.state), 1 + self.others().len());
         state.is_waiting = state.sleepers > 0;
-        let (id, errand) = match work {
-            Work::Request(request) => (state.client.async_post_req(request, self.present()), None),
-            Work::Elsewhere(errand) => (state.client.skip_id(), Some(errand)),
+        let now = self.present();
+        let division = (nodes > 1).then(|| request.divide(nodes, state.client.states())).flatten();
+        let Some(Division { mut shares, unite }) = division else {
+            let id = state.submit(recipient, request, now);
+            return (state, id);
         };
-        match recipient {
-            Some(recipient) => drop(state.recipients.insert(id, recipient)),
-            None => state.posted += 1,
-        }
-        let Some(errand) = errand else { return (state, id) };
+        let id = state.submit(recipient, shares.remove(0), now);
+        state.gatherings.insert(id, Gathering::new(1 + shares.len(), unite, now));
         drop(state);
-        errand(Promise { queues: self.clone(), id });
+        for ((node, other), share) in (1..).zip(self.others()).zip(shares) {
+            let first = self.clone();
+            other.post_share(share, Box::new(move |ack| first.accept_share(id, node, ack)));
+        }
         (lock(&self.state), id)
     }
 
+    /// No caller will wait here, so the background thread is to look out for the completion.
+    fn post_share(&self, share: Request, callback: Box<dyn FnOnce(Ack) + Send>) {
+        let mut state = lock(&self.state);
+        state.submit(Some(Recipient::Callback(callback)), share, self.present());
+        self.advance(&mut state);
+        self.rest(&state);
+        state.is_attended = false;
+        self.device.wake();
+    }
+
+    fn accept_share(&self, id: RequestId, node: usize, ack: Ack) {
+        let mut state = lock(&self.state);
+        self.gather(&mut state, id, node, ack);
+        self.advance(&mut state);
+        self.rest(&state);
+    }
+
+    fn gather(&self, state: &mut State, id: RequestId, node: usize, ack: Ack) {
+        if let (Entry::Occupied(mut entry), Some(several)) =
+            (state.gatherings.entry(id), self.several.get())
+            && entry.get_mut().note(node, ack)
+        {
+            let whole = entry.remove().end(id, &several.addresses, self.present());
+            self.hand_out(state, whole);
+        }
+    }
+
     /// The same, for a caller who does not wait next.
-    fn post_for(self: &Arc<Self>, recipient: Option<Recipient>, work: Work) -> RequestId {
-        let (mut state, id) = self.post(recipient, work);
+    fn post_for(self: &Arc<Self>, recipient: Option<Recipient>, request: Request) -> RequestId {
+        let (mut state, id) = self.post(recipient, request);
         self.attend(&mut state);
         self.rest(&state);
         id
@@ -347,6 +376,9 @@ impl Queues {
     }
 
     fn hand_out(&self, state: &mut State, ack: Ack) {
+        if state.gatherings.contains_key(&ack.id) {
+            return self.gather(state, ack.id, 0, ack);
+        }
         match state.recipients.remove(&ack.id) {
             Some(Recipient::Callback(callback)) => return callback(ack),
             Some(_) => drop(state.recipients.insert(ack.id, Recipient::Caller(Some(ack)))),
@@ -366,6 +398,20 @@ impl Queues {
 }
 
 impl State {
+    fn submit(
+        &mut self,
+        recipient: Option<Recipient>,
+        request: Request,
+        now: Duration,
+    ) -> RequestId {
+        let id = self.client.async_post_req(request, now);
+        match recipient {
+            Some(recipient) => drop(self.recipients.insert(id, recipient)),
+            None => self.posted += 1,
+        }
+        id
+    }
+
     fn alarm(&self) -> Option<Duration> {
         self.client.next_deadline().into_iter().chain(self.client.tidy_at()).min()
     }

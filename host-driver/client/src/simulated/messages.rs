@@ -21,6 +21,9 @@ pub const MAX_PART_BYTES: usize = 1 << 20;
 pub struct Hello {
     pub version: u32,
     pub purpose: Purpose,
+    /// Which of its process's ports the connection uses.
+    #[serde(default)]
+    pub port: u8,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

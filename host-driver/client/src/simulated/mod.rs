@@ -46,11 +46,26 @@ pub fn peer_process(socket: &UnixStream) -> io::Result<i32> {
     }
 }
 
+/// The address by which a process reaches a simulated node through another `port` of its own. That of
+/// a real node stays as it is.
+pub fn through_port(address: &str, port: u8) -> String {
+    match socket_at(address).map(split_port) {
+        Some((path, _)) => format!("{PREFIX}{}#{port}", path.display()),
+        None => address.into(),
+    }
+}
+
+fn split_port(path: &Path) -> (&Path, u8) {
+    let parts = path.to_str().and_then(|path| path.rsplit_once('#'));
+    parts.and_then(|(path, port)| Some((Path::new(path), port.parse().ok()?))).unwrap_or((path, 0))
+}
+
 /// Connects to a simulator, and says what for.
 pub(crate) fn dial(path: &Path, purpose: Purpose) -> io::Result<UnixStream> {
+    let (path, port) = split_port(path);
     let socket = UnixStream::connect(path)?;
     peer_process(&socket)?;
-    let hello = messages::encode(&Hello { version: messages::VERSION, purpose }, &[]);
+    let hello = messages::encode(&Hello { version: messages::VERSION, purpose, port }, &[]);
     rustix::net::send(&socket, &hello, rustix::net::SendFlags::NOSIGNAL)?;
     Ok(socket)
 }

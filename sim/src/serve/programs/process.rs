@@ -15,9 +15,9 @@ use crate::{World, WorldError};
 pub struct Process {
     lines: BTreeSet<Line>,
     nics: BTreeMap<Line, Nic>,
-    /// One for each node that it has called.
-    rnics: BTreeMap<usize, Rnic>,
-    port: SharedPort,
+    /// One for each node that it has called through each of its ports.
+    rnics: BTreeMap<(usize, u8), Rnic>,
+    ports: BTreeMap<u8, SharedPort>,
     /// Whether it has asked for the time.
     pub is_measuring: bool,
     /// When it was last given something to react to.
@@ -26,18 +26,18 @@ pub struct Process {
 
 impl Process {
     pub fn new() -> Self {
-        let (lines, nics, rnics, port) = Default::default();
-        Self { lines, nics, rnics, port, is_measuring: false, prompted_at: Instant::now() }
+        let (lines, nics, rnics, ports) = Default::default();
+        Self { lines, nics, rnics, ports, is_measuring: false, prompted_at: Instant::now() }
     }
 
     /// Notes a new socket, and gives the RNIC that faces its node.
     pub fn open(&mut self, line: Line, shares_port: bool, make: impl FnOnce() -> Rnic) -> Rnic {
         self.lines.insert(line);
         self.prompted_at = Instant::now();
-        let rnic = self.rnics.entry(line.node).or_insert_with(|| {
+        let rnic = self.rnics.entry((line.node, line.port)).or_insert_with(|| {
             let rnic = make();
             if shares_port {
-                rnic.share(self.port.clone());
+                rnic.share(self.ports.entry(line.port).or_default().clone());
             }
             rnic
         });
@@ -55,8 +55,9 @@ impl Process {
         !self.lines.is_empty()
     }
 
-    pub fn into_rnics(self) -> BTreeMap<usize, Rnic> {
-        self.rnics
+    /// Each with its node.
+    pub fn into_rnics(self) -> impl Iterator<Item = (usize, Rnic)> {
+        self.rnics.into_iter().map(|((node, _), rnic)| (node, rnic))
     }
 
     pub fn dismiss(self, reason: &str) {

@@ -23,6 +23,7 @@ pub struct Line {
     /// Counts the node's sockets.
     pub number: u64,
     pub process: i32,
+    pub port: u8,
 }
 
 /// What has come on a [`Line`].
@@ -52,7 +53,7 @@ pub fn start(socket: &Socket, node: usize, server: Remote) -> Result<(), ServeEr
         for (number, peer) in (0..).zip(listener.incoming()) {
             let admitted = peer.and_then(|peer| {
                 let Ok(process) = peer_process(&peer) else { return Ok(()) };
-                let (line, server) = (Line { node, number, process }, server.clone());
+                let (line, server) = (Line { node, number, process, port: 0 }, server.clone());
                 thread::Builder::new().spawn(move || attend(peer.into(), line, &server)).map(drop)
             });
             admitted.unwrap_or_else(|_| thread::sleep(RETRY_PAUSE));
@@ -63,14 +64,14 @@ pub fn start(socket: &Socket, node: usize, server: Remote) -> Result<(), ServeEr
 
 fn attend(peer: Arc<UnixStream>, line: Line, server: &Remote) -> io::Result<()> {
     let mut source = BufReader::new(&*peer);
-    let (Hello { version, purpose }, _) = messages::read(&mut source)?;
+    let (Hello { version, purpose, port }, _) = messages::read(&mut source)?;
     let outlet = start_writer(peer.clone())?;
     if version != VERSION {
         let reason = "the library and the simulator are of different releases".into();
         outlet.send(messages::encode(&News::Ended(reason), &[]));
         return Ok(());
     }
-    let pass = |heard| server.send(Event::Program(line, heard));
+    let pass = |heard| server.send(Event::Program(Line { port, ..line }, heard));
     pass(Heard::Opened(purpose, outlet));
     while let Some(heard) = listen(&mut source, purpose) {
         pass(heard);

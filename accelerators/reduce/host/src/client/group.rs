@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use dpu_client_core::procedure::Subject;
 use dpu_client_core::{Client, Connection, Control, ControlError, Status, Transport};
-use dpu_protocol::{Reason, check_name};
+use dpu_protocol::{Reason, Refusal, check_name};
 
 use crate::abi;
 
@@ -52,25 +52,64 @@ pub fn resign(client: &mut Client<impl Transport + ?Sized>, now: Duration) -> Co
     Control::new(abi::NAME, abi::LEAVE)
 }
 
+/// Joins on each of the connection's nodes, or on none.
 pub fn join(connection: &Connection, name: &str, place: Membership) -> Result<(), ControlError> {
-    check_name("group", name).map_err(|it| ControlError::Refused(Reason::Invalid.because(it)))?;
+    let nodes = connection.nodes();
+    let invalid = |problem| ControlError::Refused(Reason::Invalid.because(problem));
+    // Members whose lists of nodes differ thus never meet, and cannot add up different stretches.
+    let suffix = |node: usize| match nodes.len() {
+        1 => String::new(),
+        count => format!(".{}of{count}", node + 1),
+    };
+    check_name("group", name).map_err(invalid)?;
+    let longest = suffix(nodes.len() - 1);
+    check_name("group", &format!("{name}{longest}"))
+        .map_err(|it| invalid(format!("{it}; with these nodes that includes `{longest}`")))?;
     connection.exclusively(|| {
-        outlast_former_group(connection);
-        connection.control(&place.call(name))?;
-        connection.with_client(|client, _| place.take_up(client));
+        // The first node comes last, since its membership lets collectives be divided.
+        for (index, node) in nodes.iter().enumerate().rev() {
+            outlast_former_group(node);
+            if let Err(error) = node.control(&place.call(&format!("{name}{}", suffix(index)))) {
+                nodes[index + 1..].iter().for_each(|joined| drop(leave_node(joined)));
+                return Err(at_node(connection.address_of(index), error));
+            }
+            node.with_client(|client, _| place.take_up(client));
+        }
         Ok(())
     })
 }
 
+/// Leaves on each node. A further one that is lost has no group left to leave.
 pub fn leave(connection: &Connection) -> Result<(), ControlError> {
     connection.exclusively(|| {
-        let call = connection.with_client(resign);
-        if connection.accelerators().iter().any(|name| name == abi::NAME) {
-            connection.control(&call)?;
-        }
-        outlast_former_group(connection);
-        Ok(())
+        let leave = |(index, node): (usize, &Connection)| match leave_node(node) {
+            Err(_) if index > 0 && node.error().is_some() => Ok(()),
+            outcome => outcome.map_err(|error| at_node(connection.address_of(index), error)),
+        };
+        Vec::from_iter(connection.nodes().into_iter().enumerate().map(leave)).into_iter().collect()
     })
+}
+
+fn leave_node(node: &Connection) -> Result<(), ControlError> {
+    let call = node.with_client(resign);
+    if node.accelerators().iter().any(|name| name == abi::NAME) {
+        node.control(&call)?;
+    }
+    outlast_former_group(node);
+    Ok(())
+}
+
+/// Adds which of several nodes it was.
+fn at_node(address: Option<&str>, mut error: ControlError) -> ControlError {
+    use ControlError::{Ended, Lost, Refused};
+    if let (
+        Some(address),
+        Lost(text) | Refused(Refusal { message: text, .. }) | Ended(Refusal { message: text, .. }),
+    ) = (address, &mut error)
+    {
+        *text = format!("{text} (node {address})");
+    }
+    error
 }
 
 /// Waits until no collective is in flight for a group that the connection has left.

@@ -4,6 +4,7 @@ mod arithmetic;
 mod element;
 mod group;
 mod round;
+mod spread;
 mod way;
 
 use std::time::Duration;

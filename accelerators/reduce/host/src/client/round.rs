@@ -4,11 +4,12 @@ use std::mem;
 use std::time::Duration;
 
 use dpu_abi::time::ticks;
-use dpu_client_core::procedure::{Company, Loan, Procedure, Round, States, Subject, Use};
+use dpu_client_core::procedure::{Company, Division, Loan, Procedure, Round, States, Subject, Use};
 use dpu_client_core::{Buffer, CallError, Status};
 use hdl_gen::Bundle;
 
 use super::group::{Group, SUBJECT};
+use super::spread;
 use super::way::{self, Way};
 use super::{
     BadCollective, Collective, MAX_DEADLINE, Membership, Operator, check_operator, combine,
@@ -38,17 +39,21 @@ impl Procedure for Participation {
         Some((SUBJECT, Use::Exclusive))
     }
 
+    fn divide(&self, nodes: usize, lent: &mut [Loan; 2], states: &mut States) -> Option<Division> {
+        let (mut trial, [input, mut output]) = (Self::new(self.asked), mem::take(lent));
+        let length = trial.measure(&input, &mut output, states).map(|_| trial.length);
+        let plan = length.map(|length| spread::Plan {
+            length,
+            members: trial.member.size,
+            receives: trial.receives(),
+        });
+        Some(spread::divide(self.asked, plan, nodes, [input, output]))
+    }
+
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
         let Round { body, input, output, states } = round;
-        self.member = states.get::<Group>().membership.ok_or(Status::NoGroup)?;
         body.clear();
-        let whole = match self.asked.operation {
-            Operation::Barrier => 0,
-            Operation::Broadcast if self.receives() => output.bytes()?.len(),
-            _ => input.bytes()?.len(),
-        };
-        self.check(whole)?;
-        self.length = whole / self.pieces();
+        let whole = self.measure(input, output, states)?;
         let has_room = !self.receives() || output.bytes_mut()?.len() >= self.length;
 
         let Collective { operator, element, .. } = self.asked;
@@ -116,7 +121,10 @@ impl Procedure for Participation {
         result: &mut Result<usize, CallError>,
         lent: &mut [Option<Buffer>; 2],
     ) {
-        if let Some(fault) = self.fault.take() {
+        // The end of the connection says more than any fault, and may be its cause.
+        let is_cut_off =
+            matches!(result, Err(CallError::NotSent(_) | CallError::OutcomeUnknown(_)));
+        if let Some(fault) = self.fault.take().filter(|_| !is_cut_off) {
             *result = Err(fault);
         } else if let Some(mut output) = self.own[1].take() {
             let length = if self.receives() { self.length } else { 0 };
@@ -144,6 +152,33 @@ impl Participation {
         let (way, member) =
             (Way::of(asked.operator, asked.element), Membership { rank: 0, size: 0 });
         Self { asked, way, member, length: 0, own: [None, None], fault: None }
+    }
+
+    /// One that only uses its round up, and fails with `fault`.
+    pub fn spoiled(asked: Collective, fault: CallError) -> Self {
+        Self { fault: Some(fault), ..Self::new(asked) }
+    }
+
+    /// Learns its place and its length, checks all arguments, and gives the length of the vector.
+    fn measure(
+        &mut self,
+        input: &Loan,
+        output: &mut Loan,
+        states: &mut States,
+    ) -> Result<usize, CallError> {
+        self.member = states.get::<Group>().membership.ok_or(Status::NoGroup)?;
+        self.fault.take().map_or(Ok(()), Err)?;
+        let whole = match self.asked.operation {
+            Operation::Barrier => 0,
+            Operation::Broadcast if self.receives() => output.bytes()?.len(),
+            _ => input.bytes()?.len(),
+        };
+        self.check(whole)?;
+        self.length = whole / self.pieces();
+        if self.receives() {
+            output.bytes_mut()?;
+        }
+        Ok(whole)
     }
 
     /// What the node is asked for.

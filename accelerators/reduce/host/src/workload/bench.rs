@@ -1,11 +1,12 @@
 //! One collective on random bits, with every result checked.
 
+use dpu_client_core::Request;
 use dpu_sim::time::Picos;
-use dpu_workload::{Simulated, Target, Totals, WorkloadError};
+use dpu_workload::{RemoteNode, Simulated, Target, Totals, WorkloadError};
 use rand::RngCore;
 use rand::seq::index;
 
-use super::{Collective, ROOT, Team};
+use super::{Collective, ROOT, Round, Team, run_remotely};
 use crate::abi::BLOCK_BYTES;
 use crate::client::{Element, combine};
 
@@ -23,12 +24,10 @@ pub struct CollectiveBench {
 }
 
 /// What a [`CollectiveBench`] found.
-#[derive(Clone, Copy, Debug)]
 pub struct CollectiveOutcome {
     /// Its bytes are the [payload](Collective::payload) of the busier direction.
     pub totals: Totals,
-    /// From the posts until the last worker had its ack.
-    pub time: Picos,
+    pub round: Round,
     /// How many workers' results differ from software's.
     pub mismatches: u64,
 }
@@ -40,12 +39,24 @@ impl CollectiveBench {
         self.run_beside(Picos::ZERO, &team, target)
     }
 
+    pub fn run_remotely(&self, node: &RemoteNode) -> Result<CollectiveOutcome, WorkloadError> {
+        self.check(|requests| run_remotely(node, requests))
+    }
+
     /// Runs it while each worker of `team` computes for a time.
     pub(super) fn run_beside(
         &self,
         computation: Picos,
         team: &Team,
         target: &mut Simulated,
+    ) -> Result<CollectiveOutcome, WorkloadError> {
+        self.check(|requests| team.run(target, requests, computation))
+    }
+
+    /// Has `run` post the workers' requests, and compares their results with software's.
+    fn check(
+        &self,
+        run: impl FnOnce(Vec<Request>) -> Result<Round, WorkloadError>,
     ) -> Result<CollectiveOutcome, WorkloadError> {
         let &Self { collective, element, workers, size, .. } = self;
         let inputs = self.inputs();
@@ -57,15 +68,15 @@ impl CollectiveBench {
             None => inputs.concat(),
         };
         let request = |(rank, input)| collective.request(element, rank, workers, input);
-        let round = team.run(target, inputs.into_iter().enumerate().map(request), computation)?;
+        let round = run(inputs.into_iter().enumerate().map(request).collect())?;
         let differs = |&(rank, result): &(usize, &Vec<u8>)| {
             *result != expected[collective.share(rank, workers, size as usize)]
         };
         let [inward, outward] = collective.payload(workers, size);
         Ok(CollectiveOutcome {
             totals: Totals { requests: workers as u64, bytes: inward.max(outward) },
-            time: round.time,
             mismatches: round.results.iter().enumerate().filter(differs).count() as u64,
+            round,
         })
     }
 

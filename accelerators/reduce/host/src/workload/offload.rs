@@ -91,14 +91,14 @@ impl OffloadBench {
             case.run_beside(computation, &team, target)
         };
         let alone = run(Picos::ZERO)?;
-        let overlapped = run(alone.time)?;
+        let overlapped = run(alone.round.time)?;
         team.disband(target)?;
         Ok(Overlap {
             case,
             totals: Totals { requests: 2 * alone.totals.requests, bytes: 2 * alone.totals.bytes },
             mismatches: alone.mismatches + overlapped.mismatches,
-            alone: alone.time,
-            overlapped: overlapped.time,
+            alone: alone.round.time,
+            overlapped: overlapped.round.time,
             port: case.collective.port_time(case.workers, case.size, target.mtu),
         })
     }

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use dpu_client_core::{Ack, CallError, Request};
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, Samples, World, WorldError};
-use dpu_workload::{RemoteNode, Simulated, Target, WorkloadError};
+use dpu_workload::{Measured, RemoteNode, Simulated, Target, WorkloadError};
 
 use crate::client::{self, Membership};
 
@@ -34,6 +34,11 @@ impl Round {
         }
     }
 
+    /// Enters its times among a running node's figures.
+    pub fn report(&self, measured: &mut Measured) {
+        (measured.span, measured.latency) = (self.time.into(), self.latencies.latency());
+    }
+
     fn note(&mut self, rank: usize, ack: Ack) -> Result<(), CallError> {
         self.results[rank] = ack.output.as_deref().unwrap_or_default()[..ack.result?].to_vec();
         self.time = self.time.max(ack.latency.into());
@@ -42,17 +47,19 @@ impl Round {
     }
 }
 
-/// Runs one collective on a running node. Each request gets a connection of its own.
+/// Runs one collective on a running node, or on several. Each request gets a connection of its own.
 pub fn run_remotely(node: &RemoteNode, requests: Vec<Request>) -> Result<Round, WorkloadError> {
     // Other commands of the tenant may be forming groups too.
     let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let (name, size) = (format!("dpu-{}-{}", process::id(), started.as_nanos()), requests.len());
     let join = |rank| {
-        let connection = node.connect(1)?;
+        let connection = node.connect_worker(rank as u8)?;
         client::join(&connection, &name, Membership { rank, size })?;
         Ok(connection)
     };
     let members = (0..size).map(join).collect::<Result<Vec<_>, WorkloadError>>()?;
+    // From now on a simulator leaves this program's own work out of the time.
+    let _ = members[0].simulated_time();
     members.iter().zip(requests).for_each(|(member, request)| _ = member.async_post_req(request));
 
     let mut round = Round::new(size);

@@ -10,6 +10,7 @@
 mod buffer;
 mod client;
 pub mod connection;
+mod fork;
 pub mod handshake;
 pub mod simulated;
 mod socket;

@@ -1,22 +1,33 @@
 //! A stream socket of any family, as a library may use one.
 
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::net::{RecvFlags, SendFlags, Shutdown, recv, send, shutdown};
 
-/// Writing to it never raises SIGPIPE, which would kill a C program.
+use crate::fork;
+
+/// Writing to it never raises SIGPIPE, which would kill a C program. It ends with its process, whatever
+/// children that has.
 pub struct Socket(OwnedFd);
 
 impl Socket {
     pub fn new(stream: impl Into<OwnedFd>) -> Self {
-        Self(stream.into())
+        let stream = stream.into();
+        fork::withhold(stream.as_raw_fd());
+        Self(stream)
     }
 
-    /// Ends it for the peer and for every thread, even if the child of a `fork` has a copy.
+    /// Ends it for the peer and for every thread.
     pub fn shut_down(&self) {
         // This fails only if the peer was first.
         let _ = shutdown(&self.0, Shutdown::Both);
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        fork::forget(self.0.as_raw_fd());
     }
 }
 

@@ -30,8 +30,11 @@ impl Folder {
             self.command(in_project("scripts/install-client"), "--prefix client --from");
         install.arg(env::current_exe().unwrap().parent().unwrap()).succeeds();
         for name in ["all_reduce", "cache", "encrypt"] {
+            // With `eval`, the shell reads the escaped space in the folder's name as make would.
             let mut shell = self.command("sh", "-c");
-            shell.arg(format!(r#"cc "$0" $(pkg-config --cflags --libs dpu_client) -o {name}"#));
+            shell.arg(format!(
+                r#"eval cc '"$0"' "$(pkg-config --cflags --libs dpu_client)" -o {name}"#
+            ));
             shell.arg(in_project(&format!("examples/{name}.c")));
             shell.env("PKG_CONFIG_PATH", "client/lib/pkgconfig").succeeds();
         }
@@ -137,9 +140,9 @@ fn its_status_is_the_commands() {
     folder.refuses(&mut folder.dpu("run"), 2, "COMMAND");
 }
 
-/// Starts a shell with a child. All hold its output open, so that ends when the last has gone.
+/// Starts a shell with a child and an orphan. All hold its output open, so that ends when the last has gone.
 fn start_family(folder: &Folder) -> (Child, Lines) {
-    let mut run = folder.run("", "dpu kv set a b; sleep 1000 & echo started; wait");
+    let mut run = folder.run("", "dpu kv set a b; (sleep 1000 &); sleep 1000 & echo started; wait");
     let mut run = run.stdout(Stdio::piped()).spawn().unwrap();
     let lines = Lines::of("command", run.stdout.take().unwrap());
     lines.through(|line| line == "started");
@@ -154,10 +157,21 @@ fn a_signal_ends_the_command_and_its_children_and_leaves_nothing() {
         folder.command("sh", "-c").arg(format!("kill -s {signal} {}", run.id())).succeeds();
         assert_eq!(run.wait().unwrap().code(), status);
         lines.until_closed();
-        // The guardian may still be at work, and any command finishes that.
-        folder.dpu("tenant list").env("TMPDIR", folder.path("tmp")).succeeds();
         folder.assert_nothing_is_left();
     }
+}
+
+#[test]
+fn what_the_command_leaves_running_can_finish_or_is_ended() {
+    let folder = Folder::new();
+    assert_eq!(folder.run("", "sleep 1000 & (sleep 0.1; echo late) &").text(), "late\n");
+}
+
+#[test]
+fn a_users_signal_reaches_the_command_alone() {
+    let script = "trap 'dpu kv set a b; dpu kv get a; kill $!' USR1; sleep 1000 & kill -USR1 $PPID
+                  wait || true";
+    assert_eq!(Folder::new().run("", script).text(), "b");
 }
 
 #[test]

@@ -90,10 +90,10 @@ fn checkout(folder: &Path) {
 #[test]
 fn every_command_prints_what_the_page_promises() {
     let page = fs::read_to_string(Path::new(ROOT).join("docs/tutorial.md")).unwrap();
-    let (folder, has_guest) = (TempDir::with_prefix("dpu tutorial ").unwrap(), Guest::is_wanted());
+    let (folder, has_guest) = (TempDir::with_prefix("dpu-tutorial-").unwrap(), Guest::is_wanted());
     let path = |name| folder.path().join(name);
-    checkout(&path("checkout"));
-    let mut terminal = Terminal::open(&path("checkout"));
+    checkout(&path("a checkout"));
+    let mut terminal = Terminal::open(&path("a checkout"));
     for step in steps(&page) {
         match step {
             Step::Save { name, text } => fs::write(path("tutorial").join(name), text).unwrap(),

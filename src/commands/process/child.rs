@@ -5,9 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::thread::{self, JoinHandle};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
-use super::family::Family;
 use super::guardian::Guardian;
 use super::signals;
 
@@ -24,17 +23,16 @@ pub fn start(
     on_end: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<io::Result<u8>>> {
     let mut signals = signals::take_with_origin()?;
-    let mut child = command.spawn()?;
-    guardian.watch(&child);
-    let (mut family, passing) = (Family::of(child.id()), signals.handle());
+    let ((mut child, mut family), passing) = (guardian.spawn(command)?, signals.handle());
+    let command = Pid::from_child(&child);
     let messenger = thread::spawn(move || {
         for origin in signals.forever() {
-            // Ctrl-C comes from the kernel, which has sent it to the command too.
-            let is_from_terminal = origin.si_code > 0 && origin.si_signo == Signal::INT.as_raw();
-            if let Some(signal) =
-                Signal::from_named_raw(origin.si_signo).filter(|_| !is_from_terminal)
-            {
-                family.signal(signal);
+            match Signal::from_named_raw(origin.si_signo) {
+                // Ctrl-C and Ctrl-\ come from the kernel, which has sent them to the command too.
+                Some(Signal::INT | Signal::QUIT) if origin.si_code > 0 => {}
+                // What they mean is the command's own affair.
+                Some(signal @ (Signal::USR1 | Signal::USR2)) => drop(kill_process(command, signal)),
+                signal => signal.into_iter().for_each(|signal| family.signal(signal)),
             }
         }
     });

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io, thread};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::iterator::{Signals, SignalsInfo};
 use signal_hook::low_level::emulate_default_handler;
@@ -19,9 +19,11 @@ pub fn take() -> io::Result<Signals> {
     Ok(signals)
 }
 
-/// The same, with who sent each. One that is being ignored stays so, for children too.
+/// The same with who sent each, and also with those that a child may have a use for. One that is being
+/// ignored stays so, for children too.
 pub fn take_with_origin() -> io::Result<SignalsInfo<WithRawSiginfo>> {
-    let signals = SignalsInfo::new(heeded())?;
+    let others = [SIGQUIT, SIGUSR1, SIGUSR2].into_iter().filter(|&signal| !is_ignored(signal));
+    let signals = SignalsInfo::new(heeded().chain(others))?;
     ARE_SIGNALS_TAKEN.store(true, Ordering::SeqCst);
     Ok(signals)
 }

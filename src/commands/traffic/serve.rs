@@ -25,8 +25,9 @@ use crate::commands::rmt::{self, Kept};
 
 /// The client may be an emulated machine, on a lossy link through a busy simulator.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
-/// Only this user's programs come, and the simulator may keep them waiting for any time.
-const LOCAL_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(86_400);
+/// Only this user's programs come, and the kernel tells when one has gone. Until then the simulator may
+/// keep it waiting, or Ctrl-Z or a debugger may stop it, for any time.
+const LOCAL_PATIENCE: Duration = Duration::from_secs(86_400);
 const DEFAULT_SOCKET: &str = "node.socket";
 
 /// Keep a simulated node running: for programs on this machine, or for a peer such as a virtual machine
@@ -178,8 +179,8 @@ fn socket_for_programs(
 }
 
 pub fn options_for_programs(simulation: &Simulation) -> Options {
-    let (max_mtu, handshake_timeout) = (simulation.mtu(), LOCAL_HANDSHAKE_TIMEOUT);
-    Options { max_mtu, handshake_timeout, ..Options::default() }
+    let (handshake_timeout, lease) = (LOCAL_PATIENCE, LOCAL_PATIENCE);
+    Options { max_mtu: simulation.mtu(), handshake_timeout, lease, ..Options::default() }
 }
 
 fn start_local_agent(

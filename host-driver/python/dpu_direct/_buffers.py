@@ -6,9 +6,17 @@ from typing import Any, TypeAlias
 Buffer: TypeAlias = Any
 
 
+def _whole(buffer: Buffer) -> memoryview:
+    whole = memoryview(buffer)
+    # The names of a structure's fields are between colons.
+    if "O" in "".join(whole.format.split(":")[::2]):
+        raise TypeError("a buffer of Python objects has no bytes to send")
+    return whole
+
+
 def view(buffer: Buffer) -> memoryview:
     """Its own memory, as bytes."""
-    whole = memoryview(buffer)
+    whole = _whole(buffer)
     if not whole.c_contiguous:
         raise TypeError("the buffer is not contiguous")
     # `cast` refuses a shape that has a 0.
@@ -17,13 +25,13 @@ def view(buffer: Buffer) -> memoryview:
 
 def readable(buffer: Buffer) -> memoryview:
     """Its bytes in C order, which are copied if they lie apart."""
-    whole = memoryview(buffer)
+    whole = _whole(buffer)
     return view(whole if whole.c_contiguous else whole.tobytes())
 
 
 def copied(buffer: Buffer) -> bytes:
     """Its bytes. `bytes` itself would take a number too."""
-    return memoryview(buffer).tobytes()
+    return _whole(buffer).tobytes()
 
 
 def encoded(text: str | Buffer) -> Buffer:

@@ -21,7 +21,7 @@ def _collective(prepare: Callable[[Member], Attempt[T]], deadline: float | None)
             if deadline is None:
                 return attempt
             return Attempt(attempt.draft.deadline(deadline), attempt.succeed)
-        except (TypeError, ValueError, OverflowError, MemoryError) as error:
+        except Exception as error:
             return _vetoed(error)
 
     return Request(prepare_or_veto)

@@ -1,4 +1,3 @@
-from collections.abc import Mapping
 from os import PathLike
 from typing import Self, final
 
@@ -76,7 +75,7 @@ class Connection:
         cls,
         address: str | None,
         credentials: str | PathLike[str] | None,
-        options: Mapping[str, object],
+        options: dict[str, object],
     ) -> Self: ...
     def check_process(self) -> None: ...
     def accelerators(self) -> list[str]: ...

@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from . import _native
@@ -14,6 +14,29 @@ T = TypeVar("T")
 
 # How long the thread stays for further requests. While it does, the connection is not collected.
 _LINGER_SECONDS = 0.5
+# How many callbacks may be waiting at once. A thread is started only if all are busy.
+_MAX_CALLBACK_THREADS = 1024
+
+
+class _AsideFuture(Future[T]):
+    """Its callbacks may wait for other requests, so they leave the thread that ends those."""
+
+    def __init__(self, threads: ThreadPoolExecutor) -> None:
+        super().__init__()
+        self._threads = threads
+
+    def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
+        def call(future: Future[T]) -> None:
+            # A finished future calls at once, and logs an exception as usual.
+            Future.add_done_callback(future, fn)
+
+        def call_aside(future: Future[T]) -> None:
+            try:
+                self._threads.submit(call, future)
+            except RuntimeError:  # The interpreter is ending, and starts no more threads.
+                call(future)
+
+        super().add_done_callback(fn if self.done() else call_aside)
 
 
 class Pump:
@@ -23,11 +46,15 @@ class Pump:
         self._pending: dict[int, tuple[Future[Any], Callable[[Outcome], Any]]] = {}
         self._thread: threading.Thread | None = None
         self._is_stopping = False
+        self._callback_threads = ThreadPoolExecutor(_MAX_CALLBACK_THREADS, "dpu-callbacks")
 
-    def submit(self, draft: _native.Draft, finish: Callable[[Outcome], T]) -> Future[T]:
+    def submit(
+        self, draft: _native.Draft, finish: Callable[[Outcome], T], *, may_block: bool
+    ) -> Future[T]:
+        """`may_block` says whether the future's callbacks are a user's."""
         # After a fork, the lock may belong to a thread that the child lacks.
         self._connection.check_process()
-        future = Future[T]()
+        future = _AsideFuture[T](self._callback_threads) if may_block else Future[T]()
         future.set_running_or_notify_cancel()
         with self._posted:
             self._pending[self._connection.post(draft)] = (future, finish)

@@ -1,8 +1,9 @@
 """What a connection needs to know of a request."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 from ._native import Draft
 from .errors import Error
@@ -44,3 +45,19 @@ class Request(Generic[T]):
     """
 
     _prepare: Callable[[Member], Attempt[T]]
+
+
+def describe_as(make: Callable[..., Request[Any]]) -> Callable[[T], T]:
+    """Gives a method the name, text and arguments of the request that it runs, for `help`."""
+
+    def describe(method: Any) -> Any:
+        made = inspect.signature(make)
+        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+        (result,) = get_args(made.return_annotation)
+        method.__signature__ = inspect.Signature(
+            [own, *made.parameters.values()], return_annotation=result
+        )
+        method.__name__, method.__doc__ = make.__name__, make.__doc__
+        return method
+
+    return describe

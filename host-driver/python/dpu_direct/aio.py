@@ -11,7 +11,7 @@ from os import PathLike
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from . import connection, requests
-from ._request import Request
+from ._request import Request, describe_as
 from .connection import Connection as Blocking
 
 P = ParamSpec("P")
@@ -21,7 +21,7 @@ T = TypeVar("T")
 def _awaiting(
     make: Callable[P, Request[T]],
 ) -> Callable[Concatenate["Connection", P], Coroutine[Any, Any, T]]:
-    @functools.wraps(make, assigned=("__name__", "__doc__"))
+    @describe_as(make)
     async def method(self: "Connection", /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await self.run(make(*arguments, **keywords))
 
@@ -45,10 +45,12 @@ class Connection:
         self.blocking = blocking
 
     async def run(self, request: Request[T]) -> T:
-        """Makes a request, and gives its result. If the task is cancelled, it runs on unseen."""
+        """Makes a request, and gives its result. If the task is cancelled, it continues."""
         attempt = self.blocking._prepare(request)
         # It is finished here, so that a cancelled task's array is not overwritten later.
-        outcome = self.blocking._pump.submit(attempt.draft, lambda outcome: outcome)
+        outcome = self.blocking._pump.submit(
+            attempt.draft, lambda outcome: outcome, may_block=False
+        )
         return attempt.finish(await asyncio.wrap_future(outcome))
 
     call = _awaiting(requests.call)

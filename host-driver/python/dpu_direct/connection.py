@@ -1,6 +1,5 @@
 """A connection whose methods wait."""
 
-import functools
 import json
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -10,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
 from . import _native, requests
 from ._buffers import Buffer, copied, view
 from ._pump import Pump
-from ._request import Attempt, Member, Request
+from ._request import Attempt, Member, Request, describe_as
 from .errors import Error
 
 P = ParamSpec("P")
@@ -30,12 +29,10 @@ class Options(TypedDict, total=False):
 
 
 def _waiting(make: Callable[P, Request[T]]) -> Callable[Concatenate["Connection", P], T]:
-    @functools.wraps(make)
+    @describe_as(make)
     def method(self: "Connection", /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return self.run(make(*arguments, **keywords))
 
-    # `help` would otherwise take the first argument for `self`.
-    del method.__wrapped__
     return method
 
 
@@ -48,7 +45,7 @@ class Connection:
         self._member = Member()
 
     def run(self, request: Request[T]) -> T:
-        """Makes a request, and waits for its result. After Ctrl-C the request runs on unseen."""
+        """Makes a request, and waits for its result. After Ctrl-C the request continues."""
         attempt = self._prepare(request)
         try:
             outcome = self._native.call(attempt.draft)
@@ -59,9 +56,11 @@ class Connection:
     def submit(self, request: Request[T]) -> Future[T]:
         """Posts a request, and does not wait. It cannot be cancelled."""
         attempt = self._prepare(request)
-        return self._pump.submit(attempt.draft, attempt.finish)
+        return self._pump.submit(attempt.draft, attempt.finish, may_block=True)
 
     def _prepare(self, request: Request[T]) -> Attempt[T]:
+        if not isinstance(request, Request):
+            raise TypeError(f"expected what a function of dpu_direct.requests gives, not {request}")
         return request._prepare(self._member)
 
     call = _waiting(requests.call)
@@ -91,6 +90,8 @@ class Connection:
 
     def join_group(self, name: str, rank: int, size: int) -> None:
         """Joins the tenant's group of this name, of 2 to 64 members. It does not wait for them."""
+        if not 0 <= rank < size:
+            raise ValueError(f"a group of {size} has no rank {rank}")
         self._native.join_group(name, rank, size)
         self._member = Member(rank, size)
 
@@ -151,7 +152,4 @@ def connect(
 
     They default to `DPU_NODE` and `DPU_CREDENTIALS`, which `dpu run` sets.
     """
-    defaults = dict.fromkeys(Options.__annotations__)
-    if unknown := options.keys() - defaults.keys():
-        raise TypeError(f"there is no option `{unknown.pop()}`; they are {', '.join(defaults)}")
-    return Connection(_native.Connection(address, credentials, {**defaults, **options}))
+    return Connection(_native.Connection(address, credentials, dict(options)))

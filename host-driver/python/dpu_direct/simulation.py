@@ -1,27 +1,29 @@
 """Simulated nodes that a Python program starts for itself."""
 
 import os
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Unpack
 
 from .connection import Connection, Options, connect
 from .errors import SimulatorFailed
 
-# Tells where the node is, and keeps it until a line comes or this process has gone.
-_KEEPER = 'printf "%s\\n" "$DPU_NODE" "$DPU_CREDENTIALS"; read -r _ || true'
+# Tells where the node is, and keeps it until its input ends. Its standard
+# input is a socket, since flags can send its output elsewhere.
+_KEEPER = 'printf "%s\\n" "$DPU_NODE" "$DPU_CREDENTIALS" >&0; read -r _ || true'
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """A running simulated node, and its one tenant."""
+    """A running node, and a tenant of it. `process_id` is that of `dpu run`, if it is ours."""
 
     address: str
     credentials: str
-    process_id: int
+    process_id: int | None = None
 
     def connect(self, **options: Unpack[Options]) -> Connection:
         return connect(self.address, self.credentials, **options)
@@ -35,36 +37,44 @@ def simulate(
 
     The program is the one that the variable `DPU` names, or else `dpu` on the path.
     """
+    if isinstance(flags, str):
+        raise TypeError(f"flags are a list of words, such as {flags.split()}")
     command = [os.environ.get("DPU") or "dpu", "run", *flags]
     if config is not None:
         command.append(f"--config={os.fspath(config)}")
-    with tempfile.TemporaryFile() as messages:
-        with _start([*command, "--", "sh", "-c", _KEEPER], messages) as process:
-            assert process.stdin is not None and process.stdout is not None
-            try:
-                address, credentials = (os.fsdecode(process.stdout.readline()) for _ in range(2))
-            except BaseException:
-                process.terminate()
-                raise
-            try:
-                if credentials:
-                    yield Simulation(address[:-1], credentials[:-1], process.pid)
-            finally:
-                # The children of a fork hold the pipe open, so closing it is not enough.
-                with suppress(BrokenPipeError):
-                    process.stdin.write(b"\n")
-        if process.returncode != 0 or not credentials:
+    (line, far_end), owner = socket.socketpair(), os.getpid()
+    with line, line.makefile("rb") as answers, tempfile.TemporaryFile() as messages:
+        with far_end:
+            process = _start([*command, "--", "sh", "-c", _KEEPER], far_end, messages)
+        try:
+            address, credentials = (os.fsdecode(answers.readline())[:-1] for _ in range(2))
+        except BaseException:
+            process.terminate()
+            process.wait()
+            raise
+        try:
+            if credentials:
+                yield Simulation(address, credentials, process.pid)
+        finally:
+            # The child of a fork has the socket too, and leaves the node to its parent.
+            if os.getpid() == owner:
+                line.shutdown(socket.SHUT_WR)
+                process.wait()
+        if process.returncode or not credentials:
             messages.seek(0)
             said = messages.read().decode(errors="replace").strip()
             raise SimulatorFailed(said or f"`dpu run` has ended with {process.returncode}")
 
 
-def _start(command: list[str], messages: IO[bytes]) -> subprocess.Popen[bytes]:
-    pipe = subprocess.PIPE
+def _start(command: list[str], line: socket.socket, messages: IO[bytes]) -> subprocess.Popen[bytes]:
     try:
         # In a session of its own, it outlasts a Ctrl-C that the program handles.
         return subprocess.Popen(
-            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=messages, start_new_session=True
+            command,
+            stdin=line.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=messages,
+            start_new_session=True,
         )
     except OSError as error:
         advice = "put `dpu` on the path, or name it in the variable DPU"

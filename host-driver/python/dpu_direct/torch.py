@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from datetime import timedelta
+from functools import partial
+from itertools import chain
 from typing import Any, NoReturn
 
 import torch
@@ -31,19 +33,28 @@ _OPERATORS: list[tuple[Any, Operator]] = [
 _OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
 
+def _refusal(lack: str) -> NotImplementedError:
+    advice = 'use a group of `new_group(backend="gloo")` for that'
+    return NotImplementedError(f'the backend "{NAME}" has no {lack}; {advice}')
+
+
+def _require_equal_sizes(operation: str, tensors: list[Tensor]) -> None:
+    if len({tensor.numel() for tensor in tensors}) > 1:
+        raise _refusal(f"{operation} of unequal sizes")
+
+
 def _operator(options: Any) -> Operator:
     wanted = dist.ReduceOp.SUM if options is None else options.reduceOp.op
     for operation, name in _OPERATORS:
         if wanted == operation:
             return name
-    raise NotImplementedError(f'the backend "{NAME}" has no ReduceOp.{wanted.name}')
+    raise _refusal(f"ReduceOp.{wanted.name}")
 
 
 def _bits(tensor: Tensor) -> Any:
     """A NumPy array over the same memory. NumPy lacks some of PyTorch's types."""
     if tensor.device.type != "cpu" or tensor.layout != torch.strided:
-        found = f"{tensor.layout} on {tensor.device}"
-        raise NotImplementedError(f'the backend "{NAME}" takes dense CPU tensors, not {found}')
+        raise _refusal(f"tensors of {tensor.layout} on {tensor.device}")
     return tensor.detach().view(_OF_SIZE[tensor.element_size()]).numpy()
 
 
@@ -115,8 +126,7 @@ class Work(dist.Work):
 
 def _lacking(operation: str) -> Callable[..., NoReturn]:
     def refuse(*_: object, **__: object) -> NoReturn:
-        advice = 'use a group of `new_group(backend="gloo")` for it'
-        raise NotImplementedError(f'the backend "{NAME}" has no {operation}; {advice}')
+        raise _refusal(operation)
 
     return refuse
 
@@ -138,20 +148,24 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _post(
         self,
-        make: Callable[[], Iterable[Request[Any]]],
+        make: Callable[..., Request[Any]],
+        *arguments: list[Any],
         outputs: list[Any],
         alone: Callable[[], object] = lambda: None,
         unpack: Callable[[], object] = lambda: None,
     ) -> Work:
+        """Posts a collective for each of the `arguments`, even if this rank cannot make them."""
         try:
-            made = list(make())
+            made = list(map(make, *arguments))
         except Exception as fault:
-            if self._node:
-                self._node.submit(veto(fault))
+            for _ in arguments[0]:
+                if self._node:
+                    self._node.submit(veto(fault))
             raise
 
         def finish() -> list[Any]:
-            with torch.no_grad():
+            # It runs in another thread, and must be able to write tensors of any mode.
+            with torch.inference_mode():
                 if not self._node:
                     alone()
                 unpack()
@@ -165,7 +179,7 @@ class ProcessGroup(dist.ProcessGroup):
                 _bits(tensor), _operator(opts), dtype=_type(tensor), deadline=self._deadline
             )
 
-        return self._post(lambda: map(request, tensors), tensors)
+        return self._post(request, tensors, outputs=tensors)
 
     def reduce(self, tensors: list[Tensor], opts: Any) -> Work:
         def request(tensor: Tensor) -> Request[Any]:
@@ -174,26 +188,22 @@ class ProcessGroup(dist.ProcessGroup):
                 _bits(tensor), root, operator, dtype=_type(tensor), deadline=self._deadline
             )
 
-        return self._post(lambda: map(request, tensors), tensors)
+        return self._post(request, tensors, outputs=tensors)
 
     def broadcast(self, tensors: list[Tensor], opts: Any) -> Work:
         def request(tensor: Tensor) -> Request[Any]:
             return requests.broadcast(_bits(tensor), opts.rootRank, deadline=self._deadline)
 
-        return self._post(lambda: map(request, tensors), tensors)
+        return self._post(request, tensors, outputs=tensors)
 
     def barrier(self, opts: Any = None) -> Work:
-        return self._post(lambda: [requests.barrier(deadline=self._deadline)], [])
-
-    def _gather(self, output: Tensor, source: Tensor) -> Request[Any]:
-        out = _matching(output, source)
-        return requests.all_gather(_bits(source), out=out, deadline=self._deadline)
+        return self._post(lambda _: requests.barrier(deadline=self._deadline), [None], outputs=[])
 
     def all_gather_single_coalesced(
         self, outputs: list[Tensor], sources: list[Tensor], opts: Any = None
     ) -> Work:
         return self._post(
-            lambda: map(self._gather, outputs, sources), outputs, lambda: _copy(outputs, sources)
+            self._gather, outputs, sources, outputs=outputs, alone=lambda: _copy(outputs, sources)
         )
 
     def all_gather_single(self, output: Tensor, source: Tensor, opts: Any = None) -> Work:
@@ -202,29 +212,33 @@ class ProcessGroup(dist.ProcessGroup):
     def allgather(
         self, outputs: list[list[Tensor]], sources: list[Tensor], opts: Any = None
     ) -> Work:
-        (pieces,), (source,) = outputs, sources
-        stack = source.new_empty(len(pieces), source.numel())
+        stacks: list[Tensor] = []
+
+        def request(pieces: list[Tensor], source: Tensor) -> Request[Any]:
+            _require_equal_sizes("all_gather", [*pieces, source])
+            stacks.append(source.new_empty(len(pieces), source.numel()))
+            return self._gather(stacks[-1], source)
+
+        pieces = list(chain(*outputs))
         return self._post(
-            lambda: [self._gather(stack, source)],
-            pieces,
-            lambda: _copy([stack], sources),
-            lambda: _copy(pieces, stack),
+            request,
+            outputs,
+            sources,
+            outputs=pieces,
+            alone=lambda: _copy(stacks, sources),
+            unpack=lambda: _copy(pieces, chain(*stacks)),
         )
+
+    def _gather(self, output: Tensor, source: Tensor) -> Request[Any]:
+        out = _matching(output, source)
+        return requests.all_gather(_bits(source), out=out, deadline=self._deadline)
 
     def reduce_scatter_single_coalesced(
         self, outputs: list[Tensor], sources: list[Tensor], opts: Any = None
     ) -> Work:
-        def request(output: Tensor, source: Tensor) -> Request[Any]:
-            return requests.reduce_scatter(
-                _bits(source).reshape(-1),
-                _operator(opts),
-                out=_matching(output, source),
-                dtype=_type(source),
-                deadline=self._deadline,
-            )
-
+        request = partial(self._scatter, opts)
         return self._post(
-            lambda: map(request, outputs, sources), outputs, lambda: _copy(outputs, sources)
+            request, outputs, sources, outputs=outputs, alone=lambda: _copy(outputs, sources)
         )
 
     def reduce_scatter_single(self, output: Tensor, source: Tensor, opts: Any = None) -> Work:
@@ -233,7 +247,26 @@ class ProcessGroup(dist.ProcessGroup):
     def reduce_scatter(
         self, outputs: list[Tensor], sources: list[list[Tensor]], opts: Any = None
     ) -> Work:
-        return self.reduce_scatter_single_coalesced(outputs, list(map(torch.stack, sources)), opts)
+        def request(output: Tensor, pieces: list[Tensor]) -> Request[Any]:
+            _require_equal_sizes("reduce_scatter", pieces)
+            return self._scatter(opts, output, torch.cat([it.flatten() for it in pieces]))
+
+        return self._post(
+            request,
+            outputs,
+            sources,
+            outputs=outputs,
+            alone=lambda: _copy(outputs, chain(*sources)),
+        )
+
+    def _scatter(self, opts: Any, output: Tensor, source: Tensor) -> Request[Any]:
+        return requests.reduce_scatter(
+            _bits(source).reshape(-1),
+            _operator(opts),
+            out=_matching(output, source),
+            dtype=_type(source),
+            deadline=self._deadline,
+        )
 
     allreduce_coalesced = allreduce
     # The names that PyTorch uses before 2.14.

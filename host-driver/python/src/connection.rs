@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{mem, process};
 
+use dpu_client_core::simulated;
 use dpu_host_driver::{self as facade, Ack, Buffer, ConnectOptions, Control, ControlError};
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyDict};
 
 use crate::errors::{Raise, exception};
 use crate::request::{Draft, duration};
@@ -40,40 +41,37 @@ impl<T> Drop for OfProcess<T> {
     }
 }
 
-/// `dpu_direct.Options`.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Options {
-    device: Option<String>,
-    port: Option<u8>,
-    gid_index: Option<u8>,
-    mtu: Option<u32>,
-    dscp: Option<u8>,
-    credits: Option<usize>,
-    timeout: Option<f64>,
-}
-
-impl Options {
-    fn convert(self) -> PyResult<ConnectOptions> {
-        let mut options = ConnectOptions::default();
-        (options.device, options.port, options.gid_index) =
-            (self.device, self.port, self.gid_index);
-        (options.mtu, options.credits) = (self.mtu, self.credits);
-        options.dscp = self.dscp.unwrap_or(options.dscp);
-        if let Some(seconds) = self.timeout {
-            options.timeout = duration("the time-out", seconds)?;
+/// Reads `dpu_direct.Options`.
+fn options_of(given: &Bound<PyDict>) -> PyResult<ConnectOptions> {
+    let mut options = ConnectOptions::default();
+    for (name, value) in given {
+        let wrong = |_| PyValueError::new_err(format!("the option `{name}` cannot be {value:?}"));
+        match name.extract()? {
+            "device" => options.device = value.extract().map_err(wrong)?,
+            "port" => options.port = value.extract().map_err(wrong)?,
+            "gid_index" => options.gid_index = value.extract().map_err(wrong)?,
+            "mtu" => options.mtu = value.extract().map_err(wrong)?,
+            "dscp" => options.dscp = value.extract().map_err(wrong)?,
+            "credits" => options.credits = value.extract().map_err(wrong)?,
+            "timeout" => {
+                options.timeout = duration("the time-out", value.extract().map_err(wrong)?)?
+            }
+            _ => return Err(PyTypeError::new_err(format!("there is no option `{name}`"))),
         }
-        Ok(options)
     }
+    Ok(options)
 }
 
 #[pyclass(frozen, module = "dpu_direct._native")]
-pub struct Connection(OfProcess<Arc<facade::Connection>>);
+pub struct Connection {
+    inner: OfProcess<Arc<facade::Connection>>,
+    is_simulated: bool,
+}
 
 impl Connection {
     fn get(&self, py: Python) -> PyResult<&Arc<facade::Connection>> {
         let message = "a connection cannot be used after a fork; connect again in the child";
-        self.0.get().ok_or_else(|| exception(py, "Forked", &message))
+        self.inner.get().ok_or_else(|| exception(py, "Forked", &message))
     }
 
     fn ask_agent<T: Send + 'static>(
@@ -82,7 +80,22 @@ impl Connection {
         ask: impl FnOnce(&facade::Connection) -> Result<T, ControlError> + Send + 'static,
     ) -> PyResult<T> {
         let connection = self.get(py)?.clone();
-        waiting::aside(py, move || ask(&connection))?.map_err(|error| error.raise(py))
+        let asked = waiting::aside(py, move || (connection.error(), ask(&connection)))?;
+        match asked {
+            (Some(end), _) => Err(end.raise(py)),
+            (None, answer) => answer.map_err(|error| error.raise(py)),
+        }
+    }
+
+    /// For what a NIC does at once. A simulator must answer it, and may have been stopped.
+    fn briefly<T: Send + 'static>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&facade::Connection) -> T + Send + 'static,
+    ) -> PyResult<T> {
+        let connection = self.get(py)?.clone();
+        let work = move || work(&connection);
+        if self.is_simulated { waiting::aside(py, work) } else { Ok(py.detach(work)) }
     }
 }
 
@@ -104,15 +117,18 @@ impl Connection {
         py: Python,
         address: Option<String>,
         credentials: Option<PathBuf>,
-        options: Options,
+        options: &Bound<PyDict>,
     ) -> PyResult<Self> {
-        let options = options.convert()?;
+        let options = options_of(options)?;
+        let address = address.map_or_else(ConnectOptions::default_address, Ok);
+        let address = address.map_err(|error| error.raise(py))?;
+        let is_simulated = address.starts_with(simulated::PREFIX);
         let connection = waiting::aside(py, move || {
-            let address = address.map_or_else(ConnectOptions::default_address, Ok)?;
             let credentials = credentials.map_or_else(ConnectOptions::default_credentials, Ok)?;
             facade::Connection::connect_with(&address, credentials, &options)
         })?;
-        Ok(Self(OfProcess::new(connection.map_err(|error| error.raise(py))?.into())))
+        let inner = OfProcess::new(connection.map_err(|error| error.raise(py))?.into());
+        Ok(Self { inner, is_simulated })
     }
 
     fn check_process(&self, py: Python) -> PyResult<()> {
@@ -124,16 +140,16 @@ impl Connection {
     }
 
     fn call(&self, py: Python, draft: &Draft) -> PyResult<Py<PyAny>> {
-        let (connection, request) = (self.get(py)?, draft.take()?);
-        let pending = py.detach(|| connection.begin_call(request));
+        let request = draft.take()?;
+        let pending = self.briefly(py, |it| it.begin_call(request))?;
         let ack = waiting::until(py, |limit| pending.wait(limit));
         py.detach(|| drop(pending));
         outcome(py, ack?.convert())
     }
 
     fn post(&self, py: Python, draft: &Draft) -> PyResult<u64> {
-        let (connection, request) = (self.get(py)?, draft.take()?);
-        Ok(py.detach(|| connection.async_post_req(request)).index())
+        let request = draft.take()?;
+        self.briefly(py, |it| it.async_post_req(request).index())
     }
 
     /// Waits for a posted request, and gives its number with its outcome or its exception.
@@ -183,14 +199,12 @@ impl Connection {
     }
 
     fn simulated_time(&self, py: Python) -> PyResult<Option<f64>> {
-        let connection = self.get(py)?;
-        let time = py.detach(|| connection.simulated_time()).map_err(|error| error.raise(py))?;
-        Ok(time.map(|it| it.as_secs_f64()))
+        let time = self.briefly(py, facade::Connection::simulated_time)?;
+        Ok(time.map_err(|error| error.raise(py))?.map(|it| it.as_secs_f64()))
     }
 
     fn simulated_counters(&self, py: Python) -> PyResult<Option<BTreeMap<String, u64>>> {
-        let connection = self.get(py)?;
-        py.detach(|| connection.simulated_counters()).map_err(|error| error.raise(py))
+        self.briefly(py, facade::Connection::simulated_counters)?.map_err(|error| error.raise(py))
     }
 
     fn error(&self, py: Python) -> PyResult<Option<PyErr>> {
@@ -200,7 +214,7 @@ impl Connection {
 
     /// In the child of a `fork` it does nothing.
     fn close(&self, py: Python) -> PyResult<()> {
-        let Some(connection) = self.0.get().cloned() else { return Ok(()) };
+        let Some(connection) = self.inner.get().cloned() else { return Ok(()) };
         waiting::aside(py, move || connection.release())?;
         memory::release_ended(py);
         Ok(())
@@ -210,6 +224,12 @@ impl Connection {
 /// Keeps a buffer registered until it is closed or collected.
 #[pyclass(frozen, module = "dpu_direct")]
 pub struct Registration(OfProcess<Mutex<Option<Buffer>>>);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        Python::try_attach(|py| self.close(py));
+    }
+}
 
 #[pymethods]
 impl Registration {

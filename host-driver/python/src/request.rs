@@ -20,6 +20,13 @@ impl From<Request> for Draft {
     }
 }
 
+impl Drop for Draft {
+    fn drop(&mut self) {
+        drop(self.0.get_mut().map(Option::take));
+        Python::try_attach(memory::release_ended);
+    }
+}
+
 impl Draft {
     pub fn take(&self) -> PyResult<Request> {
         let request = self.0.lock().ok().and_then(|mut it| it.take());

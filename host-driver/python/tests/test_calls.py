@@ -86,6 +86,9 @@ def test_registered_buffers_serve_many_requests(dpu_node):
         (ValueError, "16 bytes, not 3", lambda node: node.aes_ctr(b"abc", b"text")),
         (ValueError, "max_output", lambda node: node.call("echo", max_output=-1)),
         (TypeError, "str", lambda node: node.call("echo", "text")),
+        (TypeError, "objects", lambda node: node.call("echo", np.array([None]))),
+        (TypeError, "requests", lambda node: node.submit(requests.kv_get)),
+        (errors.Closed, "closed", lambda node: node.close() or node.load_aes_key(KEY)),
         (TypeError, "int", lambda node: node.kv_get(5)),
         (TypeError, "read-only", lambda node: node.call_into("echo", b"a", b"b")),
         (TypeError, "contiguous", lambda node: node.call_into("echo", b"a", np.zeros(9)[::2])),
@@ -122,6 +125,7 @@ def test_connecting_names_what_is_wrong(dpu_simulation, tmp_path):
         (errors.BadOption, "1500", [address, credentials], {"mtu": 1500}),
         (errors.BadCredentials, "absent", [address, tmp_path / "absent"], {}),
         (errors.AgentUnreachable, "absent", [f"sim:{tmp_path}/absent", credentials], {}),
+        (ValueError, "`dscp` cannot be 300", [], {"dscp": 300}),
         (TypeError, "no option `depth`", [], {"depth": 1}),
     ]:
         with pytest.raises(error, match=words):

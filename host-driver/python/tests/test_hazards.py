@@ -1,8 +1,10 @@
 """Threads, forks, signals, dropped buffers and a node that dies."""
 
 import asyncio
+import contextlib
 import gc
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -140,3 +142,60 @@ def test_a_cancelled_task_leaves_its_array_alone(dpu_simulation):
         assert (values == 1).all()
 
     asyncio.run(main(*(dpu_direct.aio.Connection(dpu_simulation.connect()) for _ in range(2))))
+
+
+def test_a_callback_can_wait_for_another_request(dpu_node):
+    inner = queue.Queue()
+    outer = dpu_node.submit(requests.call("echo", bytes(200_000)))
+    outer.add_done_callback(
+        lambda _: inner.put(dpu_node.submit(requests.call("echo", b"inner")).result(PATIENCE))
+    )
+    assert inner.get(timeout=PATIENCE) == b"inner"
+
+
+def test_a_buffer_is_free_again_after_a_refusal_or_a_dropped_registration(dpu_node):
+    data = bytearray(10)
+    dpu_node.register_input(data)
+    data.append(1)
+    with contextlib.suppress(TypeError):
+        dpu_node.call_into("echo", data, b"read-only")
+    data.append(2)
+
+
+KILLED_PARENT = """
+import os, signal, sys, dpu_direct
+node = dpu_direct.connect(*sys.argv[1:])
+node.join_group("orphaned", 1, 2)
+node.barrier()
+if os.fork() == 0:
+    sys.stdin.read()
+else:
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_killed_process_breaks_its_group_though_its_child_lives(dpu_simulation, dpu_node):
+    place = dpu_simulation.address, dpu_simulation.credentials
+    with subprocess.Popen([sys.executable, "-c", KILLED_PARENT, *place], stdin=subprocess.PIPE):
+        dpu_node.join_group("orphaned", 0, 2)
+        dpu_node.barrier(deadline=PATIENCE)
+        with pytest.raises(errors.MemberLost):
+            dpu_node.barrier(deadline=20)
+
+
+def test_a_signal_ends_the_wait_for_a_simulator_that_is_stopped():
+    def interrupt(*_):
+        raise InterruptedError
+
+    with dpu_direct.simulate(flags=["--json"]) as simulation, simulation.connect() as node:
+        os.kill(simulation.process_id, signal.SIGSTOP)
+        former = signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            with pytest.raises(InterruptedError):
+                while True:
+                    node.kv_get("a")
+        finally:
+            signal.signal(signal.SIGALRM, former)
+            os.kill(simulation.process_id, signal.SIGCONT)
+        assert node.kv_get("a") is None

@@ -56,6 +56,10 @@ def movements():
     assert torch.equal(stack, everyone())
     dist.all_gather_into_tensor(stack.zero_(), values())
     assert torch.equal(stack, everyone())
+    with torch.inference_mode():
+        pieces = [torch.empty(6, 500) for _ in range(SIZE)]
+        dist.all_gather(pieces, values())
+    assert torch.equal(torch.stack(pieces), everyone())
     objects = [None] * SIZE
     dist.all_gather_object(objects, "x" * RANK)
     assert objects == ["x" * rank for rank in range(SIZE)]
@@ -72,6 +76,9 @@ def asynchronous_work():
         work = dist.all_reduce(own, async_op=True)
     assert torch.equal(work.get_future().wait()[0], everyone().sum(0))
     assert work.wait() and work.is_completed()
+    # As the hooks of DDP do, a callback waits for a further collective.
+    dist.all_reduce(own, async_op=True).get_future().then(lambda _: dist.all_reduce(own)).wait()
+    assert torch.equal(own, everyone().sum(0) * SIZE**2)
 
 
 def subgroups():
@@ -108,6 +115,8 @@ def failures():
         dist.all_reduce(torch.ones(1 + RANK))
     with pytest.raises(errors.BadArguments if RANK else NotImplementedError):
         dist.all_reduce(values(), dist.ReduceOp.SUM if RANK else dist.ReduceOp.PRODUCT)
+    with pytest.raises(errors.BadArguments if RANK else NotImplementedError):
+        dist.all_reduce_coalesced([values(), values() if RANK else values().to_sparse()])
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(500, 1))
     if RANK != 0:
         with pytest.raises(RuntimeError, match="MemberLost"):

@@ -215,6 +215,12 @@ class MemberLost(RequestError):
     """A member has left, or its connection has ended."""
 
 
+class NodeLost(RequestError, ConnectionError):
+    """Of several nodes, the one at `address` is lost. `__cause__` says why."""
+
+    address: str
+
+
 class DeadlineMissed(RequestError, TimeoutError):
     """A member was late."""
 

@@ -64,6 +64,9 @@ impl Raise for RequestError {
             Self::TypeMismatch => of("TypeMismatch"),
             Self::OperationMismatch => of("OperationMismatch"),
             Self::LengthMismatch => of("LengthMismatch"),
+            Self::NodeLost { address, cause, .. } => {
+                because(py, with(py, of("NodeLost"), "address", address), cause)
+            }
             _ => of("RequestError"),
         }
     }
@@ -81,6 +84,7 @@ impl Raise for ConnectError {
             Self::Unreachable(_) => of("NodeUnreachable"),
             Self::MtuMismatch { .. } => of("MtuMismatch"),
             Self::Transport(cause) => cause.saying(py, message),
+            Self::AtNode { cause, .. } => cause.saying(py, message),
             _ => of("Error"),
         }
     }

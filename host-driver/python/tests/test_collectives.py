@@ -1,12 +1,16 @@
 """Collectives against NumPy."""
 
 import array
+import os
+import subprocess
 from collections import Counter
+from contextlib import ExitStack
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+import dpu_direct
 from dpu_direct import errors, requests
 
 SIZE = 3
@@ -103,3 +107,29 @@ def test_one_members_fault_raises_at_all_and_changes_nothing(group, odd, own, ot
     assert list(map(type, results)) == [own, others, others]
     assert (values[1] == 1).all()
     assert group(lambda _: requests.barrier()) == [None] * SIZE
+
+
+def test_a_lost_node_is_named_to_every_member(tmp_path):
+    dpu, sockets = os.environ.get("DPU", "dpu"), [tmp_path / "first", tmp_path / "second"]
+    state, credentials = f"--state={tmp_path}/state", tmp_path / "credentials"
+    subprocess.run([dpu, "tenant", "create", "alice", state, "-o", credentials], check=True)
+    with ExitStack() as stack:
+        for socket in sockets:
+            command = [dpu, "serve", state, "--programs", socket]
+            server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE))
+            stack.callback(server.kill)
+            assert any(b"listening" in line for line in server.stderr)
+        addresses = ",".join(f"sim:{socket}" for socket in sockets)
+        pair = [dpu_direct.connect(addresses, credentials) for _ in range(2)]
+        for rank, member in enumerate(pair):
+            member.join_group("pair", rank, 2)
+
+        def outcomes():
+            futures = [it.submit(requests.all_reduce(np.ones(1000, np.float32))) for it in pair]
+            return [future.exception() or future.result().sum() for future in futures]
+
+        assert outcomes() == [2000, 2000]
+        server.kill()
+        server.wait()
+        for error in outcomes():
+            assert isinstance(error, errors.NodeLost) and error.address == f"sim:{sockets[1]}"

@@ -3,7 +3,7 @@
 from .lab import Lab, Report, Run
 from .page import Results, table
 
-RESOURCES = ["luts", "bram36", "uram"]
+RESOURCES = ["total_luts", "bram36", "uram"]
 # Smaller blocks count only in the whole.
 BLOCKS = {
     "roce": "The RoCEv2 engine",
@@ -28,7 +28,7 @@ def blocks(lab: Lab) -> Results:
     rows += [
         row("**The default node**, with its other blocks", node),
         row("**The plugin**: `--board u50`", plugin),
-        ["Its share of one die of a U50", *(f"{die[key]:.0f}%" for key in RESOURCES), ""],
+        ["Its share of one die of a U50", *(f"{die[key.removeprefix('total_')]:.0f}%" for key in RESOURCES), ""],
         ["The project's budget, for the node", "300,000", "400", "280", "10"],
     ]
     return {"area": table(["Block", "LUTs", "BRAM36", "URAM", "Levels"], rows)}

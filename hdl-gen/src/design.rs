@@ -80,6 +80,13 @@ impl Design {
     }
 }
 
+impl SourceFile {
+    /// The modules that it defines.
+    pub fn modules(&self) -> &[String] {
+        &self.modules
+    }
+}
+
 /// The graph that `describe` builds, which holds the mistakes that did not stop it.
 #[track_caller]
 pub(crate) fn elaborate(top: &str, describe: impl FnOnce()) -> Result<Graph, Error> {

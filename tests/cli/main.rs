@@ -35,6 +35,7 @@ mod run;
 mod serve;
 mod setup;
 mod several_nodes;
+mod synth;
 #[path = "../../examples/own-node/src/tail.rs"]
 mod tail;
 mod traces;

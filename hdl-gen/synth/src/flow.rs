@@ -9,7 +9,7 @@ use std::{
     collections::{HashMap, HashSet},
     env,
     fs::{self, File},
-    io::{self, Write},
+    io::{self, Seek, Write},
     num::NonZero,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
@@ -172,13 +172,19 @@ impl Flow<'_> {
     }
 }
 
-/// Joins the modules into one netlist, in the form of Yosys's `write_json`.
+/// Joins the modules into one netlist, in the form of Yosys's `write_json`, and adds the depths of
+/// their memories.
 fn merge(jobs: &[Job], output: &mut impl Write) -> io::Result<()> {
     write!(output, "{{\n  \"modules\": {{")?;
     for (index, job) in jobs.iter().enumerate() {
         let separator = if index == 0 { "" } else { "," };
         write!(output, "{separator}\n    {}: ", serde_json::to_string(&job.unit.name)?)?;
-        io::copy(&mut File::open(&job.result)?, output)?;
+        let depths = serde_json::to_string(&job.unit.memory_depths)?;
+        write!(output, "{{\n      \"memory_depths\": {depths},")?;
+        let mut module = File::open(&job.result)?;
+        // Past its own opening brace.
+        module.seek_relative(1)?;
+        io::copy(&mut module, output)?;
     }
     writeln!(output, "\n  }}\n}}")
 }

@@ -74,6 +74,7 @@ impl<'a> Template<'a> {
             }
             area.add_cell(&cell.kind);
         }
+        area.uram = module.urams_in_columns();
         Ok(Self {
             module,
             timing,

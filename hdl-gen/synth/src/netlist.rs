@@ -71,9 +71,33 @@ pub(crate) struct Module {
     pub ports: BTreeMap<CompactString, Port>,
     pub cells: Entries<Cell>,
     netnames: Entries<NetName>,
+    /// The words of each memory in the source. It is no part of what Yosys writes.
+    memory_depths: Entries<u64>,
+}
+
+/// Yosys calls the pieces of a memory `name.0.1` and so on.
+pub(crate) fn memory_name(mut cell_name: &str) -> &str {
+    while let Some((stem, number)) = cell_name.rsplit_once('.')
+        && number.parse::<u32>().is_ok()
+    {
+        cell_name = stem;
+    }
+    cell_name
 }
 
 impl Module {
+    /// Its UltraRAMs, if each memory is a matrix of them as in AMD's UG949. Yosys needs fewer, since
+    /// it packs the leftover bits of several rows into one.
+    pub fn urams_in_columns(&self) -> u64 {
+        const ROW_WORDS: u64 = 4096;
+        let mut packed = HashMap::<_, u64>::new();
+        for (name, _) in self.cells.iter().filter(|(_, cell)| cell.kind.starts_with("URAM")) {
+            *packed.entry(memory_name(name)).or_default() += 1;
+        }
+        let rows = |name| self.memory_depths.find(name).map_or(1, |it| it.div_ceil(ROW_WORDS));
+        packed.into_iter().map(|(name, count)| count.next_multiple_of(rows(name).max(1))).sum()
+    }
+
     /// One more than the highest net number.
     pub fn net_count(&self) -> usize {
         let connections = self.cells.iter().flat_map(|(_, cell)| cell.connections.iter());

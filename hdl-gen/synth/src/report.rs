@@ -11,6 +11,7 @@ use crate::{
     Area, Netlist, Result,
     cells::Terminal,
     graph::{Graph, Instance, Template},
+    netlist::memory_name,
 };
 
 /// What a report covers.
@@ -158,16 +159,10 @@ fn deepest_ends<'a>(graph: &'a Graph) -> Vec<End<'a>> {
     ends
 }
 
-/// A flip-flop goes by its output. Yosys calls the pieces of a memory `name.0.1` and so on.
+/// A flip-flop goes by its output.
 fn register_name<'a>(template: &Template<'a>, end: &Terminal<'a>) -> &'a str {
     let output = end.cell.connections.find("Q").and_then(|bits| template.name(bits.first()?.0?));
-    let mut name = end.cell_name;
-    while let Some((stem, number)) = name.rsplit_once('.')
-        && number.parse::<u32>().is_ok()
-    {
-        name = stem;
-    }
-    output.map_or(name, |(name, _)| name)
+    output.map_or(memory_name(end.cell_name), |(name, _)| name)
 }
 
 fn trace(graph: &Graph, end: &End) -> Endpoint {

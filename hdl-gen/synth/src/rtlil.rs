@@ -1,6 +1,6 @@
 //! Cuts an elaborated design, in Yosys's RTLIL text, into modules that can be mapped apart.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// One module, with nothing in it that depends on another module's body or on line numbers.
 pub struct Unit {
@@ -8,6 +8,8 @@ pub struct Unit {
     pub name: String,
     /// RTLIL for the module as the top, after its children as black boxes.
     pub text: String,
+    /// The words of each of its memories.
+    pub memory_depths: BTreeMap<String, u64>,
 }
 
 struct Module<'a> {
@@ -26,9 +28,21 @@ pub fn split(design: &str) -> Vec<Unit> {
             .collect();
         let children = cell_types.into_iter().filter_map(|name| by_name.get(name));
         let text = children.map(|child| child.black_box()).chain([module.as_top()]).collect();
-        Unit { name: module.name.strip_prefix('\\').unwrap_or(module.name).to_owned(), text }
+        let memory_depths = module.body.iter().filter_map(|line| memory_depth(line)).collect();
+        Unit { name: plain(module.name), text, memory_depths }
     };
     modules.iter().filter(|module| !module.is_black_box()).map(unit).collect()
+}
+
+fn plain(name: &str) -> String {
+    name.strip_prefix('\\').unwrap_or(name).to_owned()
+}
+
+/// The name and the size in a line such as `memory width 8 size 256 \words`.
+fn memory_depth(line: &str) -> Option<(String, u64)> {
+    let mut words = line.strip_prefix("memory ")?.split(' ').skip_while(|&word| word != "size");
+    let depth = words.nth(1)?.parse().ok()?;
+    Some((plain(words.last()?), depth))
 }
 
 fn parse(design: &str) -> Vec<Module<'_>> {

@@ -82,6 +82,15 @@ fn distributed_ram_reads_through_its_own_address() {
     assert_eq!((levels("ADDRB"), levels("ADDRA")), (3.0, 2.0));
 }
 
+#[test]
+fn distributed_ram_counts_as_the_luts_that_it_is_made_of() {
+    let bare = |kind| cell(kind, json!({}), json!({}));
+    let cells =
+        json!({"a": bare("RAM32M16"), "b": bare("RAM64X1D"), "c": bare("SRL16E"), "d": lut(2, 3)});
+    let area = report(top(cells)).unwrap().area;
+    assert_eq!((area.luts, area.lutram, area.total_luts), (1, 11, 12));
+}
+
 /// Two instances in a row, each with a LUT before its register and one after.
 fn two_stages() -> Value {
     let ports = json!({"a": {"direction": "input", "bits": [2]}, "y": {"direction": "output", "bits": [5]}});

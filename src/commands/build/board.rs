@@ -14,7 +14,7 @@ pub fn parse(name: &str) -> Result<Board, String> {
 fn shares(area: &Area, room: &Resources) -> [(&'static str, f64); 4] {
     let share = |used: f64, room: u64| (1000.0 * used / room as f64).round() / 10.0;
     [
-        ("luts", share(area.luts as f64, room.luts)),
+        ("luts", share(area.total_luts as f64, room.luts)),
         ("ffs", share(area.ffs as f64, room.ffs)),
         ("bram36", share(area.bram36, room.bram36)),
         ("uram", share(area.uram as f64, room.uram)),
@@ -33,7 +33,7 @@ pub fn to_text(area: &Area, board: &Board) -> String {
     };
     let title = format!("Share of a {}", board.short_name().to_uppercase());
     let rows = [row("One die", &board.die), row("The whole board", &board.whole)];
-    let caveat = "The shell, and the LUTs that serve as RAM, come on top.";
+    let caveat = "The shell comes on top.";
     format!("\n{title:16}     LUTs      FFs   BRAM36     URAM\n{}\n{caveat}", rows.join("\n"))
 }
 
@@ -44,7 +44,7 @@ mod tests {
     #[test]
     fn shares_are_of_one_die_and_of_the_board() {
         let mut area = Area::default();
-        (area.luts, area.ffs, area.bram36, area.uram) = (92_000, 73_600, 141.0, 320);
+        (area.total_luts, area.ffs, area.bram36, area.uram) = (92_000, 73_600, 141.0, 320);
         let board = parse("U50").unwrap();
         let expected = json!({
             "name": "au50",

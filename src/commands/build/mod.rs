@@ -1,5 +1,6 @@
 //! Commands that make something of a node without running it.
 
+mod block;
 mod board;
 pub mod generate;
 pub mod synth;

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use dpu_cli::files::{Output, refuse_clashes};
 use dpu_cli::{Common, console, model, usage};
-use dpu_hw::Node;
 use dpu_hw::opennic::Board;
+use hdl_gen::Design;
 use hdl_synth::{Area, Block, Endpoint, Options, Progress, Report, ReportOptions};
 use serde_json::json;
 
-use super::board;
+use super::{block, board};
 
 /// The most logic between two registers that 250 MHz is taken to allow.
 const MAX_LEVELS: f64 = 10.0;
@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Include the OpenNIC wrapper, and show the share of u50, u55c, u200, u250 or u280
     #[arg(long, value_name = "NAME", value_parser = board::parse)]
     board: Option<Board>,
+    /// Map only this block of the node, such as roce or rmt, and list its parts
+    #[arg(long, value_name = "NAME", conflicts_with = "board")]
+    block: Option<String>,
     /// Keep the JSON netlist
     #[arg(long, value_name = "FILE")]
     netlist: Option<PathBuf>,
@@ -42,16 +45,24 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         return Err(usage("--netlist must name a regular file"));
     }
     let board = arguments.board.as_ref();
+    let (design, block) =
+        (if board.is_some() { node.plugin() } else { node.design() }, arguments.block.as_deref());
+    let top = block.map_or(Ok(design.top()), |name| block::module_of(design, name))?;
     // One path is needed in any case, to say where the limit is broken.
     let mut report =
-        estimate(node, board, netlist.as_ref().map(Output::path), arguments.paths.max(1))?;
+        estimate(design, top, netlist.as_ref().map(Output::path), arguments.paths.max(1))?;
+    report.blocks = by_name(mem::take(&mut report.blocks), board.map(|_| top));
     netlist.map(Output::commit).transpose()?;
 
     let deepest = report.worst.first().map(|end| end.name.clone()).unwrap_or_default();
     report.worst.truncate(arguments.paths);
-    console::print(if common.json { to_json(&report, board)? } else { to_text(&report, board) })?;
+    console::print(if common.json {
+        to_json(&report, arguments)?
+    } else {
+        to_text(&report, arguments)
+    })?;
     let limit = |name: &str| if node.is_half_rate(name) { 2.0 * MAX_LEVELS } else { MAX_LEVELS };
-    if report.blocks.keys().any(|name| node.is_half_rate(name)) {
+    if block.is_none() && report.blocks.keys().any(|name| node.is_half_rate(name)) {
         for (name, Block { levels, .. }) in &report.blocks {
             let limit = limit(name);
             ensure!(
@@ -61,44 +72,36 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }
         return Ok(());
     }
+    let limit = block.map_or(MAX_LEVELS, limit);
     ensure!(
-        report.levels <= MAX_LEVELS,
-        "the path to {deepest} has {:.2} logic levels, and the limit is {MAX_LEVELS}; \
+        report.levels <= limit,
+        "the path to {deepest} has {:.2} logic levels, and the limit is {limit}; \
          --paths N lists the deepest",
         report.levels
     );
     Ok(())
 }
 
-fn estimate(
-    node: &Node,
-    board: Option<&Board>,
-    netlist: Option<&Path>,
-    paths: usize,
-) -> Result<Report> {
-    let design = if board.is_some() { node.plugin() } else { node.design() };
+fn estimate(design: &Design, top: &str, netlist: Option<&Path>, paths: usize) -> Result<Report> {
     let files: Vec<_> =
-        design.files().iter().map(|it| (it.name.clone(), it.text.clone())).collect();
+        block::files_of(design, top).map(|it| (it.name.clone(), it.text.clone())).collect();
     let options = Options { netlist: netlist.map(PathBuf::from), ..Options::default() };
-    console::note(format!("Synthesising {} with Yosys; mapped modules are cached", design.top()));
+    console::note(format!("Synthesising {top} with Yosys; mapped modules are cached"));
     let progress =
         |it: Progress| console::note(format!("[{}/{}] {}", it.started, it.total, it.module));
-    let netlist = hdl_synth::synthesize(design.top(), &files, &options, progress)?;
-
-    let mut report = netlist.report(&ReportOptions { worst: paths, opened: Some(NODE) })?;
-    report.blocks = by_name(mem::take(&mut report.blocks), design.top());
-    Ok(report)
+    let netlist = hdl_synth::synthesize(top, &files, &options, progress)?;
+    Ok(netlist.report(&ReportOptions { worst: paths, opened: Some(NODE) })?)
 }
 
-/// Adds up the like blocks of two nodes, and all those of the wrapper as `opennic`.
-fn by_name(blocks: BTreeMap<String, Block>, top: &str) -> BTreeMap<String, Block> {
+/// Adds up the like blocks of two nodes, and all those of the module `wrapper` as `opennic`.
+fn by_name(blocks: BTreeMap<String, Block>, wrapper: Option<&str>) -> BTreeMap<String, Block> {
     let mut named = BTreeMap::<String, Block>::new();
     for (path, mut block) in blocks {
-        let name = match path.split_once('/') {
-            Some((_, instance)) => instance,
-            None if top == NODE => &path,
-            None => {
-                block.module = top.to_owned();
+        let name = match (path.split_once('/'), wrapper) {
+            (Some((_, instance)), _) => instance,
+            (None, None) => &path,
+            (None, Some(wrapper)) => {
+                block.module = wrapper.to_owned();
                 "opennic"
             }
         };
@@ -112,30 +115,39 @@ fn by_name(blocks: BTreeMap<String, Block>, top: &str) -> BTreeMap<String, Block
     named
 }
 
-fn to_json(report: &Report, board: Option<&Board>) -> Result<String> {
+fn to_json(report: &Report, arguments: &Arguments) -> Result<String> {
     let mut object = serde_json::to_value(report.area)?;
     object["levels"] = json!(report.levels);
     object["blocks"] = serde_json::to_value(&report.blocks)?;
     object["paths"] = serde_json::to_value(&report.worst)?;
     object["estimate"] = json!(true);
-    if let Some(board) = board {
+    if let Some(block) = &arguments.block {
+        object["block"] = json!(block);
+        object["modules"] = serde_json::to_value(&report.modules)?;
+    }
+    if let Some(board) = &arguments.board {
         object["board"] = board::to_json(&report.area, board);
     }
     Ok(object.to_string())
 }
 
-fn to_text(report: &Report, board: Option<&Board>) -> String {
-    let whole = if board.is_some() { "Whole plugin" } else { "Whole node" };
+fn to_text(report: &Report, arguments: &Arguments) -> String {
+    let board = arguments.board.as_ref();
+    let whole = match (&arguments.block, board) {
+        (Some(_), _) => "Whole block",
+        (None, Some(_)) => "Whole plugin",
+        (None, None) => "Whole node",
+    };
     let width = report.blocks.keys().map(String::len).fold(whole.len(), usize::max);
     let row = |name: &str, area: Area, levels: f64| {
-        let Area { luts, ffs, lutram, bram36, uram, dsp, .. } = area;
+        let Area { total_luts, ffs, lutram, bram36, uram, dsp, .. } = area;
         format!(
-            "{name:width$} {luts:8} {ffs:8} {lutram:7} {bram36:7} {uram:5} {dsp:4} {levels:7.2}"
+            "{name:width$} {total_luts:8} {lutram:7} {ffs:8} {bram36:7} {uram:5} {dsp:4} {levels:7.2}"
         )
     };
     let mut lines = vec![
         "Yosys estimates for UltraScale+, without placement or routing\n".to_owned(),
-        format!("{:width$}     LUTs      FFs  LUTRAM  BRAM36  URAM  DSP  Levels", "Block"),
+        format!("{:width$}     LUTs  As RAM      FFs  BRAM36  URAM  DSP  Levels", "Block"),
     ];
     lines.extend(report.blocks.iter().map(|(name, block)| row(name, block.area, block.levels)));
     lines.push(row(whole, report.area, report.levels));
@@ -175,7 +187,7 @@ mod tests {
         }});
         let netlist = Netlist::from_reader(modules.to_string().as_bytes()).unwrap();
         let options = ReportOptions { worst: 0, opened: Some(NODE) };
-        let blocks = by_name(netlist.report(&options).unwrap().blocks, "dpu_plugin");
+        let blocks = by_name(netlist.report(&options).unwrap().blocks, Some("dpu_plugin"));
         let rams: Vec<_> = blocks.iter().map(|(name, it)| (&name[..], it.area.bram36)).collect();
         assert_eq!(rams, [("opennic", 3.0), ("roce", 2.0)]);
     }

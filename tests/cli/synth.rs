@@ -1,0 +1,17 @@
+//! `dpu synth`, on a block that maps in seconds.
+
+use crate::{Folder, Run, number};
+
+#[test]
+fn one_block_is_mapped_alone() {
+    let folder = Folder::new();
+    folder.refuses(&mut folder.dpu("synth --block rocket"), 2, "its blocks are aes, ");
+    folder.refuses(&mut folder.dpu("synth --block rmt --board u50"), 2, "cannot be used with");
+
+    let report = folder.dpu("synth --block control").json();
+    let [total, logic, ram] = ["/total_luts", "/luts", "/lutram"].map(|it| number(&report, it));
+    assert!(total == logic + ram && (100.0..5000.0).contains(&total), "{report}");
+    let modules = report["modules"].as_object().unwrap().values();
+    assert_eq!(modules.map(|module| number(module, "/total_luts")).sum::<f64>(), total);
+    assert_eq!(report["block"], "control");
+}

@@ -100,6 +100,7 @@ impl Writer<'_> {
         let node = &self.netlist.graph.nodes[id];
         let attribute = match &node.op {
             Op::Register(register) if register.synchronizes => "(* ASYNC_REG = \"TRUE\" *) ",
+            Op::Register(register) if register.relays => "(* SHREG_EXTRACT = \"NO\" *) ",
             _ => "",
         };
         let kind = match &node.op {

@@ -76,6 +76,8 @@ pub struct Register {
     pub synchronizes: bool,
     /// Whether it is zero before any reset, as an FPGA's flip-flops are once it is configured.
     pub starts_at_zero: bool,
+    /// Whether it is there to cover a distance, and so must not become part of a shift register.
+    pub relays: bool,
 }
 
 /// A clock and a reset.

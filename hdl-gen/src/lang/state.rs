@@ -56,8 +56,13 @@ pub fn reg_at_power_on<S: Signal>(initial: impl Operand<Sig = S>) -> S {
 pub fn reg_from_zero<S: Signal>(shape: S) -> S {
     declare(shape, "a register", |graph, shape| {
         let domain = graph.domain;
-        let register =
-            Register { domain, reset_value: None, synchronizes: false, starts_at_zero: true };
+        let register = Register {
+            domain,
+            reset_value: None,
+            synchronizes: false,
+            relays: false,
+            starts_at_zero: true,
+        };
         graph.push(Op::Register(register), graph.width(shape))
     })
 }
@@ -92,7 +97,8 @@ pub fn wire_of<B: Bundle>() -> B::Sig {
 
 pub(crate) fn register(graph: &mut Graph, width: usize, reset_value: Option<NodeId>) -> NodeId {
     let domain = graph.domain;
-    let register = Register { domain, reset_value, synchronizes: false, starts_at_zero: false };
+    let register =
+        Register { domain, reset_value, synchronizes: false, relays: false, starts_at_zero: false };
     graph.push(Op::Register(register), width)
 }
 

@@ -16,6 +16,7 @@ pub mod forwarding;
 mod frame_fifo;
 pub mod free_list;
 pub mod latency;
+mod link;
 pub mod occupancy;
 pub mod packet;
 pub mod pipeline;

@@ -69,6 +69,35 @@ fn a_queue_has_room_for_its_slack() -> Result {
 }
 
 #[test]
+#[ignore = "a soak of over a minute"]
+fn a_link_passes_each_payload_once() -> Result {
+    let design = Design::new("top", || {
+        let rx = any_source::<bool>("rx");
+        let entering = rx.tap();
+        let tx = rx.link(1);
+        in_order("link", entering, tx.tap(), 9);
+        any_sink("tx", tx);
+    })?;
+    prove(&design)?;
+    assert_eq!(
+        failure_with_bug(&design, "link_word", "<= word", "<= ~word"),
+        "`link` gives a wrong payload"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_link_never_overflows() -> Result {
+    let design = Design::new("top", || any_sink("tx", any_source::<()>("rx").link(2)))?;
+    prove(&design)?;
+    assert_eq!(
+        failure_with_bug(&design, "queue", "level_count < 5'd11", "level_count < 5'd12"),
+        "a queue that cannot push back has overflowed"
+    );
+    Ok(())
+}
+
+#[test]
 fn round_robin_serves_each_input_in_order_and_in_its_turn() -> Result {
     const INPUTS: usize = 3;
     let design = Design::new("top", || {

@@ -70,6 +70,11 @@ fn lanes(io: &mut Io) -> Vec<Lane> {
         lane("queue_256", |x| x.queue(256), Some(3), same),
         lane("queue_through_4", |x| x.queue_through(4), Some(0), same),
         lane("queue_through_256", |x| x.queue_through(256), Some(0), same),
+        lane("link_0", |x| x.link(0), Some(0), same),
+        lane("link_1", |x| x.link(1), Some(3), same),
+        lane("link_2", |x| x.link(2), Some(4), same),
+        lane("link_7", |x| x.link(7), Some(9), same),
+        lane("link_32", |x| x.link(32), Some(35), same),
         lane("credited", |x| credited(x, 3, 8), Some(5), same),
         lane("barely_credited", |x| credited(x, 3, 4), None, same),
         lane("polynomial", polynomial, Some(3), |x| {

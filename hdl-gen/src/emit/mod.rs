@@ -137,7 +137,7 @@ fn children_first(graph: &Graph) -> Vec<InstanceId> {
 }
 
 fn holders_of_large_roms(graph: &Graph) -> FxHashSet<InstanceId> {
-    let roms = graph.memories.iter().filter(|memory| matches!(memory.storage, Storage::Rom(_)));
+    let roms = graph.memories.iter().filter(|memory| matches!(memory.storage, Storage::Rom { .. }));
     let large = roms.filter(|rom| rom.depth * graph.width(rom.handle) >= LARGE_ROM_BITS);
     large.map(|rom| graph.nodes[rom.handle].instance).collect()
 }

@@ -188,12 +188,13 @@ impl Writer<'_> {
                 origin: Some(self.origin(memory.handle)),
                 has_unused_bits: false,
             };
-            let style = match memory.storage {
-                Storage::Distributed => "distributed",
-                Storage::Block => "block",
-                Storage::Ultra => "ultra",
-                // A ROM is to become LUTs. Yosys would take Vivado's word for that to mean LUT RAM.
-                Storage::Rom(_) => {
+            let (kind, style) = match memory.storage {
+                Storage::Distributed => ("ram", "distributed"),
+                Storage::Block => ("ram", "block"),
+                Storage::Ultra => ("ram", "ultra"),
+                Storage::Rom { is_block: true, .. } => ("rom", "block"),
+                // It is to become LUTs. Yosys would take Vivado's word for that to mean LUT RAM.
+                Storage::Rom { is_block: false, .. } => {
                     let forms = [with("logic_block"), with("rom_style = \"distributed\"")];
                     for (directive, form) in ["`ifdef YOSYS", "`else"].into_iter().zip(forms) {
                         self.text.verbatim(1, directive);
@@ -203,7 +204,7 @@ impl Writer<'_> {
                     continue;
                 }
             };
-            self.text.declarations(1, &[with(&format!("ram_style = \"{style}\""))]);
+            self.text.declarations(1, &[with(&format!("{kind}_style = \"{style}\""))]);
         }
         let is_register = |&id: &NodeId| matches!(graph.nodes[id].op, Op::Register(_));
         let registers: Vec<_> = self.usage.nodes().filter(is_register).collect();

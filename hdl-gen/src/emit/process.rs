@@ -26,7 +26,7 @@ impl<'a> Writer<'a> {
     /// Writes the memories and the registers.
     pub fn state(&mut self) {
         for memory in self.usage.memories().map(|id| &self.netlist.graph.memories[id]) {
-            if let Storage::Rom(words) = &memory.storage {
+            if let Storage::Rom { words, .. } = &memory.storage {
                 self.fill(self.signals.text(memory.handle), words);
             }
         }

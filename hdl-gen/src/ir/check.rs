@@ -26,7 +26,7 @@ fn driver_error(graph: &Graph, id: NodeId) -> Option<Error> {
             (ErrorKind::Latch, id, "would be a latch: give it a default, or set it in every arm")
         }
         Op::Read(memory, _) => match &graph.memories[memory] {
-            memory if memory.write.is_some() || matches!(memory.storage, Storage::Rom(_)) => {
+            memory if memory.write.is_some() || matches!(memory.storage, Storage::Rom { .. }) => {
                 return None;
             }
             memory => (ErrorKind::Undriven, memory.handle, "is a memory that is never written"),

@@ -227,7 +227,7 @@ pub enum Storage {
     Distributed,
     Block,
     Ultra,
-    Rom(Vec<Bits>),
+    Rom { words: Vec<Bits>, is_block: bool },
 }
 
 #[derive(Debug)]

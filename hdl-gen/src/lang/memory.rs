@@ -13,8 +13,10 @@ use crate::ir::graph::{self, Lane, MemoryId, Op, Storage, Write};
 /// The deepest memory that Verilator takes without complaint.
 const MAX_DEPTH: usize = 1 << 28;
 const ULTRA_WIDTH: usize = 72;
-/// The bits of three block RAMs, which are worth spending to save an UltraRAM.
+/// The bits of three block RAMs, which are worth spending to save a column of UltraRAMs.
 const MAX_REMAINDER_BITS: usize = 3 * 36 * 1024;
+/// So is this much of a word at any depth, which takes two block RAMs for each UltraRAM.
+const NARROW_REMAINDER: usize = 18;
 
 /// A memory of words of type `T`, with one write port and any number of read ports.
 ///
@@ -35,10 +37,11 @@ impl<T: Bundle + Operand<Sig = <T as Bundle>::Sig>> Ram<T> {
         Self::of(Storage::Block, T::zeros(), depth)
     }
 
-    /// UltraRAM, whose blocks are 4,096 words of 72 bits.
+    /// UltraRAM, whose blocks are 4,096 words of 72 bits. Words a little too wide for some of them
+    /// end in block RAM.
     #[track_caller]
     pub fn ultra(depth: usize) -> Self {
-        Self::of(Storage::Ultra, T::zeros(), depth)
+        Self::trimmed(Storage::Ultra, T::zeros(), depth)
     }
 
     /// RAM made of LUTs, for up to a hundred or so words.
@@ -47,7 +50,7 @@ impl<T: Bundle + Operand<Sig = <T as Bundle>::Sig>> Ram<T> {
         Self::of(Storage::Distributed, T::zeros(), depth)
     }
 
-    /// Whichever kind suits the size. Words a little too wide for some UltraRAMs end in block RAM.
+    /// Whichever kind suits the size.
     #[track_caller]
     pub fn new(depth: usize) -> Self {
         Self::fitted(T::zeros(), depth)
@@ -90,10 +93,15 @@ impl<T: Operand + Copy> Ram<T> {
 
     #[track_caller]
     fn fitted(shape: T::Sig, depth: usize) -> Self {
-        let (width, storage) = (shape.width(), storage_for(shape.width(), depth));
-        let left_over = width % ULTRA_WIDTH;
-        let is_little = (1..=MAX_REMAINDER_BITS).contains(&left_over.saturating_mul(depth));
-        if storage != Storage::Ultra || !is_little {
+        Self::trimmed(storage_for(shape.width(), depth), shape, depth)
+    }
+
+    #[track_caller]
+    fn trimmed(storage: Storage, shape: T::Sig, depth: usize) -> Self {
+        let (width, left_over) = (shape.width(), shape.width() % ULTRA_WIDTH);
+        let is_little =
+            left_over <= NARROW_REMAINDER || left_over.saturating_mul(depth) <= MAX_REMAINDER_BITS;
+        if storage != Storage::Ultra || !is_little || left_over == 0 || left_over == width {
             return Self::of(storage, shape, depth);
         }
         let memory = Memory::new(storage, width - left_over, depth);
@@ -117,6 +125,15 @@ impl<T: Operand + Copy> Ram<T> {
             word = concat([word, remainder.read(address).sample(enable)]);
         }
         arriving(self.shape.with_bits(word), enable, 1)
+    }
+
+    /// The word at `address`, within the cycle. Only RAM that is made of LUTs can do that.
+    #[track_caller]
+    pub fn at(self, address: UInt) -> T::Sig {
+        if build(|graph| graph.memories[self.memory.id].storage != Storage::Distributed) {
+            fail(ErrorKind::Misuse, "only a distributed RAM is read within the cycle: use `read`");
+        }
+        self.shape.with_bits(self.memory.read(address))
     }
 
     /// Writes `word` to `address` when `enable` holds.
@@ -156,7 +173,7 @@ impl<T: Operand + Copy> Ram<T> {
     }
 }
 
-/// A constant table, made of logic and read within the cycle.
+/// A constant table.
 #[derive(Clone, Copy)]
 pub struct Rom<T> {
     memory: Memory,
@@ -164,13 +181,28 @@ pub struct Rom<T> {
 }
 
 impl<T: Signal> Rom<T> {
-    /// A table of `words`, padded with zeros to a power of two.
+    /// A table of `words`, padded with zeros to a power of two. It is made of logic.
     #[track_caller]
     pub fn new<B: Bundle<Sig = T>>(words: impl IntoIterator<Item = B>) -> Self {
+        Self::of(words, false)
+    }
+
+    /// The same in block RAM, of which each copy serves two reads. What is read must go straight
+    /// into a register without a reset, as `sample` makes one.
+    ///
+    /// Yosys takes very long over a table with more than eight reads, so make several.
+    #[track_caller]
+    pub fn block<B: Bundle<Sig = T>>(words: impl IntoIterator<Item = B>) -> Self {
+        Self::of(words, true)
+    }
+
+    #[track_caller]
+    fn of<B: Bundle<Sig = T>>(words: impl IntoIterator<Item = B>, is_block: bool) -> Self {
         let mut words: Vec<_> = words.into_iter().map(|word| bits_of(&word)).collect();
         let depth = if words.is_empty() { 0 } else { words.len().next_power_of_two() };
         words.resize(depth, crate::ir::bits::Bits::new(0, B::WIDTH));
-        Self { memory: Memory::new(Storage::Rom(words), B::WIDTH, depth), shape: B::zeros() }
+        let memory = Memory::new(Storage::Rom { words, is_block }, B::WIDTH, depth);
+        Self { memory, shape: B::zeros() }
     }
 
     /// The word at `address`.

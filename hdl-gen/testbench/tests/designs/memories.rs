@@ -126,14 +126,15 @@ fn two_ports(go: Bool, address: UInt, word: UInt) -> (UInt, UInt) {
 
 #[module]
 fn deep(go: Bool, address: UInt, word: UInt) -> UInt {
-    let words = Ram::<U<72>>::ultra(8192);
+    // Two rows of two, where Yosys would pack the last 28 bits of both rows into a third.
+    let words = Ram::<U<100>>::ultra(8192);
     words.write(go, address, word);
     words.read(word.bit(0), !address)
 }
 
 #[module]
 fn a_little_too_wide(go: Bool, address: UInt, word: UInt) -> UInt {
-    let words = Ram::like(word, 4096);
+    let words = Ram::like(word, 16384);
     words.write(go, address, word);
     words.read(word.bit(0), !address)
 }
@@ -146,23 +147,58 @@ fn shallow(go: Bool, address: UInt, word: UInt) -> UInt {
     boxes.at(words.read(go, !address)).sample(go)
 }
 
+#[module]
+fn looked_up(go: Bool, address: UInt, word: UInt) -> UInt {
+    let (words, squares) =
+        (Ram::<u32>::distributed(32), Rom::block((0..=255_u8).map(|n| n.wrapping_mul(n))));
+    words.write(go, address, word);
+    concat(words.at(!address).chunks(8).into_iter().map(|byte| squares.at(byte))).sample(go)
+}
+
+#[test]
+fn a_distributed_ram_is_read_within_the_cycle_and_no_other_is() -> Result {
+    let (mut bench, (address, word, squares)) = Bench::new(|io| {
+        let (address, word) = (io.input::<U<5>>("address"), io.input::<u32>("word"));
+        (address.0, word.0, io.output::<u32>("y", looked_up(true.constant(), address.1, word.1)))
+    })?;
+    bench.set(word, 0x0203_0405);
+    for written in [0, 31] {
+        bench.set(address, U::new(written));
+        bench.run(1)?;
+    }
+    assert_eq!(bench.get(squares), 0x0409_1019);
+    check_portable(bench.design())?;
+
+    let block = Design::new("top", || output("y", Ram::<u8>::block(256).at(input::<u8>("a"))));
+    assert!(block.unwrap_err().to_string().contains("only a distributed RAM"));
+    Ok(())
+}
+
 #[test]
 fn memories_map_to_the_cells_that_they_ask_for() {
     let design = Design::new("top", || {
         let (go, address, word) = (input::<bool>("go"), input::<u16>("a"), input::<u128>("w"));
         output("x", two_ports(go, address.bits(..10), word.bits(..36)));
-        output("y", deep(go, address.bits(..13), word.bits(..72)));
+        output("y", deep(go, address.bits(..13), word.bits(..100)));
         output("z", shallow(go, address.bits(..5), word.bits(..8)));
         output("m", masked(go, address.bits(..12), word.bits(..64), word.bits(64..72)));
-        output("s", a_little_too_wide(go, address.bits(..12), word.bits(..80)));
+        output("s", a_little_too_wide(go, address.bits(..14), word.bits(..80)));
+        output("l", looked_up(go, address.bits(..5), word.bits(..32)));
     });
     let report = yosys(&design.unwrap());
-    let blocks = ["u_two_ports", "u_deep", "u_shallow", "u_masked", "u_a_little_too_wide"];
+    let blocks =
+        ["u_two_ports", "u_deep", "u_shallow", "u_masked", "u_a_little_too_wide", "u_looked_up"];
     let cells = blocks.map(|name| {
         let area = &report.blocks[name].area;
         (area.bram36, area.uram, area.lutram > 0)
     });
-    let expected =
-        [(2.0, 0, false), (0.0, 2, false), (0.0, 0, true), (0.0, 1, false), (1.0, 1, false)];
+    let expected = [
+        (2.0, 0, false),
+        (0.0, 4, false),
+        (0.0, 0, true),
+        (0.0, 1, false),
+        (4.0, 4, false),
+        (1.0, 0, true),
+    ];
     assert_eq!(cells, expected, "{report:#?}");
 }

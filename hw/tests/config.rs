@@ -101,6 +101,8 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
         ("[kv]\nvalues = \"dram\"", "line 2: `values` must be \"on-chip\" or \"memory\", not"),
         ("[kv]\nvalue_bytes = \"32 MiB\"", "line 2: `value_bytes` must be a multiple of"),
         ("[kv]\nkey_places = 10000", "line 2: `key_places` must be a power of two from 256 to"),
+        ("gcm = false", "line 1: `gcm` belongs under `[aes]`"),
+        ("[aes]\nmax_key_bits = 192", "line 2: `max_key_bits` must be a power of two from 128 to"),
         ("groups = 4", "line 1: `groups` belongs under `[reduce]`"),
         ("[reduce]\nslots = 8", "line 2: `slots` must be a power of two from 16 to 512"),
         ("[reduce]\ngroups = 64", "line 1: 64 groups need 128 `slots`, not 64"),

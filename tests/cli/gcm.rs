@@ -42,6 +42,20 @@ fn a_file_comes_back_only_if_nothing_has_changed() {
 }
 
 #[test]
+fn a_node_without_gcm_or_long_keys_names_what_it_lacks() {
+    let folder = Folder::with_input(5000);
+    let node = "builtin = ['aes']\n[aes]\ngcm = false\nmax_key_bits = 128\n[rmt]\nenabled = false";
+    folder.write("node.toml", node);
+    let aes = |mode: &str, key: &str, iv: &str| {
+        folder.dpu(&format!("aes --config node.toml --mode {mode} --key {key} --iv {iv} in -o out"))
+    };
+    folder.refuses(&mut aes("gcm", KEY_128, NONCE), 1, "built with `gcm = false`");
+    folder.refuses(&mut aes("ctr", KEY_256, IV), 1, "built with `max_key_bits = 128`");
+    aes("ctr", KEY_128, IV).succeeds();
+    assert_eq!(folder.read("out"), folder.openssl(KEY_128, IV));
+}
+
+#[test]
 fn an_input_that_cannot_be_a_message_is_refused() {
     let folder = Folder::with_input(15);
     folder.refuses(&mut gcm(&folder, "--decrypt in -o out"), 1, "too short");

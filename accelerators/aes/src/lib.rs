@@ -2,11 +2,12 @@
 
 #[cfg(feature = "commands")]
 pub mod commands;
+mod config;
 pub mod rtl;
 
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::sizes::Sizes;
-use dpu_aes_host::abi::{self, NAME};
+use dpu_aes_host::abi::{self, NAME, Omitted};
 use dpu_aes_host::driver;
 use dpu_driver::HostHalf;
 use dpu_hw::{Accelerator, Builtin, Containment};
@@ -15,11 +16,15 @@ use hdl_gen::regmap::{CsrBusSig, Description};
 
 use rtl::{BODY_BYTES, Order, aes_core, aes_orders, aes_registers};
 
-pub const BUILTIN: Builtin =
-    Builtin { name: NAME, is_default: true, read_table: None, make: |_| Box::new(Aes) };
+pub const BUILTIN: Builtin = Builtin {
+    name: NAME,
+    is_default: true,
+    read_table: Some(config::read),
+    make: |settings| Box::new(Aes(config::omitted(settings))),
+};
 
 /// The core behind the stream adapter.
-struct Aes;
+struct Aes(Omitted);
 
 impl Accelerator for Aes {
     fn name(&self) -> &str {
@@ -43,9 +48,10 @@ impl Accelerator for Aes {
     }
 
     fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
-        let (key_loads, read_data) = aes_registers(sizes, csr);
-        let verbs = dpu_noc::reshaping::<Order>(sizes, hverb, BODY_BYTES, aes_orders, |parts| {
-            aes_core(sizes, parts, key_loads)
+        let (key_loads, read_data) = aes_registers(sizes, &self.0, csr);
+        let orders = |bodies| aes_orders(&self.0, bodies);
+        let verbs = dpu_noc::reshaping::<Order>(sizes, hverb, BODY_BYTES, orders, |parts| {
+            aes_core(sizes, &self.0, parts, key_loads)
         });
         (verbs, read_data)
     }

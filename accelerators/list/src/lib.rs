@@ -48,6 +48,10 @@ pub fn host_halves() -> HostHalves {
 ///     sram_bytes = "1 MiB"      # memory that peers and accelerators share: 64 KiB to 16 MiB
 ///     regions = 16              # parts of that memory that peers can reach: 2 to 64
 ///
+///     [aes]
+///     gcm = true          # false leaves only counter mode
+///     max_key_bits = 256  # or 128
+///
 ///     [kv]
 ///     values = "on-chip"        # or "memory": behind the AXI4 port
 ///     value_bytes = "3 MiB"     # 512 KiB to 16 MiB by 256 KiB; in memory up to 256 MiB, and 16 by default

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use hdl_gen::prelude::*;
-use hdl_gen::regmap::Command;
+use hdl_gen::regmap::{Command, Ro};
 
 /// Its name among a node's accelerators.
 pub const NAME: &str = "aes";
@@ -124,7 +124,22 @@ pub struct LoadKey {
     pub key: [u8; 32],
 }
 
+/// What the node's configuration has left out.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Omitted {
+    /// It has only counter mode.
+    pub gcm: bool,
+    /// It takes only keys of 128 bits.
+    pub long_keys: bool,
+}
+
+impl Omitted {
+    pub const NOTHING: Self = Self { gcm: false, long_keys: false };
+}
+
 hdl_gen::registers! {
     /// Loads a connection's key, or with kind 0 erases it. No register shows a key.
     pub const LOAD_KEY: Command<LoadKey, ()> = Command::at(0x000);
+    /// What this node lacks. Loading a key of a kind that it lacks erases the connection's key.
+    pub const OMITTED: Ro<Omitted> = Ro::at(0x100);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dpu_driver::{Caller, Control, Driver, HostHalf, Outcome, Reason, Secret, Value, Window};
 use zeroize::Zeroize;
 
-use crate::abi::{ERASE, KeyKind, LOAD, LOAD_KEY, LoadKey, Mode};
+use crate::abi::{ERASE, KeyKind, LOAD, LOAD_KEY, LoadKey, Mode, OMITTED};
 
 pub fn host_half() -> HostHalf {
     HostHalf::new(Keys::default).calls(&[LOAD, ERASE])
@@ -28,6 +28,7 @@ impl Driver for Keys {
         let kind = KeyKind::of(mode, key.len()).ok_or_else(|| {
             Reason::Invalid.because(format!("an AES key has 16 or 32 bytes, not {}", key.len()))
         })?;
+        check_support(window, kind)?;
         match *self.0.entry(caller.connection).or_insert(mode) {
             first if first == mode => write(window, caller.connection, kind, &key).map(Value::from),
             first => Err(Reason::Invalid.because(format!(
@@ -41,6 +42,20 @@ impl Driver for Keys {
         self.0.remove(&connection);
         write(window, connection, KeyKind::None, &[])
     }
+}
+
+fn check_support(window: &mut Window, kind: KeyKind) -> Outcome {
+    let omitted = window.get(OMITTED)?;
+    let lack = match kind {
+        KeyKind::Gcm128 | KeyKind::Gcm256 if omitted.gcm => {
+            "this node has no AES-GCM: it was built with `gcm = false` in `[aes]`"
+        }
+        KeyKind::Ctr256 | KeyKind::Gcm256 if omitted.long_keys => {
+            "this node takes no 256-bit AES keys: it was built with `max_key_bits = 128` in `[aes]`"
+        }
+        _ => return Ok(()),
+    };
+    Err(Reason::Unsupported.because(lack))
 }
 
 fn write(window: &mut Window, connection: u16, kind: KeyKind, key: &[u8]) -> Outcome {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::value_parser;
 use dpu_abi::adapter::{Outcome, Part};
 use dpu_abi::sizes::{Mtu, Sizes};
-use dpu_aes_host::abi::{GCM_IV_BYTES, KeyKind, LOAD_KEY, LoadKey, Mode};
+use dpu_aes_host::abi::{GCM_IV_BYTES, KeyKind, LOAD_KEY, LoadKey, Mode, Omitted};
 use dpu_aes_host::workload::{decrypt_in_software, plain_text};
 use dpu_cli::Common;
 use dpu_cli::summary::{Figures, Style};
@@ -80,10 +80,10 @@ impl Core {
     fn new(mode: Mode) -> Result<Self> {
         let (mut bench, (cpu, parts, results)) = Bench::new(|io| {
             let (cpu, csr, read_data) = io.csr_bus("cpu");
-            let (key_loads, registers) = aes_registers(&SIZES, csr);
+            let (key_loads, registers) = aes_registers(&SIZES, &Omitted::NOTHING, csr);
             read_data.set(registers);
             let (parts, stream) = io.source::<Beat<Part<Order>>>("parts");
-            (cpu, parts, io.sink("results", aes_core(&SIZES, stream, key_loads)))
+            (cpu, parts, io.sink("results", aes_core(&SIZES, &Omitted::NOTHING, stream, key_loads)))
         })?;
         let kind = KeyKind::of(mode, KEY_BYTES).expect("AES has such keys");
         bench.command(cpu, LOAD_KEY, LoadKey { connection: 0, kind, key: KEY }, PATIENCE_CYCLES)?;

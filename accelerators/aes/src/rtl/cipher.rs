@@ -6,9 +6,10 @@
 //!            └─ 128-bit key: a delay ─────┘
 //! ```
 
+use dpu_aes_host::abi::Omitted;
 use hdl_gen::prelude::*;
 
-use super::round::aes_round;
+use super::round::{aes_mix, aes_round, aes_substitute};
 use super::schedule::{ScheduleSig, advance};
 
 /// The rounds of a 128-bit key, and those that a 256-bit key has besides.
@@ -25,47 +26,51 @@ pub struct Key {
 }
 
 /// Encrypts any number of 16-byte blocks side by side, all with one key, which may change in every
-/// cycle. Latency 16, full rate; it never stalls.
+/// cycle. Latency 14, or 10 without long keys; full rate, and it never stalls.
 #[module]
-pub fn aes_cipher(blocks: Flow<UInt>, key: KeySig) -> Flow<UInt> {
-    let (first_half, second_half) = (key.bytes.bytes(..16), key.bytes.bytes(16..));
-    let is_short = blocks.valid & !key.is_long;
-    let is_long = blocks.valid & key.is_long;
-    let whitened: Vec<_> = blocks.payload.chunks(128).into_iter().map(|b| b ^ first_half).collect();
-    let whitened = sample_lanes(&whitened, blocks.valid);
+pub fn aes_cipher(omitted: &Omitted, blocks: Flow<UInt>, key: KeySig) -> Flow<UInt> {
+    let first_half = key.bytes.bytes(..16);
+    let lanes = blocks.payload.chunks(128).into_iter().map(|block| block ^ first_half).collect();
+    let whitened = Stage { valid: blocks.valid, lanes, schedule: ScheduleSig::short(first_half) };
+    let joined = if omitted.long_keys { whitened } else { extra_rounds(omitted, whitened, key) };
 
-    // A long key is its own first two round keys; a short one's second has to be computed.
-    let long_start =
-        ScheduleSig { earlier: first_half, round_key: second_half, is_long: true.constant() };
-    let short_start =
-        ScheduleSig { earlier: first_half, round_key: first_half, is_long: false.constant() };
-    let mut long = Stage {
-        valid: is_long.delayed(),
-        lanes: whitened.clone(),
-        schedule: long_start.sample(is_long),
-    };
-    let mut short = Stage {
-        valid: is_short.delayed(),
-        lanes: whitened,
-        schedule: advance(is_short, short_start, 1, 1),
-    };
-    for round in 1..=EXTRA_ROUNDS {
-        let extra = long.round(1, round + 1);
-        let waiting = short.delayed();
+    let schedule = advance(omitted, joined.valid, joined.schedule, 1, EXTRA_ROUNDS + 1);
+    let mut shared = joined.substituted(schedule);
+    for round in 2..=SHARED_ROUNDS {
+        let next = shared.round(omitted, round, EXTRA_ROUNDS + round);
+        shared = next;
+    }
+    // The last round does not mix its columns.
+    Flow::new(
+        shared.valid,
+        concat(shared.lanes.iter().map(|&lane| lane ^ shared.schedule.round_key)),
+    )
+}
+
+/// Blocks with a long key after their first four whole rounds, and those with a short one as late.
+#[named]
+fn extra_rounds(omitted: &Omitted, whitened: Stage, key: KeySig) -> Stage {
+    let only_if = |keep: Bool| Stage { valid: whitened.valid & keep, ..whitened.clone() };
+    let (long, mut short) = (only_if(key.is_long), only_if(!key.is_long).delayed());
+    // A long key is its own first two round keys.
+    let (earlier, round_key) = (key.bytes.bytes(..16), key.bytes.bytes(16..));
+    let schedule = ScheduleSig { earlier, round_key, is_long: true.constant() };
+    let mut long = long.substituted(schedule.sample(long.valid));
+    for round in 2..=EXTRA_ROUNDS {
+        let (extra, waiting) = (long.round(omitted, 1, round), short.delayed());
         (long, short) = (extra, waiting);
     }
 
-    let mut shared = Stage::either(long, short);
-    for round in 1..SHARED_ROUNDS {
-        let middle = shared.round(round + 1, EXTRA_ROUNDS + round + 1);
-        shared = middle;
-    }
-    let last = shared.round_lanes(true);
-    Flow::new(shared.valid.delayed(), concat(last))
+    // The two paths are equally long, so never both hold blocks.
+    let mixed = long.lanes.iter().map(|&lane| aes_mix(lane, long.schedule.round_key));
+    let lanes = mixed.zip(short.lanes).map(|(a, b)| long.valid.select(a, b)).collect();
+    let schedule =
+        ScheduleSig { is_long: long.valid, ..long.valid.select(long.schedule, short.schedule) };
+    Stage { valid: long.valid | short.valid, lanes, schedule }
 }
 
-/// The registers between two rounds.
-#[derive(Interface)]
+/// Blocks on their way, with the key of the round that they are in or have just ended.
+#[derive(Clone, Interface)]
 struct Stage {
     valid: Bool,
     lanes: Vec<UInt>,
@@ -73,34 +78,27 @@ struct Stage {
 }
 
 impl Stage {
-    /// After a round, and with the key for the next: round `short_next` or `long_next` of its cipher.
-    fn round(&self, short_next: usize, long_next: usize) -> Self {
-        let schedule = advance(self.valid, self.schedule, short_next, long_next);
-        Self { valid: self.valid.delayed(), lanes: self.round_lanes(false), schedule }
+    /// From the end of a round to the middle of the next, whose `schedule` is given.
+    fn substituted(&self, schedule: ScheduleSig) -> Self {
+        let lanes = self.lanes.iter().map(|&lane| aes_substitute(self.valid, lane)).collect();
+        Self { valid: self.valid.delayed(), lanes, schedule }
     }
 
-    fn round_lanes(&self, is_last: bool) -> Vec<UInt> {
-        let round = |&lane: &UInt| aes_round(self.valid, lane, self.schedule.round_key, is_last);
-        self.lanes.iter().map(round).collect()
+    /// From the middle of a round to that of the next: round `short_next` or `long_next` of its cipher.
+    fn round(&self, omitted: &Omitted, short_next: usize, long_next: usize) -> Self {
+        let schedule = advance(omitted, self.valid, self.schedule, short_next, long_next);
+        let round = |&lane: &UInt| aes_round(self.valid, lane, self.schedule.round_key);
+        Self {
+            valid: self.valid.delayed(),
+            lanes: self.lanes.iter().map(round).collect(),
+            schedule,
+        }
     }
 
+    /// The same blocks and their short key, a cycle later.
     fn delayed(&self) -> Self {
-        let schedule = self.schedule.sample(self.valid);
-        Self { valid: self.valid.delayed(), lanes: sample_lanes(&self.lanes, self.valid), schedule }
+        let schedule = ScheduleSig::short(self.schedule.round_key.sample(self.valid));
+        let lanes = self.lanes.iter().map(|lane| lane.sample(self.valid)).collect();
+        Self { valid: self.valid.delayed(), lanes, schedule }
     }
-
-    /// Whichever path holds blocks, a cycle later. They are equally long, so never both do.
-    fn either(long: Self, short: Self) -> Self {
-        let lanes = long.lanes.iter().zip(short.lanes).map(|(&a, b)| long.valid.select(a, b));
-        // A short key's two halves are equal, so only one need have come along.
-        let short_key = short.schedule.round_key;
-        let earlier = long.valid.select(long.schedule.earlier, short_key);
-        let round_key = long.valid.select(long.schedule.round_key, short_key);
-        let schedule = ScheduleSig { earlier, round_key, is_long: long.valid };
-        Self { valid: long.valid | short.valid, lanes: lanes.collect(), schedule }.delayed()
-    }
-}
-
-fn sample_lanes(lanes: &[UInt], enable: Bool) -> Vec<UInt> {
-    lanes.iter().map(|lane| lane.sample(enable)).collect()
 }

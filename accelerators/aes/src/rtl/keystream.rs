@@ -3,7 +3,7 @@
 
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::Sizes;
-use dpu_aes_host::abi::BLOCK_BYTES;
+use dpu_aes_host::abi::{BLOCK_BYTES, Omitted};
 use hdl_gen::packet::{BEAT_BYTES, BeatSig};
 use hdl_gen::prelude::*;
 
@@ -15,24 +15,25 @@ use super::steps::{NoteSig, Step};
 const LANES: usize = BEAT_BYTES / BLOCK_BYTES;
 
 /// Gives each step's beat with its keystream, and whether another step may start. A part keeps the
-/// key that its first step finds. Latency 20, full rate.
+/// key that its first step finds. Latency at most 18, full rate.
 ///
 /// The cipher never stalls: a step starts only if there is room for it to wait for its keystream,
 /// and then there is room for the keystream too. It comes `steps_latency` cycles after it starts.
 #[module]
 pub fn aes_keystream(
     sizes: &Sizes,
+    omitted: &Omitted,
     steps: Flow<Step>,
     key_loads: Stream<KeyLoadSig>,
     steps_latency: usize,
 ) -> (Stream<(BeatSig<NoteSig>, UInt)>, Bool) {
     let (mut pipe, step) = Pipeline::from_flow(steps);
     let lookups = pipe.flow(step.connection).filter(step.starts_part);
-    let (entry, has_keys) = pipe.ask(|| aes_keys(sizes, key_loads, lookups));
+    let (entry, has_keys) = pipe.ask(|| aes_keys(sizes, omitted, key_loads, lookups));
     let counters = counter_blocks(&mut pipe, step.iv, step.block);
     meet!(pipe, entry, counters, beat = step.beat);
 
-    let keystream = aes_cipher(pipe.flow(counters), entry.key);
+    let keystream = aes_cipher(omitted, pipe.flow(counters), entry.key);
     // The queues cover the cipher and the stages around it.
     let depth = (latency(pipe.fire(), keystream.valid) + 8).next_power_of_two();
     let has_key = beat.head.operation.eq(Operation::Ctr).select(entry.serves_ctr, entry.serves_gcm);

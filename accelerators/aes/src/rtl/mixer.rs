@@ -42,6 +42,21 @@ pub fn aes_mixer(beats: Stream<(BeatSig<NoteSig>, UInt)>) -> (Packets<NoteSig>, 
     (texts, to_hash)
 }
 
+/// Gives the results of a core that has only counter mode. Latency 1, full rate.
+#[module]
+pub fn aes_ctr_mixer(beats: Stream<(BeatSig<NoteSig>, UInt)>) -> Packets<OutcomeSig> {
+    let results = beats.map(|(beat, keystream)| {
+        let NoteSig { status, offset, .. } = beat.head;
+        let data = status.eq(Status::Ok).select(beat.data ^ keystream, 0);
+        BeatSig { data, ..beat }.with_head(OutcomeSig {
+            status,
+            offset,
+            has_sequel: false.constant(),
+        })
+    });
+    results.cut()
+}
+
 /// Puts each digest into its closing beat. It is the tag plus the tag to check: so it is sent when
 /// encrypting, and must be zero when decrypting. A digest comes `hash_latency` cycles after its
 /// beat. Latency 3, full rate.

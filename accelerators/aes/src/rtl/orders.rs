@@ -1,7 +1,7 @@
 //! Checks a request's body, and keeps what the core needs of it.
 
 use dpu_abi::adapter::{Body, Parsed};
-use dpu_aes_host::abi::{Arguments, GCM_IV_BYTES, GCM_TEXT_ALIGNMENT, GcmArguments};
+use dpu_aes_host::abi::{Arguments, GCM_IV_BYTES, GCM_TEXT_ALIGNMENT, GcmArguments, Omitted};
 use hdl_gen::prelude::*;
 
 /// The longest body.
@@ -46,7 +46,7 @@ pub fn text_start(associated_length: UInt) -> UInt {
 
 /// Makes an [`Order`] of each body. Latency 1, full rate.
 #[module]
-pub fn aes_orders(bodies: Stream<Body>) -> Stream<Parsed> {
+pub fn aes_orders(omitted: &Omitted, bodies: Stream<Body>) -> Stream<Parsed> {
     let Body { request, bytes, length } = bodies.payload;
     let (ctr, gcm) =
         (Arguments::unpack(bytes.bytes(..Arguments::BYTES)), GcmArguments::unpack(bytes));
@@ -62,7 +62,7 @@ pub fn aes_orders(bodies: Stream<Body>) -> Stream<Parsed> {
     let operation = is_ctr.select(Operation::Ctr, direction);
     let parsed = Parsed {
         request,
-        is_well_formed: (is_ctr | is_gcm) & ctr.reserved.eq(0),
+        is_well_formed: (is_ctr | (is_gcm & !omitted.gcm)) & ctr.reserved.eq(0),
         has_trailer: encrypts,
         silent_bytes: is_ctr.select(0, text_start(gcm.associated_length).bits(..32)),
         arguments: OrderSig { operation, start: ctr.counter, tag: gcm.tag }.pack(),

@@ -1,5 +1,8 @@
 //! One round of AES on one block. A block's first byte is in its lowest bits, so each 32-bit word
 //! is a column.
+//!
+//! The S-boxes are in block RAM, whose output is the pipeline's register. So a cycle ends in the middle of
+//! a round.
 
 use hdl_gen::prelude::*;
 
@@ -8,22 +11,44 @@ use super::field::s_box;
 /// The bits of a doubled byte that get both the bit below them and the one that is carried out.
 const CROWDED_BITS: u32 = 0x1a1a_1a1a;
 
-/// A round, computed when `enable` holds. The last one of a cipher does not mix its columns.
-/// Latency 1, full rate.
+/// Yosys takes very long over a table with more reads than these two columns make.
+const COLUMNS_PER_TABLE: usize = 2;
+
+/// The second half of a round, and the first of the next. Latency 1, full rate.
 #[module]
-pub fn aes_round(enable: Bool, state: UInt, round_key: UInt, is_last: bool) -> UInt {
-    let columns = aes_substitute(state);
-    let mixed = if is_last { columns } else { columns.map(mix_column) };
-    (concat(mixed) ^ round_key).sample(enable)
+pub fn aes_round(enable: Bool, substituted: UInt, round_key: UInt) -> UInt {
+    substitute(enable, mix(substituted, round_key))
 }
 
-/// The columns after SubBytes and ShiftRows. A module of its own, so that Yosys merges no sum into it.
+/// The first half of a round alone. Latency 1, full rate.
 #[module]
-fn aes_substitute(state: UInt) -> [UInt; 4] {
-    let (s_box, bytes) = (Rom::new(s_box()), state.chunks(8));
+pub fn aes_substitute(enable: Bool, state: UInt) -> UInt {
+    substitute(enable, state)
+}
+
+/// The second half of a round alone.
+#[module]
+pub fn aes_mix(substituted: UInt, round_key: UInt) -> UInt {
+    mix(substituted, round_key)
+}
+
+/// SubBytes and ShiftRows, a cycle after `enable` holds.
+#[named]
+fn substitute(enable: Bool, state: UInt) -> UInt {
+    let (s_boxes, bytes) =
+        ([(); 4 / COLUMNS_PER_TABLE].map(|()| Rom::block(s_box())), state.chunks(8));
     // Row r comes from r columns further on.
-    [0, 1, 2, 3]
-        .map(|index| concat((0..4).map(|row| s_box.at(bytes[4 * ((index + row) % 4) + row]))))
+    let byte = |column: usize, row: usize| {
+        s_boxes[column / COLUMNS_PER_TABLE].at(bytes[4 * ((column + row) % 4) + row])
+    };
+    concat((0..16).map(|place| byte(place / 4, place % 4))).sample(enable)
+}
+
+/// MixColumns and AddRoundKey.
+#[named]
+fn mix(substituted: UInt, round_key: UInt) -> UInt {
+    let mixed = substituted.chunks(32).into_iter().map(mix_column);
+    concat(mixed) ^ round_key
 }
 
 /// `word` with each byte replaced by the one `count` places after it.

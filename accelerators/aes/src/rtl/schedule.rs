@@ -1,5 +1,6 @@
 //! Key expansion, one round key a stage, so that every block may have another key.
 
+use dpu_aes_host::abi::Omitted;
 use hdl_gen::prelude::*;
 
 use super::field::{round_constant, s_box};
@@ -16,9 +17,17 @@ pub struct Schedule {
     pub is_long: bool,
 }
 
+impl ScheduleSig {
+    /// That of a 128-bit key, at `round_key`.
+    pub fn short(round_key: UInt) -> Self {
+        Self { earlier: round_key, round_key, is_long: false.constant() }
+    }
+}
+
 /// Moves `schedule` on to round key `short_index` of a 128-bit key, or `long_index` of a 256-bit
 /// one. Latency 1, full rate.
 pub fn advance(
+    omitted: &Omitted,
     enable: Bool,
     schedule: ScheduleSig,
     short_index: usize,
@@ -28,13 +37,22 @@ pub fn advance(
     let long_rotates = long_index.is_multiple_of(2);
     let long_constant = if long_rotates { round_constant(long_index / 2) } else { 0 };
     let constant = schedule.is_long.select(long_constant, round_constant(short_index).constant());
-    aes_key_step(enable, schedule, !schedule.is_long | long_rotates, constant)
+    aes_key_step(omitted, enable, schedule, !schedule.is_long | long_rotates, constant)
 }
 
 /// What differs from step to step comes in by ports, so that all steps are one module.
 #[module]
-fn aes_key_step(enable: Bool, schedule: ScheduleSig, rotates: Bool, constant: UInt) -> ScheduleSig {
-    let ScheduleSig { earlier, round_key, is_long } = schedule;
+fn aes_key_step(
+    omitted: &Omitted,
+    enable: Bool,
+    schedule: ScheduleSig,
+    rotates: Bool,
+    constant: UInt,
+) -> ScheduleSig {
+    let schedule =
+        if omitted.long_keys { ScheduleSig::short(schedule.round_key) } else { schedule };
+    let (ScheduleSig { earlier, round_key, is_long }, rotates) =
+        (schedule, rotates | omitted.long_keys);
     let s_box = Rom::new(s_box());
     let substituted = concat(round_key.chunks(8)[12..].iter().map(|&byte| s_box.at(byte)));
     let mut word = rotates.select(rotate_bytes(substituted, 1), substituted) ^ constant.widen(32);

@@ -2,7 +2,7 @@
 
 use dpu_abi::adapter::PartSig;
 use dpu_abi::raap::Status;
-use dpu_aes_host::abi::{BLOCK_BYTES, GCM_TAG_BYTES};
+use dpu_aes_host::abi::{BLOCK_BYTES, GCM_TAG_BYTES, Omitted};
 use hdl_gen::packet::{BeatSig, COUNT_BITS, OFFSET_BITS, Packets, odd_bytes, whole_beats};
 use hdl_gen::prelude::*;
 
@@ -48,8 +48,16 @@ pub struct Step {
 /// A step for each beat, and for GCM the opening and closing ones, while `may_enter` holds.
 /// Latency 2.
 #[module]
-pub fn aes_steps(parts: Packets<PartSig<OrderSig>>, may_enter: Bool) -> Flow<Step> {
-    let (beat, part) = (parts.payload, parts.payload.head);
+pub fn aes_steps(
+    omitted: &Omitted,
+    parts: Packets<PartSig<OrderSig>>,
+    may_enter: Bool,
+) -> Flow<Step> {
+    let mut beat = parts.payload;
+    if omitted.gcm {
+        beat.head.arguments.operation = Operation::Ctr.constant();
+    }
+    let part = beat.head;
     let is_gcm = part.arguments.is_gcm();
     // A beat stays on offer for the steps before and after its own.
     let (has_begun, closes) = (reg(false), reg(false));

@@ -7,7 +7,7 @@ use dpu_abi::adapter::{Outcome, Part};
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::Sizes;
 use dpu_aes::rtl::{Operation, Order, aes_core, aes_registers};
-use dpu_aes_host::abi::{KeyKind, LOAD_KEY, LoadKey, Mode};
+use dpu_aes_host::abi::{KeyKind, LOAD_KEY, LoadKey, Mode, OMITTED, Omitted};
 use hdl_gen::packet::Beat;
 use hdl_gen::prelude::Signal;
 use hdl_testbench::{AxiLite, Bench, Options, Sink, Source};
@@ -25,12 +25,16 @@ struct Core {
 
 impl Core {
     fn new(seed: u64) -> Self {
+        Self::without(Omitted::NOTHING, seed)
+    }
+
+    fn without(omitted: Omitted, seed: u64) -> Self {
         let (bench, (cpu, pieces, results)) = Bench::with_options(Options::seeded(seed), |io| {
             let (cpu, csr, read_data) = io.csr_bus("cpu");
-            let (key_loads, registers) = aes_registers(&SIZES, csr);
+            let (key_loads, registers) = aes_registers(&SIZES, &omitted, csr);
             read_data.set(registers);
             let (pieces, stream) = io.source::<Beat<Part<Order>>>("pieces");
-            (cpu, pieces, io.sink("results", aes_core(&SIZES, stream, key_loads)))
+            (cpu, pieces, io.sink("results", aes_core(&SIZES, &omitted, stream, key_loads)))
         })
         .unwrap();
         Self { bench, cpu, pieces, results }
@@ -151,7 +155,7 @@ fn takes_a_beat_every_cycle_with_a_new_key_each() {
     let results = core.bench.take_timed(core.results);
     assert_eq!(results.len(), 500);
     for (beat, (cycle, result)) in results.into_iter().enumerate() {
-        assert_eq!(cycle - start, 26 + beat as u64);
+        assert_eq!(cycle - start, 24 + beat as u64);
         assert_eq!(result.data[..], reference(keys[beat % 5], beat as u128, 0, &[0; 64]).1);
     }
 }
@@ -182,6 +186,27 @@ fn keys_are_cleared_by_reset_kept_in_range_and_never_shown() {
     assert_eq!(core.call(15, from(0), &[0; 16]), reference(&[9; 32], 0, 0, &[0; 16]));
     core.bench.reset().unwrap();
     assert_eq!(core.call(15, from(0), &[0; 16]).0, Status::NoKey);
+}
+
+#[test]
+fn a_core_without_gcm_or_long_keys_says_so_and_serves_the_rest() {
+    let omitted = Omitted { gcm: true, long_keys: true };
+    let (mut core, input) = (Core::without(omitted, 0), [0x3c; 200]);
+    assert_eq!(core.bench.read(core.cpu, OMITTED).unwrap(), omitted);
+    for (mode, lacking) in [(Mode::Ctr, &[7; 32][..]), (Mode::Gcm, &[7; 16])] {
+        core.load(1, &[9; 16]);
+        assert_eq!(core.call(1, from(5), &input), reference(&[9; 16], 5, 0, &input));
+        core.load_for(mode, 1, lacking);
+        assert_eq!(core.call(1, from(5), &input), (Status::NoKey, vec![0; 200]));
+    }
+
+    core.load(2, &[4; 16]);
+    let start = core.bench.cycle();
+    (0..100).for_each(|beat| core.send(2, from(beat), 0, &[0; 64]));
+    core.bench.run(150).unwrap();
+    let cycles = core.bench.take_timed(core.results).into_iter().map(|it| it.0 - start);
+    assert_eq!(Vec::from_iter(cycles), Vec::from_iter(17..117));
+    core.bench.lint().unwrap();
 }
 
 fn key() -> impl Strategy<Value = Vec<u8>> {

@@ -27,15 +27,49 @@ pub fn digits(index: UInt) -> Vec<(UInt, usize)> {
     (0..index.width()).step_by(2).map(digit).collect()
 }
 
-/// The option that `index` names, or zero if there is none.
+/// The option that `index` names. If there is none, the result means nothing.
 pub fn pick(index: UInt, options: &[UInt]) -> UInt {
-    let needed = index_width(options.len());
-    let (mut level, zero) = (options.to_vec(), options[0].zeroed());
-    for (digit, _) in digits(index.bits(..needed)) {
-        let choose = |group: &[UInt]| one_of(digit, |at| *group.get(at).unwrap_or(&zero));
-        level = level.chunks(4).map(choose).collect();
+    let bits = index_width(options.len());
+    let or_last = |options: &[UInt], at: usize| options[at.min(options.len() - 1)];
+    match options.len() {
+        1 => options[0],
+        2..=4 => one_of(index.bits(..bits), |at| or_last(options, at)),
+        // Those after the first four share a LUT with the best of the four.
+        5..=7 => {
+            let finalists = [&[pick(index, &options[..4])], &options[4..]].concat();
+            one_of(index.bit(2).select(index.bits(..2) + 1, 0), |at| or_last(&finalists, at))
+        }
+        _ => {
+            let low_bits = (bits - 1) / 2 * 2;
+            let groups = options.chunks(1 << low_bits).map(|group| pick(index, group));
+            pick(index.bits(low_bits..), &Vec::from_iter(groups))
+        }
     }
-    index.bits(needed..).any().select(0, level[0])
+}
+
+/// Three candidates fill one LUT for each bit of the payload.
+#[module]
+fn first_of_three(candidates: [Flow<UInt>; 3]) -> Flow<UInt> {
+    Flow::first_valid(&candidates)
+}
+
+/// The first that is valid of each three `candidates`: one level of the tree of [`first_valid`].
+pub fn firsts<T: Signal>(candidates: &[Flow<T>]) -> Vec<Flow<T>> {
+    let first = |group: &[Flow<T>]| match <[_; 3]>::try_from(group) {
+        Ok(three) => {
+            first_of_three(three.map(|it| it.map(T::pack))).map(|it| group[0].payload.with_bits(it))
+        }
+        Err(_) => Flow::first_valid(group),
+    };
+    candidates.chunks(3).map(first).collect()
+}
+
+/// As [`Flow::first_valid`], in as few levels as may be.
+pub fn first_valid<T: Signal>(candidates: &[Flow<T>]) -> Flow<T> {
+    match candidates {
+        [only] => *only,
+        _ => first_valid(&firsts(candidates)),
+    }
 }
 
 /// Whether `set` has the header whose number is `header`.

@@ -5,14 +5,15 @@ use dpu_abi::rmt::*;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{Command, CsrBusSig, RegMap};
 
-use crate::pipeline::ReportSig;
+use crate::processor::StatusSig;
+use crate::route::ReportSig;
 
 /// The cycles in which a write reaches a stage, and the news that it is busy comes back.
 const WRITE_CYCLES: usize = 8;
 /// The same for a switch of programs, which passes the whole pipeline like a frame.
 const SWITCH_CYCLES: usize = 127;
 
-/// What software does to one direction. A payload stays for some cycles after it was valid.
+/// What software does to the pipeline. A payload stays until the pipeline is no longer busy with it.
 #[derive(Clone, Copy, Signal)]
 pub struct Writes {
     pub header: Flow<PutSig<HeaderSig>>,
@@ -22,13 +23,13 @@ pub struct Writes {
     pub action: Flow<PutSig<ActionSig>>,
     pub template: Flow<PutSig<TemplateSig>>,
     pub entry: Flow<PutSig<EntrySig>>,
-    /// The index of an entry that every stage removes from its spare program.
-    pub erase: Flow<UInt>,
+    /// An entry that every stage removes from its spare program.
+    pub erase: Flow<PlaceSig>,
     pub read_hits: Flow<PlaceSig>,
     /// Holds for a cycle to make the spare program the running one.
     pub switches: Bool,
-    /// Whether the latest program enables this direction.
-    pub is_enabled: Bool,
+    /// Whether the latest program enables ingress, and egress.
+    pub is_enabled: [Bool; 2],
     /// Whether frames are dropped, because the program that should see them is missing.
     pub holds: Bool,
 }
@@ -38,14 +39,15 @@ pub struct Writes {
 pub fn rmt_control(
     sizes: &RmtSizes,
     csr: CsrBusSig,
+    status: StatusSig,
     reports: [ReportSig; 2],
-) -> ([Writes; 2], UInt) {
+) -> (Writes, UInt) {
     let map = RegMap::new(csr);
     map.ro(RMT_SIZES, *sizes);
-    count_drops(&map, reports);
+    count_drops(&map, status, reports);
 
     let (pause, is_clearing) = (counter(SWITCH_CYCLES + 1), reg(false));
-    let is_quiet = pause.eq(0) & !is_clearing & !any(reports.map(|it| it.is_busy)).delayed();
+    let is_quiet = pause.eq(0) & !is_clearing & !status.is_busy.delayed();
     let mut turns = Turns { map: &map, is_quiet, earlier: false.constant() };
     let (clear, commit) = (turns.serve(RMT_CLEAR), turns.serve(RMT_COMMIT));
     let (header, rule) = (turns.serve(RMT_HEADER), turns.serve(RMT_RULE));
@@ -60,43 +62,38 @@ pub fn rmt_control(
     pause.set_when(turns.earlier & is_quiet, WRITE_CYCLES);
     pause.set_when(commit.valid, SWITCH_CYCLES);
 
-    let erased = reg(0_u16);
-    let erase = Flow::new(is_clearing, erased).stage();
+    // Both directions of an entry, and then the next entry.
+    let erased = reg(U::<17>::ZERO);
+    let direction = erased.bit(0).select(Direction::Egress, Direction::Ingress.constant());
+    let place = PlaceSig { index: erased.bits(1..), stage: u8::zeros(), direction };
+    let erase = Flow::new(is_clearing, place).stage();
     when(is_clearing, || {
         erased.set(erased + 1);
-        is_clearing.set(erased.ne(sizes.default_index()));
+        is_clearing.set(erased.ne(2 * sizes.default_index() + 1));
         pause.set(WRITE_CYCLES);
     });
-    when(clear.valid, || (is_clearing, erased).set((true.constant(), u16::zeros())));
+    when(clear.valid, || (is_clearing, erased).set((true.constant(), erased.zeroed())));
 
     let running = reg(Commit::zeros());
     running.set_when(commit.valid, commit.payload);
     let holds = needs_program(commit) & !running.ingress & !running.egress;
     map.ro(RMT_RUNNING, CommitSig { holds, ..running });
-    let asked = read_hits.payload.direction.sample(read_hits.valid);
-    map.ro(
-        RMT_HITS,
-        asked.eq(Direction::Egress).select(reports[1].hits, reports[0].hits).widen(64),
-    );
+    map.ro(RMT_HITS, status.hits.widen(64));
 
-    let writes_to = |direction: Direction, is_enabled: Bool| Writes {
-        header: put_in(direction, header),
-        rule: put_in(direction, rule),
-        slot: put_in(direction, slot),
-        stage: put_in(direction, stage),
-        action: put_in(direction, action),
-        template: put_in(direction, template),
-        entry: put_in(direction, entry),
+    let writes = Writes {
+        header: placed(header),
+        rule: placed(rule),
+        slot: placed(slot),
+        stage: placed(stage),
+        action: placed(action),
+        template: placed(template),
+        entry: placed(entry),
         erase,
-        read_hits: only_if(read_hits.payload.direction.eq(direction), read_hits),
+        read_hits: only_if(has_direction(read_hits.payload), read_hits),
         switches: commit.valid.delayed(),
-        is_enabled,
+        is_enabled: [running.ingress, running.egress],
         holds,
     };
-    let writes = [
-        writes_to(Direction::Ingress, running.ingress),
-        writes_to(Direction::Egress, running.egress),
-    ];
     let read_data = map.finish();
     (writes, read_data)
 }
@@ -112,7 +109,7 @@ fn needs_program(commit: Flow<CommitSig>) -> Bool {
     is_needed
 }
 
-/// Commands that wait for the pipelines to be quiet, and for those that were added before them.
+/// Commands that wait for the pipeline to be quiet, and for those that were added before them.
 struct Turns<'a> {
     map: &'a RegMap,
     is_quiet: Bool,
@@ -136,8 +133,18 @@ impl Turns<'_> {
     }
 }
 
-fn put_in<T: Signal>(direction: Direction, put: Flow<PutSig<T>>) -> Flow<PutSig<T>> {
-    only_if(put.payload.place.direction.eq(direction), put)
+/// Software can write any byte for a direction.
+fn has_direction(place: PlaceSig) -> Bool {
+    place.direction.pack().bits(1..).eq(0)
+}
+
+fn placed<T: Signal>(put: Flow<PutSig<T>>) -> Flow<PutSig<T>> {
+    only_if(has_direction(put.payload.place), put)
+}
+
+/// The direction of a place in [`Writes`], as one bit that is set for egress.
+pub fn side_of(place: PlaceSig) -> UInt {
+    place.direction.pack().bits(..1)
 }
 
 /// A write, a cycle later and only if `condition` holds. Its payload stays, so it needs no register.
@@ -145,21 +152,15 @@ pub fn only_if<T: Signal>(condition: Bool, write: Flow<T>) -> Flow<T> {
     Flow::new((write.valid & condition).delayed(), write.payload)
 }
 
-/// `count` values of the spare program, packed, which `puts` write one by one.
-pub fn spare_values<T: Signal>(puts: Flow<PutSig<T>>, count: usize) -> Vec<UInt> {
-    let PutSig { place, value } = puts.payload;
-    let chosen = puts.valid.pack().widen(count) << place.index;
-    (0..count).map(|index| value.pack().sample(chosen.bit(index))).collect()
-}
-
 #[named]
-fn count_drops(map: &RegMap, [ingress, egress]: [ReportSig; 2]) {
-    map.count(Counter::RxProgramDrops.register(), ingress.is_dropped);
-    let lost = ingress.is_unmendable.pack().widen(2).increment_if(ingress.overflows);
+fn count_drops(map: &RegMap, status: StatusSig, [ingress, egress]: [ReportSig; 2]) {
+    let StatusSig { ingress: inward, egress: outward, .. } = status;
+    map.count(Counter::RxProgramDrops.register(), inward.is_dropped);
+    let lost = inward.is_unmendable.pack().widen(2).increment_if(ingress.overflows);
     map.count_by(Counter::RxPipelineDrops.register(), lost);
     map.count(Counter::PipelineOverflows.register(), ingress.overflows);
     map.count(Counter::RxHeldDrops.register(), ingress.is_held);
     map.count(Counter::TxHeldDrops.register(), egress.is_held);
-    map.count(Counter::TxProgramDrops.register(), egress.is_dropped);
-    map.count(Counter::TxPipelineDrops.register(), egress.is_unmendable);
+    map.count(Counter::TxProgramDrops.register(), outward.is_dropped);
+    map.count(Counter::TxPipelineDrops.register(), outward.is_unmendable);
 }

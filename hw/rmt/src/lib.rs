@@ -2,8 +2,11 @@
 //! it does to a frame.
 //!
 //! ```text
-//! from_wire ─► pipeline (ingress) ─► inward         control: registers, counters and the
-//!   to_wire ◄─ pipeline (egress) ◄── outward        writes that load both pipelines
+//! from_wire ─► route (ingress) ─► inward
+//!               headers ▼ ▲ plans
+//!                    processor ◄─ writes ─ control: registers and counters
+//!               headers ▲ ▼ plans
+//!   to_wire ◄─ route (egress) ◄── outward
 //! ```
 
 // A `let` before a return names the value.
@@ -13,8 +16,10 @@ mod choose;
 mod control;
 mod deparser;
 mod parser;
-mod pipeline;
+mod processor;
+mod route;
 mod stage;
+mod ternary;
 mod vector;
 mod words;
 
@@ -24,9 +29,10 @@ use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 
 use crate::control::rmt_control;
-use crate::pipeline::{Report, rmt_pipeline};
+use crate::processor::{Status, longest_latency, rmt_processor};
+use crate::route::{Admitted, Report};
 
-/// What leaves the two pipelines. Frames that they drop are counted here, and go no further.
+/// What leaves the pipeline. Frames that it drops are counted here, and go no further.
 #[derive(Interface)]
 pub struct RmtOut {
     /// Its consumer must take a beat in every cycle.
@@ -39,8 +45,11 @@ pub struct RmtOut {
 /// Both directions. It takes a beat from `from_wire` in every cycle, and drops whole frames if pushed
 /// headers leave no room for them.
 ///
-/// A direction that is not enabled has a latency of 1. Otherwise it is 16 inward or 15 outward, and 3 for each stage; and
-/// for a frame with over 4 headers, 2 for each further header that the parser could visit.
+/// The two directions together take a frame in every cycle, and egress gets the cycles that ingress
+/// leaves.
+///
+/// A direction that is not enabled has a latency of 1. Otherwise it is 15, and 3 for each stage; and for
+/// a frame with over 4 headers, 2 for each further header that the parser could visit.
 #[module]
 pub fn rmt(
     sizes: &RmtSizes,
@@ -48,11 +57,20 @@ pub fn rmt(
     outward: Packets<OriginSig>,
     csr: CsrBusSig,
 ) -> RmtOut {
-    let reports = [(); 2].map(|()| back_edge::<Report>());
-    let ([ingress_writes, egress_writes], csr_data) = rmt_control(sizes, csr, reports);
-    let from_wire = from_wire.map_head(|()| Origin::zeros());
-    let (inward, ingress) = rmt_pipeline(sizes, &Direction::Ingress, from_wire, ingress_writes);
-    let (to_wire, egress) = rmt_pipeline(sizes, &Direction::Egress, outward.skid(), egress_writes);
-    reports.set([ingress, egress]);
+    let (status, reports) = (back_edge::<Status>(), [(); 2].map(|()| back_edge::<Report>()));
+    let (writes, csr_data) = rmt_control(sizes, csr, status, reports);
+    let (from_wire, sees_egress) = (from_wire.map_head(|()| Origin::zeros()), back_edge::<bool>());
+    let ingress =
+        Admitted::of(Direction::Ingress, from_wire, writes.is_enabled[0], true.constant());
+    let egress = Admitted::of(Direction::Egress, outward.skid(), writes.is_enabled[1], sees_egress);
+
+    let processed = rmt_processor(sizes, [ingress.arrivals, egress.arrivals], writes);
+    sees_egress.set(processed.sees_egress);
+    status.set(processed.status);
+
+    let ([plans_in, plans_out], planning) = (processed.plans, longest_latency(sizes));
+    let (inward, lost_in) = ingress.finish(Direction::Ingress, plans_in, planning, writes.holds);
+    let (to_wire, lost_out) = egress.finish(Direction::Egress, plans_out, planning, writes.holds);
+    reports.set([lost_in, lost_out]);
     RmtOut { inward, to_wire: to_wire.map_head(|_| ()), csr_data }
 }

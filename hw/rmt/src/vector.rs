@@ -15,6 +15,7 @@ pub struct Vector {
     /// The set of headers that were parsed.
     pub headers: UInt,
     pub source: Enum<Source>,
+    pub is_egress: Bool,
     /// Whether the table of the stage before has matched, there or earlier.
     pub is_matched: Bool,
     /// The set of headers to remove.

@@ -48,10 +48,25 @@ pub fn blend(mask: UInt, chosen: UInt, other: UInt) -> UInt {
 /// and those that would spill from the beat before if `started_before`.
 pub fn lay(words: UInt, lane: UInt, starts_here: Bool, started_before: Bool) -> UInt {
     let count = words.width() / WORD_BITS;
-    let period = count.next_power_of_two();
-    let turned =
-        rotate(words.widen(WORD_BITS * period), lane.bits(..index_width(period)), WORD_BITS);
-    turned.repeat(LANES / period) & spread(covered_lanes(count, lane, starts_here, started_before))
+    lay_turned(turned(words, lane), count, lane, starts_here, started_before)
+}
+
+/// The first half of [`lay`]: a pattern that has each of `words` in its lane, if it is repeated.
+pub fn turned(words: UInt, lane: UInt) -> UInt {
+    let period = (words.width() / WORD_BITS).next_power_of_two();
+    rotate(words.widen(WORD_BITS * period), lane.bits(..index_width(period)), WORD_BITS)
+}
+
+/// The second half, for `count` words.
+pub fn lay_turned(
+    turned: UInt,
+    count: usize,
+    lane: UInt,
+    starts_here: Bool,
+    started_before: Bool,
+) -> UInt {
+    let covered = covered_lanes(count, lane, starts_here, started_before);
+    turned.repeat(WORD_BITS * LANES / turned.width()) & spread(covered)
 }
 
 /// A module of its own, or Yosys repeats some of it for every bit of a lane.

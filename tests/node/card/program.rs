@@ -43,6 +43,9 @@ entries = [{ test.first = 0, do = 'pass' }]
 default = 'drop'
 ";
 
+/// So many of [`pair`] outlast the loading of [`FIREWALL`].
+const LOAD_PAIRS: usize = 1200;
+
 type Frames = Rc<RefCell<Vec<Vec<u8>>>>;
 
 /// An allowed frame and a blocked one, which take 250 ns together.
@@ -106,9 +109,9 @@ fn no_blocked_frame_passes_at_any_moment_of_a_reset() {
         let test = world.with_card(|card| Ok(card.self_test(1))).unwrap();
         assert!(matches!(test, Err(CardError::AwaitsProgram)));
 
-        offer(world, &pair(), 600);
+        offer(world, &pair(), LOAD_PAIRS);
         world.with_agent(|agent| agent.restart(NODE.mac, NODE.ip)).unwrap();
-        assert_passed(world, &on_wire, 1..600);
+        assert_passed(world, &on_wire, 1..LOAD_PAIRS);
     }
     // The final check adds the fates of the frames up, the held ones among them.
     world.restart_agent().unwrap();
@@ -130,9 +133,9 @@ fn an_agent_closes_an_open_card_first_and_an_empty_program_opens_it_for_good() {
     world.with_card(|card| card.reset_node()).unwrap();
     // Blocked frames begin 10 µs after the agent does, which is long before its program is in.
     offer(world, &pair()[..1], 80);
-    offer(world, &pair(), 600);
+    offer(world, &pair(), LOAD_PAIRS);
     start(world, FIREWALL);
-    assert_passed(world, &on_wire, 81..680);
+    assert_passed(world, &on_wire, 81..80 + LOAD_PAIRS);
 
     world.with_card(|card| card.reset_node()).unwrap();
     start(world, "");

@@ -7,14 +7,15 @@ mod rewrite;
 mod splice;
 mod template;
 
-use dpu_abi::rmt::{Destination, Direction, FRONT_BYTES, METADATA, PutSig, SLOTS, TemplateSig};
+use dpu_abi::rmt::{Destination, FRONT_BYTES, METADATA, PutSig, SLOTS, TRANSPORT, TemplateSig};
 use hdl_gen::prelude::*;
 
 use self::mend::Slots;
 pub use self::rewrite::rewriter;
-use self::template::{Filling, Pushed};
+use self::template::Filling;
 use crate::choose::contains;
 use crate::vector::{Extracted, Layout, SLOT_COUNT, Span, Vector};
+use crate::words::turned;
 
 /// What is to be done to a frame.
 #[derive(Clone, Copy, Signal)]
@@ -22,8 +23,15 @@ pub struct Plan {
     slots: [Edit; SLOT_COUNT],
     icrc: Edit,
     splice: Splice,
-    pushed: Pushed,
+    /// The words to push, each in the lane that it will have.
+    pushed: UInt,
     destination: Enum<Destination>,
+}
+
+/// Whether a plan has a slot's words already [`turned`], which is then done once for both directions.
+/// The slots with checksums are known too late for that.
+const fn is_turned_early(slot: usize) -> bool {
+    slot > TRANSPORT
 }
 
 /// Words to XOR in, from word `at` on.
@@ -44,60 +52,61 @@ pub struct Splice {
 }
 
 /// Each holds for a cycle for each frame that is dropped for that reason.
-#[derive(Interface)]
+#[derive(Bundle, Clone, Copy)]
 pub struct Verdicts {
-    pub is_dropped: Bool,
-    pub is_unmendable: Bool,
+    pub is_dropped: bool,
+    pub is_unmendable: bool,
 }
 
-/// Takes each frame's containers as they were parsed, its vector and its layout. One frame a cycle,
-/// latency 2; the checksums' last step follows the second register.
+pub const PLANNER_LATENCY: usize = 2;
+
+/// Takes each frame's containers as they were parsed, its vector and its layout. Gives the plans
+/// and verdicts of ingress and of egress. One frame a cycle; the checksums' last step follows the last
+/// register.
 #[module]
 pub fn planner(
-    direction: &Direction,
     frames: Flow<(Extracted, Vector, Layout)>,
     switches: Bool,
     templates: Flow<PutSig<TemplateSig>>,
-) -> (Flow<Plan>, Verdicts) {
+) -> ([Flow<Plan>; 2], [VerdictsSig; 2]) {
     let (mut pipe, (old, vector, layout)) = Pipeline::from_flow(frames);
     let new = std::array::from_fn(|index| vector.containers[index]);
     let slots = pipe.flow(Slots { old, new, extents: layout.slots });
     let metadata = std::array::from_fn(|index| vector.containers[METADATA.start + index]);
+    let (is_egress, length) = (vector.is_egress, layout.length);
     let filling =
-        pipe.flow(Filling { template: vector.push.template, metadata, length: layout.length });
-    let is_dropped = match direction {
-        Direction::Ingress => vector.destination.eq(Destination::Drop),
-        Direction::Egress => !vector.destination.is_any(&[Destination::Normal, Destination::Wire]),
-    };
+        pipe.flow(Filling { template: vector.push.template, metadata, is_egress, length });
+    let is_for_wire = vector.destination.is_any(&[Destination::Normal, Destination::Wire]);
+    let is_dropped = is_egress.select(!is_for_wire, vector.destination.eq(Destination::Drop));
     let (sealing, icrc) = pipe.ask(|| icrc::resealer(slots));
 
     let (at, end, pops) = cut(vector, layout);
     meet!(pipe, sealing, at, end, pops, pushes = vector.push.is_wanted);
-    let (words, pushed) =
-        template::template_filler(direction, filling, at, end, switches, templates);
+    let (words, pushed) = template::template_filler(filling, at, end, switches, templates);
     let splice = Splice { at, popped: end - at, pops, pushed: pushes.select(words.widen(7), 0) };
     let (damage, changes) = mend::mender(slots, splice, sealing.is_resealed);
     let is_too_long = (pops | pushes) & (at + splice.pushed).gt(FRONT_BYTES / 2);
     let is_unmendable = is_too_long | damage.is_hopeless | sealing.is_hopeless(damage);
 
     let (destination, extents) = (vector.destination, layout.slots);
-    meet!(pipe, icrc, splice, is_unmendable, is_dropped, destination, extents);
+    meet!(pipe, icrc, splice, is_unmendable, is_dropped, destination, extents, is_egress);
     let is_lost = is_dropped | is_unmendable;
     let plan = Plan {
-        slots: std::array::from_fn(|slot| Edit {
-            at: extents[slot].at,
-            words: concat(changes[SLOTS[slot].clone()].iter().map(|it| it.swap_bytes())),
+        slots: std::array::from_fn(|slot| {
+            let words = concat(changes[SLOTS[slot].clone()].iter().map(|it| it.swap_bytes()));
+            let at = extents[slot].at;
+            Edit { at, words: if is_turned_early(slot) { turned(words, at) } else { words } }
         }),
         icrc,
         splice: is_lost.select(splice.zeroed(), splice),
         pushed,
         destination: is_lost.select(Destination::Drop, destination),
     };
-    let verdicts = Verdicts {
-        is_dropped: pipe.fire() & is_dropped,
-        is_unmendable: pipe.fire() & is_unmendable & !is_dropped,
-    };
-    let plans = pipe.flow(plan);
+    let plans = [!is_egress, is_egress].map(|is_its| pipe.flow(plan).filter(is_its));
+    let verdicts = plans.map(|plans| VerdictsSig {
+        is_dropped: plans.valid & is_dropped,
+        is_unmendable: plans.valid & is_unmendable & !is_dropped,
+    });
     (plans, verdicts)
 }
 

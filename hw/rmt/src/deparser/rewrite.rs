@@ -5,30 +5,25 @@ use hdl_gen::packet::{BeatSig, Packets};
 use hdl_gen::prelude::*;
 
 use super::splice::{Marks, splicer};
-use super::{Edit, Plan};
-use crate::words::{LANE_BITS, WORD_BITS, lay, rotate};
+use super::{Edit, Plan, is_turned_early};
+use crate::words::{LANE_BITS, WORD_BITS, lay, lay_turned, turned};
 
 /// Of the number of a beat. Counting stops at the highest, which is beyond every edit.
 const INDEX_BITS: usize = 9;
 
 /// Queues up to `depth` plans, and makes each one's edits and then its splice. Latency 2 from a
-/// beat and 4 from its plan; full rate, but for the beat that a frame may gain.
+/// beat and 3 from its plan; full rate, but for the beat that a frame may gain.
 #[module]
 pub fn rewriter(beats: Packets<()>, plans: Flow<Plan>, depth: usize) -> Packets<Enum<Destination>> {
-    let planned = beats.with_heads(plans.queue(depth));
+    let planned = beats.with_heads(waiting(plans, depth));
     let (index, BeatSig { head: plan, last, .. }) = (reg(uint(INDEX_BITS, 0)), planned.payload);
     index.set_when(planned.fire(), last.select(0, index.increment_if(!index.all())));
 
-    let is_first = index.eq(0);
-    let checksum = plan.pushed.checksum;
-    let checksum =
-        lay(checksum.payload.words, checksum.payload.at, checksum.valid, false.constant());
-    let pushed = rotate(plan.pushed.bytes, plan.splice.at.bits(..LANE_BITS), WORD_BITS);
-    let pushed = (pushed ^ checksum).sample(planned.fire() & is_first);
+    let pushed = plan.pushed.sample(planned.fire() & index.eq(0));
 
     // Three edits fill a LUT, so each three have a register.
     let marked = planned.map(|beat| {
-        let [a, b, c, d, e] = plan.slots.map(|edit| in_window(edit, index));
+        let [a, b, c, d, e] = std::array::from_fn(|slot| in_window(slot, plan.slots[slot], index));
         let marks = Marks::of(beat.with_head(()), index, plan.splice, plan.destination);
         (beat.with_head(marks), [a ^ b ^ c, d ^ e ^ anywhere(plan.icrc, index)])
     });
@@ -38,10 +33,27 @@ pub fn rewriter(beats: Packets<()>, plans: Flow<Plan>, depth: usize) -> Packets<
     splicer(edited, pushed)
 }
 
-/// The part of `edit` that is in beat `index`, and in the parser's window.
-fn in_window(edit: Edit, index: UInt) -> UInt {
+/// A queue of at most `depth` plans, a power of two. Its RAM is read within the cycle, which takes a
+/// cycle less than [`Flow::queue`], and no register for so wide a word.
+#[named]
+fn waiting(plans: Flow<Plan>, depth: usize) -> Stream<Plan> {
+    let (words, level) = (Ram::like(plans.payload, depth), Occupancy::new(depth));
+    let (tail, head) = (wrapping_count(depth, plans.valid), counter(depth));
+    words.write(plans.valid, tail, plans.payload);
+    assert(!(plans.valid & level.count.top_bit()), "a plan has found no room");
+    let oldest = Stream::new(level.any, words.at(head));
+    head.set_when(oldest.fire(), head + 1);
+    level.track(plans.valid, oldest.fire());
+    oldest
+}
+
+/// The part of a slot's `edit` that is in beat `index`, and in the parser's window.
+fn in_window(slot: usize, edit: Edit, index: UInt) -> UInt {
     let (lane, is_late) = (edit.at.bits(..LANE_BITS), edit.at.bit(LANE_BITS));
-    lay(edit.words, lane, is_late.select(index.eq(1), index.eq(0)), !is_late & index.eq(1))
+    let words = if is_turned_early(slot) { edit.words } else { turned(edit.words, lane) };
+    let (count, starts_here) =
+        (edit.words.width() / WORD_BITS, is_late.select(index.eq(1), index.eq(0)));
+    lay_turned(words, count, lane, starts_here, !is_late & index.eq(1))
 }
 
 /// The part of `edit` that is in beat `index`.

@@ -1,151 +1,192 @@
 //! The parser: a walk along the parse graph, unrolled into two cycles for each header.
 //!
 //! ```text
-//! beats ─► header 0 ─► measure, follow ─► … ─► measure ─┬─ follow, measure ─► … ─┬─► extract
-//!                                             (header 3) └──────── shortcut ──────┘
+//! beats ─► window ─► measure, follow ─► … ─► measure ─┬─► … ─► measure ─┬─► … ─► measure ─┐
+//!                                                     │ header 3        │ the shallower   │
+//!                                                     ▼                 ▼ direction's end ▼
+//!                                                     └─────────────────┴─────────────────┴─► extract
 //! ```
 
+mod graph;
 mod walk;
+mod window;
+
+use std::ops::Range;
 
 use dpu_abi::rmt::*;
-use hdl_gen::packet::{BEAT_BYTES, BeatSig};
 use hdl_gen::prelude::*;
 
+use self::graph::{HeaderWrites, LeadSig, first_lead, graph_writes};
 use self::walk::{Measured, Walk};
-use crate::choose::contains;
-use crate::control::{Writes, spare_values};
-use crate::vector::{Layout, Push, SLOT_COUNT, Vector};
+use crate::choose::first_valid;
+use crate::control::Writes;
+use crate::route::Arrivals;
+use crate::ternary::{in_all, ternary_ram};
+use crate::vector::{Layout, Push, Vector};
 use crate::words::words_at;
 
 /// A frame with no more headers than this leaves the parser early.
 const SHALLOW_HEADERS: usize = 4;
 
+fn depth(sizes: &RmtSizes) -> usize {
+    sizes.ingress.depth.max(sizes.egress.depth).into()
+}
+
 /// The cycles from a frame's first beat to its vector, unless it takes the shortcut.
-pub const fn longest_latency(depth: usize) -> usize {
-    2 * depth
+pub fn longest_latency(sizes: &RmtSizes) -> usize {
+    2 * depth(sizes) + 1
 }
 
-/// Gives each frame's header vector and layout, in order; and passes on the switches of programs.
-/// One frame a cycle, with a latency of 8 by the shortcut. A layout has room for so many `spans`.
+#[derive(Interface)]
+pub struct Parsed {
+    pub frames: Flow<(Vector, Layout)>,
+    /// The switches of programs, in their order among the frames.
+    pub switches: Bool,
+    /// Whether egress may bring a beat in this cycle.
+    pub sees_egress: Bool,
+    /// Whether a write is under way.
+    pub is_busy: Bool,
+}
+
+/// A measured header, and what its rules are to look up in the cycle before.
+#[derive(Clone, Copy, Signal)]
+struct Step {
+    measured: Flow<Measured>,
+    lookup: Flow<(UInt, UInt)>,
+}
+
+/// Gives each frame's header vector and layout, each direction's in order. One frame a cycle, with a
+/// latency of 9 by the shortcut.
 #[module]
-pub fn parser(
-    depth: usize,
-    spans: usize,
-    beats: Flow<BeatSig<OriginSig>>,
-    is_first: Bool,
-    writes: Writes,
-) -> (Flow<(Vector, Layout)>, Bool) {
-    let headers = spare_values(writes.header, HEADERS);
-    let slots = spare_values(writes.slot, SLOT_COUNT);
-    let rules = spare_values(writes.rule, RULES);
+pub fn parser(sizes: &RmtSizes, arrivals: [Arrivals; 2], writes: Writes) -> Parsed {
+    let (depth, bank) = (depth(sizes), reg(false));
+    bank.set_when(writes.switches, !bank);
+    let graph = graph_writes(writes, bank);
 
-    let walk = first_header(
-        spans,
-        beats,
-        is_first,
-        writes.switches,
-        headers[0],
-        slots.clone(),
-        rules.clone(),
-    );
-    let measure = |walk, switches| measure_header(walk, switches, headers.clone(), slots.clone());
-    let follow = |(measured, switches)| follow_rules(measured, switches, rules.clone());
-    let (mut walk, mut switches) = (walk, writes.switches.delayed());
-    for _ in 2..SHALLOW_HEADERS {
-        (walk, switches) = follow(measure(walk, switches));
-    }
-    let (shallow, switches_here) = measure(walk, switches);
+    // Whether a walk may go on after so many headers.
+    let may_go_on = |walk: Walk, visited: usize| {
+        let is_deeper = [sizes.ingress, sizes.egress].map(|it| visited < it.depth.into());
+        walk.side().choose(&is_deeper.map(|it| it.constant()))
+    };
+    let rules = |step: Step| ternary_ram(step.lookup, graph.pattern);
+    let advance = |measured: Flow<Measured>, rows: Vec<UInt>, visited: usize| {
+        let walk = measured.payload.walk;
+        let lead = first_lead(walk.context, in_all(rows), graph.lead);
+        measure_header(follow_rule(measured, lead.filter(may_go_on(walk, visited))), graph.headers)
+    };
 
-    // Whether the walk can go on is known before its rules have been tried: no rule leaves a leaf.
-    let branches = rules.iter().fold(u16::zeros(), |set, &rule| set | Rule::unpack(rule).from);
-    let branches = branches.sample(switches);
-    let is_over = !walk.payload.is_going | !contains(branches, walk.payload.header);
-    let is_over = is_over.sample(walk.valid);
-
-    // Nothing may overtake a frame or a switch that has gone the long way.
+    let (first, second_bytes, sees_egress) = first_header(depth, arrivals, bank, graph.headers);
+    let lead = first_lead(first.measured.payload.walk.context, in_all(rules(first)), graph.lead);
+    let second =
+        measure_header(follow_first_rule(first.measured, second_bytes, lead), graph.headers);
+    let shallow = (2..SHALLOW_HEADERS)
+        .fold(second, |step, visited| advance(step.measured, rules(step), visited));
+    let switches_here = writes.switches.delayed_by(2 * SHALLOW_HEADERS - 1);
     let detour = 2 * (depth - SHALLOW_HEADERS);
-    let still_away = reg(uint(index_width(detour + 1).max(1), 0));
-    let is_short = is_over & still_away.eq(0);
-    still_away.set(still_away.decrement_if(still_away.any()));
-    still_away.set_when((shallow.valid & !is_short) | switches_here, detour);
+    let switches = switches_here.delayed_by(detour + 1);
+    let is_busy = graph.is_busy;
+    if detour == 0 {
+        return Parsed { frames: extract(vec![shallow.measured]), switches, sees_egress, is_busy };
+    }
 
-    let long_way = (shallow.filter(!is_short), switches_here);
-    let (deep, switches) = (SHALLOW_HEADERS..depth).fold(long_way, |before, _| {
-        let (walk, switches) = follow(before);
-        measure(walk, switches)
-    });
-    let parsed = extract(shallow.filter(is_short), deep);
-    let switches = switches.delayed();
-    (parsed, switches)
+    // The last slice has the rules that start from this header, and no rule leaves a leaf.
+    let (rows, walk) = (rules(shallow), shallow.measured.payload.walk);
+    let is_over = !walk.is_going | rows[rows.len() - 1].eq(0) | !may_go_on(walk, SHALLOW_HEADERS);
+    let is_short = back_edge::<bool>();
+    let long_way = advance(shallow.measured.filter(!is_short), rows, SHALLOW_HEADERS);
+    let walk_on = |step: Step, headers: Range<usize>| {
+        headers.fold(step, |step, visited| advance(step.measured, rules(step), visited))
+    };
+
+    // A frame leaves early unless it would overtake, or one from further on leaves in that cycle.
+    let lesser = usize::from(sizes.ingress.depth.min(sizes.egress.depth));
+    let middle = if lesser == SHALLOW_HEADERS { depth } else { lesser };
+    let (midway, to_middle) =
+        (walk_on(long_way, SHALLOW_HEADERS + 1..middle), 2 * (middle - SHALLOW_HEADERS));
+    let mut ahead = on_their_way(shallow.measured.filter(!is_short), switches_here, to_middle);
+    let mut exits = vec![midway.measured];
+    if middle < depth {
+        let (measured, ends_here) = (midway.measured, back_edge::<bool>());
+        let going_on = measured.filter(!ends_here);
+        let deep = walk_on(advance(going_on, rules(midway), middle), middle + 1..depth).measured;
+        let further =
+            on_their_way(going_on, switches_here.delayed_by(to_middle), detour - to_middle);
+        let shallower = usize::from(sizes.egress.depth < sizes.ingress.depth);
+        let is_shallower = measured.payload.walk.side().eq(shallower);
+        ends_here.set(is_shallower & !further.bit(shallower) & !deep.valid);
+        (ahead, exits) = (ahead | further, vec![deep, measured.filter(ends_here)]);
+    }
+    let is_in_the_way = any(exits.iter().map(|it| it.valid)) | (ahead >> walk.side()).bit(0);
+    is_short.set(is_over & !is_in_the_way);
+    exits.push(shallow.measured.filter(is_short));
+    Parsed { frames: extract(exits), switches, sees_egress, is_busy }
 }
 
-/// The running program's copy of some `spare` values, for one step of the walk.
-fn running(spare: &[UInt], switches: Bool) -> Vec<UInt> {
-    spare.iter().map(|value| value.sample(switches)).collect()
+/// A bit for each direction, set if one of its `frames` or a switch has set out in the last `cycles`.
+#[named]
+fn on_their_way(frames: Flow<Measured>, switches: Bool, cycles: usize) -> UInt {
+    let recently = |side: usize| {
+        let (remaining, is_away) = (counter(cycles), reg(false));
+        let sets_out = (frames.valid & frames.payload.walk.side().eq(side)) | switches;
+        remaining.set(sets_out.select(cycles - 1, remaining.decrement_if(remaining.any())));
+        is_away.set(sets_out | remaining.any());
+        is_away.pack()
+    };
+    concat([recently(0), recently(1)])
 }
 
-/// Gathers the window from a frame's first two beats, and meanwhile passes header 0, whose place is
-/// known. The result comes 2 cycles after the first beat, unless the second is late.
+impl Step {
+    fn of(walk: Flow<Walk>, (measured, key): (Measured, UInt)) -> Self {
+        Self { measured: walk.map(|_| measured).stage(), lookup: walk.map(|it| (it.context, key)) }
+    }
+}
+
+/// Takes a frame from either direction, and measures header 0, whose place is known. Also gives the
+/// bytes of that frame's second beat, and whether egress may bring a beat.
 #[module]
 fn first_header(
     spans: usize,
-    beats: Flow<BeatSig<OriginSig>>,
-    is_first: Bool,
-    switches: Bool,
-    header: UInt,
-    slots: Vec<UInt>,
-    rules: Vec<UInt>,
-) -> Flow<Walk> {
-    let (is_held, starts) = (reg(false), beats.valid & is_first);
-    // `beats.valid` comes too late to clear bytes, so neither beat's register waits for it.
-    let first = cleared_tail(beats.payload).sample(is_first);
-    let is_whole = is_held & (first.last | beats.valid);
-    is_held.set(starts | (is_held & !is_whole));
-
-    let second = BeatSig { bytes: first.last.select(0, beats.payload.bytes), ..beats.payload };
-    let window = concat([first.data, cleared_tail(second).data]);
-    let more_words = second.bytes.bits(1..).widen(7) + BEAT_BYTES / 2;
-    let words = first.last.select(first.bytes.bits(1..).widen(7), more_words);
-    let walk = Walk::start(window, words, first.head, spans);
-    let measured = walk.measure_first(header.sample(switches), &running(&slots, switches));
-    Flow::new(is_whole.delayed(), measured.follow(&running(&rules, switches)).sample(is_held))
-}
-
-/// As [`BeatSig::zero_tail`], in the form that the resets of a register's flip-flops can take over.
-#[named]
-fn cleared_tail(beat: BeatSig<OriginSig>) -> BeatSig<OriginSig> {
-    let beyond = !uint(BEAT_BYTES, 0) << beat.bytes;
-    let bytes = beat.data.chunks(8).into_iter().enumerate();
-    BeatSig { data: concat(bytes.map(|(at, byte)| beyond.bit(at).select(0, byte))), ..beat }
+    arrivals: [Arrivals; 2],
+    bank: Bool,
+    graph: HeaderWrites,
+) -> (Step, UInt, Bool) {
+    let (front, sees_egress) = window::take_turns(arrivals);
+    let walk = front.map(|front| front.start(bank, spans));
+    let step = Step::of(walk, walk.payload.measure_first(graph));
+    (step, front.payload.second_bytes.sample(front.valid), sees_egress)
 }
 
 /// Finds a header's length and key, and gives it its slots. Latency 1.
 #[module]
-fn measure_header(
-    walk: Flow<Walk>,
-    switches: Bool,
-    headers: Vec<UInt>,
-    slots: Vec<UInt>,
-) -> (Flow<Measured>, Bool) {
-    let (headers, slots) = (running(&headers, switches), running(&slots, switches));
-    let measured = walk.map(|walk| walk.measure(&headers, &slots)).stage();
-    let switched = switches.delayed();
-    (measured, switched)
+fn measure_header(walk: Flow<Walk>, graph: HeaderWrites) -> Step {
+    Step::of(walk, walk.payload.measure(graph))
 }
 
-/// Finds the header that comes next. Latency 1.
+/// Moves on to the header that comes next. Latency 1.
 #[module]
-fn follow_rules(measured: Flow<Measured>, switches: Bool, rules: Vec<UInt>) -> (Flow<Walk>, Bool) {
-    let rules = running(&rules, switches);
-    let walk = measured.map(|measured| measured.follow(&rules)).stage();
-    let switched = switches.delayed();
-    (walk, switched)
+fn follow_rule(measured: Flow<Measured>, lead: Flow<LeadSig>) -> Flow<Walk> {
+    measured.map(|measured| measured.follow(lead)).stage()
 }
 
-/// Fills the slots, for the frames of two flows that are never valid together. Latency 1.
+/// As [`follow_rule`], after header 0.
 #[module]
-fn extract(shallow: Flow<Measured>, deep: Flow<Measured>) -> Flow<(Vector, Layout)> {
-    let walk = deep.valid.select(deep.payload, shallow.payload).settle();
+fn follow_first_rule(
+    measured: Flow<Measured>,
+    second_bytes: UInt,
+    lead: Flow<LeadSig>,
+) -> Flow<Walk> {
+    let follow = |mut measured: Measured| {
+        measured.walk = window::completed(measured.walk, second_bytes);
+        measured.follow(lead)
+    };
+    measured.map(follow).stage()
+}
+
+/// Fills the slots, for the frames of some `exits` of which at most one is valid. Latency 1.
+#[module]
+fn extract(exits: Vec<Flow<Measured>>) -> Flow<(Vector, Layout)> {
+    let leaving = first_valid(&exits);
+    let walk = leaving.payload.settle();
     let mut containers = [u32::zeros(); CONTAINERS];
     for (range, extent) in SLOTS.into_iter().zip(walk.slots) {
         let bytes = extent.is_present.select(words_at(walk.window, extent.at, 2 * range.len()), 0);
@@ -157,11 +198,12 @@ fn extract(shallow: Flow<Measured>, deep: Flow<Measured>) -> Flow<(Vector, Layou
         containers,
         headers: walk.set,
         source: walk.origin.source,
+        is_egress: walk.context.bit(0),
         is_matched: false.constant(),
         pop: u16::zeros(),
         push: Push::zeros(),
         destination: Destination::Normal.constant(),
     };
     let layout = Layout { slots: walk.slots, spans: walk.spans, length: walk.origin.length };
-    Flow::new(shallow.valid | deep.valid, (vector, layout)).stage()
+    Flow::new(leaving.valid, (vector, layout)).stage()
 }

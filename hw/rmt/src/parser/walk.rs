@@ -1,9 +1,9 @@
 //! The logic of one step along the parse graph.
 
-use dpu_abi::rmt::{Header, HeaderSig, MALFORMED, OriginSig, Rule, Slot};
+use dpu_abi::rmt::{HeaderSig, MALFORMED, OriginSig};
 use hdl_gen::prelude::*;
 
-use crate::choose::{agrees, contains, pick};
+use super::graph::{ClaimSig, HeaderWrites, LeadSig};
 use crate::vector::{Extent, ExtentSig, SLOT_COUNT, Span, SpanSig};
 use crate::words::{WORD_BITS, words_at};
 
@@ -15,6 +15,8 @@ const END_BITS: usize = 12;
 /// A frame on its way through the parser.
 #[derive(Clone, Copy, Signal)]
 pub struct Walk {
+    /// Its direction and program, as the [graph](super::graph) has them.
+    pub context: UInt,
     pub window: UInt,
     /// How many whole words of the window the frame fills.
     pub words: UInt,
@@ -32,8 +34,7 @@ pub struct Walk {
 /// A walk whose header has been looked at, but not yet been found to fit.
 #[derive(Clone, Copy, Signal)]
 pub struct Measured {
-    walk: Walk,
-    key: UInt,
+    pub walk: Walk,
     /// Where the header ends, and where it must at least.
     end: UInt,
     least_end: UInt,
@@ -43,8 +44,15 @@ pub struct Measured {
 
 impl Walk {
     /// A walk at header 0.
-    pub fn start(window: UInt, words: UInt, origin: OriginSig, spans: usize) -> Self {
+    pub fn start(
+        context: UInt,
+        window: UInt,
+        words: UInt,
+        origin: OriginSig,
+        spans: usize,
+    ) -> Self {
         Self {
+            context,
             window,
             words,
             origin,
@@ -57,22 +65,27 @@ impl Walk {
         }
     }
 
-    /// `headers` and `slots` are the program's, packed.
+    /// Its direction, as one bit that is set for egress.
+    pub fn side(self) -> UInt {
+        self.context.bits(..1)
+    }
+
+    /// Also gives what the rules look at: the header's key, and its number.
     #[named]
-    pub fn measure(self, headers: &[UInt], slots: &[UInt]) -> Measured {
-        let header = Header::unpack(pick(self.header, headers));
+    pub fn measure(self, graph: HeaderWrites) -> (Measured, UInt) {
+        let (header, claims) = graph.look_up(self.context, self.header);
         let read = |at: UInt, count: usize| {
             at.top_bit().select(0, words_at(self.window, at.bits(..PLACE_BITS), count))
         };
         let key = read(self.start + header.key_at.widen(PLACE_BITS + 1), 2);
-        self.measure_as(header, read(self.start, 1), key, slots)
+        self.measure_as(header, read(self.start, 1), key, claims)
     }
 
     /// As [`Walk::measure`], for a walk that has just started.
-    pub fn measure_first(self, header: UInt, slots: &[UInt]) -> Measured {
-        let header = Header::unpack(header);
+    pub fn measure_first(self, graph: HeaderWrites) -> (Measured, UInt) {
+        let (header, claims) = graph.look_up(self.context, self.header);
         let key = words_at(self.window, header.key_at, 2);
-        self.measure_as(header, self.window.bits(..WORD_BITS), key, slots)
+        self.measure_as(header, self.window.bits(..WORD_BITS), key, claims)
     }
 
     #[named]
@@ -81,28 +94,25 @@ impl Walk {
         header: HeaderSig,
         first_word: UInt,
         key: UInt,
-        slots: &[UInt],
-    ) -> Measured {
+        claims: [ClaimSig; SLOT_COUNT],
+    ) -> (Measured, UInt) {
         let byte = header.length_in_second_byte.select(first_word.bits(8..), first_word.bits(..8));
         let extra_words = (byte & header.length_mask).widen(END_BITS) << header.length_shift;
         let end = self.start.widen(END_BITS) + header.base_words.widen(END_BITS) + extra_words;
         let least_end = self.start + header.least_words.widen(PLACE_BITS + 1);
 
         let (mut walk, mut taken) = (self, [false.constant(); SLOT_COUNT]);
-        for (index, &slot) in slots.iter().enumerate() {
-            let slot = Slot::unpack(slot);
-            let is_first = contains(slot.first.headers, self.header);
-            let offset = is_first.select(slot.first.at, slot.second.at);
-            let at = self.start + offset.widen(PLACE_BITS + 1);
+        for (index, claim) in claims.into_iter().enumerate() {
+            let at = self.start + claim.at.widen(PLACE_BITS + 1);
             let extent = ExtentSig {
                 is_present: !at.top_bit(),
                 at: at.bits(..PLACE_BITS),
                 kind: header.kind,
             };
-            taken[index] = self.is_going & (is_first | contains(slot.second.headers, self.header));
+            taken[index] = self.is_going & claim.is_taken;
             walk.slots[index] = taken[index].select(extent, self.slots[index]);
         }
-        Measured { walk, key: key.swap_bytes(), end, least_end, taken }
+        (Measured { walk, end, least_end, taken }, concat([key.swap_bytes(), self.header]))
     }
 }
 
@@ -129,18 +139,11 @@ impl Measured {
         }
     }
 
-    /// The walk at the header that the first matching one of `rules` names.
+    /// The walk at the header that a rule has found, if one has.
     #[named]
-    pub fn follow(self, rules: &[UInt]) -> Walk {
+    pub fn follow(self, lead: Flow<LeadSig>) -> Walk {
         let walk = self.settle();
-        let candidates = rules.iter().map(|&rule| {
-            let rule = Rule::unpack(rule);
-            let applies = contains(rule.from, walk.header);
-            Flow::new(applies & agrees(self.key, rule.value, rule.mask), rule.next)
-        });
-        let Flow { valid: is_found, payload: next } =
-            Flow::first_valid(&Vec::from_iter(candidates));
-        let (is_led_on, is_refused) = (walk.is_going & is_found, next.eq(MALFORMED));
+        let (is_led_on, LeadSig { next, is_refused }) = (walk.is_going & lead.valid, lead.payload);
         Walk {
             is_going: is_led_on & !is_refused,
             header: next,

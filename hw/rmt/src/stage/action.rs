@@ -14,7 +14,9 @@ use crate::words::{blend, rotate};
 #[named]
 pub fn apply(action: ActionSig, acts: Bool, vector: Vector, data: UInt, hash: UInt) -> Vector {
     let sources: Vec<_> = vector.containers.into_iter().chain([hash]).collect();
-    let transfer = |it: TransferSig| rotate(pick(it.from, &sources), it.rotation, 1);
+    let transfer = |it: TransferSig| {
+        rotate(it.from.lt(sources.len()).select(pick(it.from, &sources), 0), it.rotation, 1)
+    };
     let transfers = [transfer(action.transfer_a), transfer(action.transfer_b)];
 
     let mut containers = vector.containers;

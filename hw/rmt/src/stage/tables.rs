@@ -1,15 +1,20 @@
 //! A stage's entries. An update keeps step with the frames, so that none sees half of it.
+//!
+//! A *context* names a set of entries: its highest bit is the bank, and any other the direction.
+
+use std::ops::Range;
 
 use dpu_abi::crc32;
 use dpu_abi::rmt::{EntrySig, Key, RmtSizes, WAYS};
 use hdl_gen::prelude::*;
 
-use crate::choose::{agrees, equals};
+use crate::choose::{agrees, equals, firsts};
+use crate::ternary::{accepted_by, change_pattern, in_all, ternary_ram};
 
 #[derive(Clone, Copy, Signal)]
 pub struct EntryWrite {
     pub index: UInt,
-    pub bank: Bool,
+    pub context: UInt,
     pub entry: EntrySig,
 }
 
@@ -52,28 +57,28 @@ fn row_numbers(key: UInt, row_bits: usize) -> [UInt; WAYS] {
     std::array::from_fn(|way| hash.bits(16 * way..16 * way + row_bits))
 }
 
-/// Looks for a key in one bank of each way of block RAM. A cycle later, gives each way's entry and
+/// Looks for a key in one context of each way of block RAM. A cycle later, gives each way's entry and
 /// its data.
 #[named]
 pub fn exact_table(
     sizes: &RmtSizes,
-    lookup: Flow<(Bool, UInt)>,
+    lookup: Flow<(UInt, UInt)>,
     write: Flow<EntryWrite>,
 ) -> [Flow<(Found, UInt)>; WAYS] {
     let row_bits = index_width(sizes.rows());
-    let (bank, key) = lookup.payload;
+    let (context, key) = lookup.payload;
     let numbers = row_numbers(key, row_bits);
-    let EntryWrite { index, bank: written_bank, entry } = write.payload;
-    let written_at = concat([index.bits(..row_bits), written_bank.pack()]);
+    let EntryWrite { index, context: written_context, entry } = write.payload;
+    let written_at = concat([index.bits(..row_bits), written_context]);
     let written =
         RowSig { data: entry.data, key: entry.key, action: entry.action, valid: entry.valid };
 
     let key = key.sample(lookup.valid);
     std::array::from_fn(|way| {
-        let rows = Ram::<Row>::block(2 * sizes.rows());
+        let rows = Ram::<Row>::block(sizes.rows() << context.width());
         rows.write(write.valid & index.bits(row_bits..).eq(way), written_at, written);
         let number = numbers[way];
-        let row = rows.read(lookup.valid, concat([number, bank.pack()]));
+        let row = rows.read(lookup.valid, concat([number, context]));
         let index = concat([number.sample(lookup.valid), uint(2, way as u128)]);
         let found = Found { index, action: row.action };
         Flow::new(row.valid & equals(key, row.key.pack()), (found, row.data))
@@ -83,69 +88,120 @@ pub fn exact_table(
 /// What [`ternary_table`] finds, a cycle after it is asked.
 #[derive(Interface)]
 pub struct Ternary {
-    pub found: Flow<Found>,
+    /// The first of these that is valid is the entry that matches.
+    pub candidates: Vec<Flow<Found>>,
     /// Whether that is more than the default.
     pub is_matched: Bool,
-    /// Its data, another cycle later.
-    pub data: UInt,
+    /// Whether an entry is being written.
+    pub is_busy: Bool,
 }
 
-#[derive(Clone, Copy, Signal)]
-struct Pattern {
-    key: UInt,
-    mask: UInt,
-    valid: Bool,
+/// The directions that a context can name, and the one that it does.
+fn sides_of(context: UInt) -> Range<usize> {
+    0..1 << (context.width() - 1)
+}
+
+fn side_in(context: UInt) -> UInt {
+    context.bits(..context.width() - 1).widen(1)
+}
+
+/// The ternary entries and the default, and the bits of their ranks.
+fn ranks(sizes: &RmtSizes) -> (usize, usize) {
+    let count = usize::from(sizes.ternary_entries) + 1;
+    (count, index_width(count))
+}
+
+/// Only the writes of ternary entries and of the default, with a rank for an index.
+fn by_rank(sizes: &RmtSizes, write: Flow<EntryWrite>) -> Flow<EntryWrite> {
+    let (index, (_, rank_bits)) = (write.payload.index, ranks(sizes));
+    let is_ranked = index.bits(rank_bits..).eq(sizes.ternary_index(0) >> rank_bits);
+    write.filter(is_ranked).map(|write| EntryWrite { index: index.bits(..rank_bits), ..write })
 }
 
 /// Matches a key against all ternary entries and the default.
 ///
-/// Every write goes to the spare's registers. From there the running program copies all entries when
-/// it `switches`, and a single one after a write that was meant for it.
+/// Patterns are in RAM, and take hundreds of cycles to write. Meanwhile the one that changes is
+/// compared straight from the write, so a frame finds it whole from the start.
+///
+/// Whether an entry is valid, and its action, are in registers. Every write goes to the spare's. From
+/// there the running program copies all entries when it `switches`, and a single one after a write that
+/// was meant for it.
 #[named]
 pub fn ternary_table(
     sizes: &RmtSizes,
-    lookup: Flow<(Bool, UInt)>,
+    lookup: Flow<(UInt, UInt)>,
     switches: Bool,
     write: Flow<EntryWrite>,
 ) -> Ternary {
-    let count = usize::from(sizes.ternary_entries) + 1;
-    let (rank_bits, low_bits) = (index_width(count), index_bits(sizes) - 1);
-    let EntryWrite { index, bank: written_bank, entry } = write.payload;
-    let is_written = write.valid & index.bits(rank_bits..).eq(1_usize << (low_bits - rank_bits));
-    let written = is_written.pack().widen(count) << index.bits(..rank_bits);
-    let updated = reg(uint(count, 0));
-    updated.set(entry.is_live.select(written, 0));
-    let copied = updated | switches.pack().repeat(count);
+    let ((count, _), write) = (ranks(sizes), by_rank(sizes, write));
+    let ((context, key), EntryWrite { index: rank, entry, .. }) = (lookup.payload, write.payload);
+    let (value, mask, chosen) = (entry.key.pack(), entry.mask.pack(), uint(count, 1) << rank);
+    let column = chosen.bits(..count - 1);
+    let starts = write.valid & entry.valid & column.any();
+    let change =
+        change_pattern(starts, write.payload.context, column, |row| accepted_by(value, mask, row));
+    let rows = ternary_ram(lookup, change);
 
-    let (bank, key) = lookup.payload;
-    let offered = Pattern { key: entry.key.pack(), mask: entry.mask.pack(), valid: entry.valid };
-    let matches = concat((0..count).map(|rank| {
-        let pattern = offered.sample(written.bit(rank)).sample(copied.bit(rank));
-        let is_default = rank + 1 == count;
-        let fits = if is_default { pattern.valid } else { agrees(key, pattern.key, pattern.mask) };
-        (pattern.valid & fits).pack()
-    }));
+    let sides = sides_of(context).map(|side| {
+        let is_written = write.valid & side_in(write.payload.context).eq(side);
+        held_entries(is_written.select(chosen, 0), entry, switches)
+    });
+    let (valid, actions): (Vec<_>, Vec<_>) = sides.unzip();
+    let valid = side_in(context).choose(&valid);
+    let is_changing = change.valid & change.payload.context.eq(context);
+    let changing = is_changing.select(change.payload.column, 0);
+    let (patterns, has_default) = (valid.bits(..count - 1), valid.top_bit());
+    let direct = agrees(key, value, mask).select(patterns & changing, 0);
+    let (settled, direct, has_default, side) =
+        (patterns & !changing, direct, has_default, side_in(context)).sample(lookup.valid);
 
-    // An entry's action and data are read a cycle after its pattern, and so change a cycle after it.
-    let Flow { valid: is_asked, payload: (bank, matches) } =
-        lookup.map(|_| (bank, matches)).stage();
-    let copied_before = reg(uint(count, 0));
-    copied_before.set(copied);
-    let candidate = |rank: usize| {
-        let action = entry.action.sample(written.bit(rank)).sample(copied_before.bit(rank));
-        Flow::new(matches.bit(rank), (uint(rank_bits, rank as u128), action))
+    let parts = [rows, vec![settled]].concat().chunks(5).map(|it| in_all(it.to_vec())).collect();
+    let matches = ternary_matches(parts, direct);
+    let (hits, actions) = (concat([matches, has_default.pack()]), side.choose(&actions));
+    let candidate = |(rank, action): (usize, UInt)| {
+        let index = uint(index_bits(sizes), sizes.ternary_index(rank) as u128);
+        Flow::new(hits.bit(rank), Found { index, action })
     };
-    let candidates: Vec<_> = (0..count).map(candidate).collect();
-    let (first, default) = (Flow::first_valid(&candidates[..count - 1]), candidates[count - 1]);
-    let winner = Flow::first_valid(&[first, default]);
-    let (rank, action) = winner.payload;
+    let actions = actions.chunks(entry.action.width()).into_iter();
+    let candidates = firsts(&Vec::from_iter(actions.enumerate().map(candidate)));
+    Ternary { candidates, is_matched: matches.any(), is_busy: change.valid }
+}
 
-    let arguments = Ram::<u64>::new(2 << rank_bits);
-    let address = concat([index.bits(..rank_bits), written_bank.pack()]);
-    let late = Flow::new(is_written, address).stage().stage();
-    arguments.write(late.valid, late.payload, entry.data);
-    let data = arguments.read(is_asked, concat([rank, bank.pack()]));
+/// A module of its own, so that synthesis keeps it shallow.
+#[module]
+fn ternary_matches(parts: Vec<UInt>, direct: UInt) -> UInt {
+    parts.into_iter().fold(!direct.zeroed(), |common, part| common & part) | direct
+}
 
-    let index = concat([rank.widen(low_bits), uint(1, 1)]);
-    Ternary { found: winner.map(|_| Found { index, action }), is_matched: first.valid, data }
+/// Whether each entry of one direction's running program is valid, and their actions. `written` has a
+/// bit for each.
+#[named]
+fn held_entries(written: UInt, entry: EntrySig, switches: Bool) -> (UInt, UInt) {
+    let (updated, copied_before) = (reg(written.zeroed()), reg(written.zeroed()));
+    updated.set(entry.is_live.select(written, 0));
+    let copied = updated | switches.pack().repeat(written.width());
+    // An entry's action and data are read a cycle after its pattern, and so change a cycle after it.
+    copied_before.set(copied);
+    let held = |value: UInt, copied: UInt| {
+        concat((0..written.width()).map(|it| value.sample(written.bit(it)).sample(copied.bit(it))))
+    };
+    (held(entry.valid.pack(), copied), held(entry.action, copied_before))
+}
+
+/// The data of the ternary entry or default of some context and index, a cycle later. Each direction
+/// has a RAM of its own, since the index comes too late for a deeper one.
+#[named]
+pub fn ternary_data(sizes: &RmtSizes, wanted: Flow<(UInt, UInt)>, write: Flow<EntryWrite>) -> UInt {
+    let ((context, index), (_, rank_bits)) = (wanted.payload, ranks(sizes));
+    let row =
+        |index: UInt, context: UInt| concat([index.bits(..rank_bits), context.top_bit().pack()]);
+    let late = by_rank(sizes, write).map(|it| (row(it.index, it.context), side_in(it.context)));
+    let Flow { valid: is_written, payload: (written_at, written_side) } = late.delayed_by(2);
+    let by_side = sides_of(context).map(|side| {
+        let arguments = Ram::<u64>::new(2 << rank_bits);
+        arguments.write(is_written & written_side.eq(side), written_at, write.payload.entry.data);
+        arguments.read(wanted.valid, row(index, context))
+    });
+    let by_side: Vec<_> = by_side.collect();
+    side_in(context).sample(wanted.valid).choose(&by_side)
 }

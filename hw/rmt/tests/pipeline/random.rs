@@ -191,3 +191,11 @@ fn they_do_at_the_extreme_sizes() -> Result {
     let sizes = RmtSizes { ingress, egress, exact_entries: 128, ternary_entries: 1 };
     agrees_with_the_interpreter(sizes, 0..20)
 }
+
+#[test]
+#[ignore = "it builds a model of its own"]
+fn they_do_if_egress_is_the_longer_and_the_parser_has_no_detour() -> Result {
+    let (ingress, egress) = (Shape { depth: 4, stages: 1 }, Shape { depth: 4, stages: 2 });
+    let sizes = RmtSizes { ingress, egress, exact_entries: 128, ternary_entries: 64 };
+    agrees_with_the_interpreter(sizes, 0..20)
+}

@@ -70,7 +70,7 @@ fn a_load_that_a_reset_interrupts_opens_nothing() -> Result {
 
 #[test]
 fn at_full_rate_each_frame_is_either_held_or_judged() -> Result {
-    const PAIRS: u64 = 2000;
+    const PAIRS: u64 = 5000;
     let mut rig = Rig::running(&firewall())?;
     rig.bench.reset()?;
     for port in (0..PAIRS).flat_map(|_| [ALLOWED, BLOCKED]) {

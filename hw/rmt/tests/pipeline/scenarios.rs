@@ -12,6 +12,8 @@ use crate::rig::{DIRECTIONS, Rig, SIZES};
 
 const OUTSIDE: u32 = 0xcb00_7101;
 const OUTSIDE_PORT: u16 = 0xfedc;
+/// Frames of two beats that outlast the loading of a program.
+const LOAD_FRAMES: u16 = 14_000;
 const NO_PROGRAM: Image = Image { sizes: SIZES, ingress: None, egress: None };
 
 fn nat() -> Image {
@@ -136,7 +138,7 @@ fn a_beat_passes_in_every_cycle_at_any_frame_size() -> Result {
     let mixed: Vec<_> = (0..400).map(|it| of_length(60 + it * 53 % 140)).collect();
     let sizes = [60, 64, 65, 128, 129, 1500].map(|bytes| vec![of_length(bytes); 200]);
     let mut rig = Rig::new(SIZES)?;
-    for (image, latencies) in [(nat(), [25, 21]), (NO_PROGRAM, [1, 1])] {
+    for (image, latencies) in [(nat(), [24, 24]), (NO_PROGRAM, [1, 1])] {
         rig.load(&image)?;
         for (direction, latency) in DIRECTIONS.into_iter().zip(latencies) {
             for frames in sizes.iter().chain([&mixed]) {
@@ -150,13 +152,36 @@ fn a_beat_passes_in_every_cycle_at_any_frame_size() -> Result {
 }
 
 #[test]
+fn the_directions_share_a_frame_in_every_cycle_and_ingress_never_waits() -> Result {
+    const FRAMES: usize = 600;
+    let mut rig = Rig::running(&nat())?;
+    // The shortest frames fill 60% of the cycles at 100 Gb/s. Longer ones leave room for both.
+    for (bytes, idle, most_cycles) in
+        [(60, 0.4, 2 * FRAMES), (60, 0.0, 2 * FRAMES), (65, 0.0, 2 * FRAMES + 1)]
+    {
+        let case = Ipv4Frame::new(frames::UDP, 53, bytes - 42);
+        rig.bench.set_idle(rig.ports.from_wire, idle);
+        for direction in DIRECTIONS {
+            (0..FRAMES).for_each(|_| rig.send(direction, Source::Host, &case.bytes()));
+        }
+        rig.bench.run(most_cycles as u64 + 24)?;
+        let left = [rig.bench.received(rig.ports.inward), rig.bench.received(rig.ports.to_wire)];
+        assert_eq!(left, [FRAMES * bytes.div_ceil(64); 2], "{bytes} bytes, idle {idle}");
+        for direction in DIRECTIONS {
+            assert!(rig.frames(direction)?.iter().all(|(_, frame)| *frame == translated(&case)));
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn popping_and_deep_parsing_never_hold_the_input_up() -> Result {
     let mut rig = Rig::running(&always(Action { pop: VLAN, ..blank() }, 0, &[]))?;
     let frame =
         |it: usize| Ipv4Frame { tags: it % 5, ..Ipv4Frame::new(frames::UDP, 53, it * 7 % 100) };
     let frames: Vec<_> = (0..600).map(|it| frame(it).bytes()).collect();
     let beats: usize = frames.iter().map(|frame| frame.len().div_ceil(64)).sum();
-    for (direction, latency) in DIRECTIONS.into_iter().zip([31, 23]) {
+    for (direction, latency) in DIRECTIONS.into_iter().zip([30, 26]) {
         let last = *cycles_of(&mut rig, direction, &frames)?.last().unwrap();
         assert!(
             last < beats as u64 + latency,
@@ -175,7 +200,7 @@ fn wrapped_frames_leave_without_a_gap() -> Result {
     let wrapped: Vec<_> = frames.iter().map(|frame| (Destination::Wire, in_vxlan(frame))).collect();
     assert!(rig.frames(Direction::Egress)? == wrapped);
     let cycles = cycles_of(&mut rig, Direction::Egress, &frames)?;
-    assert!(cycles.iter().copied().eq((21..).take(cycles.len())));
+    assert!(cycles.iter().copied().eq((24..).take(cycles.len())));
     Ok(())
 }
 
@@ -200,7 +225,7 @@ fn ingress_drops_and_counts_whole_frames_when_pushes_fill_it() -> Result {
 /// Does `change` under a load of numbered frames, shallow and deep. None may be lost, out of order
 /// or marked in part. Gives each direction's marks, without repeats; an unmarked frame has 2.
 fn marks_during(rig: &mut Rig, change: impl FnOnce(&mut Rig) -> Result) -> Result<[Vec<u8>; 2]> {
-    const FRAMES: u16 = 6000;
+    const FRAMES: u16 = LOAD_FRAMES;
     for number in 0..FRAMES {
         let case = Ipv4Frame {
             tags: usize::from(number % 97 == 0) * 2,
@@ -252,7 +277,7 @@ fn a_program_that_is_not_committed_changes_nothing() -> Result {
         |rig: &mut Rig| orders[..orders.len() - 1].iter().try_for_each(|it| rig.give(it));
     assert_eq!(marks_during(&mut rig, unfinished)?, [[0xaa]; 2]);
     assert_eq!(rig.bench.read(rig.ports.cpu, RMT_RUNNING)?.tag, 7);
-    assert_eq!(rig.hits(Direction::Egress, 0, SIZES.default_index())?, 6000);
+    assert_eq!(rig.hits(Direction::Egress, 0, SIZES.default_index())?, LOAD_FRAMES.into());
     assert_eq!(rig.bench.read(rig.ports.cpu, RMT_SIZES)?, SIZES);
     Ok(())
 }
@@ -283,5 +308,39 @@ fn each_frame_sees_an_entry_before_or_after_its_update() -> Result {
     };
     assert_eq!(marks_during(&mut rig, update)?, [[0xaa, 3, 4, 5, 6, 7, 5, 3]; 2]);
     assert_eq!(rig.hits(Direction::Ingress, 0, exact)?, 0);
+    Ok(())
+}
+
+#[test]
+fn a_pattern_that_is_being_rewritten_is_never_seen_in_part() -> Result {
+    // Every frame starts with eight bytes of 2. Each near miss differs from that in one slice alone.
+    const FRONT: u128 = 0x0202_0202;
+    let mut image = marking(0xaa);
+    let mask = Key { containers: u32::MAX.into(), ..Key::default() };
+    for pipeline in image.ingress.iter_mut().chain(&mut image.egress) {
+        let containers = [ETHERNET_FRONT as u8; 4];
+        pipeline.stages[0].stage = Stage { containers, mask, continues: false };
+    }
+    let mut rig = Rig::running(&image)?;
+    let steps = [
+        (5, FRONT | 0xf0, 3),
+        (5, FRONT & !0x0200, 4),
+        (5, FRONT | 0xf0, 5),
+        (9, FRONT, 6),
+        (5, FRONT, 7),
+        (5, FRONT | 0xf000, 8),
+    ];
+    let update = |rig: &mut Rig| {
+        for ((rank, containers, mark), direction) in
+            steps.into_iter().flat_map(|it| DIRECTIONS.map(|to| (it, to)))
+        {
+            let (key, data) = (Key { containers, ..Key::default() }, u64::from_le_bytes([mark; 8]));
+            let value = Entry { key, mask, data, valid: true, is_live: true, ..Entry::default() };
+            let place = Place { index: SIZES.ternary_index(rank) as u16, stage: 0, direction };
+            rig.give(&Order::new(RMT_ENTRY, Put { place, value }))?;
+        }
+        Ok(())
+    };
+    assert_eq!(marks_during(&mut rig, update)?, [[0xaa, 6, 7, 6]; 2]);
     Ok(())
 }

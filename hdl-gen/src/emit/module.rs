@@ -103,14 +103,17 @@ impl Writer<'_> {
             Op::Register(register) if register.relays => "(* SHREG_EXTRACT = \"NO\" *) ",
             _ => "",
         };
-        let kind = match &node.op {
-            // A `bit` starts at zero in every tool, where linters differ over initial values.
-            Op::Register(it) if it.starts_at_zero => logic(node.width).replace("logic", "bit"),
-            _ => logic(node.width),
+        let (kind, value) = match &node.op {
+            // Synthesis may choose any value unless one is written. Verilator starts a `bit` at zero, and
+            // warns of a written value by a name that its older versions cannot waive.
+            Op::Register(it) if it.starts_at_zero => {
+                (logic(node.width).replace("logic", "bit"), " `ifndef VERILATOR = '0 `endif")
+            }
+            _ => (logic(node.width), ""),
         };
         Declaration {
             kind: format!("{attribute}{kind}"),
-            rest: format!("{};", self.signals.text(id)),
+            rest: format!("{}{value};", self.signals.text(id)),
             has_unused_bits: self.usage.has_unused_bits(id),
             doc: node.doc.to_owned(),
             origin: matches!(node.op, Op::Register(_)).then(|| self.origin(id)),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use hdl_gen::axi_stream::{narrow, widen};
 use hdl_gen::packet::{Beat, FrameLimits, LastBeat, WhenFull, frame_fifo};
 use hdl_gen::prelude::*;
+use hdl_testbench::verilator::Sources;
 use hdl_testbench::{Bench, Input, Output, Result, Sink, Source};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -218,6 +219,22 @@ fn a_stream_repeats_and_a_pipeline_carries_values_through_stalls() -> Result {
     bench.send_all(piped.0, 0..=255);
     let expected = Vec::from_iter((0..=255_u8).map(|x| x.wrapping_mul(x).wrapping_add(x)));
     assert_eq!(bench.receive(piped.1, 256, 2000)?, expected);
+    Ok(())
+}
+
+#[test]
+fn synthesis_is_told_a_power_on_value() -> Result {
+    let design = Design::new("top", || {
+        let has_begun = reg_at_power_on(false);
+        has_begun.set_when(input::<bool>("go"), true);
+        output("y", has_begun);
+    })?;
+    let folder = tempfile::tempdir().unwrap();
+    let netlist = folder.path().join("netlist.json");
+    let options = hdl_synth::Options { netlist: Some(netlist.clone()), ..Default::default() };
+    hdl_synth::synthesize("top", &Sources::from(&design).files, &options, |_| {}).unwrap();
+    // Without one, Yosys leaves it `x`.
+    assert!(std::fs::read_to_string(netlist).unwrap().contains(r#""INIT": "0""#));
     Ok(())
 }
 

@@ -25,6 +25,7 @@ mod pcap;
 mod programs;
 mod reduce;
 mod refusals;
+mod registers;
 mod released;
 mod remote;
 mod replay;

@@ -6,6 +6,7 @@ mod cores;
 mod drivers;
 mod error;
 mod failures;
+mod mapped;
 mod policy;
 mod pool;
 mod queue_pairs;
@@ -37,6 +38,7 @@ pub use cores::{CoreActivity, CoreRegister};
 pub use dpu_rmt_program::Program;
 pub use error::AgentError;
 pub use failures::FAILURE_INTERVAL;
+pub use mapped::MappedRegisters;
 pub use policy::Policy;
 pub use pool::Vacancy;
 pub use queue_pairs::{Binding, QueuePair};
@@ -138,6 +140,19 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         agent.each_driver(|driver, window| driver.start(window))?;
         agent.set_addresses(mac, ip, false)?;
         Ok(agent)
+    }
+
+    /// As [`start`](Self::start), with tokens and PSNs from the operating system.
+    pub fn start_for_clients(
+        bus: B,
+        mac: [u8; 6],
+        ip: Ipv4Addr,
+        host_halves: HostHalves,
+    ) -> Result<Self>
+    where
+        B: Sized,
+    {
+        Self::start(bus, mac, ip, host_halves, rand_core::UnwrapErr(rand_core::OsRng))
     }
 
     /// Sets how the node's frames are marked, and its VLAN.

@@ -2,7 +2,6 @@
 
 use dpu_agent::{Agent, AgentError, Entry, Program, Setup};
 use dpu_driver::HostHalves;
-use rand_core::{OsRng, UnwrapErr};
 
 use super::lock::TURN_PATIENCE;
 use super::{Card, Fec, Result};
@@ -35,7 +34,7 @@ impl<'a, 'bus> Keeper<'a, 'bus> {
             return Err(Entry::QueuePair(place).blame(cause).into());
         }
         let resets = prepare(card, fec, has_tables(&program))?;
-        let mut agent = Agent::start(card, setup.mac, setup.ip, host_halves, UnwrapErr(OsRng))?;
+        let mut agent = Agent::start_for_clients(card, setup.mac, setup.ip, host_halves)?;
         agent.load_program(program)?;
         let mut keeper = Self { agent, setup, fec, resets };
         keeper.load()?;

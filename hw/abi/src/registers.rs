@@ -27,6 +27,8 @@ use crate::sizes::{Mtu, Sizes};
 pub const MAGIC: u32 = 0x4450_5544;
 /// The version of this register map.
 pub const MAP_VERSION: u32 = 2;
+/// The size of the whole map. Higher bits of an address are ignored.
+pub const MAP_BYTES: u32 = 1 << 20;
 /// The size of the window of registers that each accelerator has.
 pub const ACCELERATOR_WINDOW_BYTES: u32 = 0x4000;
 

@@ -53,14 +53,14 @@ pub enum Call {
 pub struct Errand(Call, Sender<Result<Value>>);
 
 impl Errand {
-    pub fn run(self, agent: &mut Agent<impl RegisterBus>, kept: &mut Kept) {
+    pub fn run(self, agent: &mut Agent<impl RegisterBus + ?Sized>, kept: &mut Kept) {
         // If the socket has closed, nobody wants the answer.
         let _ = self.1.send(self.0.obey(agent, kept));
     }
 }
 
 impl Call {
-    fn obey(self, agent: &mut Agent<impl RegisterBus>, kept: &mut Kept) -> Result<Value> {
+    fn obey(self, agent: &mut Agent<impl RegisterBus + ?Sized>, kept: &mut Kept) -> Result<Value> {
         let running = agent.program().cloned().unwrap_or_default();
         let (next, news) = match &self {
             Self::List { table } => {

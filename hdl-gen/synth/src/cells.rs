@@ -106,7 +106,7 @@ impl<'a> Timing<'a> {
     }
 }
 
-fn is_clock(port: &str) -> bool {
+pub fn is_clock(port: &str) -> bool {
     matches!(port, "C" | "G") || port.starts_with("CLK") || port.starts_with("WCLK")
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Area, Error, Netlist, Result,
-    cells::Timing,
+    cells::{Timing, is_clock},
     netlist::{Cell, Direction, Module},
 };
 
@@ -17,8 +17,9 @@ pub struct Template<'a> {
     pub timing: Timing<'a>,
     /// Its own primitives, without its children.
     pub area: Area,
+    /// For each net, the inputs of those primitives that it drives, other than clocks.
+    pub loads: Vec<u32>,
     children: Vec<(&'a str, &'a Cell)>,
-    net_count: usize,
     names: OnceCell<HashMap<u32, (&'a str, i64)>>,
 }
 
@@ -59,6 +60,7 @@ impl<'a> Template<'a> {
     fn new(netlist: &'a Netlist, name: &str) -> Result<Self> {
         let module = &netlist.modules[name];
         let (mut timing, mut area, mut children) = (Timing::default(), Area::default(), Vec::new());
+        let mut loads = vec![0; module.net_count()];
         for (cell_name, cell) in module.cells.iter().filter(|(_, cell)| cell.kind != "$scopeinfo") {
             if netlist.child(cell).is_some() {
                 children.push((cell_name.as_str(), cell));
@@ -73,16 +75,13 @@ impl<'a> Template<'a> {
                 )));
             }
             area.add_cell(&cell.kind);
+            inputs
+                .iter()
+                .filter(|it| !is_clock(it.port))
+                .for_each(|it| loads[it.net as usize] += 1);
         }
         area.uram = module.urams_in_columns();
-        Ok(Self {
-            module,
-            timing,
-            area,
-            children,
-            net_count: module.net_count(),
-            names: OnceCell::new(),
-        })
+        Ok(Self { module, timing, area, children, loads, names: OnceCell::new() })
     }
 
     /// The vector that the source calls a net part of, and the net's index in it.
@@ -124,7 +123,7 @@ impl<'a> Graph<'a> {
             self.templates.insert(module, Template::new(netlist, module)?);
         }
         let base = self.arrivals.len();
-        self.arrivals.resize(base + self.templates[module].net_count, None);
+        self.arrivals.resize(base + self.templates[module].loads.len(), None);
         self.instances.push(Instance { path, module, parent, base });
         Ok(base)
     }
@@ -217,7 +216,7 @@ impl<'a> Graph<'a> {
         Error(format!("combinational loop through {net}"))
     }
 
-    fn instance_of(&self, node: usize) -> &Instance<'a> {
+    pub fn instance_of(&self, node: usize) -> &Instance<'a> {
         &self.instances[self.instances.partition_point(|it| it.base <= node) - 1]
     }
 

@@ -1,8 +1,8 @@
 //! Area and logic depth estimates from Yosys. Internal: its interface may change at any time.
 //!
 //! [`synthesize`] maps a design to UltraScale+ cells, and [`Netlist::report`] counts them and finds
-//! the deepest paths. The result is an estimate, not timing closure: it assumes one clock and knows
-//! nothing of routing or fan-out.
+//! the deepest paths. The result is an estimate, not timing closure: it assumes one clock and its
+//! levels know nothing of routing or fan-out.
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -13,6 +13,7 @@ mod area;
 mod cache;
 mod cells;
 mod error;
+mod fan_out;
 mod flow;
 mod graph;
 mod netlist;
@@ -22,6 +23,7 @@ mod yosys;
 
 pub use area::Area;
 pub use error::{Error, Result};
+pub use fan_out::{FanOut, Net};
 pub use flow::{Options, Progress, synthesize};
 pub use netlist::Netlist;
 pub use report::{Block, Definition, Endpoint, Report, ReportOptions, Step};

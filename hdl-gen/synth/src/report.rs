@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    Area, Netlist, Result,
+    Area, FanOut, Netlist, Result,
     cells::Terminal,
     graph::{Graph, Instance, Template},
     netlist::memory_name,
@@ -31,6 +31,8 @@ pub struct Report {
     pub area: Area,
     /// The deepest path between registers, or zero if there is none.
     pub levels: f64,
+    /// The nets with the most loads.
+    pub fan_out: FanOut,
     /// The direct children of the top module and of an opened one, by instance path.
     pub blocks: BTreeMap<String, Block>,
     /// The modules in use, by name.
@@ -107,6 +109,7 @@ impl Netlist {
         let mut report = Report {
             area: Area::default(),
             levels: ends.first().map_or(0.0, |end| end.levels),
+            fan_out: FanOut::of(&graph),
             blocks: BTreeMap::new(),
             modules: BTreeMap::new(),
             worst: ends.iter().take(options.worst).map(|end| trace(&graph, end)).collect(),

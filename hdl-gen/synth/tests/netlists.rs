@@ -1,6 +1,6 @@
 //! Area and depth of netlists small enough to count by hand.
 
-use hdl_synth::{Netlist, Report, ReportOptions, Result};
+use hdl_synth::{FanOut, Netlist, Report, ReportOptions, Result};
 use serde_json::{Value, json};
 
 fn cell(kind: &str, inputs: Value, outputs: Value) -> Value {
@@ -123,6 +123,15 @@ fn a_path_belongs_to_the_block_it_ends_in() {
     assert_eq!((end.name.as_str(), end.pin.as_str()), ("second/held", "FDRE.D"));
     let nets: Vec<_> = end.path.iter().filter_map(|step| step.net.as_deref()).collect();
     assert_eq!(nets, ["first/held[0]", "first/y[0]", "second/a[0]"]);
+}
+
+#[test]
+fn loads_add_up_over_the_modules_that_a_net_reaches() {
+    let mut modules = two_stages();
+    modules["top"]["cells"]["third"] = json!({"type": "stage", "connections": {"a": [3]}});
+    modules["top"]["cells"]["clocked"] = cell("FDRE", json!({"C": [3], "R": [3]}), json!({}));
+    let FanOut { logic, register } = report(modules).unwrap().fan_out;
+    assert_eq!((logic.loads, logic.name.as_str(), register.loads), (5, "first/y[0]", 1));
 }
 
 #[test]

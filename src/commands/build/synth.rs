@@ -9,7 +9,7 @@ use dpu_cli::files::{Output, refuse_clashes};
 use dpu_cli::{Common, console, model, usage};
 use dpu_hw::opennic::Board;
 use hdl_gen::Design;
-use hdl_synth::{Area, Block, Endpoint, Options, Progress, Report, ReportOptions};
+use hdl_synth::{Area, Block, Endpoint, FanOut, Options, Progress, Report, ReportOptions};
 use serde_json::json;
 
 use super::{block, board};
@@ -118,6 +118,7 @@ fn by_name(blocks: BTreeMap<String, Block>, wrapper: Option<&str>) -> BTreeMap<S
 fn to_json(report: &Report, arguments: &Arguments) -> Result<String> {
     let mut object = serde_json::to_value(report.area)?;
     object["levels"] = json!(report.levels);
+    object["fan_out"] = serde_json::to_value(&report.fan_out)?;
     object["blocks"] = serde_json::to_value(&report.blocks)?;
     object["paths"] = serde_json::to_value(&report.worst)?;
     object["estimate"] = json!(true);
@@ -151,6 +152,9 @@ fn to_text(report: &Report, arguments: &Arguments) -> String {
     ];
     lines.extend(report.blocks.iter().map(|(name, block)| row(name, block.area, block.levels)));
     lines.push(row(whole, report.area, report.levels));
+    let FanOut { logic, register } = &report.fan_out;
+    lines.push(format!("\nMost loads on logic:      {:6}  {}", logic.loads, logic.name));
+    lines.push(format!("Most loads on a register: {:6}  {}", register.loads, register.name));
     lines.extend(board.map(|board| board::to_text(&report.area, board)));
     lines.extend(report.worst.iter().flat_map(path_lines));
     lines.join("\n")

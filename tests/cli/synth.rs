@@ -15,3 +15,19 @@ fn one_block_is_mapped_alone() {
     assert_eq!(modules.map(|module| number(module, "/total_luts")).sum::<f64>(), total);
     assert_eq!(report["block"], "control");
 }
+
+#[test]
+fn routing_needs_a_block_and_nextpnr() {
+    let folder = Folder::new();
+    folder.refuses(&mut folder.dpu("synth --route"), 2, "--block");
+    let mut route = folder.dpu("synth --block control --route");
+    folder.refuses(route.env("NEXTPNR", "absent"), 1, "cannot run `absent`; install nextpnr");
+}
+
+#[test]
+#[ignore = "it needs nextpnr for the ECP5"]
+fn a_part_of_a_block_is_routed() {
+    let report = Folder::new().dpu("synth --block control/axi_lite_slave --route").json();
+    assert!(number(&report, "/route/mhz") > 95.0 && number(&report, "/route/cells") > 10.0);
+    assert_eq!(report["route"]["relative"], true);
+}

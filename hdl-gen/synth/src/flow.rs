@@ -102,21 +102,7 @@ impl Flow<'_> {
         if top.is_empty() || !top.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') {
             return Err(Error(format!("`{top}` is not a plain module name")));
         }
-        let rtl = self.folder.join("rtl");
-        fs::create_dir(&rtl).map_err(Error::file(&rtl))?;
-        let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
-        for (name, text) in files {
-            if Path::new(name).file_name() != Some(name.as_ref()) {
-                return Err(Error(format!("`{name}` is not a plain file name")));
-            }
-            if !seen.insert(name) {
-                return Err(Error(format!("two source files are called `{name}`")));
-            }
-            write(&rtl.join(name), hdl_files::to_utf8(text.as_bytes()))?;
-            if !name.ends_with(".svh") && !name.ends_with(".vh") {
-                inputs.push(format!("rtl/{name}"));
-            }
-        }
+        let inputs = write_sources(self.folder, files)?;
         let script = format!("hierarchy -top {top}; write_rtlil design.il");
         let mut arguments = vec!["-f", "verilog -sv", "-p", &script];
         arguments.extend(inputs.iter().map(String::as_str));
@@ -172,6 +158,26 @@ impl Flow<'_> {
     }
 }
 
+/// Puts `files` under `folder`, and gives the paths from there of those that are no headers.
+pub(crate) fn write_sources(folder: &Path, files: &[(String, String)]) -> Result<Vec<String>> {
+    let rtl = folder.join("rtl");
+    fs::create_dir(&rtl).map_err(Error::file(&rtl))?;
+    let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
+    for (name, text) in files {
+        if Path::new(name).file_name() != Some(name.as_ref()) {
+            return Err(Error(format!("`{name}` is not a plain file name")));
+        }
+        if !seen.insert(name) {
+            return Err(Error(format!("two source files are called `{name}`")));
+        }
+        write(&rtl.join(name), hdl_files::to_utf8(text.as_bytes()))?;
+        if !name.ends_with(".svh") && !name.ends_with(".vh") {
+            inputs.push(format!("rtl/{name}"));
+        }
+    }
+    Ok(inputs)
+}
+
 /// Joins the modules into one netlist, in the form of Yosys's `write_json`, and adds the depths of
 /// their memories.
 fn merge(jobs: &[Job], output: &mut impl Write) -> io::Result<()> {
@@ -196,10 +202,10 @@ fn draft_of(path: &Path) -> io::Result<(Draft, File)> {
     Draft::new(path)
 }
 
-fn read(path: &Path) -> Result<String> {
+pub(crate) fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).map_err(Error::file(path))
 }
 
-fn write(path: &Path, text: impl AsRef<[u8]>) -> Result<()> {
+pub(crate) fn write(path: &Path, text: impl AsRef<[u8]>) -> Result<()> {
     fs::write(path, text).map_err(Error::file(path))
 }

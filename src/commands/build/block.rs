@@ -6,19 +6,31 @@ use anyhow::Result;
 use dpu_cli::usage;
 use hdl_gen::{Design, SourceFile};
 
-/// The module of which the top one has an instance `u_NAME`.
-pub fn module_of<'a>(design: &'a Design, name: &str) -> Result<&'a str> {
-    let top =
-        design.files().iter().filter(|file| file.modules().iter().any(|it| it == design.top()));
+/// The module at `path`, whose steps are instances without their `u_`, between slashes.
+pub fn module_of<'a>(design: &'a Design, path: &str) -> Result<&'a str> {
+    let (mut module, mut owner) = (design.top(), "the node".to_owned());
+    for name in path.split('/') {
+        let blocks = instances_in(design, module);
+        module = blocks.get(name).copied().ok_or_else(|| {
+            let known = match Vec::from_iter(blocks.keys().copied()).join(", ") {
+                names if names.is_empty() => "it has none".into(),
+                names => format!("its blocks are {names}"),
+            };
+            usage(format!("{owner} has no block `{name}`; {known}"))
+        })?;
+        owner = format!("`{name}`");
+    }
+    Ok(module)
+}
+
+/// The name and the module of each instance in `module`.
+fn instances_in<'a>(design: &'a Design, module: &str) -> BTreeMap<&'a str, &'a str> {
+    let files = design.files().iter().filter(|file| file.modules().iter().any(|it| it == module));
     let instance = |line: &'a str| {
         let (module, instance) = line.trim().strip_suffix(" (")?.split_once(" u_")?;
-        Some((instance, module))
+        (!module.contains(' ')).then_some((instance, module))
     };
-    let blocks: BTreeMap<_, _> = top.flat_map(|it| it.text.lines()).filter_map(instance).collect();
-    blocks.get(name).copied().ok_or_else(|| {
-        let names = Vec::from_iter(blocks.keys().copied()).join(", ");
-        usage(format!("the node has no block `{name}`; its blocks are {names}"))
-    })
+    files.flat_map(|file| file.text.lines()).filter_map(instance).collect()
 }
 
 /// The files that module `top` may need: those whose modules it names, however indirectly, and those
@@ -66,6 +78,11 @@ mod tests {
         assert_eq!(
             module_of(&design, "leaf").unwrap_err().to_string(),
             "the node has no block `leaf`; its blocks are branch, other"
+        );
+        assert_eq!(module_of(&design, "branch/leaf").unwrap(), "leaf");
+        assert_eq!(
+            module_of(&design, "other/leaf").unwrap_err().to_string(),
+            "`other` has no block `leaf`; it has none"
         );
     }
 }

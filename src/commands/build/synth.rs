@@ -8,14 +8,20 @@ use anyhow::{Result, ensure};
 use dpu_cli::files::{Output, refuse_clashes};
 use dpu_cli::{Common, console, model, usage};
 use dpu_hw::opennic::Board;
-use hdl_gen::Design;
-use hdl_synth::{Area, Block, Endpoint, FanOut, Options, Progress, Report, ReportOptions};
+use hdl_synth::{
+    Area, Block, Endpoint, FanOut, Netlist, Options, Progress, Report, ReportOptions, Routed,
+    Router,
+};
 use serde_json::json;
 
 use super::{block, board};
 
 /// The most logic between two registers that 250 MHz is taken to allow.
 const MAX_LEVELS: f64 = 10.0;
+/// Beyond these a block outgrows the device of `--route`, or takes nextpnr hours.
+const MAX_ROUTED_LUTS: u64 = 15_000;
+const MAX_ROUTED_BRAM36: f64 = 100.0;
+const BRAM36_PER_URAM: f64 = 8.0;
 const NODE: &str = "dpu_node";
 
 /// Estimate area and logic depth with Yosys
@@ -24,9 +30,12 @@ pub struct Arguments {
     /// Include the OpenNIC wrapper, and show the share of u50, u55c, u200, u250 or u280
     #[arg(long, value_name = "NAME", value_parser = board::parse)]
     board: Option<Board>,
-    /// Map only this block of the node, such as roce or rmt, and list its parts
+    /// Map only this block of the node, such as rmt or roce/requester, and list its parts
     #[arg(long, value_name = "NAME", conflicts_with = "board")]
     block: Option<String>,
+    /// Also place and route the block with nextpnr, on another FPGA, to compare it with others
+    #[arg(long, requires = "block")]
+    route: bool,
     /// Keep the JSON netlist
     #[arg(long, value_name = "FILE")]
     netlist: Option<PathBuf>,
@@ -48,18 +57,23 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let (design, block) =
         (if board.is_some() { node.plugin() } else { node.design() }, arguments.block.as_deref());
     let top = block.map_or(Ok(design.top()), |name| block::module_of(design, name))?;
+    let router = arguments.route.then(Router::find).transpose()?;
+    let files: Vec<_> =
+        block::files_of(design, top).map(|it| (it.name.clone(), it.text.clone())).collect();
+    let mapped = map(top, &files, netlist.as_ref().map(Output::path))?;
     // One path is needed in any case, to say where the limit is broken.
-    let mut report =
-        estimate(design, top, netlist.as_ref().map(Output::path), arguments.paths.max(1))?;
+    let options = ReportOptions { worst: arguments.paths.max(1), opened: Some(NODE) };
+    let mut report = mapped.report(&options)?;
+    let routed = router.map(|router| route(&router, &mapped, &files, report.area)).transpose()?;
     report.blocks = by_name(mem::take(&mut report.blocks), board.map(|_| top));
     netlist.map(Output::commit).transpose()?;
 
     let deepest = report.worst.first().map(|end| end.name.clone()).unwrap_or_default();
     report.worst.truncate(arguments.paths);
     console::print(if common.json {
-        to_json(&report, arguments)?
+        to_json(&report, routed, arguments)?
     } else {
-        to_text(&report, arguments)
+        to_text(&report, routed, arguments)
     })?;
     let limit = |name: &str| if node.is_half_rate(name) { 2.0 * MAX_LEVELS } else { MAX_LEVELS };
     if block.is_none() && report.blocks.keys().any(|name| node.is_half_rate(name)) {
@@ -72,7 +86,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         }
         return Ok(());
     }
-    let limit = block.map_or(MAX_LEVELS, limit);
+    let limit = block.and_then(|path| path.split('/').next()).map_or(MAX_LEVELS, limit);
     ensure!(
         report.levels <= limit,
         "the path to {deepest} has {:.2} logic levels, and the limit is {limit}; \
@@ -82,15 +96,28 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     Ok(())
 }
 
-fn estimate(design: &Design, top: &str, netlist: Option<&Path>, paths: usize) -> Result<Report> {
-    let files: Vec<_> =
-        block::files_of(design, top).map(|it| (it.name.clone(), it.text.clone())).collect();
+fn map(top: &str, files: &[(String, String)], netlist: Option<&Path>) -> Result<Netlist> {
     let options = Options { netlist: netlist.map(PathBuf::from), ..Options::default() };
     console::note(format!("Synthesising {top} with Yosys; mapped modules are cached"));
     let progress =
         |it: Progress| console::note(format!("[{}/{}] {}", it.started, it.total, it.module));
-    let netlist = hdl_synth::synthesize(top, &files, &options, progress)?;
-    Ok(netlist.report(&ReportOptions { worst: paths, opened: Some(NODE) })?)
+    Ok(hdl_synth::synthesize(top, files, &options, progress)?)
+}
+
+fn route(
+    router: &Router,
+    mapped: &Netlist,
+    files: &[(String, String)],
+    area: Area,
+) -> Result<Routed> {
+    let (luts, bram36) = (area.total_luts, area.bram36 + BRAM36_PER_URAM * area.uram as f64);
+    ensure!(
+        luts <= MAX_ROUTED_LUTS && bram36 <= MAX_ROUTED_BRAM36,
+        "--route takes up to {MAX_ROUTED_LUTS} LUTs and RAM worth {MAX_ROUTED_BRAM36} BRAM36, and this \
+         block has {luts} and {bram36}; name one of its parts, as in --block BLOCK/PART"
+    );
+    console::note("Placing and routing it with nextpnr");
+    Ok(router.route(mapped, files, &Options::default())?)
 }
 
 /// Adds up the like blocks of two nodes, and all those of the module `wrapper` as `opennic`.
@@ -115,7 +142,7 @@ fn by_name(blocks: BTreeMap<String, Block>, wrapper: Option<&str>) -> BTreeMap<S
     named
 }
 
-fn to_json(report: &Report, arguments: &Arguments) -> Result<String> {
+fn to_json(report: &Report, routed: Option<Routed>, arguments: &Arguments) -> Result<String> {
     let mut object = serde_json::to_value(report.area)?;
     object["levels"] = json!(report.levels);
     object["fan_out"] = serde_json::to_value(&report.fan_out)?;
@@ -126,13 +153,16 @@ fn to_json(report: &Report, arguments: &Arguments) -> Result<String> {
         object["block"] = json!(block);
         object["modules"] = serde_json::to_value(&report.modules)?;
     }
+    if let Some(Routed { mhz, cells }) = routed {
+        object["route"] = json!({ "mhz": mhz, "cells": cells, "relative": true });
+    }
     if let Some(board) = &arguments.board {
         object["board"] = board::to_json(&report.area, board);
     }
     Ok(object.to_string())
 }
 
-fn to_text(report: &Report, arguments: &Arguments) -> String {
+fn to_text(report: &Report, routed: Option<Routed>, arguments: &Arguments) -> String {
     let board = arguments.board.as_ref();
     let whole = match (&arguments.block, board) {
         (Some(_), _) => "Whole block",
@@ -155,6 +185,12 @@ fn to_text(report: &Report, arguments: &Arguments) -> String {
     let FanOut { logic, register } = &report.fan_out;
     lines.push(format!("\nMost loads on logic:      {:6}  {}", logic.loads, logic.name));
     lines.push(format!("Most loads on a register: {:6}  {}", register.loads, register.name));
+    lines.extend(routed.map(|Routed { mhz, cells }| {
+        format!(
+            "\nRouted by nextpnr: {mhz:.0} MHz with {cells} logic cells. That is on a Lattice ECP5, so \
+             it is only relative."
+        )
+    }));
     lines.extend(board.map(|board| board::to_text(&report.area, board)));
     lines.extend(report.worst.iter().flat_map(path_lines));
     lines.join("\n")
@@ -174,8 +210,6 @@ fn path_lines(end: &Endpoint) -> impl Iterator<Item = String> {
 
 #[cfg(test)]
 mod tests {
-    use hdl_synth::Netlist;
-
     use super::*;
 
     #[test]

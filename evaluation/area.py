@@ -24,11 +24,11 @@ def blocks(lab: Lab) -> Results:
     # Yosys takes every core, and the plugin finds the node's modules in its cache.
     node, plugin = lab.dpu("synth", timed=True), lab.dpu("synth --board u50", timed=True)
     rows = [row(name, node["blocks"][key]) for key, name in BLOCKS.items() if key in node["blocks"]]
-    die = plugin["board"]["die_percent"]
+    die = [plugin["board"]["die_percent"][key.removeprefix("total_")] for key in RESOURCES]
     rows += [
         row("**The default node**, with its other blocks", node),
         row("**The plugin**: `--board u50`", plugin),
-        ["Its share of one die of a U50", *(f"{die[key.removeprefix('total_')]:.0f}%" for key in RESOURCES), ""],
-        ["The project's budget, for the node", "300,000", "400", "280", "10"],
+        ["Its share of one die of a U50", *(f"{share:.0f}%" for share in die), ""],
+        ["The project's budget, for the node", "270,000", "760", "280", "10"],
     ]
     return {"area": table(["Block", "LUTs", "BRAM36", "URAM", "Levels"], rows)}

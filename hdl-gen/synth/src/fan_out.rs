@@ -18,7 +18,7 @@ pub struct FanOut {
 pub struct Net {
     /// The inputs of primitives that it drives.
     pub loads: u32,
-    /// Its full name, or else the instance in which synthesis made it up.
+    /// Its full name, which ends in `(unnamed)` if synthesis made the net up.
     pub name: String,
 }
 
@@ -38,7 +38,8 @@ impl FanOut {
                 driver.is_some_and(|cell| cell.kind.starts_with("FD") == wants_register)
             };
             let node = (0..totals.len()).filter(is_wanted).max_by_key(|&node| totals[node])?;
-            let name = graph.name(node).unwrap_or_else(|| graph.instance_of(node).path.clone());
+            let unnamed = || format!("{}(unnamed)", graph.instance_of(node).path);
+            let name = graph.name(node).unwrap_or_else(unnamed);
             Some(Net { loads: totals[node], name })
         };
         let [logic, register] = [false, true].map(|it| widest(it).unwrap_or_default());

@@ -176,7 +176,7 @@ fn members_that_disagree_all_learn_why_and_the_group_goes_on() {
     type Make = fn() -> Request;
     let sum: Make = || Request::all_reduce(Operator::Sum, Element::I32);
     let floats: Make = || Request::all_reduce(Operator::Sum, Element::F32);
-    let cases: [(Make, Make, usize, _); 13] = [
+    let cases: [(Make, Make, usize, _); 16] = [
         (sum, sum, 4100, LengthMismatch),
         (sum, sum, 0, LengthMismatch),
         (floats, floats, 4092, LengthMismatch),
@@ -191,6 +191,9 @@ fn members_that_disagree_all_learn_why_and_the_group_goes_on() {
             OperationMismatch,
         ),
         (sum, Request::barrier, 0, OperationMismatch),
+        (floats, Request::barrier, 0, OperationMismatch),
+        (sum, || Request::all_reduce(Operator::Average, Element::I32), 4096, OperationMismatch),
+        (floats, || Request::all_reduce(Operator::Sum, Element::F64), 4096, TypeMismatch),
         (sum, || Request::all_reduce(Operator::Max, Element::I32), 4096, OperationMismatch),
         (sum, || Request::sparse_all_reduce(Element::I32), 4096, OperationMismatch),
         (sum, Request::all_gather, 4096, OperationMismatch),

@@ -53,7 +53,8 @@ pub struct Facts {
     is_present_round: Bool,
     is_past_round: Bool,
     is_sound: Bool,
-    differs_in_type: Bool,
+    differs_in_variety: Bool,
+    differs_in_format: Bool,
     differs_in_operation: Bool,
     differs_in_length: Bool,
     is_overdue: Bool,
@@ -96,7 +97,8 @@ pub fn facts(
         is_present_round: round.eq(gathering.round),
         is_past_round: (round - gathering.round).top_bit(),
         is_sound: arrival.is_sound & has_root & (arrival.has_input | only_receives),
-        differs_in_type: (terms.format, terms.variety).ne((agreed.format, agreed.variety)),
+        differs_in_variety: terms.variety.ne(agreed.variety),
+        differs_in_format: terms.format.ne(agreed.format),
         differs_in_operation: operation.ne((
             agreed.operation,
             agreed.operator,
@@ -152,8 +154,10 @@ pub fn ruling(
     let shared_faults = [
         (!facts.is_sound, Status::BadArguments),
         (is_gathering & facts.is_overdue, Status::DeadlineMissed),
-        (is_gathering & facts.differs_in_type, Status::TypeMismatch),
+        (is_gathering & facts.differs_in_variety, Status::TypeMismatch),
         (is_gathering & facts.differs_in_operation, Status::OperationMismatch),
+        // One type can travel in another format for another operator.
+        (is_gathering & facts.differs_in_format, Status::TypeMismatch),
         (is_gathering & facts.differs_in_length, Status::LengthMismatch),
     ]
     .map(|(holds, status)| (holds, status.constant()));

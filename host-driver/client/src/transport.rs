@@ -174,7 +174,7 @@ pub enum TransportError {
     #[error("the RDMA device failed: {0}")]
     Device(std::io::Error),
     /// The node is simulated, and the simulator has stopped or has refused, for this reason.
-    #[error("the simulated node is lost: {0}")]
+    #[error("the simulated node is gone: {0}")]
     Simulator(String),
 }
 

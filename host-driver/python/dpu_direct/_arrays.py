@@ -13,10 +13,25 @@ Array = NDArray[Any]
 
 def array_of(buffer: Buffer) -> Array:
     """An array over the same memory. A list or a number has none, and is refused."""
-    array = buffer if isinstance(buffer, np.ndarray) else np.asarray(memoryview(buffer))
+    try:
+        array = buffer if isinstance(buffer, np.ndarray) else np.asarray(memoryview(buffer))
+    except TypeError:
+        raise TypeError(f"expected an array or a buffer, not {type(buffer).__name__}") from None
     if array.dtype.hasobject:
         raise TypeError("an array of Python objects cannot be sent")
     return np.asarray(array)
+
+
+def element(array: Array, dtype: Any) -> str:
+    """The name of its elements' type, or of the `dtype` whose bits or bytes it holds."""
+    if dtype is None:
+        return str(array.dtype.name)
+    # NumPy by itself does not know this one.
+    is_bfloat = isinstance(dtype, str) and dtype == "bfloat16"
+    name, size = (dtype, 2) if is_bfloat else (np.dtype(dtype).name, np.dtype(dtype).itemsize)
+    if array.itemsize not in (1, size):
+        raise TypeError(f"an array of {array.dtype} cannot hold elements of {name}")
+    return str(name)
 
 
 def _on_the_wire(array: Array) -> np.dtype[Any]:

@@ -9,7 +9,7 @@ from ._native import KEY_COUNT_BYTES, Draft, decode_counts, encode_counts
 from ._request import Attempt, Member, Request
 
 T = TypeVar("T")
-Operator = Literal["sum", "min", "max", "average"]
+Operator = Literal["sum", "min", "max", "average", "avg"]
 
 _LEAST_MERGE_ROOM = 1 << 16
 
@@ -21,6 +21,8 @@ def _collective(prepare: Callable[[Member], Attempt[T]], deadline: float | None)
             if deadline is None:
                 return attempt
             return Attempt(attempt.draft.deadline(deadline), attempt.succeed)
+        except OverflowError as error:
+            return _vetoed(ValueError(f"a root, a count or a length is out of range: {error}"))
         except Exception as error:
             return _vetoed(error)
 
@@ -47,6 +49,7 @@ def _on_array(
     out: Buffer | None,
     deadline: float | None,
     *,
+    dtype: Any = None,
     sends: Callable[[Member], bool] = lambda _: True,
     receives: Callable[[Member], bool] = lambda _: True,
     reshape: Callable[[tuple[int, ...], int], tuple[int, ...]] = lambda shape, _: shape,
@@ -55,7 +58,7 @@ def _on_array(
         from . import _arrays
 
         own = _arrays.array_of(array)
-        request = draft(own.dtype.name)
+        request = draft(_arrays.element(own, dtype))
         if sends(member):
             request = request.input(_arrays.source(own))
         if not receives(member):
@@ -72,7 +75,7 @@ def all_reduce(
     *,
     out: Buffer | None = None,
     sparse: bool = False,
-    dtype: str | None = None,
+    dtype: Any = None,
     deadline: float | None = None,
 ) -> Request[Any]:
     """Combines the members' arrays element by element, in place or into `out`, and gives that.
@@ -85,10 +88,9 @@ def all_reduce(
     def draft(element: str) -> Draft:
         if sparse and op != "sum":
             raise ValueError(f"a sparse all-reduce is a sum, and cannot be `{op}`")
-        element = dtype or element
         return Draft.sparse_all_reduce(element) if sparse else Draft.all_reduce(op, element)
 
-    return _on_array(draft, array, array if out is None else out, deadline)
+    return _on_array(draft, array, array if out is None else out, deadline, dtype=dtype)
 
 
 def reduce(
@@ -97,15 +99,16 @@ def reduce(
     op: Operator = "sum",
     *,
     out: Buffer | None = None,
-    dtype: str | None = None,
+    dtype: Any = None,
     deadline: float | None = None,
 ) -> Request[Any]:
     """As `all_reduce`, but only the member of rank `root` gets the result."""
     return _on_array(
-        lambda element: Draft.reduce(op, dtype or element, root),
+        lambda element: Draft.reduce(op, element, root),
         array,
         array if out is None else out,
         deadline,
+        dtype=dtype,
         receives=lambda member: member.rank == root,
     )
 
@@ -115,7 +118,7 @@ def reduce_scatter(
     op: Operator = "sum",
     *,
     out: Buffer | None = None,
-    dtype: str | None = None,
+    dtype: Any = None,
     deadline: float | None = None,
 ) -> Request[Any]:
     """Cuts the all-reduce along its first axis into equal pieces, and gives this member's."""
@@ -126,10 +129,11 @@ def reduce_scatter(
         return (shape[0] // members, *shape[1:])
 
     return _on_array(
-        lambda element: Draft.reduce_scatter(op, dtype or element),
+        lambda element: Draft.reduce_scatter(op, element),
         array,
         out,
         deadline,
+        dtype=dtype,
         reshape=piece,
     )
 

@@ -6,11 +6,12 @@ Each process group has a connection of its own, to `DPU_NODE` with `DPU_CREDENTI
 import secrets
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from datetime import timedelta
 from functools import partial
 from itertools import chain
 from typing import Any, NoReturn
+from weakref import WeakSet
 
 import torch
 import torch.distributed as dist
@@ -36,11 +37,6 @@ _OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: 
 def _refusal(lack: str) -> NotImplementedError:
     advice = 'use a group of `new_group(backend="gloo")` for that'
     return NotImplementedError(f'the backend "{NAME}" has no {lack}; {advice}')
-
-
-def _require_equal_sizes(operation: str, tensors: list[Tensor]) -> None:
-    if len({tensor.numel() for tensor in tensors}) > 1:
-        raise _refusal(f"{operation} of unequal sizes")
 
 
 def _operator(options: Any) -> Operator:
@@ -139,6 +135,7 @@ class ProcessGroup(dist.ProcessGroup):
         self.set_timeout(timeout)
         self._name = ""
         self._node: Connection | None = None
+        self._posted = WeakSet[Future[Any]]()
         if size > 1:
             # A store can outlast a group, and a tenant can have other jobs.
             generation = (store.add("dpu/arrivals", 1) - 1) // size
@@ -171,7 +168,9 @@ class ProcessGroup(dist.ProcessGroup):
                 unpack()
             return outputs
 
-        return Work(list(map(self._node.submit, made)) if self._node else [], finish)
+        parts = list(map(self._node.submit, made)) if self._node else []
+        self._posted.update(parts)
+        return Work(parts, finish)
 
     def allreduce(self, tensors: list[Tensor], opts: Any = None) -> Work:
         def request(tensor: Tensor) -> Request[Any]:
@@ -215,7 +214,7 @@ class ProcessGroup(dist.ProcessGroup):
         stacks: list[Tensor] = []
 
         def request(pieces: list[Tensor], source: Tensor) -> Request[Any]:
-            _require_equal_sizes("all_gather", [*pieces, source])
+            self._check_pieces("all_gather", pieces, source)
             stacks.append(source.new_empty(len(pieces), source.numel()))
             return self._gather(stacks[-1], source)
 
@@ -228,6 +227,12 @@ class ProcessGroup(dist.ProcessGroup):
             alone=lambda: _copy(stacks, sources),
             unpack=lambda: _copy(pieces, chain(*stacks)),
         )
+
+    def _check_pieces(self, operation: str, pieces: list[Tensor], own: Tensor) -> None:
+        if len(pieces) != self.size():
+            raise ValueError(f"{operation} needs a list of {self.size()}, not of {len(pieces)}")
+        if any(piece.numel() != own.numel() for piece in pieces):
+            raise _refusal(f"{operation} of unequal sizes")
 
     def _gather(self, output: Tensor, source: Tensor) -> Request[Any]:
         out = _matching(output, source)
@@ -248,7 +253,7 @@ class ProcessGroup(dist.ProcessGroup):
         self, outputs: list[Tensor], sources: list[list[Tensor]], opts: Any = None
     ) -> Work:
         def request(output: Tensor, pieces: list[Tensor]) -> Request[Any]:
-            _require_equal_sizes("reduce_scatter", pieces)
+            self._check_pieces("reduce_scatter", pieces, output)
             return self._scatter(opts, output, torch.cat([it.flatten() for it in pieces]))
 
         return self._post(
@@ -281,15 +286,19 @@ class ProcessGroup(dist.ProcessGroup):
     scatter = _lacking("scatter")
     alltoall = alltoall_base = all_to_all_single = _lacking("all_to_all")
     allgather_coalesced = _lacking("all_gather_coalesced")
+    _get_backend = _lacking("batch_isend_irecv, or other call that needs a backend in C++")
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._deadline = min(timeout.total_seconds(), MAX_DEADLINE)
 
     def shutdown(self) -> None:
+        # The other ranks need this one's part of what it has posted.
+        wait(list(self._posted))
+        self.abort()
+
+    def abort(self) -> None:
         if self._node:
             self._node.close()
-
-    abort = shutdown
 
     def getBackendName(self) -> str:
         return NAME

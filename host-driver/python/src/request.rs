@@ -44,7 +44,7 @@ fn operator_of(name: &str) -> PyResult<Operator> {
         "sum" => Ok(Operator::Sum),
         "min" => Ok(Operator::Min),
         "max" => Ok(Operator::Max),
-        "average" => Ok(Operator::Average),
+        "average" | "avg" => Ok(Operator::Average),
         _ => Err(PyValueError::new_err(format!("op is sum, min, max or average, not `{name}`"))),
     }
 }

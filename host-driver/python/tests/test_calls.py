@@ -86,6 +86,8 @@ def test_registered_buffers_serve_many_requests(dpu_node):
         (ValueError, "16 bytes, not 3", lambda node: node.aes_ctr(b"abc", b"text")),
         (ValueError, "max_output", lambda node: node.call("echo", max_output=-1)),
         (TypeError, "str", lambda node: node.call("echo", "text")),
+        (ValueError, "root", lambda node: node.broadcast(bytearray(1), -1)),
+        (TypeError, "cannot hold", lambda node: node.all_reduce(np.ones(2), dtype=np.float32)),
         (TypeError, "objects", lambda node: node.call("echo", np.array([None]))),
         (TypeError, "requests", lambda node: node.submit(requests.kv_get)),
         (errors.Closed, "closed", lambda node: node.close() or node.load_aes_key(KEY)),
@@ -125,6 +127,7 @@ def test_connecting_names_what_is_wrong(dpu_simulation, tmp_path):
         (errors.BadOption, "1500", [address, credentials], {"mtu": 1500}),
         (errors.BadCredentials, "absent", [address, tmp_path / "absent"], {}),
         (errors.AgentUnreachable, "absent", [f"sim:{tmp_path}/absent", credentials], {}),
+        (errors.BadOption, "twice", [f"{address},{address}", credentials], {}),
         (ValueError, "`dscp` cannot be 300", [], {"dscp": 300}),
         (TypeError, "no option `depth`", [], {"depth": 1}),
     ]:

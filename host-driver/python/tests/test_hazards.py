@@ -96,7 +96,7 @@ def test_a_node_that_is_killed_in_mid_call_is_named():
         node.join_group("alone", 0, 2)
         future = node.submit(requests.call("echo", bytes(32 << 20)))
         threading.Timer(0.1, os.kill, [simulation.process_id, signal.SIGKILL]).start()
-        with pytest.raises(errors.RequestError, match="simulated node is lost") as raised:
+        with pytest.raises(errors.RequestError, match="simulated node is gone") as raised:
             node.barrier()
         assert isinstance(raised.value.__cause__, errors.SimulatorLost)
         assert isinstance(future.exception(PATIENCE), errors.OutcomeUnknown)

@@ -27,7 +27,7 @@ pub enum CallError {
     NotSent(ConnectionError),
     #[error("{0}, so the request's outcome is unknown")]
     OutcomeUnknown(ConnectionError),
-    #[error("the node at {address} is lost: {cause}")]
+    #[error("lost the node at {address}: {cause}")]
     NodeLost { address: String, cause: ConnectionError },
     #[error("{}", match needed {
         0 => "another member's output is too small".into(),

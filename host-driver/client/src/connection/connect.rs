@@ -98,6 +98,11 @@ impl Connection {
         if addresses(list).any(str::is_empty) {
             return Err(ConnectError::BadOption(format!("the list `{list}` has an empty address")));
         }
+        if let Some(twice) =
+            addresses(list).find(|&it| addresses(list).filter(|&other| other == it).count() > 1)
+        {
+            return Err(ConnectError::BadOption(format!("the list of nodes has {twice} twice")));
+        }
         let connect = |address: &str, options: &ConnectOptions| {
             let named = |cause| ConnectError::AtNode { address: address.into(), cause };
             Self::to_node(address, &credentials, options).map_err(|cause| named(cause.into()))

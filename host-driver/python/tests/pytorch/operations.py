@@ -86,6 +86,10 @@ def subgroups():
     if RANK in [0, SIZE - 1]:
         dist.all_reduce(own, group=ends)
         assert torch.equal(own, everyone()[0] + everyone()[-1])
+        work = dist.all_reduce(own, group=ends, async_op=True)
+        if RANK == 0:
+            dist.destroy_process_group(ends)
+        assert work.wait()
 
 
 def sharding():
@@ -103,6 +107,7 @@ def refusals():
         ("ReduceOp.PRODUCT", lambda: dist.all_reduce(values(), dist.ReduceOp.PRODUCT)),
         ("sparse_coo", lambda: dist.all_reduce(values().to_sparse())),
         ("send", lambda: dist.send(values(), (RANK + 1) % SIZE)),
+        ("batch_isend", lambda: dist.batch_isend_irecv([dist.P2POp(dist.isend, values(), 0)])),
         ("all_to_all", lambda: dist.all_to_all_single(values(), values())),
         ("gather", lambda: dist.gather(values(), list(everyone()) if RANK == 0 else None)),
     ]:
@@ -111,6 +116,8 @@ def refusals():
 
 
 def failures():
+    with pytest.raises(ValueError, match="list of"):
+        dist.reduce_scatter(torch.zeros(1), [torch.ones(SIZE)])
     with pytest.raises(errors.LengthMismatch):
         dist.all_reduce(torch.ones(1 + RANK))
     with pytest.raises(errors.BadArguments if RANK else NotImplementedError):

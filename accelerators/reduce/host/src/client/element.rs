@@ -14,7 +14,7 @@ use super::arithmetic::{Class, Layout};
 ///
 /// **Floats:** a sum or an average is rounded once, to nearest even. Before that, a sum of `n`
 /// members is off by at most `n / 2³²` of its largest term. Only a result that is out of range
-/// overflows, and terms that cancel give +0. Subnormals count in full. A NaN gives NaN, as does a sum
+/// overflows, and a sum of zero is +0. Subnormals count in full. A NaN gives NaN, as does a sum
 /// of both infinities. In a minimum or maximum, -0 is below +0.
 ///
 /// The node works on the first five as they are. For the others the library may have to convert the

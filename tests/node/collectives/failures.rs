@@ -215,7 +215,7 @@ fn members_that_disagree_all_learn_why_and_the_group_goes_on() {
         group.run(&mut world, SUM, 100);
     }
     let counters = world.finish().unwrap().counters;
-    assert_eq!((counters["reduce_collectives"], counters["reduce_failures"]), (13, 13));
+    assert_eq!((counters["reduce_collectives"], counters["reduce_failures"]), (16, 16));
 }
 
 #[test]

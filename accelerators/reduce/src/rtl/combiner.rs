@@ -55,9 +55,12 @@ pub fn reduce_combiner(
     let reads =
         pipe.flow(slots::address(slot, word)).filter(used_for.combines & !used_for.sums_floats);
     let progress = pipe.read(progresses, slot);
-    step!(pipe, word, rule = operators::rule(used_for.operator, used_for.format));
+    let rule = operators::rule(used_for.operator, used_for.format);
+    let nans = operators::nans(rule, pipe.get(beat.data));
+    step!(pipe, word, rule, nans);
     let page = uint(progress.pages.width(), 1) << word.bits(IN_PAGE..);
-    meet!(pipe, progress, slot, word, used_for, page, is_last, ends_read, rule, data = beat.data);
+    meet!(pipe, progress, slot, word, used_for, page, is_last, ends_read, data = beat.data);
+    meet!(pipe, rule, nans);
 
     let ends_page = pipe.fire() & (is_last | word.bits(..IN_PAGE).all());
     let (wipes, wiped) = wipes.accept_when(!ends_page & progresses.ready());
@@ -75,7 +78,7 @@ pub fn reduce_combiner(
     let awaits_rounding = (ends_page & used_for.sums_floats).any_stage().delayed();
 
     pipe.filter(!used_for.sums_floats);
-    let combined = operators::combine(rule, is_first, held, data);
+    let combined = operators::combine(rule, is_first, held, data, nans);
     step!(pipe, combined, address = slots::address(slot, word));
     Combiner {
         reads,

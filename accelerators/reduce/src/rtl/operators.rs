@@ -30,20 +30,26 @@ pub fn rule(operator: Enum<Operator>, format: Enum<Format>) -> Rule {
     }
 }
 
-/// Combines the elements of two beats, or takes the `new` ones if they are the first.
-pub fn combine(rule: Rule, is_first: Bool, held: UInt, new: UInt) -> UInt {
+/// A bit for each piece of a beat: whether it is the highest of a NaN. It takes a stage of its own.
+pub fn nans(rule: Rule, beat: UInt) -> UInt {
+    let pieces = beat.chunks(PIECE);
+    let groups = pieces.chunks(PIECES);
+    concat(groups.flat_map(|group| (0..PIECES).map(move |at| is_nan(rule, group, at).pack())))
+}
+
+/// Combines the elements of two beats, or takes the `new` ones if they are the first. `nans` are
+/// those of `new`.
+pub fn combine(rule: Rule, is_first: Bool, held: UInt, new: UInt, nans: UInt) -> UInt {
     let pairs = held.chunks(PIECES * PIECE).into_iter().zip(new.chunks(PIECES * PIECE));
-    concat(
-        pairs.map(|(held, new)| {
-            combine_pieces(rule, is_first, held.chunks(PIECE), new.chunks(PIECE))
-        }),
-    )
+    concat(pairs.zip(nans.chunks(PIECES)).map(|((held, new), nans)| {
+        combine_pieces(rule, is_first, held.chunks(PIECE), new.chunks(PIECE), nans)
+    }))
 }
 
 /// One adder serves all. A bit after each piece passes its carry on, if the next is joined to it. To
 /// compare, it adds the complement, which carries if `held` is the greater as an unsigned number.
 #[named]
-fn combine_pieces(rule: Rule, is_first: Bool, held: Vec<UInt>, new: Vec<UInt>) -> UInt {
+fn combine_pieces(rule: Rule, is_first: Bool, held: Vec<UInt>, new: Vec<UInt>, nans: UInt) -> UInt {
     let addend = |piece: &UInt| (*piece ^ (!rule.is_sum).pack().repeat(PIECE)).widen(PIECE + 1);
     let augend = concat(held.iter().zip(rule.joins).flat_map(|(&it, joins)| [it, joins.pack()]));
     let sums = (augend + concat(new.iter().map(addend))).chunks(PIECE + 1);
@@ -53,7 +59,7 @@ fn combine_pieces(rule: Rule, is_first: Bool, held: Vec<UInt>, new: Vec<UInt>) -
         let (joins, sign) = (rule.joins[at], new[at].top_bit());
         let is_less = sums[at].top_bit() ^ (rule.is_float & sign);
         let is_less: Bool = sign.eq(held[at].top_bit()).select(is_less, sign);
-        let has_nan = is_nan(rule, &new, at) | (is_nan(rule, &held, at) & !is_first);
+        let has_nan = nans.bit(at) | (is_own_nan(rule, held[at]) & !is_first);
         *higher = joins.select(*higher, (is_less ^ rule.is_max, has_nan & rule.is_float));
         let (is_better, has_nan) = *higher;
 
@@ -65,6 +71,11 @@ fn combine_pieces(rule: Rule, is_first: Bool, held: Vec<UInt>, new: Vec<UInt>) -
     let pieces: Vec<UInt> =
         (0..PIECES).rev().scan((bool::zeros(), bool::zeros()), decide).collect();
     concat(pieces.into_iter().rev())
+}
+
+/// Whether the highest piece of a held float is that of a NaN. Only our own quiet one is ever held.
+fn is_own_nan(rule: Rule, piece: UInt) -> Bool {
+    piece.bits(9..15).all() & (rule.is_f16 | piece.bits(6..9).all())
 }
 
 /// Whether the float whose highest piece is the one `at` that place is a NaN.

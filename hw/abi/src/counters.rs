@@ -34,7 +34,7 @@ counters! {
     RxIcrcErrors = 3,
     /// Frames dropped as too long, or shorter than their headers say.
     RxLengthErrors = 4,
-    /// Frames dropped for a bad IPv4 checksum.
+    /// Frames dropped for a bad IPv4 checksum, and pings for a bad one of ICMP.
     RxChecksumErrors = 5,
     /// Frames that were steered to the engine, and dropped as not of a protocol that it speaks.
     RxNotOurs = 6,
@@ -42,7 +42,7 @@ counters! {
     RxUnsupported = 7,
     /// ARP and ping requests answered.
     RxAnswered = 8,
-    /// ARP and ping requests dropped because too many answers were waiting.
+    /// ARP and ping requests dropped because too many answers were waiting, or no host can have sent them.
     RxUnanswered = 9,
     /// Datagrams passed to the gate.
     RxDatagrams = 10,
@@ -86,7 +86,7 @@ counters! {
     RxProgramDrops = 29,
     /// Frames that the match-action program sent back to the wire.
     RxTurnedBack = 30,
-    /// Frames that the match-action pipeline could not mend, or had no room for.
+    /// Frames that the match-action pipeline could not mend, found damaged, or had no room for.
     RxPipelineDrops = 31,
 
     /// Request packets sent again.

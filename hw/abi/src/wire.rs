@@ -19,6 +19,8 @@ pub const BROADCAST_MAC: u64 = 0xffff_ffff_ffff;
 pub const ETHERTYPE_IPV4: u16 = 0x0800;
 pub const ETHERTYPE_ARP: u16 = 0x0806;
 pub const ETHERTYPE_VLAN: u16 = 0x8100;
+/// The tag of a provider's VLAN, IEEE 802.1ad.
+pub const ETHERTYPE_SERVICE_VLAN: u16 = 0x88a8;
 pub const PROTOCOL_ICMP: u8 = 1;
 pub const PROTOCOL_UDP: u8 = 17;
 pub const ROCE_PORT: u16 = 4791;
@@ -46,6 +48,8 @@ pub struct Arp {
 
 impl Arp {
     pub const FORMAT: u64 = 0x0001_0800_0604;
+    /// The same with the hardware type of IEEE 802, which Linux accepts too.
+    pub const IEEE_802_FORMAT: u64 = 0x0006_0800_0604;
     pub const REQUEST: u16 = 1;
     pub const REPLY: u16 = 2;
 }
@@ -76,6 +80,11 @@ impl Ipv4 {
     pub const ECN_MARKED: u8 = 0b11;
     /// What the node's own packets start with.
     pub const TIME_TO_LIVE: u8 = 64;
+}
+
+/// Whether no packet may come from `address`: it is 0.0.0.0, or of loopback, multicast or broadcast.
+pub fn is_martian(address: UInt) -> Bool {
+    any([address.eq(0), address.bits(24..).eq(127), address.bits(28..).eq(0xe), address.all()])
 }
 
 #[derive(Bundle, Clone, Copy)]
@@ -150,6 +159,12 @@ impl Opcode {
     /// Whether `opcode` is one of those for which `test` holds.
     pub fn is(opcode: Enum<Self>, test: impl Fn(Self) -> bool) -> Bool {
         any(Self::ALL.iter().filter(|&&known| test(known)).map(|&known| opcode.eq(known)))
+    }
+
+    /// Whether `opcode` is one of RC's that the engine lacks: a SEND with invalidate, a flush, an atomic
+    /// WRITE or a reserved one.
+    pub fn is_unknown_request(opcode: Enum<Self>) -> Bool {
+        opcode.pack().bits(5..).eq(0) & opcode.pack().bits(..5).gt(Self::FetchAdd as usize)
     }
 
     /// A table by opcode of numbers `width` bits wide. An unknown opcode gives zero.

@@ -14,8 +14,13 @@ use crate::Tally;
 /// The sources of events to count.
 const TALLIES: usize = 12;
 /// The counters that two of them can raise in one cycle.
-const SHARED: [Counter; 4] =
-    [Counter::RxOverflows, Counter::RxQpErrors, Counter::RxQkeyErrors, Counter::QpFailures];
+const SHARED: [Counter; 5] = [
+    Counter::RxOverflows,
+    Counter::RxChecksumErrors,
+    Counter::RxQpErrors,
+    Counter::RxQkeyErrors,
+    Counter::QpFailures,
+];
 /// The counters that congestion control and the match-action pipeline keep for themselves.
 const NOT_HERE: [Counter; 10] = [
     Counter::EcnMarks,

@@ -135,7 +135,8 @@ fn tagged(frames: &[Frame], tag: [u8; 4]) -> Vec<Frame> {
 }
 
 fn the_nodes() -> Vec<Frame> {
-    (38..200).chain([4170]).map(roce).chain([ping(), arp(), with(&arp(), 0, &MAC)]).collect()
+    let odd = [with(&arp(), 0, &MAC), with(&arp(), 15, &[6]), with(&ping(), 35, &[9])];
+    (38..200).chain([4170]).map(roce).chain([ping(), arp()]).chain(odd).collect()
 }
 
 /// Frames that each miss being the node's by one field.
@@ -145,7 +146,7 @@ fn near_misses() -> Vec<Frame> {
     };
     let of_ip = || (0..6).chain([12, 13, 14, 20, 21, 23]).chain(30..34);
     flipped(roce(130), of_ip().chain([36, 37]).collect())
-        .chain(flipped(ping(), of_ip().chain([34, 35]).collect()))
+        .chain(flipped(ping(), of_ip().chain([34]).collect()))
         .chain(flipped(arp(), (0..6).chain(12..22).chain(38..42).collect()))
         .chain([with(&roce(74), 20, &[0x20]), with(&roce(74), 0, &[0xff; 6])])
         .collect()
@@ -184,6 +185,25 @@ fn on_a_vlan_the_engine_gets_only_that_vlans_frames_without_their_tag() -> Resul
         rig.steers(&tagged(&the_nodes(), tag), &the_nodes(), &[])?;
     }
     Ok(())
+}
+
+#[test]
+fn frames_of_vlan_0_and_without_a_tag_are_heard_alike_in_any_mixture() -> Result {
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    let plain = [the_nodes(), the_nodes()].concat();
+    let mixed = Vec::from_iter(plain.iter().map(|frame| {
+        let tags: [&[u8]; 4] = [&[], &[], &[0x81, 0, 0xa0, 0], &[0x88, 0xa8, 0x10, 0]];
+        [&frame[..12], tags[random.random_range(0..4)], &frame[12..]].concat()
+    }));
+    let others = [tagged(&near_misses(), [0x81, 0, 0xa0, 0]), tagged(&[roce(74)], TAG)].concat();
+    for class in [TrafficClass::DEFAULT, TrafficClass { vlan: U::ZERO, ..ON_VLAN }] {
+        let mut rig = Rig::new(class)?;
+        for idle in [0.0, 0.4] {
+            rig.bench.set_idle(rig.ports.rx, idle);
+            rig.steers(&mixed, &plain, &others)?;
+        }
+    }
+    Rig::new(ON_VLAN)?.steers(&[], &[], &mixed)
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The 802.1Q tag, which the engine never sees.
 
 use dpu_abi::registers::TrafficClassSig;
-use dpu_abi::wire::{ETHERTYPE_VLAN, header_at};
+use dpu_abi::wire::{ETHERTYPE_SERVICE_VLAN, ETHERTYPE_VLAN, header_at};
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
@@ -19,10 +19,31 @@ struct Tag {
     vlan: U<12>,
 }
 
-/// Whether the frame that starts with `data` is on the VLAN of `class`, at any priority.
-pub fn has_tag_of(data: UInt, class: TrafficClassSig) -> Bool {
-    let tag = header_at::<Tag>(data, TAG_OFFSET);
-    tag.ethertype.eq(ETHERTYPE_VLAN) & tag.vlan.eq(class.vlan)
+/// What a frame's tag, or the lack of one, means to the node.
+#[derive(Clone, Copy, Signal)]
+pub struct Tagging {
+    /// Whether it has a tag that the engine must not see.
+    pub has_tag: Bool,
+    /// Whether it is on the node's VLAN, at any priority: with that tag, and without one.
+    pub is_heard_tagged: Bool,
+    pub is_heard_plain: Bool,
+}
+
+impl Tagging {
+    /// Of the frame that starts with `data`. A tag of VLAN 0 only gives a priority, so a frame with one
+    /// is on the same network as a frame without.
+    #[named]
+    pub fn of(data: UInt, class: TrafficClassSig) -> Self {
+        let tag = header_at::<Tag>(data, TAG_OFFSET);
+        let is_customers = tag.ethertype.eq(ETHERTYPE_VLAN);
+        let is_tag = is_customers | tag.ethertype.eq(ETHERTYPE_SERVICE_VLAN);
+        let (is_priority, is_on_none) = (is_tag & tag.vlan.eq(0), !class.tagged | class.vlan.eq(0));
+        Self {
+            has_tag: is_priority | (is_tag & class.tagged),
+            is_heard_tagged: is_on_none.select(is_priority, is_customers & tag.vlan.eq(class.vlan)),
+            is_heard_plain: is_on_none,
+        }
+    }
 }
 
 /// A first beat's data, with its tag cut out and zeros at its end.
@@ -30,29 +51,35 @@ pub fn without_tag(data: UInt) -> UInt {
     concat([data.bytes(..TAG_OFFSET), data.bytes(TAG_OFFSET + TAG_BYTES..)]).widen(data.width())
 }
 
-/// Removes the tag from each frame. A beat leaves as the next arrives, and a last one after a cycle.
+/// Removes the tag from each frame whose head says that it has one. A beat leaves as the next arrives, and
+/// a last one after a cycle. Also says whether a beat is inside.
 ///
 /// `may_be_valid` holds whenever `beats` is valid, and is known earlier in the cycle.
 #[named]
 pub fn remove_tag(
-    beats: Flow<BeatSig<()>>,
+    beats: Flow<BeatSig<Bool>>,
     may_be_valid: Bool,
     is_first: Bool,
-) -> Flow<BeatSig<()>> {
+) -> (Flow<BeatSig<()>>, Bool) {
     let next = beats.payload;
-    let kept =
-        is_first.select(without_tag(next.data).bytes(..KEPT_BYTES), next.data.bytes(TAG_BYTES..));
-    let (kept, kept_bytes, ends) = (kept, next.bytes - TAG_BYTES, next.last).sample(may_be_valid);
+    let (held, held_is_first) = (next, is_first).sample(may_be_valid);
 
     let is_held = reg(false);
-    let swallows_next = is_held & !ends & next.last & next.bytes.le(TAG_BYTES);
+    let swallows_next = is_held & held.head & !held.last & next.last & next.bytes.le(TAG_BYTES);
     // Within a frame, `may_be_valid` is exact.
-    let leaves = is_held & (ends | may_be_valid);
+    let leaves = is_held & (held.last | may_be_valid);
     is_held.set((is_held & !leaves) | (beats.valid & !swallows_next));
 
-    let bytes = ends.select(kept_bytes, swallows_next.select(next.bytes + KEPT_BYTES, BEAT_BYTES));
-    let data = concat([kept, next.data.bytes(..TAG_BYTES)]);
-    Flow::new(leaves, BeatSig { head: (), data, bytes, last: ends | swallows_next })
+    let kept = held_is_first
+        .select(without_tag(held.data).bytes(..KEPT_BYTES), held.data.bytes(TAG_BYTES..));
+    let whole = swallows_next.select(next.bytes + KEPT_BYTES, BEAT_BYTES);
+    let shifted = BeatSig {
+        head: (),
+        data: concat([kept, next.data.bytes(..TAG_BYTES)]),
+        bytes: held.last.select(held.bytes - TAG_BYTES, whole),
+        last: held.last | swallows_next,
+    };
+    (Flow::new(leaves, held.head.select(shifted, held.with_head(()))), is_held)
 }
 
 /// Tags each frame, if `class` has a VLAN. Latency 0; full rate, but for the beat that a frame may

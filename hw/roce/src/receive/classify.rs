@@ -154,7 +154,8 @@ impl Addressing {
         let is_arp = all([
             is_to_us | ethernet.destination.eq(BROADCAST_MAC),
             ethernet.ethertype.eq(ETHERTYPE_ARP),
-            arp.format.eq(Arp::FORMAT) & arp.operation.eq(Arp::REQUEST),
+            arp.format.eq(Arp::FORMAT) | arp.format.eq(Arp::IEEE_802_FORMAT),
+            arp.operation.eq(Arp::REQUEST),
             arp.target_ip.eq(network.ip),
         ]);
         let is_ip = all([
@@ -163,8 +164,7 @@ impl Addressing {
             !ip.more_fragments & ip.fragment_offset.eq(0),
         ]);
         let is_roce = ip.protocol.eq(PROTOCOL_UDP) & udp.destination_port.eq(ROCE_PORT);
-        let is_ping =
-            ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST) & icmp.code.eq(0);
+        let is_ping = ip.protocol.eq(PROTOCOL_ICMP) & icmp.kind.eq(Icmp::ECHO_REQUEST);
         Self { is_arp, is_ip, is_roce, is_ping }
     }
 }
@@ -208,7 +208,11 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
             Opcode::look_up(bth.opcode, 7, |known| RoceHeaders::BYTES + known.extension_bytes())
                 .widen(17),
         );
+        // The responder refuses it in its turn. Unanswered, it would only be sent again.
+        let is_unknown = Opcode::is_unknown_request(bth.opcode);
+        header_bytes.set_when(is_unknown, RoceHeaders::BYTES);
         when(is_spoken, || {
+            kind.set_when(is_unknown, FrameKind::RequestWithData);
             for &its_kind in FrameKind::ALL.iter().filter(|&&kind| kind != FrameKind::Dropped) {
                 kind.set_when(Opcode::is(bth.opcode, |known| kind_of(known) == its_kind), its_kind);
             }

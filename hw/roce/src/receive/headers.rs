@@ -39,6 +39,8 @@ pub enum Operation {
     CompareSwap,
     FetchAdd,
     Datagram,
+    /// One that the engine lacks.
+    Unknown,
 }
 
 /// One packet of a peer's request.
@@ -149,7 +151,8 @@ fn request_of(packet: TransportSig) -> RequestSig {
     let operation =
         Opcode::look_up(bth.opcode, Operation::WIDTH, |known| operation_of(known) as usize);
     RequestSig {
-        operation: Enum::from_code(operation),
+        operation: Opcode::is_unknown_request(bth.opcode)
+            .select(Operation::Unknown, Enum::<Operation>::from_code(operation)),
         starts_message: !is_middle & !is_last,
         ends_message: !is_middle & !is(&[SendFirst, WriteFirst]),
         qp_number: bth.destination_qp,

@@ -102,7 +102,7 @@ pub fn admit(
         length.lt(remaining) | compared.is_too_long,
     );
     let is_well_formed = all([
-        compared.follows & compared.fits_mtu,
+        compared.follows & compared.fits_mtu & !is(Operation::Unknown),
         !is(Operation::Write) | agrees_with_reth,
         !is_atomic | request.address.bits(..3).eq(0),
     ]);

@@ -66,6 +66,25 @@ fn pings_of_every_length_are_echoed() {
 }
 
 #[test]
+fn a_ping_with_any_byte_damaged_is_not_echoed() {
+    let (mut rig, good) = (Rig::new(), ping(151));
+    for at in 35..good.len() {
+        let mut damaged = good.clone();
+        damaged[at] ^= 1 << (at % 8);
+        rig.receive(&damaged);
+        rig.receive(&ping(at % 70));
+    }
+    let lengths = Vec::from_iter(rig.sent_frames().iter().map(Vec::len));
+    assert_eq!(lengths, Vec::from_iter((35..good.len()).map(|at| 60.max(42 + at % 70))));
+    let count = lengths.len() as u64;
+    assert_eq!(
+        [Counter::RxChecksumErrors, Counter::RxAnswered].map(|it| rig.count(it)),
+        [count; 2]
+    );
+    rig.assert_idle();
+}
+
+#[test]
 fn a_flood_of_pings_at_a_stalled_port_holds_nothing_up() {
     let mut rig = Rig::new();
     rig.bench.set_backpressure(rig.tx, 1.0);

@@ -188,6 +188,10 @@ fn a_bad_request_draws_its_nak_writes_nothing_and_stops_both_halves() {
         (vec![only(reth(0, RKEY, 260), 260)], 0x61),
         (vec![roce(0x06, QP, 0, &reth(0, RKEY, 600), &[9; 200])], 0x61),
         (vec![roce(0x07, QP, 0, &[], &[9; 256])], 0x61),
+        // Opcodes that the engine lacks: a SEND with invalidate, a reserved one and an atomic WRITE.
+        (vec![roce(0x17, QP, 0, &RKEY.to_be_bytes(), &[9; 200])], 0x61),
+        (vec![roce(0x15, QP, 0, &[], &[])], 0x61),
+        (vec![roce(0x1d, QP, 0, &reth(0, RKEY, 8), &[9; 8])], 0x61),
         (vec![first.clone(), read(0, 0, 8)], 0x61),
         (vec![first, roce(0x08, QP, 0, &[], &[9; 256])], 0x61),
     ];

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Network;
+use super::switch::ecn;
 use crate::wire::{Body, Frame, Host, Ipv4, Udp};
 
 const VXLAN_PORT: u16 = 4789;
@@ -18,6 +19,9 @@ const SOURCE_PORT: u16 = 0xc000;
 
 /// Stands between the link and the clients, which so see plain frames. It speaks VLAN, VXLAN and
 /// Geneve with the simulator's own codec, and drops a frame whose wrapping is wrong in any way.
+///
+/// A real switch sees only a tunnel's outer header, but the simulated one stands behind this. So its marks
+/// move outward on their way to the node, and it gets the node's frames with their outer ECN field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FarEnd {
     /// The outermost first.
@@ -95,13 +99,17 @@ impl Layer {
         }
     }
 
-    fn wrap(self, frame: Vec<u8>) -> Vec<u8> {
+    fn wrap(self, mut frame: Vec<u8>) -> Vec<u8> {
         match self {
             Self::Tag(tag) => [&frame[..TAG_OFFSET], &tag, &frame[TAG_OFFSET..]].concat(),
             Self::Tunnel { node, far, port, header } => {
+                let ip = Ipv4 { tos: ecn::tos(&frame).unwrap_or(0), ..Ipv4::new(far.ip, node.ip) };
+                if ecn::field(&frame) == Some(ecn::CONGESTED) {
+                    ecn::set(&mut frame, ecn::CAPABLE);
+                }
                 let payload = &[&header[..], &frame].concat();
                 let udp = Udp { source_port: SOURCE_PORT, destination_port: port, payload };
-                let body = Body::Udp(Ipv4::new(far.ip, node.ip), udp);
+                let body = Body::Udp(ip, udp);
                 Frame { destination: node.mac, source: far.mac, body }.to_bytes()
             }
         }
@@ -118,7 +126,12 @@ impl Layer {
                 let Body::Udp(ip, udp) = outer.body else { return None };
                 let is_ours = (outer.destination, ip.source, ip.destination, udp.destination_port)
                     == (far.mac, node.ip, far.ip, port);
-                udp.payload.strip_prefix(&header).filter(|_| is_ours).map(Cow::Borrowed)
+                let mut inner = Cow::from(udp.payload.strip_prefix(&header).filter(|_| is_ours)?);
+                let outer_ecn = ecn::field(frame)?;
+                if ecn::field(&inner).is_some_and(|it| it != outer_ecn) {
+                    ecn::set(inner.to_mut(), outer_ecn);
+                }
+                Some(inner)
             }
         }
     }
@@ -157,5 +170,24 @@ mod tests {
         assert_eq!(far_end.open(&from_node(43)), None);
         assert_eq!(far_end.reopen(&far_end.wrap(plain.clone())).unwrap(), plain);
         assert_eq!(FarEnd::facing(&[0x55; 100]), None);
+    }
+
+    #[test]
+    fn a_switch_marks_a_tunnels_frames_only_in_their_outer_header() {
+        let (node, far) = (NODE, client_host(0));
+        let tunnel =
+            Layer::Tunnel { node, far, port: VXLAN_PORT, header: [8, 0, 0, 0, 0, 0, 42, 0] };
+        let with = |tos| {
+            let udp = Udp { source_port: 1, destination_port: 2, payload: &[0; 20] };
+            let body = Body::Udp(Ipv4 { tos, ..Ipv4::new(far.ip, node.ip) }, udp);
+            Frame { destination: node.mac, source: far.mac, body }.to_bytes()
+        };
+        let marked = tunnel.wrap(with(0x63));
+        assert_eq!((ecn::tos(&marked), &marked[50..]), (Some(0x63), &with(0x62)[..]));
+        assert_eq!(tunnel.reversed().peel(&marked).unwrap(), with(0x63));
+
+        let mut deaf = tunnel.reversed().wrap(with(0x62));
+        ecn::set(&mut deaf, 0);
+        assert_eq!(tunnel.peel(&deaf).unwrap(), with(0x60));
     }
 }

@@ -1,26 +1,49 @@
-//! Setting the congestion mark of an IPv4 packet.
+//! The ECN field of an IPv4 packet.
 
 const ECN_BITS: u8 = 0b11;
 const NOT_CAPABLE: u8 = 0b00;
-const CONGESTED: u8 = 0b11;
+pub(in crate::network) const CAPABLE: u8 = 0b10;
+pub(in crate::network) const CONGESTED: u8 = 0b11;
 
 /// Marks the frame if it is ECN-capable and not yet marked, and tells whether it did.
 pub(super) fn mark(frame: &mut [u8]) -> bool {
-    let start = match frame.get(12..18) {
-        Some([0x08, 0x00, ..]) => 14,
-        Some([0x81, 0x00, _, _, 0x08, 0x00]) => 18,
-        _ => return false,
-    };
-    let Some([_, tos, .., high, low]) = frame.get_mut(start..start + 12) else { return false };
-    if matches!(*tos & ECN_BITS, NOT_CAPABLE | CONGESTED) {
-        return false;
+    let is_open = field(frame).is_some_and(|ecn| !matches!(ecn, NOT_CAPABLE | CONGESTED));
+    if is_open {
+        set(frame, CONGESTED);
     }
+    is_open
+}
+
+/// Where the frame's IPv4 header starts, if it has one up to its checksum.
+fn start(frame: &[u8]) -> Option<usize> {
+    let start = match frame.get(12..18)? {
+        [0x08, 0x00, ..] => 14,
+        [0x81, 0x00, _, _, 0x08, 0x00] => 18,
+        _ => return None,
+    };
+    (frame.len() >= start + 12).then_some(start)
+}
+
+/// DSCP and ECN.
+pub(in crate::network) fn tos(frame: &[u8]) -> Option<u8> {
+    start(frame).map(|start| frame[start + 1])
+}
+
+pub(in crate::network) fn field(frame: &[u8]) -> Option<u8> {
+    tos(frame).map(|tos| tos & ECN_BITS)
+}
+
+pub(in crate::network) fn set(frame: &mut [u8], ecn: u8) {
+    let Some(start) = start(frame) else { return };
+    let [_, tos, .., high, low] = &mut frame[start..start + 12] else { return };
     // An incremental update (RFC 1624), so that a wrong checksum stays wrong.
-    let growth = u16::from(CONGESTED - (*tos & ECN_BITS));
-    let (sum, carry) = (!u16::from_be_bytes([*high, *low])).overflowing_add(growth);
-    [*high, *low] = (!(sum + u16::from(carry))).to_be_bytes();
-    *tos |= CONGESTED;
-    true
+    let terms = [!u16::from_be_bytes([*high, *low]), !u16::from(*tos & ECN_BITS), ecn.into()];
+    let sum = terms.into_iter().fold(0, |sum: u16, term| {
+        let (sum, carry) = sum.overflowing_add(term);
+        sum + u16::from(carry)
+    });
+    [*high, *low] = (!sum).to_be_bytes();
+    *tos = *tos & !ECN_BITS | ecn;
 }
 
 #[cfg(test)]

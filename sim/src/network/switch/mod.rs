@@ -2,7 +2,7 @@
 //!
 //! Each port has an output queue of its own. The clients' cables add no delay.
 
-mod ecn;
+pub(super) mod ecn;
 mod queue;
 
 use std::collections::BTreeMap;

@@ -22,6 +22,9 @@ from scapy.packet import Packet, Raw
 from scapy.utils import RawPcapReader, RawPcapWriter
 
 DPU, EXAMPLES = sys.argv[1:3]
+with open(f"{EXAMPLES}/vxlan.toml") as example:
+    # The first release's tunnels did not, and must go on as they were.
+    CARRIES_TOS = "version = 2" in example.read()
 NODE_MAC, PEER_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
 NODE, PEER, OUTSIDE = "192.0.2.1", "192.0.2.2", "203.0.113.1"
 THIS_END, FAR_END = "198.51.100.1", "198.51.100.2"
@@ -152,7 +155,8 @@ class Example(unittest.TestCase):
             return IN / outer / header(vni) / Raw(padded(frame))
 
         def outward(frame: Frame) -> Packet:
-            outer = IP(src=THIS_END, dst=FAR_END, id=0, flags="DF")
+            tos = padded(frame)[15] if CARRIES_TOS and padded(frame)[12:14] == b"\x08\x00" else 0
+            outer = IP(src=THIS_END, dst=FAR_END, id=0, flags="DF", tos=tos)
             return OUT / outer / UDP(sport=0, dport=port, chksum=0) / header(42) / Raw(padded(frame))
 
         source_ports: dict[bytes, int] = {}
@@ -203,6 +207,20 @@ class Example(unittest.TestCase):
             self.expect("wire", outer / Raw(header + padded(plain)), goal, plain)
         self.tunnel("geneve", 6081, lambda vni: GENEVE(proto=0x6558, vni=vni))
         self.check_drops(rx_program=4)
+
+    @unittest.skipUnless(CARRIES_TOS, "it needs version 2")
+    def test_a_mark_on_a_tunnel_gets_a_cnp(self) -> None:
+        outer = IP(src=FAR_END, dst=THIS_END, tos=3)
+        marked = Raw(bytes(IN / write(PEER, NODE, tos=2)))
+        for name, headers in [
+            ("vxlan", UDP(dport=4789) / VXLAN(flags=8, vni=42)),
+            ("geneve", UDP(dport=6081) / GENEVE(proto=0x6558, vni=42)),
+        ]:
+            self.setUp()
+            self.expect("wire", IN / outer / headers / marked)
+            answers = {Ether(it[50:])[BTH].opcode: it for it in self.replay(name)}
+            self.assertEqual(sorted(answers), [0x11, 0x81])
+            self.assertEqual(answers[0x11][15] & 3, 2)
 
     def test_nat(self) -> None:
         self.call_engine(bytes, OUTSIDE)

@@ -16,7 +16,9 @@
 //!
 //! 1. The [`Slot`]s that name the header now belong to it, whoever had them before.
 //! 2. If it is shorter than [`Header::least_words`], or ends beyond the frame or the window, its
-//!    slots become absent, [`MALFORMED`] joins the frame's set, and parsing ends.
+//!    slots become absent, [`MALFORMED`] joins the frame's set, and parsing ends. But one that
+//!    [`Header::may_run_on`] can end anywhere before byte [`LONG_BYTES`], if the frame fills the
+//!    window and the header's least words lie within it.
 //! 3. Otherwise it is *parsed*, and joins the set. If it is the last that `depth` allows, parsing
 //!    ends.
 //! 4. The first [`Rule`] that matches names the header that follows. If none does, parsing ends. If
@@ -27,6 +29,13 @@
 //! The vector is [`CONTAINERS`] containers: those of the [`SLOTS`], and then [`METADATA`], which
 //! starts as zero. A slot that belongs to no header, or would start beyond the window, is absent. It
 //! starts as zero too, and can be changed like metadata.
+//!
+//! The frame's *flow* is the XOR of these containers as parsed, each [turned](flow_turn) by its number:
+//!
+//! - with IPv4 (see the deparser's roles), its protocol and its addresses;
+//! - with IPv6, all of its slot but the version, the traffic class, the length and the hop limit, and
+//!   the containers of [`IPV6_REST`] whose slot is present and of [`Kind::Ipv6`];
+//! - with UDP or TCP, the ports, unless IPv4's header is a fragment's.
 //!
 //! # Stages
 //!
@@ -62,13 +71,23 @@
 //!    is never 0xffff. IPv4's covers the other 9 words of its slot. UDP's and TCP's cover the other 9
 //!    of theirs, and IPv4's addresses. A UDP checksum of 0 stays 0, and a result of 0 becomes 0xffff.
 //!    If the frame is resealed or its payload disturbed, its UDP checksum becomes 0.
-//! 6. Each present slot's `old ^ new` is XORed into the frame, as far as the frame and the window
+//! 6. **Inner packets.** Slot [`INNER`] may hold a tunnel's IPv4 header, [`Kind::InnerIpv4`], or the one
+//!    that an ICMP error quotes, [`Kind::QuotedIpv4`]. Its checksum is mended likewise, over the words
+//!    that its kind lists. For a quote, so is word 3 of slot [`QUOTED_TRANSPORT`], as a checksum of UDP or
+//!    TCP by its kind, and word 1 of slot [`QUOTING`] by the opposite. That needs both slots present, the
+//!    latter of [`Kind::Icmp`], and the old IPv4 length to reach the end of the quoted UDP or TCP header.
+//!    A UDP checksum of 0 leaves both as they are.
+//! 7. Each present slot's `old ^ new` is XORed into the frame, as far as the frame and the window
 //!    reach. Then the splice is made. A frame that has popped and is now shorter than 60 bytes is
 //!    padded with zeros.
 //!
 //! A frame that cannot be mended is dropped and counted instead. That is one
 //!
 //! - that is spliced, with `at` and the template together longer than [`FRONT_BYTES`];
+//! - that ends before the headers that it pops do;
+//! - that has IPv4, if an action [`Action::verifies`] it and the old header is not *sound*. A sound one
+//!   has version 4, a source that is not [martian](crate::wire::is_martian), and a right checksum if it
+//!   has no options. Its length reaches the splice's end, and agrees with that of UDP, if any;
 //! - with a splice inside IPv4, if the old header is a fragment's (more fragments, or an offset);
 //! - whose IPv4 addresses have changed, and whose old header says TCP or UDP at fragment offset 0,
 //!   but which has neither;
@@ -100,6 +119,8 @@ use crate::crc32;
 
 /// How much of a frame the parser sees.
 pub const WINDOW_BYTES: usize = 128;
+/// A header that runs on beyond the window ends before this byte.
+pub const LONG_BYTES: usize = 512;
 /// A pushed header, and all that comes before it, fit in this many bytes.
 pub const FRONT_BYTES: usize = 64;
 /// The headers of each direction, numbered from 0.
@@ -114,11 +135,21 @@ pub const SLOTS: [std::ops::Range<usize>; 5] = [0..5, 5..10, 10..14, 14..16, 16.
 pub const NETWORK: usize = 0;
 /// The slot in which it looks for UDP or TCP. After UDP it has room for 12 bytes of the next header.
 pub const TRANSPORT: usize = 1;
+/// The slot in which it looks for an IPv4 header that a tunnel carries or an ICMP error quotes.
+pub const INNER: usize = 2;
+/// The slots of the quoted UDP header, or of the quoted TCP header from word 5, and of ICMP's own.
+pub const QUOTED_TRANSPORT: usize = 3;
+pub const QUOTING: usize = 4;
+/// Where the flow finds the addresses' bytes that IPv6's own slot has no room for: a slot, the word of
+/// the header at which it starts, and how many of its containers count.
+pub const IPV6_REST: [(usize, usize, usize); 2] = [(2, 12, 4), (4, 10, 1)];
 /// The containers that are no part of the frame. They also fill in a [`Template`].
 pub const METADATA: std::ops::Range<usize> = 18..22;
 pub const CONTAINERS: usize = METADATA.end;
 /// As the source of a [`Transfer`]: the [`Key::hash`] of this stage's key.
 pub const HASH: usize = CONTAINERS;
+/// As the source of a [`Transfer`]: the frame's flow, as a CRC-32's register 32 zero bits later.
+pub const FLOW_HASH: usize = HASH + 1;
 /// The actions of each stage.
 pub const ACTIONS: usize = 16;
 /// The templates of each direction.
@@ -127,6 +158,12 @@ pub const TEMPLATES: usize = 16;
 pub const WAYS: usize = 2;
 /// Hit counters wrap at this width.
 pub const HIT_BITS: usize = 48;
+
+/// The bits by which a container is rotated left on its way into the flow. Addresses and ports mostly
+/// differ in their low bits, and those must not cancel.
+pub const fn flow_turn(container: usize) -> usize {
+    5 * container % 32
+}
 
 hdl_gen::registers! {
     /// The sizes of the match-action pipeline. All zero if the node has none.
@@ -253,7 +290,7 @@ pub struct Put<T> {
     pub value: T,
 }
 
-/// What the deparser takes a header for. Its slot must then start where it does.
+/// What the deparser takes a header for. Its slot must then start where it does, unless said otherwise.
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Other,
@@ -262,6 +299,11 @@ pub enum Kind {
     Ipv6,
     Udp,
     Tcp,
+    /// Words 0, 4, 6 and 7 of its slot are mended for. The checksum of what it carries is not.
+    InnerIpv4,
+    /// Its slot starts 2 words into it. Words 4 to 7 of that, the addresses, are mended for.
+    QuotedIpv4,
+    Icmp,
 }
 
 /// A header is `base_words + ((byte & length_mask) << length_shift)` words long, where `byte` is its
@@ -276,6 +318,8 @@ pub struct Header {
     /// Its rules see the 4 bytes that start this many words into it, even beyond its end.
     pub key_at: U<4>,
     pub kind: Kind,
+    /// Whether it may end beyond the window. It can then be popped, but no header after it is parsed.
+    pub may_run_on: bool,
 }
 
 /// An edge of the parse graph. It matches if the header is in `from` and `(key ^ value) & mask` is 0.
@@ -399,6 +443,8 @@ pub struct Action {
     pub push_after: u16,
     pub template: U<4>,
     pub pushes: bool,
+    /// Whether the frame is dropped if its IPv4 header is not sound.
+    pub verifies: bool,
     pub destination: Destination,
 }
 
@@ -424,7 +470,7 @@ pub enum Value {
     TransferB,
 }
 
-/// A container or the [`HASH`], rotated left by some bits. Any higher number reads as zero.
+/// A container, the [`HASH`] or the [`FLOW_HASH`], rotated left by some bits. Any higher number reads as zero.
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
     pub from: U<5>,

@@ -156,11 +156,17 @@ pub fn only_if<T: Signal>(condition: Bool, write: Flow<T>) -> Flow<T> {
 fn count_drops(map: &RegMap, status: StatusSig, [ingress, egress]: [ReportSig; 2]) {
     let StatusSig { ingress: inward, egress: outward, .. } = status;
     map.count(Counter::RxProgramDrops.register(), inward.is_dropped);
-    let lost = inward.is_unmendable.pack().widen(2).increment_if(ingress.overflows);
+    let lost = inward
+        .is_unmendable
+        .pack()
+        .widen(2)
+        .increment_if(ingress.overflows)
+        .increment_if(ingress.is_cut);
     map.count_by(Counter::RxPipelineDrops.register(), lost);
     map.count(Counter::PipelineOverflows.register(), ingress.overflows);
     map.count(Counter::RxHeldDrops.register(), ingress.is_held);
     map.count(Counter::TxHeldDrops.register(), egress.is_held);
     map.count(Counter::TxProgramDrops.register(), outward.is_dropped);
-    map.count(Counter::TxPipelineDrops.register(), outward.is_unmendable);
+    let lost = outward.is_unmendable.pack().widen(2).increment_if(egress.is_cut);
+    map.count_by(Counter::TxPipelineDrops.register(), lost);
 }

@@ -15,6 +15,7 @@
 mod choose;
 mod control;
 mod deparser;
+mod flow;
 mod parser;
 mod processor;
 mod route;

@@ -13,6 +13,7 @@ use hdl_gen::prelude::*;
 
 use crate::control::{Writes, only_if, side_of};
 use crate::deparser::{self, Plan, Verdicts};
+use crate::flow::flow_hash;
 use crate::parser;
 use crate::route::Arrivals;
 use crate::stage::{self, StageWrites};
@@ -53,6 +54,7 @@ pub fn rmt_processor(sizes: &RmtSizes, arrivals: [Arrivals; 2], writes: Writes) 
     let parsed = parser::parser(sizes, arrivals, writes);
     let (mut pipe, (mut vector, layout)) = Pipeline::from_flow(parsed.frames);
     let extracted: Extracted = std::array::from_fn(|index| vector.containers[index]);
+    vector.flow_hash = flow_hash(extracted, layout.slots);
     let as_parsed = (extracted, layout);
     let (mut switches, mut is_busy, mut hits) = (parsed.switches, parsed.is_busy, Vec::new());
     for index in 0..stages(sizes) {

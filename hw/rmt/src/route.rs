@@ -16,6 +16,7 @@ use crate::deparser::{self, Plan};
 #[derive(Bundle, Clone, Copy)]
 pub struct Report {
     pub overflows: bool,
+    pub is_cut: bool,
     pub is_held: bool,
 }
 
@@ -75,7 +76,7 @@ impl Admitted {
         let queue_beats = (2 * planning + 12).next_power_of_two();
         let (beats, room) = beats.queue_with_slack(queue_beats, queue_beats / 2 + 2);
         has_room.set(room);
-        let rewritten = deparser::rewriter(beats, plans, queue_beats / 2);
+        let (rewritten, is_cut) = deparser::rewriter(beats, plans, queue_beats / 2);
 
         let enters = arrivals.beats.valid & arrivals.is_first;
         let inside = Occupancy::new(queue_beats - 1).track(enters, rewritten.ends());
@@ -85,7 +86,7 @@ impl Admitted {
         let bypassing =
             bypassing.map_head(|()| holds.select(Destination::Drop, Destination::Normal));
         let joined = either(rewritten, bypassing, is_occupied);
-        (leave(direction, joined), ReportSig { overflows, is_held })
+        (leave(direction, joined), ReportSig { overflows, is_cut, is_held })
     }
 }
 

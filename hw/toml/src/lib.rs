@@ -26,7 +26,7 @@ pub const MIB: u32 = 1 << 20;
 pub struct Format {
     /// What messages call it.
     pub noun: &'static str,
-    /// The only value that its optional key `version` may have.
+    /// The latest value of its optional key `version`. They start at 1.
     pub version: u64,
     pub max_mib: u64,
     /// The tables whose keys are the user's own names, and so keep their letter case.
@@ -94,9 +94,11 @@ impl TomlFile {
     pub fn parse<T>(&self, read: impl Fn(&Item) -> Result<T, Fault>) -> Result<T, ConfigError> {
         let outcome = self.format.parse(&self.text).and_then(|root| {
             // A later version's keys would only be reported as unknown, so the version comes first.
-            let version = self.format.version;
-            if let Some(item) = root.get("version").filter(|it| it.read().ok() != Some(version)) {
-                return Err(Fault::must_be(item.at, version));
+            let known = 1..=self.format.version;
+            let is_known = |item: &Item| item.read().is_ok_and(|it| known.contains(&it));
+            if let Some(item) = root.get("version").filter(|it| !is_known(it)) {
+                let known = Vec::from_iter(known.map(|it| it.to_string()));
+                return Err(Fault::must_be(item.at, known.join(" or ")));
             }
             read(&root).map_err(|fault| fault.with_hint(&root, &read))
         });

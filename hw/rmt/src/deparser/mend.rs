@@ -5,7 +5,7 @@ use dpu_abi::wire::PROTOCOL_UDP;
 use hdl_gen::prelude::*;
 
 use super::Splice;
-use crate::vector::{ExtentSig, Extracted, SLOT_COUNT};
+use crate::vector::{END_BITS, ExtentSig, Extracted, Roles, SLOT_COUNT};
 use crate::words::{checksum_of, sum};
 
 const PROTOCOL_TCP: u8 = 6;
@@ -14,7 +14,7 @@ const PROTOCOL_TCP: u8 = 6;
 pub const IPV4_LENGTH: usize = 1;
 const IPV4_FRAGMENT: usize = 3;
 const IPV4_PROTOCOL: usize = 4;
-const IPV4_CHECKSUM: usize = 5;
+pub const IPV4_CHECKSUM: usize = 5;
 const IPV4_ADDRESSES: [usize; 4] = [6, 7, 8, 9];
 const IPV6_LENGTH: usize = 2;
 pub const DESTINATION_PORT: usize = 1;
@@ -74,6 +74,14 @@ pub struct Slots {
     pub extents: [ExtentSig; SLOT_COUNT],
 }
 
+impl Slots {
+    pub fn word(self, slot: usize, word: usize) -> Word {
+        let (container, low) = (SLOTS[slot].start + word / 2, 16 * (1 - word % 2));
+        let half = |of: Extracted| of[container].bits(low..low + 16);
+        Word { old: half(self.old), new: half(self.new) }
+    }
+}
+
 /// What a splice, or a change beyond the headers, does to a frame.
 #[derive(Clone, Copy, Signal)]
 pub struct Damage {
@@ -114,20 +122,12 @@ impl Fields {
     #[named]
     pub fn of(slots: Slots) -> Self {
         let Slots { old, new, extents } = slots;
-        let words_of = |slot: usize| {
-            std::array::from_fn(|word| {
-                let (container, low) = (SLOTS[slot].start + word / 2, 16 * (1 - word % 2));
-                let half = |of: UInt| of.bits(low..low + 16);
-                Word { old: half(old[container]), new: half(new[container]) }
-            })
-        };
+        let words_of = |slot: usize| std::array::from_fn(|word| slots.word(slot, word));
         let mut changes = [u32::zeros(); METADATA.start];
         for (range, extent) in SLOTS.into_iter().zip(extents) {
             range.for_each(|at| changes[at] = extent.is_present.select(old[at] ^ new[at], 0));
         }
-        let is = |slot: usize, kind: Kind| extents[slot].is_present & extents[slot].kind.eq(kind);
-        let (has_ipv4, has_ipv6) = (is(NETWORK, Kind::Ipv4), is(NETWORK, Kind::Ipv6));
-        let follows_ip = (has_ipv4 | has_ipv6) & extents[TRANSPORT].at.gt(extents[NETWORK].at);
+        let Roles { has_ipv4, has_ipv6, has_udp, has_tcp } = Roles::of(extents);
         Self {
             network: words_of(NETWORK),
             transport: words_of(TRANSPORT),
@@ -135,8 +135,8 @@ impl Fields {
             extents,
             has_ipv4,
             has_ipv6,
-            has_udp: follows_ip & is(TRANSPORT, Kind::Udp),
-            has_tcp: follows_ip & is(TRANSPORT, Kind::Tcp),
+            has_udp,
+            has_tcp,
         }
     }
 
@@ -203,7 +203,7 @@ impl Survey {
     fn mend(self, splice: Splice, is_resealed: Bool) -> (Mending, Damage) {
         let Fields { mut network, mut transport, has_ipv4, has_ipv6, has_udp, has_tcp, .. } =
             self.fields;
-        let is_inside = |slot: usize| splice.at.gt(self.fields.extents[slot].at.widen(7));
+        let is_inside = |slot: usize| splice.at.gt(self.fields.extents[slot].at.widen(END_BITS));
         let (is_in_ip, is_in_transport) = (is_inside(NETWORK), is_inside(TRANSPORT));
         let growth = (splice.pushed.widen(16) - splice.popped.widen(16)) << 1;
         network[IPV4_LENGTH] = network[IPV4_LENGTH].grown_if(has_ipv4 & is_in_ip, growth);

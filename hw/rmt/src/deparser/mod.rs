@@ -2,10 +2,12 @@
 //! rewriter does that to them as they pass.
 
 mod icrc;
+mod inner;
 mod mend;
 mod rewrite;
 mod splice;
 mod template;
+mod verify;
 
 use dpu_abi::rmt::{Destination, FRONT_BYTES, METADATA, PutSig, SLOTS, TRANSPORT, TemplateSig};
 use hdl_gen::prelude::*;
@@ -14,7 +16,7 @@ use self::mend::Slots;
 pub use self::rewrite::rewriter;
 use self::template::Filling;
 use crate::choose::contains;
-use crate::vector::{Extracted, Layout, SLOT_COUNT, Span, Vector};
+use crate::vector::{END_BITS, Extracted, Layout, SLOT_COUNT, Span, Vector};
 use crate::words::turned;
 
 /// What is to be done to a frame.
@@ -41,10 +43,12 @@ pub struct Edit {
     words: UInt,
 }
 
-/// At word `at`, so many words are removed and so many inserted. The numbers have 7 bits.
+/// At word `at`, so many words are removed and so many inserted. The numbers have [`END_BITS`].
 #[derive(Clone, Copy, Signal)]
 pub struct Splice {
     at: UInt,
+    /// Where the removed words end.
+    end: UInt,
     popped: UInt,
     pushed: UInt,
     /// Whether any header is removed, even one of no words.
@@ -79,21 +83,25 @@ pub fn planner(
     let is_for_wire = vector.destination.is_any(&[Destination::Normal, Destination::Wire]);
     let is_dropped = is_egress.select(!is_for_wire, vector.destination.eq(Destination::Drop));
     let (sealing, icrc) = pipe.ask(|| icrc::resealer(slots));
+    let of_inner = pipe.ask(|| inner::inner_mender(slots));
 
     let (at, end, pops) = cut(vector, layout);
-    meet!(pipe, sealing, at, end, pops, pushes = vector.push.is_wanted);
+    meet!(pipe, sealing, at, end, pops, pushes = vector.push.is_wanted, verifies = vector.verifies);
     let (words, pushed) = template::template_filler(filling, at, end, switches, templates);
-    let splice = Splice { at, popped: end - at, pops, pushed: pushes.select(words.widen(7), 0) };
+    let splice =
+        Splice { at, end, popped: end - at, pops, pushed: pushes.select(words.widen(END_BITS), 0) };
     let (damage, changes) = mend::mender(slots, splice, sealing.is_resealed);
-    let is_too_long = (pops | pushes) & (at + splice.pushed).gt(FRONT_BYTES / 2);
-    let is_unmendable = is_too_long | damage.is_hopeless | sealing.is_hopeless(damage);
+    let is_too_long = (pops | pushes) & (at.top_bit() | (at + splice.pushed).gt(FRONT_BYTES / 2));
+    let is_unsound = verifies & verify::verifier(slots, end);
+    let is_unmendable = is_too_long | is_unsound | damage.is_hopeless | sealing.is_hopeless(damage);
 
     let (destination, extents) = (vector.destination, layout.slots);
-    meet!(pipe, icrc, splice, is_unmendable, is_dropped, destination, extents, is_egress);
+    meet!(pipe, icrc, of_inner, splice, is_unmendable, is_dropped, destination, extents, is_egress);
     let is_lost = is_dropped | is_unmendable;
     let plan = Plan {
         slots: std::array::from_fn(|slot| {
-            let words = concat(changes[SLOTS[slot].clone()].iter().map(|it| it.swap_bytes()));
+            let words =
+                concat(SLOTS[slot].clone().map(|at| (changes[at] ^ of_inner[at]).swap_bytes()));
             let at = extents[slot].at;
             Edit { at, words: if is_turned_early(slot) { turned(words, at) } else { words } }
         }),
@@ -121,8 +129,10 @@ fn cut(vector: Vector, layout: Layout) -> (UInt, UInt, Bool) {
     };
     let last =
         |candidates: Vec<_>| Flow::first_valid(&candidates.into_iter().rev().collect::<Vec<_>>());
-    let start =
-        Flow::first_valid(&among(vector.pop, [uint(7, 0)].into_iter().chain(ends()).collect()));
+    let start = Flow::first_valid(&among(
+        vector.pop,
+        [uint(END_BITS, 0)].into_iter().chain(ends()).collect(),
+    ));
     let end = last(among(vector.pop, ends().collect()));
     let after = last(among(vector.push.after, ends().collect()));
     let at = start.valid.select(start.payload, after.valid.select(after.payload, 0));

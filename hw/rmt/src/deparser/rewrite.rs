@@ -12,25 +12,37 @@ use crate::words::{LANE_BITS, WORD_BITS, lay, lay_turned, turned};
 const INDEX_BITS: usize = 9;
 
 /// Queues up to `depth` plans, and makes each one's edits and then its splice. Latency 2 from a
-/// beat and 3 from its plan; full rate, but for the beat that a frame may gain.
+/// beat and 3 from its plan; full rate, but for the beat that a frame may gain. Also says when it drops a
+/// frame that ends before its pop does, which only the beats can tell.
 #[module]
-pub fn rewriter(beats: Packets<()>, plans: Flow<Plan>, depth: usize) -> Packets<Enum<Destination>> {
+pub fn rewriter(
+    beats: Packets<()>,
+    plans: Flow<Plan>,
+    depth: usize,
+) -> (Packets<Enum<Destination>>, Bool) {
     let planned = beats.with_heads(waiting(plans, depth));
     let (index, BeatSig { head: plan, last, .. }) = (reg(uint(INDEX_BITS, 0)), planned.payload);
     index.set_when(planned.fire(), last.select(0, index.increment_if(!index.all())));
 
     let pushed = plan.pushed.sample(planned.fire() & index.eq(0));
 
-    // Three edits fill a LUT, so each three have a register.
-    let marked = planned.map(|beat| {
+    let is_cut =
+        (planned.fire() & plan.splice.outruns(planned.payload.with_head(()), index)).delayed();
+
+    // The edits are made before the register, so that a stall has only one beat's bits to hold.
+    let edited = planned.map(|beat| {
         let [a, b, c, d, e] = std::array::from_fn(|slot| in_window(slot, plan.slots[slot], index));
         let marks = Marks::of(beat.with_head(()), index, plan.splice, plan.destination);
-        (beat.with_head(marks), [a ^ b ^ c, d ^ e ^ anywhere(plan.icrc, index)])
+        let data = with_edits(beat.data, a ^ b ^ c, d ^ e ^ anywhere(plan.icrc, index));
+        BeatSig { data, ..beat.with_head(marks) }
     });
-    let edited = marked
-        .stage()
-        .map(|(beat, [some, others])| BeatSig { data: beat.data ^ some ^ others, ..beat });
-    splicer(edited, pushed)
+    (splicer(edited.stage(), pushed), is_cut)
+}
+
+/// Three edits fill a LUT. As a module of its own, this keeps Yosys from grouping them otherwise.
+#[module]
+fn with_edits(data: UInt, some: UInt, others: UInt) -> UInt {
+    data ^ some ^ others
 }
 
 /// A queue of at most `depth` plans, a power of two. Its RAM is read within the cycle, which takes a

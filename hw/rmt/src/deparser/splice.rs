@@ -11,6 +11,7 @@ use hdl_gen::packet::{BEAT_BYTES, BeatSig, COUNT_BITS, Packets, low_bytes_mask};
 use hdl_gen::prelude::*;
 
 use super::Splice;
+use crate::vector::END_BITS;
 use crate::words::{LANE_BITS, WORD_BITS, blend, lanes_below, rotate, spread};
 
 /// All that the splicer needs to know of a beat, worked out a cycle ahead.
@@ -36,6 +37,20 @@ pub struct Marks {
     has_popped: Bool,
 }
 
+impl Splice {
+    /// Whether the frame ends in `beat`, which is number `index`, before the removed words do.
+    #[named]
+    pub fn outruns(self, beat: BeatSig<()>, index: UInt) -> Bool {
+        let (end_beat, end_lane) =
+            (self.end.bits(LANE_BITS..).widen(index.width()), self.end.bits(..LANE_BITS));
+        let words = beat.bytes.bits(1..);
+        let is_full = words.top_bit() & (index + 1).eq(end_beat) & end_lane.eq(0);
+        beat.last
+            & ((index.lt(end_beat) & !is_full)
+                | (index.eq(end_beat) & words.lt(end_lane.widen(LANE_BITS + 1))))
+    }
+}
+
 impl Marks {
     #[named]
     pub fn of(
@@ -44,11 +59,14 @@ impl Marks {
         splice: Splice,
         destination: Enum<Destination>,
     ) -> Self {
-        let growth = splice.pushed.widen(8) - splice.popped.widen(8);
+        let growth = splice.pushed.widen(END_BITS + 1) - splice.popped.widen(END_BITS + 1);
         let shrinks = growth.top_bit();
-        let loses_beat = shrinks & !growth.bit(LANE_BITS);
+        let lost_beats = shrinks.select(!growth.bits(LANE_BITS..END_BITS), 0).widen(index.width());
         let turn = concat([growth.bits(..LANE_BITS), (growth.bit(LANE_BITS) & !shrinks).pack()]);
-        let (is_first, leads) = (index.eq(0), loses_beat.select(index.eq(1), index.eq(0)));
+        let (is_first, is_popped) = (index.eq(0), index.lt(lost_beats));
+        // A frame that is cut short still leaves as one beat, to be dropped.
+        let leads = index.eq(lost_beats) | (is_popped & beat.last);
+        let destination = splice.outruns(beat, index).select(Destination::Drop, destination);
 
         let total = beat.bytes.widen(8) + (turn.widen(8) << 1);
         let is_over = total.gt(BEAT_BYTES);
@@ -58,11 +76,11 @@ impl Marks {
             destination,
             turn,
             shrinks,
-            kept: splice.at,
-            front: splice.at + splice.pushed,
+            kept: splice.at.bits(..=LANE_BITS),
+            front: (splice.at + splice.pushed).bits(..=LANE_BITS),
             is_first,
             leads,
-            is_skipped: loses_beat & is_first,
+            is_skipped: is_popped & !beat.last,
             is_swallowed: beat.last & shrinks & !leads & !is_over,
             spills: beat.last & !shrinks & is_over,
             tail,
@@ -94,7 +112,8 @@ pub fn splicer(beats: Packets<Marks>, pushed: UInt) -> Packets<Enum<Destination>
         byte_sources(marks.turn, marks.shrinks, leads.select(marks.front, 0), bytes);
     let data = blend(spread(from_previous), previous, blend(spread(from_next), turned, held.data));
 
-    let beat = BeatSig { head: marks.destination, data: data & kept, bytes, last };
+    let head = swallows.select(next.head.destination, marks.destination);
+    let beat = BeatSig { head, data: data & kept, bytes, last };
     let is_runt = leads & marks.has_popped & bytes.lt(MIN_FRAME_BYTES);
     let beat = BeatSig { bytes: is_runt.select(MIN_FRAME_BYTES, bytes), ..beat };
     let spliced = Stream::new(is_held & (is_offered | !needs_next), beat);

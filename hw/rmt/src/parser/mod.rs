@@ -196,12 +196,14 @@ fn extract(exits: Vec<Flow<Measured>>) -> Flow<(Vector, Layout)> {
     }
     let vector = Vector {
         containers,
+        flow_hash: u32::zeros(),
         headers: walk.set,
         source: walk.origin.source,
         is_egress: walk.context.bit(0),
         is_matched: false.constant(),
         pop: u16::zeros(),
         push: Push::zeros(),
+        verifies: false.constant(),
         destination: Destination::Normal.constant(),
     };
     let layout = Layout { slots: walk.slots, spans: walk.spans, length: walk.origin.length };

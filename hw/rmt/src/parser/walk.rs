@@ -1,16 +1,16 @@
 //! The logic of one step along the parse graph.
 
-use dpu_abi::rmt::{HeaderSig, MALFORMED, OriginSig};
+use dpu_abi::rmt::{HeaderSig, MALFORMED, OriginSig, WINDOW_BYTES};
 use hdl_gen::prelude::*;
 
 use super::graph::{ClaimSig, HeaderWrites, LeadSig};
-use crate::vector::{Extent, ExtentSig, SLOT_COUNT, Span, SpanSig};
+use crate::vector::{END_BITS, Extent, ExtentSig, SLOT_COUNT, Span, SpanSig};
 use crate::words::{WORD_BITS, words_at};
 
 /// Of a place in the window, in words.
 const PLACE_BITS: usize = 6;
 /// Of the end of the longest header that a length field can describe.
-const END_BITS: usize = 12;
+const REACH_BITS: usize = 12;
 
 /// A frame on its way through the parser.
 #[derive(Clone, Copy, Signal)]
@@ -21,7 +21,7 @@ pub struct Walk {
     /// How many whole words of the window the frame fills.
     pub words: UInt,
     pub origin: OriginSig,
-    /// Whether there is a header to visit; its number; and its first word, at most 64.
+    /// Whether there is a header to visit; its number; and its first word, or any over 64 for one beyond that.
     pub is_going: Bool,
     pub header: UInt,
     pub start: UInt,
@@ -38,6 +38,8 @@ pub struct Measured {
     /// Where the header ends, and where it must at least.
     end: UInt,
     least_end: UInt,
+    /// Whether it may end beyond the window.
+    may_run_on: Bool,
     /// The slots that it has taken.
     taken: [Bool; SLOT_COUNT],
 }
@@ -97,9 +99,9 @@ impl Walk {
         claims: [ClaimSig; SLOT_COUNT],
     ) -> (Measured, UInt) {
         let byte = header.length_in_second_byte.select(first_word.bits(8..), first_word.bits(..8));
-        let extra_words = (byte & header.length_mask).widen(END_BITS) << header.length_shift;
-        let end = self.start.widen(END_BITS) + header.base_words.widen(END_BITS) + extra_words;
-        let least_end = self.start + header.least_words.widen(PLACE_BITS + 1);
+        let extra_words = (byte & header.length_mask).widen(REACH_BITS) << header.length_shift;
+        let end = self.start.widen(REACH_BITS) + header.base_words.widen(REACH_BITS) + extra_words;
+        let least_end = self.start.widen(END_BITS) + header.least_words.widen(END_BITS);
 
         let (mut walk, mut taken) = (self, [false.constant(); SLOT_COUNT]);
         for (index, claim) in claims.into_iter().enumerate() {
@@ -112,7 +114,10 @@ impl Walk {
             taken[index] = self.is_going & claim.is_taken;
             walk.slots[index] = taken[index].select(extent, self.slots[index]);
         }
-        (Measured { walk, end, least_end, taken }, concat([key.swap_bytes(), self.header]))
+        (
+            Measured { walk, end, least_end, may_run_on: header.may_run_on, taken },
+            concat([key.swap_bytes(), self.header]),
+        )
     }
 }
 
@@ -121,9 +126,10 @@ impl Measured {
     #[named]
     pub fn settle(self) -> Walk {
         let Self { mut walk, taken, .. } = self;
-        let end = self.end.bits(..=PLACE_BITS);
-        let fits =
-            self.end.bits(PLACE_BITS + 1..).eq(0) & end.le(walk.words) & end.ge(self.least_end);
+        let end = self.end.bits(..END_BITS);
+        let runs_on = self.may_run_on & walk.words.top_bit() & self.least_end.le(WINDOW_BYTES / 2);
+        let is_within = runs_on | end.le(walk.words.widen(END_BITS));
+        let fits = self.end.bits(END_BITS..).eq(0) & is_within & end.ge(self.least_end);
         let (is_parsed, is_cut) = (walk.is_going & fits, walk.is_going & !fits);
         for (slot, is_taken) in walk.slots.iter_mut().zip(taken) {
             slot.is_present = slot.is_present & (fits | !is_taken);
@@ -132,7 +138,7 @@ impl Measured {
         let span = SpanSig { is_parsed, header: walk.header, end };
         Walk {
             is_going: is_parsed,
-            start: end,
+            start: end.top_bit().select(WINDOW_BYTES / 2 + 1, end.bits(..=PLACE_BITS)),
             set: walk.set | joining | malformed_if(is_cut),
             spans: concat([walk.spans.bits(Span::WIDTH..), span.pack()]),
             ..walk

@@ -13,7 +13,7 @@ use crate::words::{blend, rotate};
 /// leaves each container a choice of three, which is one LUT a bit.
 #[named]
 pub fn apply(action: ActionSig, acts: Bool, vector: Vector, data: UInt, hash: UInt) -> Vector {
-    let sources: Vec<_> = vector.containers.into_iter().chain([hash]).collect();
+    let sources: Vec<_> = vector.containers.into_iter().chain([hash, vector.flow_hash]).collect();
     let transfer = |it: TransferSig| {
         rotate(it.from.lt(sources.len()).select(pick(it.from, &sources), 0), it.rotation, 1)
     };
@@ -41,6 +41,7 @@ pub fn apply(action: ActionSig, acts: Bool, vector: Vector, data: UInt, hash: UI
         containers,
         pop: vector.pop | acts.select(action.pop, 0),
         push: (acts & action.pushes).select(push, vector.push),
+        verifies: vector.verifies | (acts & action.verifies),
         destination: redirects.select(action.destination, vector.destination),
         ..vector
     }

@@ -15,6 +15,7 @@ pub const VXLAN: u16 = 4789;
 pub struct Ipv4Frame {
     pub tags: usize,
     pub option_words: usize,
+    pub ecn: u8,
     pub fragment: u16,
     pub addresses: [u32; 2],
     pub protocol: u8,
@@ -29,6 +30,7 @@ impl Ipv4Frame {
         Self {
             tags: 0,
             option_words: 0,
+            ecn: 2,
             fragment: 0x4000,
             addresses: [0xc000_0201, 0xc000_0202],
             protocol,
@@ -53,7 +55,7 @@ impl Ipv4Frame {
 
         let addresses = self.addresses.map(u32::to_be_bytes).concat();
         let length = (20 + 4 * self.option_words + segment_bytes) as u16;
-        let mut ip = vec![0x45 + self.option_words as u8, 2];
+        let mut ip = vec![0x45 + self.option_words as u8, self.ecn];
         ip.extend([length, 0x1234, self.fragment].map(u16::to_be_bytes).concat());
         ip.extend(
             [&[64, self.protocol, 0, 0], &addresses[..], &vec![1; 4 * self.option_words]].concat(),

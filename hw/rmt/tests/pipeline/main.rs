@@ -1,5 +1,6 @@
 //! The pipeline's RTL, against the interpreter and against checksums that are computed afresh.
 
+mod examples;
 mod frames;
 mod programs;
 mod random;

@@ -119,11 +119,15 @@ impl Dice {
             odd_a,
             odd_b,
             transfer_a: self.any(),
-            transfer_b: Transfer { from: small(self.one_of(&[HASH, 3, 5])), ..self.any() },
+            transfer_b: Transfer {
+                from: small(self.one_of(&[HASH, FLOW_HASH, 3, 5])),
+                ..self.any()
+            },
             pop: self.few_headers(0.25),
             push_after: self.few_headers(0.5),
             template: self.any(),
             pushes: self.chance(0.25),
+            verifies: self.chance(0.1),
             destination: if self.chance(0.2) {
                 self.one_of(&[Drop, Engine, Host, Wire])
             } else {

@@ -1,6 +1,6 @@
 //! From an entry's statements to the operations of one stage.
 
-use dpu_abi::rmt::{Action, Destination, Operation, Transfer, Value};
+use dpu_abi::rmt::{Action, Destination, FLOW_HASH, Operation, Transfer, Value};
 use hdl_gen::U;
 
 use super::Frame;
@@ -47,7 +47,8 @@ impl Frame<'_> {
                 (0..width).map(|bit| of(it, bit)).collect()
             }
             Operand::Field(field) => self.vector.bits(field).map(Origin::Copy).collect(),
-            Operand::Hash { bits, base } => {
+            Operand::Hash { bits, base, is_of_flow } => {
+                let hash = if is_of_flow { FLOW_HASH } else { hash };
                 let hashed = (0..bits).map(|bit| Origin::Copy((hash, bit)));
                 hashed.chain((bits..width).map(|bit| of(base, bit))).collect()
             }
@@ -136,6 +137,7 @@ impl Writes {
             push_after: frame.graph.set(effect.after.map_or(0, |header| 1 << header)),
             template: U::ZERO,
             pushes: !effect.pushes.is_empty(),
+            verifies: effect.verifies,
             destination: effect.destination.unwrap_or(Destination::Normal),
         };
         Ok((action, u64::from(high) << 32 | u64::from(low)))

@@ -3,6 +3,8 @@
 use dpu_abi::rmt::{self, HEADERS, Header, Kind, RULES, Rule};
 use hdl_gen::U;
 
+use super::pins::Pin;
+use crate::language::Scope;
 use crate::language::headers::*;
 
 pub struct Graph {
@@ -15,14 +17,16 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Finds the `used` headers. It also finds the program's own, and UDP and TCP, which the deparser
-    /// must know of to mend them.
-    pub fn new(types: &Headers, used: Set) -> Result<Self, String> {
+    /// Finds the `used` headers. It also finds the program's own, and UDP, TCP and those of `pins`, which
+    /// the deparser must know of to mend them.
+    pub fn new(scope: &Scope, used: Set, pins: &[Pin]) -> Result<Self, String> {
+        let types = &scope.headers;
         let reach = Vec::from_iter((0..types.0.len()).map(|header| types.reach(header)));
         let own = (0..types.0.len()).filter(|&header| !types.0[header].is_standard);
-        let wanted = own.chain([UDP, TCP]).fold(used, |set, header| set | 1 << header);
+        let wanted = own.chain([UDP, TCP]).chain(pins.iter().map(|pin| pin.header));
+        let wanted = wanted.fold(used, |set, header| set | 1 << header);
         let kept = Vec::from_iter(members(reach[ETHERNET]).filter(|&it| reach[it] & wanted != 0));
-        let headers = kept.iter().map(|&number| header(number, &types.0[number])).collect();
+        let headers = kept.iter().map(|&number| header(scope, number, pins)).collect();
         let mut graph = Self { kept, reach, headers, rules: Vec::new() };
         let names = Vec::from_iter(graph.kept.iter().map(|&it| types.0[it].name.as_str()));
         let too_many = |count: usize, what: &str, most: usize| {
@@ -88,7 +92,8 @@ impl Graph {
     }
 }
 
-fn header(number: usize, header: &HeaderType) -> Header {
+fn header(scope: &Scope, number: usize, pins: &[Pin]) -> Header {
+    let header = &scope.headers.0[number];
     let fixed = Length { base: header.bytes, byte: 0, mask: 0, shift: 0 };
     let length = header.length.unwrap_or(fixed);
     Header {
@@ -103,7 +108,8 @@ fn header(number: usize, header: &HeaderType) -> Header {
             IPV6 => Kind::Ipv6,
             UDP => Kind::Udp,
             TCP => Kind::Tcp,
-            _ => Kind::Other,
+            _ => pins.iter().find(|pin| pin.header == number).map_or(Kind::Other, |pin| pin.kind),
         },
+        may_run_on: scope.version > 1 && header.length.is_some() && number != IPV4,
     }
 }

@@ -6,6 +6,7 @@
 mod action;
 mod graph;
 mod key;
+mod pins;
 mod place;
 mod splice;
 mod table;
@@ -17,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use dpu_abi::rmt::{Direction, Entry, METADATA, Place, Put, RMT_ENTRY, RmtSizes, WAYS};
 use dpu_toml::Fault;
 
+use crate::language::Scope;
 use crate::language::headers::{ETHERNET, Field, Headers, MALFORMED, META, Set, members};
 use crate::{Image, Order, Pipeline, Program, ProgramError, RowId, Table};
 use graph::Graph;
@@ -61,7 +63,7 @@ impl Program {
         let image = Image { sizes, ingress: None, egress: None };
         let mut compiled = Compiled { image, places: BTreeMap::new(), usage: Vec::new() };
         for tables in self.tables().chunk_by(|a, b| a.direction == b.direction) {
-            compiled.add(&self.scope.headers, tables).map_err(|fault| self.locate(fault))?;
+            compiled.add(&self.scope, tables).map_err(|fault| self.locate(fault))?;
         }
         Ok(compiled)
     }
@@ -90,7 +92,7 @@ impl Compiled {
     }
 
     /// Adds the tables of one direction.
-    fn add(&mut self, types: &Headers, tables: &[Table]) -> Result<(), Fault> {
+    fn add(&mut self, scope: &Scope, tables: &[Table]) -> Result<(), Fault> {
         let (sizes, direction) = (self.image.sizes, tables[0].direction);
         if sizes.shape(direction).stages == 0
             || usize::from(sizes.exact_entries) < WAYS
@@ -100,12 +102,12 @@ impl Compiled {
         }
         // Growing table by table finds the one that is too much.
         for count in 1..tables.len() {
-            Frame::new(types, sizes, &tables[..count])?;
+            Frame::new(scope, sizes, &tables[..count])?;
         }
-        let frame = Frame::new(types, sizes, tables)?;
+        let frame = Frame::new(scope, sizes, tables)?;
         splice::require_one_place(&frame, tables)?;
         let build = |carries_arguments| {
-            let own = if frame.has_metadata { types.0[META].bytes / 4 } else { 0 };
+            let own = if frame.has_metadata { frame.types.0[META].bytes / 4 } else { 0 };
             let mut builder = Builder {
                 frame: &frame,
                 sizes,
@@ -133,15 +135,19 @@ impl Compiled {
 
 impl<'a> Frame<'a> {
     /// What goes wrong is blamed on the last of `tables`.
-    fn new(types: &'a Headers, sizes: RmtSizes, tables: &[Table]) -> Result<Self, Fault> {
-        let last = &tables[tables.len() - 1];
+    fn new(scope: &'a Scope, sizes: RmtSizes, tables: &[Table]) -> Result<Self, Fault> {
+        let (types, last) = (&scope.headers, &tables[tables.len() - 1]);
         let (direction, blame) = (last.direction, |cause| last.fault(last.at, cause));
         let (mut fields, mut used): (BTreeSet<Field>, Set) = Default::default();
+        let mut pins = Vec::new();
         for row in tables.iter().flat_map(Table::all_rows) {
             let tested = row.pattern.tests.iter().map(|test| test.field);
             fields
                 .extend(tested.chain(row.effect.fields()).chain(row.effect.hashed.iter().copied()));
             used |= (row.pattern.present | row.pattern.absent) & !(1 << MALFORMED);
+            for pin in pins::pins(types, &row.effect) {
+                intern(&mut pins, pin);
+            }
         }
         used = fields.iter().fold(used, |set, field| set | field.needs());
 
@@ -155,8 +161,8 @@ impl<'a> Frame<'a> {
                 )));
             }
         }
-        let graph = Graph::new(types, used).map_err(blame)?;
-        let vector = Vector::new(types, &graph, &fields).map_err(blame)?;
+        let graph = Graph::new(scope, used, &pins).map_err(blame)?;
+        let vector = Vector::new(scope, &graph, &fields, &pins).map_err(blame)?;
         let has_metadata = fields.iter().any(|field| field.header == META);
         Ok(Self { types, direction, graph, vector, has_metadata })
     }

@@ -7,7 +7,9 @@ use dpu_abi::rmt::{Extract, METADATA, NETWORK, SLOTS, Slot, TRANSPORT};
 use hdl_gen::U;
 
 use super::graph::Graph;
+use super::pins::Pin;
 use crate::image::blank;
+use crate::language::Scope;
 use crate::language::headers::*;
 
 /// The slots that are free for any header, the smallest first.
@@ -34,8 +36,14 @@ fn words_of(containers: Range<usize>) -> Range<usize> {
 }
 
 impl Vector {
-    /// Finds room for `fields`.
-    pub fn new(types: &Headers, graph: &Graph, fields: &BTreeSet<Field>) -> Result<Self, String> {
+    /// Finds room for `fields`, around `pins`.
+    pub fn new(
+        scope: &Scope,
+        graph: &Graph,
+        fields: &BTreeSet<Field>,
+        pins: &[Pin],
+    ) -> Result<Self, String> {
+        let types = &scope.headers;
         let [network, transport] = [NETWORK, TRANSPORT].map(|slot| words_of(SLOTS[slot].clone()));
         let whole =
             |header, words: &Range<usize>| Window { header, first: 0, words: words.clone() };
@@ -47,12 +55,29 @@ impl Vector {
         vector.windows.extend(members(graph.udp_payloads(types)).map(|it| whole(it, &payload)));
         vector.slots[NETWORK].first.headers = graph.set(1 << IPV4 | 1 << IPV6);
         vector.slots[TRANSPORT].first.headers = graph.set(1 << UDP | 1 << TCP);
+        for &Pin { header, first, slot, purpose, .. } in pins {
+            if ![false, true]
+                .into_iter()
+                .any(|shares| vector.give(graph, slot, shares, header, first))
+            {
+                let other = pins.iter().find(|it| it.slot == slot).map_or("", |it| it.purpose);
+                return Err(format!(
+                    "{purpose} needs the same room in the header vector as {other}"
+                ));
+            }
+        }
 
         let is_homeless =
             |it: &&Field| it.places().any(|at| vector.word(it.header, at / 16).is_none());
         let homeless = Vec::from_iter(fields.iter().filter(is_homeless));
         let words = homeless.iter().flat_map(|it| it.places().map(|at| (it.header, at / 16)));
-        if vector.cover(graph, &words.collect()) {
+        let words = words.collect();
+        // A field in two containers takes both of a key's. But a hash depends on where its fields lie,
+        // so version 1 keeps the first layout that fits.
+        let is_tidy = |it: &Self| homeless.iter().all(|&&field| !it.splits(field));
+        if (scope.version > 1 && vector.cover(graph, &words, &is_tidy))
+            || vector.cover(graph, &words, &|_| true)
+        {
             return Ok(vector);
         }
         let names = Vec::from_iter(homeless.iter().map(|&&it| types.name_of(it))).join("`, `");
@@ -76,33 +101,57 @@ impl Vector {
         windows.find_map(|it| it.words.clone().nth(word.checked_sub(it.first)?))
     }
 
-    /// Tries every way to give slots to these words of these headers. Two headers share a slot only
-    /// if no frame has both.
-    fn cover(&mut self, graph: &Graph, words: &BTreeSet<(usize, usize)>) -> bool {
+    /// Whether `field` lies in more containers than its width needs.
+    fn splits(&self, field: Field) -> bool {
+        BTreeSet::from_iter(self.bits(field).map(|it| it.0)).len() > field.width.div_ceil(32)
+    }
+
+    /// Tries every way to give slots to these words of these headers, until one `is_good`.
+    fn cover(
+        &mut self,
+        graph: &Graph,
+        words: &BTreeSet<(usize, usize)>,
+        is_good: &dyn Fn(&Self) -> bool,
+    ) -> bool {
         let Some(&(header, first)) = words.iter().find(|it| self.word(it.0, it.1).is_none()) else {
-            return true;
+            return is_good(self);
         };
-        let Some(at) = U::checked(first as u128) else { return false };
-        let extract = Extract { headers: graph.set(1 << header), at };
-        let rivals = graph.set(graph.rivals(header));
         for (shares, slot) in
             [false, true].into_iter().flat_map(|it| FREE_SLOTS.map(|slot| (it, slot)))
         {
             let before = self.slots[slot];
-            match shares {
-                false if before.first.headers == 0 => self.slots[slot].first = extract,
-                true if before.first.headers & rivals != 0 && before.second.headers == 0 => {
-                    self.slots[slot].second = extract;
+            if self.give(graph, slot, shares, header, first) {
+                if self.cover(graph, words, is_good) {
+                    return true;
                 }
-                _ => continue,
+                self.windows.pop();
+                self.slots[slot] = before;
             }
-            self.windows.push(Window { header, first, words: words_of(SLOTS[slot].clone()) });
-            if self.cover(graph, words) {
-                return true;
-            }
-            self.windows.pop();
-            self.slots[slot] = before;
         }
         false
+    }
+
+    /// Gives `slot` to `header` from word `first` on, if it can. A slot is empty, or it `shares` with one
+    /// header that is never in the same frame.
+    fn give(
+        &mut self,
+        graph: &Graph,
+        slot: usize,
+        shares: bool,
+        header: usize,
+        first: usize,
+    ) -> bool {
+        let Some(at) = U::checked(first as u128) else { return false };
+        let extract = Extract { headers: graph.set(1 << header), at };
+        let (rivals, place) = (graph.set(graph.rivals(header)), &mut self.slots[slot]);
+        match shares {
+            false if place.first.headers == 0 => place.first = extract,
+            true if place.first.headers & rivals != 0 && place.second.headers == 0 => {
+                place.second = extract
+            }
+            _ => return false,
+        }
+        self.windows.push(Window { header, first, words: words_of(SLOTS[slot].clone()) });
+        true
     }
 }

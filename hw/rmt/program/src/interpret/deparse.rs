@@ -1,5 +1,6 @@
 //! The deparser, in the steps of its specification.
 
+use std::net::Ipv4Addr;
 use std::ops::Range;
 
 use dpu_abi::rmt::*;
@@ -11,7 +12,7 @@ use crate::Pipeline;
 use crate::image::blank;
 
 const PROTOCOL_TCP: u8 = 6;
-// Words of the IPv4, IPv6, UDP and TCP headers.
+// Words of the IPv4, IPv6, UDP, TCP and ICMP headers.
 const IPV4_LENGTH: usize = 1;
 const IPV4_FRAGMENT: usize = 3;
 const IPV4_PROTOCOL: usize = 4;
@@ -22,6 +23,7 @@ const UDP_PORT: usize = 1;
 const UDP_LENGTH: usize = 2;
 const UDP_CHECKSUM: usize = 3;
 const TCP_CHECKSUM: usize = 8;
+const ICMP_CHECKSUM: usize = 1;
 /// The bytes of IPv4, UDP and the BTH that the ICRC does not cover.
 const VARIANT_BYTES: [usize; 7] = [1, 8, 10, 11, 26, 27, 32];
 
@@ -48,6 +50,8 @@ pub fn deparse(
             at..at
         }
     };
+    refuse(removed.end > frame.len())?;
+    refuse(verdict.verifies && !is_sound(parsed, removed.end))?;
     let pushed = verdict.push.map_or(Vec::new(), |(number, _)| {
         let template = pipeline.templates.get(number).copied().unwrap_or_else(blank);
         let rest = (direction == Direction::Egress).then_some(frame.len() - removed.end);
@@ -65,6 +69,7 @@ pub fn deparse(
         new: words(&verdict.vector[containers]),
     });
     mend(parsed, &mut slots, is_spliced.then_some((removed.start, growth)), &mut frame)?;
+    mend_inner(parsed, &mut slots);
     let reach = frame.len().min(WINDOW_BYTES);
     for (slot, words) in parsed.slots.iter().zip(&slots) {
         slot.iter().for_each(|slot| xor(&mut frame[..reach], slot.start, &words.change()));
@@ -85,13 +90,8 @@ fn mend(
     frame: &mut [u8],
 ) -> Option<()> {
     let [ip, transport, later @ ..] = slots;
-    let Some(network) =
-        parsed.slots[NETWORK].filter(|it| matches!(it.kind, Kind::Ipv4 | Kind::Ipv6))
-    else {
-        return Some(());
-    };
-    let carried = parsed.slots[TRANSPORT]
-        .filter(|it| matches!(it.kind, Kind::Udp | Kind::Tcp) && it.start > network.start);
+    let Some(network) = parsed.network() else { return Some(()) };
+    let carried = parsed.transport();
     let growth_inside = |start| splice.filter(|&(at, _)| at > start).map(|(_, growth)| growth);
     let (is_ipv4, ip_growth) = (network.kind == Kind::Ipv4, growth_inside(network.start));
     let is_fragment = is_ipv4 && ip.old[IPV4_FRAGMENT] & 0x3fff != 0;
@@ -145,6 +145,53 @@ fn mend(
     Some(())
 }
 
+/// Mends the checksums of an inner or quoted IPv4 header, and those that the latter's addresses reach.
+fn mend_inner(parsed: &Parsed, slots: &mut [Words; SLOTS.len()]) {
+    let kind = |slot: usize| parsed.slots[slot].map(|it| it.kind);
+    let (covered, checksum) = match kind(INNER) {
+        Some(Kind::InnerIpv4) => ([0, 4, 6, 7], IPV4_CHECKSUM),
+        Some(Kind::QuotedIpv4) => ([4, 5, 6, 7], IPV4_CHECKSUM - 2),
+        _ => return,
+    };
+    let changes = covered.map(|word| (slots[INNER].old[word], slots[INNER].new[word]));
+    slots[INNER].mend_for(checksum, &changes);
+
+    let (Some(network), Some(quoted)) = (parsed.network(), parsed.slots[QUOTED_TRANSPORT]) else {
+        return;
+    };
+    let packet_end = network.start + usize::from(slots[NETWORK].old[IPV4_LENGTH]);
+    let has_checksum = match quoted.kind {
+        Kind::Udp => quoted.start + 8 <= packet_end && slots[QUOTED_TRANSPORT].new[3] != 0,
+        Kind::Tcp => quoted.start + 10 <= packet_end,
+        _ => false,
+    };
+    let kinds = [NETWORK, INNER, QUOTING].map(kind);
+    if has_checksum && kinds == [Kind::Ipv4, Kind::QuotedIpv4, Kind::Icmp].map(Some) {
+        slots[QUOTED_TRANSPORT].mend_for(3, &changes);
+        if quoted.kind == Kind::Udp && slots[QUOTED_TRANSPORT].new[3] == 0 {
+            slots[QUOTED_TRANSPORT].new[3] = 0xffff;
+        }
+        slots[QUOTING].mend_for(ICMP_CHECKSUM, &changes.map(|(old, new)| (new, old)));
+    }
+}
+
+/// Whether the frame's IPv4 header, if it has one, is sound for a splice that ends at `splice_end`.
+fn is_sound(parsed: &Parsed, splice_end: usize) -> bool {
+    let Some(network) = parsed.network().filter(|it| it.kind == Kind::Ipv4) else { return true };
+    let [ip, transport] = [NETWORK, TRANSPORT].map(|it| words(&parsed.vector[SLOTS[it].clone()]));
+    let (length, header_bytes) = (usize::from(ip[IPV4_LENGTH]), usize::from(ip[0] >> 8 & 15) * 4);
+    let source = Ipv4Addr::from(u32::from(ip[6]) << 16 | u32::from(ip[7]));
+    let is_udp = parsed.transport().is_some_and(|it| it.kind == Kind::Udp);
+    ip[0] >> 12 == 4
+        && !(source.is_unspecified()
+            || source.is_loopback()
+            || source.is_multicast()
+            || source.is_broadcast())
+        && (header_bytes != 20 || ones_sum(ip) == 0xffff)
+        && network.start + length >= splice_end
+        && (!is_udp || header_bytes + usize::from(transport[UDP_LENGTH]) == length)
+}
+
 fn refuse(is_unmendable: bool) -> Option<()> {
     (!is_unmendable).then_some(())
 }
@@ -163,6 +210,11 @@ impl Words {
         let mut covered = Vec::from_iter(self.old.iter().copied().zip(self.new.iter().copied()));
         covered.remove(checksum);
         covered.extend(also);
+        self.mend_for(checksum, &covered);
+    }
+
+    /// The checksum covers just these old and new words.
+    fn mend_for(&mut self, checksum: usize, covered: &[(u16, u16)]) {
         if covered.iter().any(|(old, new)| old != new) {
             let changes = covered.iter().flat_map(|&(old, new)| [!old, new]);
             self.new[checksum] = !ones_sum(changes.chain([!self.new[checksum], 0xffff]));

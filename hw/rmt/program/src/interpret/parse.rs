@@ -1,5 +1,6 @@
 //! The parser.
 
+use dpu_abi::crc32;
 use dpu_abi::rmt::*;
 
 use crate::Pipeline;
@@ -56,6 +57,39 @@ impl Parsed {
         parsed
     }
 
+    /// The slot of the frame's IPv4 or IPv6.
+    pub fn network(&self) -> Option<Filled> {
+        self.slots[NETWORK].filter(|it| matches!(it.kind, Kind::Ipv4 | Kind::Ipv6))
+    }
+
+    /// The slot of the UDP or TCP in that.
+    pub fn transport(&self) -> Option<Filled> {
+        let network = self.network()?;
+        self.slots[TRANSPORT]
+            .filter(|it| matches!(it.kind, Kind::Udp | Kind::Tcp) && it.start > network.start)
+    }
+
+    pub fn flow_hash(&self) -> u32 {
+        let is_ipv6 = |slot: usize| self.slots[slot].is_some_and(|it| it.kind == Kind::Ipv6);
+        let whole = |container: usize| (container, u32::MAX);
+        let (mut parts, mut is_fragment) = (Vec::new(), false);
+        if is_ipv6(NETWORK) {
+            parts.extend([(0, 0xf_ffff), (1, 0xff00), whole(2), whole(3), whole(4)]);
+            for (slot, _, count) in IPV6_REST.into_iter().filter(|it| is_ipv6(it.0)) {
+                parts.extend(SLOTS[slot].clone().take(count).map(whole));
+            }
+        } else if self.network().is_some() {
+            parts.extend([(2, 0xff_0000), whole(3), whole(4)]);
+            is_fragment = self.vector[1] & 0x3fff != 0;
+        }
+        parts.extend(
+            self.transport().filter(|_| !is_fragment).map(|_| whole(SLOTS[TRANSPORT].start)),
+        );
+        let turned =
+            |(at, mask): (usize, u32)| (self.vector[at] & mask).rotate_left(flow_turn(at) as u32);
+        crc32::advanced(parts.into_iter().map(turned).fold(0, |flow, it| flow ^ it), 32)
+    }
+
     /// Gives the header that follows, and where it starts.
     fn visit(
         &mut self,
@@ -69,7 +103,11 @@ impl Parsed {
         let words = header.base_words.get() as usize
             + (usize::from(byte & header.length_mask) << header.length_shift.get());
         let end = start + 2 * words;
-        let is_whole = words >= header.least_words.get() as usize && end <= window.len();
+        let least_end = start + 2 * header.least_words.get() as usize;
+        let runs_on =
+            header.may_run_on && window.len() == WINDOW_BYTES && least_end <= WINDOW_BYTES;
+        let is_whole =
+            end >= least_end && if runs_on { end < LONG_BYTES } else { end <= window.len() };
 
         for (filled, slot) in self.slots.iter_mut().zip(pipeline.slots) {
             if let Some(extract) =

@@ -14,6 +14,7 @@ pub struct Verdict {
     pub pop: u16,
     /// The template, and the headers after which it goes.
     pub push: Option<(usize, u16)>,
+    pub verifies: bool,
 }
 
 impl Verdict {
@@ -24,8 +25,13 @@ impl Verdict {
         parsed: &Parsed,
         source: Source,
     ) -> (Self, Vec<(usize, usize)>) {
-        let mut verdict =
-            Self { vector: parsed.vector, destination: Destination::Normal, pop: 0, push: None };
+        let mut verdict = Self {
+            vector: parsed.vector,
+            destination: Destination::Normal,
+            pop: 0,
+            push: None,
+            verifies: false,
+        };
         let (mut hits, mut is_settled) = (Vec::new(), false);
         for (number, image) in pipeline.stages.iter().enumerate() {
             if image.stage.continues && is_settled {
@@ -41,18 +47,23 @@ impl Verdict {
             if let Some(index) = hit {
                 let entry = image.entries[&index];
                 let action = image.actions.get(entry.action.get() as usize);
-                verdict.apply(action.copied().unwrap_or_else(blank), entry.data, key.hash());
+                verdict.apply(
+                    action.copied().unwrap_or_else(blank),
+                    entry.data,
+                    [key.hash(), parsed.flow_hash()],
+                );
                 hits.push((number, index));
             }
         }
         (verdict, hits)
     }
 
-    fn apply(&mut self, action: Action, data: u64, hash: u32) {
+    fn apply(&mut self, action: Action, data: u64, [hash, flow_hash]: [u32; 2]) {
         let before = self.vector;
         let transferred = |Transfer { from, rotation }| {
             let value = match from.get() as usize {
                 HASH => hash,
+                FLOW_HASH => flow_hash,
                 container => before.get(container).copied().unwrap_or(0),
             };
             value.rotate_left(rotation.get() as u32)
@@ -77,6 +88,7 @@ impl Verdict {
             }
         }
         self.pop |= action.pop;
+        self.verifies |= action.verifies;
         if action.pushes {
             self.push = Some((action.template.get() as usize, action.push_after));
         }

@@ -6,14 +6,12 @@ use dpu_abi::rmt::{Destination, FRONT_BYTES};
 use dpu_toml::{Fault, Spanned, excerpt};
 
 use super::Scope;
-use super::headers::{ETHERNET, Field, IPV6, Set};
+use super::headers::{ETHERNET, Field, IPV4, IPV6, Set};
 use super::source::{self, ActionKeys, check_name, unknown};
 use super::value::ones;
 
 const MAX_ACTION_BYTES: usize = 2048;
 const KEYWORDS: [&str; 5] = ["drop", "pass", "to", "pop", "push"];
-/// The pipeline cannot mend the checksums that cover these.
-const READ_ONLY: [&str; 4] = ["icmp", "inner_ipv4", "inner_udp", "inner_tcp"];
 
 /// An `[action]`: statements, which each call reads anew with its arguments.
 #[derive(Clone, Debug)]
@@ -33,6 +31,8 @@ pub struct Effect {
     pub destination: Option<Destination>,
     /// The fields of its hash, if it has one.
     pub hashed: Vec<Field>,
+    pub hashes_flow: bool,
+    pub verifies: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +58,7 @@ pub enum Operand {
     Hash {
         bits: usize,
         base: u128,
+        is_of_flow: bool,
     },
 }
 
@@ -74,7 +75,8 @@ impl Effect {
     /// The headers that a frame must have. Only a push needs Ethernet, since without it nothing is parsed.
     pub fn needs(&self) -> Set {
         let popped = self.pop.map_or(0, |(first, last)| 1 << first | 1 << last);
-        let touched = self.fields().fold(popped, |set, field| set | field.needs());
+        let verified = Set::from(self.verifies) << IPV4;
+        let touched = self.fields().fold(popped | verified, |set, field| set | field.needs());
         touched & !(1 << ETHERNET) | self.after.map_or(0, |header| 1 << header)
     }
 
@@ -199,6 +201,11 @@ impl<'a> Reader<'a> {
             },
             "pop" => self.pop(),
             "push" => self.push(),
+            // A program may have an action of this name, but no call goes on like this.
+            "verify" if self.takes("ipv4") => {
+                self.effect.verifies = true;
+                Ok(())
+            }
             field if field.contains('.') => self.change(field),
             name => self.call(name),
         }
@@ -224,7 +231,12 @@ impl<'a> Reader<'a> {
     fn push(&mut self) -> Result<(), String> {
         let headers = &self.scope.headers;
         let header = headers.find_real(self.next("a header")?)?;
-        self.require_mendable(header)?;
+        if headers.0[header].only_changeable().is_some() {
+            let name = &headers.0[header].name;
+            return Err(format!(
+                "`{name}` cannot be pushed, since its checksums are not filled in"
+            ));
+        }
         let fields = self.list(|reader| {
             let field = headers.0[header].field(reader.next("a field")?)?;
             reader.expect("=")?;
@@ -253,7 +265,7 @@ impl<'a> Reader<'a> {
 
     fn change(&mut self, name: &str) -> Result<(), String> {
         let field = self.scope.headers.field(name)?;
-        self.require_mendable(field.header)?;
+        self.require_mendable(field)?;
         if field.header == IPV6 && field.width == 128 {
             return Err(format!("`{name}` cannot be changed, since its checksums are not mended"));
         }
@@ -280,11 +292,15 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn require_mendable(&self, header: usize) -> Result<(), String> {
-        match self.scope.headers.0[header].name.as_str() {
-            name if READ_ONLY.contains(&name) => {
-                Err(format!("`{name}` can only be read, since its checksum is not mended"))
-            }
+    fn require_mendable(&self, field: Field) -> Result<(), String> {
+        let header = &self.scope.headers.0[field.header];
+        let name = &header.name;
+        match header.only_changeable() {
+            Some([]) => Err(format!("`{name}` can only be read, since its checksum is not mended")),
+            Some(some) if !some.iter().any(|it| header.field(it) == Ok(field)) => Err(format!(
+                "of `{name}` only `{}` can be changed, since checksums are mended for no others",
+                some.join("`, `")
+            )),
             _ => Ok(()),
         }
     }
@@ -314,14 +330,17 @@ impl<'a> Reader<'a> {
             let blame = |cause| format!("for `{}`, {cause}", headers.name_of(target));
             constants.number(text, target.width).map_err(blame)
         };
-        if let Some(&(_, value)) = self.arguments.into_iter().flatten().find(|it| it.0 == text) {
-            return number(value).map(Operand::Argument);
-        }
-        if text == "hash" {
+        let argument = self.arguments.into_iter().flatten().find(|it| it.0 == text).map(|it| it.1);
+        if argument.is_none() && text == "hash" {
             return self.hash(target);
         }
+        let text = argument.unwrap_or(text);
         if !(text.starts_with(char::is_alphabetic) && text.contains('.')) {
-            return number(text).map(Operand::Number);
+            return number(text).map(if argument.is_some() {
+                Operand::Argument
+            } else {
+                Operand::Number
+            });
         }
         match headers.field(text)? {
             field if field.width == target.width => Ok(Operand::Field(field)),
@@ -332,20 +351,27 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Reads `(FIELD, …) [in LOW..HIGH]`.
+    /// Reads `(FIELD, …)` or `(flow)`, and then `[in LOW..HIGH]`.
     fn hash(&mut self, target: Field) -> Result<Operand, String> {
         let Scope { headers, constants, .. } = self.scope;
-        let fields = self.list(|reader| headers.field(reader.next("a field")?))?;
-        if fields.is_empty() || !(self.effect.hashed.is_empty() || self.effect.hashed == fields) {
-            return Err("a hash takes some fields, and the same throughout an action".into());
+        let names = self.list(|reader| reader.next("a field"))?;
+        let is_of_flow = names == ["flow"];
+        if is_of_flow {
+            self.effect.hashes_flow = true;
+        } else {
+            let fields = names.iter().map(|it| headers.field(it)).collect::<Result<Vec<_>, _>>()?;
+            if fields.is_empty() || !(self.effect.hashed.is_empty() || self.effect.hashed == fields)
+            {
+                return Err("a hash takes some fields, and the same throughout an action".into());
+            }
+            self.effect.hashed = fields;
         }
-        self.effect.hashed = fields;
         let range = if self.takes("in") { self.next("a range")? } else { "any" };
         let pieces = constants.pattern(range, target.width)?;
         let free = pieces[0].mask ^ ones(target.width);
         match free.count_ones() as usize {
             bits @ 1..=32 if pieces.len() == 1 && free == ones(bits) => {
-                Ok(Operand::Hash { bits, base: pieces[0].value })
+                Ok(Operand::Hash { bits, base: pieces[0].value, is_of_flow })
             }
             _ => Err("a hash fills the low 1 to 32 bits of a field, as in `49152..65535`".into()),
         }

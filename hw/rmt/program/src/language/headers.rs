@@ -7,7 +7,7 @@ use dpu_toml::{Fault, Spanned};
 use super::source::{self, HeaderKeys, Rules, unknown};
 use super::value::{Constants, Masked};
 
-// The first headers of `standard.toml`.
+// The places of some standard headers. Those from `QUOTED_IPV4` on are a program's own in version 1.
 pub const ETHERNET: usize = 0;
 pub const IPV4: usize = 3;
 pub const IPV6: usize = 4;
@@ -15,6 +15,11 @@ pub const UDP: usize = 5;
 pub const TCP: usize = 6;
 pub const PORTS: usize = 7;
 pub const META: usize = 8;
+pub const ICMP: usize = 10;
+pub const INNER_IPV4: usize = 15;
+pub const QUOTED_IPV4: usize = 18;
+pub const QUOTED_UDP: usize = 19;
+pub const QUOTED_TCP: usize = 20;
 /// Stands in a [`Set`] for a header that is cut short.
 pub const MALFORMED: usize = 63;
 
@@ -95,11 +100,32 @@ impl HeaderType {
         found.ok_or_else(|| format!("in `{}` {}", self.name, unknown("field", name, names)))
     }
 
+    /// If checksums cover it that the pipeline mends only in part: the fields that may change.
+    pub fn only_changeable(&self) -> Option<&'static [&'static str]> {
+        Some(match self.is_standard.then_some(self.name.as_str())? {
+            "inner_ipv4" => &["dscp", "ecn", "ttl"],
+            "inner_ipv6" => &["dscp", "ecn", "flow", "hop_limit"],
+            "quoted_ipv4" => &["src", "dst"],
+            "icmp" | "icmpv6" | "inner_udp" | "inner_tcp" | "quoted_udp" | "quoted_tcp" => &[],
+            _ => return None,
+        })
+    }
+
     /// The word at which the 32 bits start that decide what follows it, if they hold all its tests.
     pub fn key_word(&self) -> Option<usize> {
         let fields = || self.edges.iter().flat_map(|edge| &edge.tests).map(|test| test.field);
         let word = fields().map(|it| it.offset / 16).min().unwrap_or(0).min(LAST_KEY_WORD);
         fields().all(|it| it.offset + it.width <= 16 * word + 32).then_some(word)
+    }
+
+    fn unlink(&mut self, tests: &[Test]) -> Result<(), String> {
+        let is_meant = |edge: &Edge| {
+            edge.tests.len() == tests.len() && tests.iter().all(|it| edge.tests.contains(it))
+        };
+        let at = self.edges.iter().position(is_meant);
+        self.edges
+            .remove(at.ok_or("`none` removes a standard rule, but none has just these values")?);
+        Ok(())
     }
 
     fn read_fields(&mut self, header: usize, fields: &Spanned<Named<Word>>) -> Result<(), Fault> {
@@ -146,7 +172,12 @@ pub struct Headers(pub Vec<HeaderType>);
 impl Headers {
     pub fn find(&self, name: &str) -> Result<usize, String> {
         let names = || self.0.iter().map(|header| &header.name);
-        names().position(|other| other == name).ok_or_else(|| unknown("header", name, names()))
+        names().position(|other| other == name).ok_or_else(|| {
+            match super::is_in_later_version(self, name) {
+                true => format!("`{name}` needs `version = 2` at the top of the program"),
+                false => unknown("header", name, names()),
+            }
+        })
     }
 
     /// The same, for one that is in frames: not `ports` or `meta`.
@@ -194,7 +225,9 @@ impl Headers {
         constants: &Constants,
     ) -> Result<(), Fault> {
         let (name, number, keys) = (source::name(key, table)?, self.0.len(), table.get_ref());
-        if self.find(&name).is_ok() || ["malformed", "from", "do"].contains(&name.as_str()) {
+        if self.0.iter().any(|it| it.name == name)
+            || ["malformed", "from", "do"].contains(&name.as_str())
+        {
             return Err(Fault::because(
                 table,
                 "the language has this name already; choose another",
@@ -249,7 +282,8 @@ impl Headers {
         Ok(())
     }
 
-    /// Reads one header's rules, which come before any that it has.
+    /// Reads one header's rules, which come before any that it has. One that leads to `none` removes the
+    /// standard rule with the same values.
     pub fn link(
         &mut self,
         key: &str,
@@ -266,7 +300,10 @@ impl Headers {
                     let [name] = &values.get_ref().0[..] else {
                         return Err(Fault::must_be(values, "one header"));
                     };
-                    next = Some(source::read(name, |name| self.find_real(name))?);
+                    next = Some(source::read(name, |name| match self.find_real(name) {
+                        Err(_) if name == "none" => Ok(None),
+                        found => found.map(Some),
+                    })?);
                     continue;
                 }
                 let field = self.0[from].field(key).map_err(|it| Fault::because(values, it))?;
@@ -286,7 +323,12 @@ impl Headers {
             let next = next.ok_or_else(|| {
                 Fault::because(rule, "a rule needs `next`, the header that follows")
             })?;
-            edges.extend(choices.into_iter().map(|tests| Edge { tests, next }));
+            for tests in choices {
+                match next {
+                    Some(next) => edges.push(Edge { tests, next }),
+                    None => self.0[from].unlink(&tests).map_err(|it| Fault::because(rule, it))?,
+                }
+            }
         }
         self.0[from].edges.splice(..0, edges);
         self.require_one_packet().map_err(|cause| Fault::because(rules, cause))?;

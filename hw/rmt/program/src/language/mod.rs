@@ -24,17 +24,29 @@ use source::Sections;
 use table::Choices;
 use value::Constants;
 
-const FORMAT: Format = Format { noun: "program", version: 1, max_mib: 1, verbatim: &[] };
+const FORMAT: Format = Format { noun: "program", version: 2, max_mib: 1, verbatim: &[] };
 const MAX_TABLES: usize = 32;
 
-static STANDARD: LazyLock<Scope> = LazyLock::new(|| {
-    let file = TomlFile::from_text(FORMAT, include_str!("standard.toml"));
-    let parsed = file.and_then(|file| file.parse(|root| read(Scope::default(), root)));
-    let (mut scope, _) = parsed.expect("the standard headers are valid");
-    scope.headers.0[META] = HeaderType { name: "meta".into(), ..HeaderType::default() };
-    scope.headers.0.iter_mut().for_each(|header| header.is_standard = true);
-    scope
+/// What a program of each version starts with. A later version has more headers, and so would give an
+/// earlier program's names and entries another meaning.
+static STANDARD: LazyLock<[Scope; 2]> = LazyLock::new(|| {
+    let mut scope = Scope::default();
+    [include_str!("standard.toml"), include_str!("standard-2.toml")].map(|text| {
+        let file = TomlFile::from_text(FORMAT, text);
+        let parsed = file.and_then(|file| file.parse(|root| read(scope.clone(), root)));
+        (scope, _) = parsed.expect("the standard headers are valid");
+        scope.headers.0[META] = HeaderType { name: "meta".into(), ..HeaderType::default() };
+        scope.headers.0.iter_mut().for_each(|header| header.is_standard = true);
+        scope.version += 1;
+        scope.clone()
+    })
 });
+
+/// Whether `name`, which `headers` lack, is standard in the latest version.
+fn is_in_later_version(headers: &Headers, name: &str) -> bool {
+    let is_program = headers.0.first().is_some_and(|it| it.is_standard);
+    is_program && STANDARD[1].headers.0.iter().any(|it| it.name == name)
+}
 
 /// A program that has been read and checked, though not against any node's sizes.
 #[derive(Clone)]
@@ -47,6 +59,7 @@ pub struct Program {
 /// All that a program has given names to, but its tables.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
+    pub version: usize,
     pub constants: Constants,
     pub headers: Headers,
     pub actions: BTreeMap<String, Named>,
@@ -69,7 +82,10 @@ impl Program {
     }
 
     fn from_file(file: TomlFile) -> Result<Self, ProgramError> {
-        let (scope, tables) = file.parse(|root| read(STANDARD.clone(), root))?;
+        let (scope, tables) = file.parse(|root| {
+            let version = root.get("version").map_or(Ok(1), Item::read::<usize>)?;
+            read(STANDARD[version - 1].clone(), root)
+        })?;
         Ok(Self { file: Arc::new(file), scope, tables })
     }
 

@@ -10,7 +10,7 @@ fn refuses(text: &str, start: &str) -> String {
 #[test]
 fn a_mistake_has_its_line_and_its_key() {
     for (text, start) in [
-        ("version = 2", "line 1: `version` must be 1"),
+        ("version = 3", "line 1: `version` must be 1 or 2"),
         ("\n[tables.a]", "line 2: unknown key `tables`: the keys here are `version`, `constants`,"),
         ("[ingress.a]\nentry = []", "line 2: unknown key `entry`: the keys here are `entries`,"),
         ("[ingress.a]\naction = 'drop'", "line 2: unknown key `action`"),
@@ -31,6 +31,11 @@ fn a_mistake_has_its_line_and_its_key() {
         ("[parser]\nudp = [{ dst = 1 }]", "line 2: `parser.udp`: a rule needs `next`"),
         ("[parser]\nipv4 = [{ dst = 1, next = 'udp' }]", "line 2: `parser.ipv4`: the fields that"),
         ("[parser]\nvxlan = [{ next = 'ipv4' }]", "line 2: `parser.vxlan`: `ipv4` cannot come"),
+        ("[parser]\nudp = [{ dst = 1, next = 'none' }]", "line 2: `parser.udp`: `none` removes"),
+        (
+            "[ingress.a]\nentries = [{ do = 'inner_ipv4.ecn = 3; udp.src = hash(flow)' }]",
+            "line 1: `ingress.a`: `hash(flow)` needs the same room",
+        ),
         ("[parser]\ntcp = [{ next = 'udp' }]", "line 2: `parser.tcp`: `udp` cannot come"),
         ("[action.a]\ndo = ['pass',\n'pop x']", "line 3: `action.a.do`: there is no header `x`"),
         ("[egress.a]\ndefault = 'to host'", "line 2: `egress.a.default`: egress sends only"),
@@ -49,6 +54,11 @@ fn a_mistake_has_its_line_and_its_key() {
         ("do = 'dorp'", ".entries.do`: there is no statement or action `dorp`"),
         ("do = 'udp.dst = ipv4.ttl'", ".entries.do`: `ipv4.ttl` has 8 bits, and `udp.dst` has 16"),
         ("do = 'icmp.type = 0'", ".entries.do`: `icmp` can only be read"),
+        (
+            "do = 'inner_ipv4.src = 1'",
+            ".entries.do`: of `inner_ipv4` only `dscp`, `ecn`, `ttl` can",
+        ),
+        ("icmpv6 = true, do = 'drop'", ".entries.icmpv6`: `icmpv6` needs `version = 2`"),
         ("do = 'push ipv4'", "`: only egress knows a frame's length"),
         ("udp = true, tcp = true, do = 'drop'", "`: no frame can match"),
         ("do = 'udp.src = udp.dst; udp.dst = 1'", "`: `udp.dst` needs a second operation"),

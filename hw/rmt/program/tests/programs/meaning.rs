@@ -118,3 +118,20 @@ fn an_entry_like_the_others_is_one_write_to_the_running_program() {
         nat.without_entry("nat", &[]).is_err_and(|it| it.to_string().contains("say `ingress.nat`"))
     );
 }
+
+#[test]
+fn version_1_keeps_its_names_and_its_view_of_a_frame() {
+    let own = "[header.inner_vlan]\nfields.a = 16\n[action.verify]\ndo = 'drop'\n";
+    let program = format!("{own}{}", table("ingress.a", ["inner_ipv4 = true, do = 'verify'"]));
+    assert!(compile(&format!("version = 2\n{program}")).is_err());
+
+    let plain = udp(1, 7);
+    let tagged = [&plain[..12], &[0x81, 0, 0, 5], &plain[12..]].concat();
+    let passes = |text: &str, inner: &[u8]| {
+        let frame = [&udp(1, 4789)[..50], inner].concat();
+        run(&compile(text).unwrap(), Direction::Ingress, &frame).is_some()
+    };
+    assert_eq!([passes(&program, &plain), passes(&program, &tagged)], [false, true]);
+    let later = format!("version = 2\n{}", table("ingress.a", ["inner_ipv4 = true, do = 'drop'"]));
+    assert!(!passes(&later, &tagged));
+}

@@ -29,11 +29,16 @@ pub fn rewriter(
     let is_cut =
         (planned.fire() & plan.splice.outruns(planned.payload.with_head(()), index)).delayed();
 
+    let (icrc_lane, icrc_beat) = (plan.icrc.at.bits(..LANE_BITS), plan.icrc.at.bits(LANE_BITS..));
+    let (icrc_starts, icrc_has_started) = (index.eq(icrc_beat), reg(false));
+    icrc_has_started.set_when(planned.fire(), icrc_starts & !last);
+    let of_icrc = lay(plan.icrc.words, icrc_lane, icrc_starts, icrc_has_started);
+
     // The edits are made before the register, so that a stall has only one beat's bits to hold.
     let edited = planned.map(|beat| {
         let [a, b, c, d, e] = std::array::from_fn(|slot| in_window(slot, plan.slots[slot], index));
         let marks = Marks::of(beat.with_head(()), index, plan.splice, plan.destination);
-        let data = with_edits(beat.data, a ^ b ^ c, d ^ e ^ anywhere(plan.icrc, index));
+        let data = with_edits(beat.data, a ^ b ^ c, d ^ e ^ of_icrc);
         BeatSig { data, ..beat.with_head(marks) }
     });
     (splicer(edited.stage(), pushed), is_cut)
@@ -66,10 +71,4 @@ fn in_window(slot: usize, edit: Edit, index: UInt) -> UInt {
     let (count, starts_here) =
         (edit.words.width() / WORD_BITS, is_late.select(index.eq(1), index.eq(0)));
     lay_turned(words, count, lane, starts_here, !is_late & index.eq(1))
-}
-
-/// The part of `edit` that is in beat `index`.
-fn anywhere(edit: Edit, index: UInt) -> UInt {
-    let (lane, beat) = (edit.at.bits(..LANE_BITS), edit.at.bits(LANE_BITS..));
-    lay(edit.words, lane, index.eq(beat), index.eq(beat + 1))
 }

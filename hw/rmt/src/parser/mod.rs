@@ -6,6 +6,9 @@
 //!                                                     ▼                 ▼ direction's end ▼
 //!                                                     └─────────────────┴─────────────────┴─► extract
 //! ```
+//!
+//! A walk is over 1,200 bits wide. So whatever enables its registers or chooses among walks comes straight
+//! from a register, and decisions that take logic reach only the bit that says whether it is valid.
 
 mod graph;
 mod walk;
@@ -69,18 +72,22 @@ pub fn parser(sizes: &RmtSizes, arrivals: [Arrivals; 2], writes: Writes) -> Pars
         walk.side().choose(&is_deeper.map(|it| it.constant()))
     };
     let rules = |step: Step| ternary_ram(step.lookup, graph.pattern);
-    let advance = |measured: Flow<Measured>, rows: Vec<UInt>, visited: usize| {
+    let advance = |measured: Flow<Measured>, leaves: Bool, rows: Vec<UInt>, visited: usize| {
         let walk = measured.payload.walk;
         let lead = first_lead(walk.context, in_all(rows), graph.lead);
-        measure_header(follow_rule(measured, lead.filter(may_go_on(walk, visited))), graph.headers)
+        let lead = lead.filter(may_go_on(walk, visited));
+        measure_header(follow_rule(measured, leaves, lead), graph.headers)
+    };
+    let walk_on = |step: Step, headers: Range<usize>| {
+        let stays = false.constant();
+        headers.fold(step, |step, visited| advance(step.measured, stays, rules(step), visited))
     };
 
     let (first, second_bytes, sees_egress) = first_header(depth, arrivals, bank, graph.headers);
     let lead = first_lead(first.measured.payload.walk.context, in_all(rules(first)), graph.lead);
     let second =
         measure_header(follow_first_rule(first.measured, second_bytes, lead), graph.headers);
-    let shallow = (2..SHALLOW_HEADERS)
-        .fold(second, |step, visited| advance(step.measured, rules(step), visited));
+    let shallow = walk_on(second, 2..SHALLOW_HEADERS);
     let switches_here = writes.switches.delayed_by(2 * SHALLOW_HEADERS - 1);
     let detour = 2 * (depth - SHALLOW_HEADERS);
     let switches = switches_here.delayed_by(detour + 1);
@@ -93,28 +100,27 @@ pub fn parser(sizes: &RmtSizes, arrivals: [Arrivals; 2], writes: Writes) -> Pars
     let (rows, walk) = (rules(shallow), shallow.measured.payload.walk);
     let is_over = !walk.is_going | rows[rows.len() - 1].eq(0) | !may_go_on(walk, SHALLOW_HEADERS);
     let is_short = back_edge::<bool>();
-    let long_way = advance(shallow.measured.filter(!is_short), rows, SHALLOW_HEADERS);
-    let walk_on = |step: Step, headers: Range<usize>| {
-        headers.fold(step, |step, visited| advance(step.measured, rules(step), visited))
-    };
+    let long_way = advance(shallow.measured, is_short, rows, SHALLOW_HEADERS);
 
     // A frame leaves early unless it would overtake, or one from further on leaves in that cycle.
     let lesser = usize::from(sizes.ingress.depth.min(sizes.egress.depth));
     let middle = if lesser == SHALLOW_HEADERS { depth } else { lesser };
     let (midway, to_middle) =
         (walk_on(long_way, SHALLOW_HEADERS + 1..middle), 2 * (middle - SHALLOW_HEADERS));
-    let mut ahead = on_their_way(shallow.measured.filter(!is_short), switches_here, to_middle);
+    let (mut ahead, _) = on_their_way(shallow.measured.filter(!is_short), switches_here, to_middle);
     let mut exits = vec![midway.measured];
     if middle < depth {
         let (measured, ends_here) = (midway.measured, back_edge::<bool>());
-        let going_on = measured.filter(!ends_here);
-        let deep = walk_on(advance(going_on, rules(midway), middle), middle + 1..depth).measured;
-        let further =
-            on_their_way(going_on, switches_here.delayed_by(to_middle), detour - to_middle);
+        let deeper = advance(measured, ends_here, rules(midway), middle);
+        let deep = walk_on(deeper, middle + 1..depth).measured;
+        let (going_on, switches) =
+            (measured.filter(!ends_here), switches_here.delayed_by(to_middle));
+        let (further, next_further) = on_their_way(going_on, switches, detour - to_middle);
         let shallower = usize::from(sizes.egress.depth < sizes.ingress.depth);
-        let is_shallower = measured.payload.walk.side().eq(shallower);
-        ends_here.set(is_shallower & !further.bit(shallower) & !deep.valid);
-        (ahead, exits) = (ahead | further, vec![deep, measured.filter(ends_here)]);
+        let is_shallower = midway.lookup.valid & midway.lookup.payload.0.bits(..1).eq(shallower);
+        let may_end = (is_shallower & !next_further.bit(shallower)).delayed();
+        ends_here.set(may_end & !deep.valid);
+        (ahead, exits) = (ahead | further, vec![deep, Flow::new(may_end, measured.payload)]);
     }
     let is_in_the_way = any(exits.iter().map(|it| it.valid)) | (ahead >> walk.side()).bit(0);
     is_short.set(is_over & !is_in_the_way);
@@ -122,22 +128,25 @@ pub fn parser(sizes: &RmtSizes, arrivals: [Arrivals; 2], writes: Writes) -> Pars
     Parsed { frames: extract(exits), switches, sees_egress, is_busy }
 }
 
-/// A bit for each direction, set if one of its `frames` or a switch has set out in the last `cycles`.
+/// A bit for each direction, set if one of its `frames` or a switch has set out in the last `cycles`. Also
+/// gives what those bits will be in the next cycle.
 #[named]
-fn on_their_way(frames: Flow<Measured>, switches: Bool, cycles: usize) -> UInt {
+fn on_their_way(frames: Flow<Measured>, switches: Bool, cycles: usize) -> (UInt, UInt) {
     let recently = |side: usize| {
-        let (remaining, is_away) = (counter(cycles), reg(false));
+        let remaining = counter(cycles);
         let sets_out = (frames.valid & frames.payload.walk.side().eq(side)) | switches;
         remaining.set(sets_out.select(cycles - 1, remaining.decrement_if(remaining.any())));
-        is_away.set(sets_out | remaining.any());
-        is_away.pack()
+        sets_out | remaining.any()
     };
-    concat([recently(0), recently(1)])
+    let next = [recently(0), recently(1)];
+    (concat(next.map(|it| it.delayed().pack())), concat(next.map(|it| it.pack())))
 }
 
 impl Step {
-    fn of(walk: Flow<Walk>, (measured, key): (Measured, UInt)) -> Self {
-        Self { measured: walk.map(|_| measured).stage(), lookup: walk.map(|it| (it.context, key)) }
+    /// `loads` holds at least while `walk` is valid.
+    fn of(walk: Flow<Walk>, loads: Bool, (measured, key): (Measured, UInt)) -> Self {
+        let measured = Flow::new(walk.valid.delayed(), measured.sample(loads));
+        Self { measured, lookup: walk.map(|it| (it.context, key)) }
     }
 }
 
@@ -152,20 +161,21 @@ fn first_header(
 ) -> (Step, UInt, Bool) {
     let (front, sees_egress) = window::take_turns(arrivals);
     let walk = front.map(|front| front.start(bank, spans));
-    let step = Step::of(walk, walk.payload.measure_first(graph));
+    let step = Step::of(walk, true.constant(), walk.payload.measure_first(graph));
     (step, front.payload.second_bytes.sample(front.valid), sees_egress)
 }
 
 /// Finds a header's length and key, and gives it its slots. Latency 1.
 #[module]
 fn measure_header(walk: Flow<Walk>, graph: HeaderWrites) -> Step {
-    Step::of(walk, walk.payload.measure(graph))
+    Step::of(walk, walk.valid, walk.payload.measure(graph))
 }
 
-/// Moves on to the header that comes next. Latency 1.
+/// Moves on to the header that comes next, unless the frame `leaves` the parser here. Latency 1.
 #[module]
-fn follow_rule(measured: Flow<Measured>, lead: Flow<LeadSig>) -> Flow<Walk> {
-    measured.map(|measured| measured.follow(lead)).stage()
+fn follow_rule(measured: Flow<Measured>, leaves: Bool, lead: Flow<LeadSig>) -> Flow<Walk> {
+    let walk = measured.payload.follow(lead).sample(measured.valid);
+    Flow::new((measured.valid & !leaves).delayed(), walk)
 }
 
 /// As [`follow_rule`], after header 0.
@@ -182,7 +192,7 @@ fn follow_first_rule(
     measured.map(follow).stage()
 }
 
-/// Fills the slots, for the frames of some `exits` of which at most one is valid. Latency 1.
+/// Fills the slots, for the frame of the first of some `exits` that is valid. Latency 1.
 #[module]
 fn extract(exits: Vec<Flow<Measured>>) -> Flow<(Vector, Layout)> {
     let leaving = first_valid(&exits);
@@ -207,5 +217,5 @@ fn extract(exits: Vec<Flow<Measured>>) -> Flow<(Vector, Layout)> {
         destination: Destination::Normal.constant(),
     };
     let layout = Layout { slots: walk.slots, spans: walk.spans, length: walk.origin.length };
-    Flow::new(leaving.valid, (vector, layout)).stage()
+    Flow::new(leaving.valid.delayed(), (vector, layout).sample(true.constant()))
 }

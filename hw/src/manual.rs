@@ -2,7 +2,7 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES, MAGIC, MAP_VERSION};
-use dpu_abi::{congestion, debug, opennic, rmt};
+use dpu_abi::{congestion, debug, mailbox, opennic, rmt};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::manual::{self, CONVENTIONS, define};
 use hdl_gen::regmap::{Description, PENDING};
@@ -51,6 +51,7 @@ impl Section {
         vec![
             section("Node", "DPU", own),
             section("Congestion control", "DPU", congestion::descriptions()),
+            section("Mailbox", "DPU", mailbox::descriptions()),
             section("Match-action pipeline", "DPU", rmt::descriptions()),
             section("Debug", "DPU_DEBUG", debugging.collect()),
             section("Counters", "DPU_COUNTER", counters.collect()),

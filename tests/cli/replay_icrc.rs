@@ -66,7 +66,7 @@ fn play(setup: &str, frames: impl IntoIterator<Item = Vec<u8>>) -> Replayed {
 
 /// The frames that reached one of the fates that come after the ICRC check.
 fn passed(replayed: &Replayed) -> usize {
-    let of_datagrams = ["rx_datagrams", "rx_datagram_qp_errors", "rx_qkey_errors"];
+    let of_datagrams = ["rx_datagrams", "rx_datagram_qp_errors", "rx_qkey_errors", "rx_mail"];
     let others = ["rx_qp_errors", "rx_cnps", "rx_unsupported"];
     of_datagrams.into_iter().chain(others).map(|fate| replayed.count(fate)).sum()
 }

@@ -118,6 +118,11 @@ counters! {
     /// Frames for the wire, dropped while the node waited for its match-action program.
     TxHeldDrops = 45,
 
+    /// Packets kept for the agent, such as those of the connection manager.
+    RxMail = 62,
+    /// Packets for the agent, dropped because it was not taking them or they were too long.
+    RxMailDrops = 63,
+
     /// Requests admitted to a slot, malformed ones included.
     Requests = 64,
     /// Requests that the whitelist dropped: the sum of its six causes, each of which has a counter.
@@ -165,7 +170,8 @@ impl Counter {
     /// What can become of a frame. When the node is idle, these add up to `RxFrames`.
     pub fn frame_fates() -> impl Iterator<Item = Self> {
         let is_fate = |it: &Self| (Self::RxOverflows..=Self::RxPipelineDrops).contains(it);
-        Self::ALL.iter().copied().filter(is_fate).chain([Self::RxHeldDrops])
+        let later = [Self::RxHeldDrops, Self::RxMail, Self::RxMailDrops];
+        Self::ALL.iter().copied().filter(is_fate).chain(later)
     }
 
     /// The causes that add up to `WhitelistDrops`. A request counts under the first that applies.

@@ -24,6 +24,8 @@ pub mod engine;
 #[cfg(feature = "node")]
 pub mod hverb;
 #[cfg(feature = "node")]
+pub mod mailbox;
+#[cfg(feature = "node")]
 pub mod memory;
 #[cfg(feature = "node")]
 pub mod opennic;

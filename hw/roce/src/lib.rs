@@ -5,7 +5,8 @@
 //!        │             ├─ responses ─► requester ◄─► work, READ data
 //! wire ⇄ edge ⇄ host   ├─ requests ──► responder ◄─► shared SRAM, receives
 //!        ▲             ├─ marks, CNPs ► congestion: gives both their turns to send
-//!        │             └─ ARP, ping ─► answerer ─────────────────┐
+//!        │             ├─ CM's MADs ─► mailbox ⇄ registers ──────┐
+//!        │             └─ ARP, ping ─► answerer ─────────────────┤
 //!        └── insert ICRC ◄─ packetizer ◄─ packets of all three   │
 //!                    ▲───────────────────────────────────────────┘
 //! ```
@@ -19,6 +20,7 @@ mod commands;
 pub mod congestion;
 pub mod edge;
 pub mod icrc;
+mod mailbox;
 mod packetize;
 mod probes;
 mod receive;
@@ -99,13 +101,16 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let request_addressed = back_edge::<bool>();
     let reply_addressed = back_edge::<bool>();
     let limits = back_edge::<Flow<congestion::Limit>>();
+    let lends_queue_pairs = back_edge::<bool>();
     let refusals = Flow::feedback_like(uint(index_width(queue_pairs), 0));
 
     let settings = roce_registers(csr, report);
     let Settings { network, class, .. } = settings;
     let edge = edge::edge(rx, from_host, sealed.stream(), network, class, turns_back);
     let Sorted { headers, payloads, datagrams, tallies: [overflowed, classified] } =
-        receive::receiver(sizes, edge.to_engine, network, settings.datagram_qp);
+        receive::receiver(sizes, edge.to_engine, network, settings.datagram_qp, lends_queue_pairs);
+    let mailbox = mailbox::agent_mailbox(payloads.mail, csr);
+    lends_queue_pairs.set(mailbox.lends_queue_pairs);
     let (answers, answered) = answer::answerer(payloads.questions, network);
 
     // The two halves of a QP take the same commands, and each stops when the other fails.
@@ -150,18 +155,19 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let (packets, [replied, requested, _]) = merge([responder.packets, requester.packets, cnps]);
     (reply_addressed, request_addressed).set((replied, requested));
     let frames = packetize::packetizer(sizes, packets, requester.opened, network, class);
-    sealed.set(icrc::insert_icrc(packet::merge([frames, answers]).skid()).skid());
+    sealed.set(icrc::insert_icrc(packet::merge([frames, answers, mailbox.sent]).skid()).skid());
 
     let ([forwarded, from_host], [executed, refused]) = (edge.tallies, responder.tallies);
     let [responded, recovered, failed] = requester.tallies;
     let arrived = Flow::new(port_frames[0], Counter::RxFrames.constant());
     let sent = Flow::new(port_frames[1], Counter::TxFrames.constant());
+    let mailed = mailbox.tally;
     report.set(Report {
         qp_status,
         next_deadline: requester.next_deadline,
         tallies: [
             arrived, sent, forwarded, from_host, overflowed, classified, answered, responded,
-            recovered, failed, executed, refused,
+            recovered, failed, executed, refused, mailed,
         ],
     });
     RoceOut {
@@ -178,7 +184,8 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
             expected_psns: responder.expected_psns,
             errors: probes::errors_among(&report.tallies),
         },
-        csr_data: (settings.read_data | congestion.read_data).sample(true.constant()),
+        csr_data: (settings.read_data | congestion.read_data | mailbox.read_data)
+            .sample(true.constant()),
     }
 }
 

@@ -12,7 +12,7 @@ use hdl_gen::regmap::{CsrBusSig, RegMap};
 use crate::Tally;
 
 /// The sources of events to count.
-const TALLIES: usize = 12;
+const TALLIES: usize = 13;
 /// The counters that two of them can raise in one cycle.
 const SHARED: [Counter; 5] = [
     Counter::RxOverflows,

@@ -2,6 +2,7 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::engine::{DatagramSig, Datagrams};
+use dpu_abi::mailbox::{FIRST_LENT_QP, MANAGEMENT_QP};
 use dpu_abi::registers::{DatagramQpSig, NetworkSig};
 use dpu_abi::wire::*;
 use hdl_gen::packet::{BeatSig, OFFSET_BITS};
@@ -24,6 +25,8 @@ pub enum FrameKind {
     RequestWithData,
     Request,
     Cnp,
+    /// For software.
+    Mail,
 }
 
 #[derive(Bundle, Clone, Copy)]
@@ -55,6 +58,7 @@ pub fn classifier(
     icrcs: Flow<Bool>,
     network: NetworkSig,
     datagram_qp: DatagramQpSig,
+    lends_queue_pairs: Bool,
 ) -> (Flow<(VerdictSig, TransportSig)>, Datagrams, Tally) {
     let (index, beat) = (beats.beat_index(index_width(MAX_FRAME_BEATS)), beats.payload);
     let first_beat = beat.data.sample(beats.valid & index.eq(0));
@@ -69,7 +73,8 @@ pub fn classifier(
     let extension = front.bytes(RoceHeaders::BYTES..RoceHeaders::BYTES + AtomicEth::BYTES);
     let (source_ip, is_marked) = (ip.source, ip.ecn.eq(Ipv4::ECN_MARKED));
     let checksum = ipv4_checksum(&mut pipe, header_at::<Ipv4>(first_beat, Ethernet::BYTES));
-    step!(pipe, reading, frame_bytes, has_bad_checksum = checksum.ne(0));
+    let is_mail = is_mail(bth, lends_queue_pairs);
+    step!(pipe, is_mail, reading, frame_bytes, has_bad_checksum = checksum.ne(0));
 
     let is_not_whole =
         frame_bytes.lt(reading.packet_end) | frame_bytes.gt(MAX_FRAME_BYTES) | reading.is_ragged;
@@ -88,7 +93,9 @@ pub fn classifier(
     let end = (reading.packet_end - reading.trailer_bytes).bits(..13);
     let payload_length = (reading.packet_end - reading.least_end).bits(..16);
 
-    let (found, kind) = (faults.map(|fault| fault.0), reading.kind);
+    let is_mail = is_mail & reading.is_roce;
+    let (found, kind) =
+        (faults.map(|fault| fault.0), is_mail.select(FrameKind::Mail, reading.kind));
     step!(pipe, found, kind, end, payload_length, bth, source_ip, is_marked, extension);
 
     assert(!(pipe.fire() ^ icrcs.valid), "a frame and the check of its ICRC are out of step");
@@ -111,6 +118,14 @@ pub fn classifier(
     let is_good = pipe.fire() & kind.eq(FrameKind::Datagram) & !is_dropped;
     let datagrams = Datagrams { frames: like_datagrams(beats, index.eq(0), first_beat), is_good };
     (frames, datagrams, tally)
+}
+
+/// Whether a packet is for a QP that software plays.
+#[named]
+fn is_mail(bth: BthSig, lends_queue_pairs: Bool) -> Bool {
+    let is_lent = lends_queue_pairs & (bth.destination_qp & FIRST_LENT_QP).eq(FIRST_LENT_QP);
+    (bth.opcode.eq(Opcode::UdSendOnly) & bth.destination_qp.eq(MANAGEMENT_QP))
+        | (bth.opcode.is_any(&[Opcode::SendOnly, Opcode::Acknowledge]) & is_lent)
 }
 
 /// The frames that have the opcode of a UD SEND, and more than one beat. Latency 0.

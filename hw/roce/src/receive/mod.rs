@@ -41,6 +41,7 @@ pub fn receiver(
     rx: Packets<()>,
     network: NetworkSig,
     datagram_qp: DatagramQpSig,
+    lends_queue_pairs: Bool,
 ) -> Sorted {
     let depth = sizes.receive_beats as usize;
     let has_room = back_edge::<bool>();
@@ -50,7 +51,7 @@ pub fn receiver(
     let checked = check_icrc(clipped).into_flow();
     let icrcs = checked.filter(checked.payload.last).map(|beat| beat.head);
     let (frames, datagrams, classified) =
-        classify::classifier(unchecked, icrcs, network, datagram_qp);
+        classify::classifier(unchecked, icrcs, network, datagram_qp, lends_queue_pairs);
     let (beats, beat_room) =
         checked.map(|beat| beat.with_head(())).queue_with_slack(depth, FRAME_SLACK);
     let (headers, header_room) =

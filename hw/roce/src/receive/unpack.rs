@@ -11,6 +11,8 @@ use super::classify::{FrameKind, VerdictSig};
 pub struct Payloads {
     /// ARP requests and, with a true head, pings: whole frames without their padding.
     pub questions: Packets<Bool>,
+    /// Whole frames for software, without their pad and their ICRC.
+    pub mail: Packets<()>,
     pub responses: Packets<()>,
     pub requests: Packets<()>,
 }
@@ -19,10 +21,13 @@ pub struct Payloads {
 #[module]
 pub fn unpacker(frames: Packets<VerdictSig>) -> Payloads {
     use FrameKind::*;
-    let has_payload = frames.payload.head.kind.is_any(&[Arp, Ping, ReadResponse, RequestWithData]);
+    let has_payload =
+        frames.payload.head.kind.is_any(&[Arp, Ping, Mail, ReadResponse, RequestWithData]);
     let frames = frames.filter(has_payload).cut();
     let end = frames.payload.head.end;
     let frames = frames.truncate(end).skid();
+    let is_mail = frames.payload.head.kind.eq(Mail);
+    let (mail, frames) = frames.split(is_mail);
     let is_question = frames.payload.head.kind.is_any(&[Arp, Ping]);
     let (questions, packets) = frames.split(is_question);
 
@@ -37,6 +42,7 @@ pub fn unpacker(frames: Packets<VerdictSig>) -> Payloads {
     let (responses, requests) = payloads.map_head(|_| ()).split(kind.eq(ReadResponse));
     Payloads {
         questions: questions.map_head(|verdict| verdict.kind.eq(Ping)),
+        mail: mail.map_head(|_| ()),
         responses: responses.queue(8),
         requests: requests.queue(32),
     }

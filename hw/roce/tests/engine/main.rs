@@ -2,6 +2,7 @@
 
 mod frames;
 mod icrc;
+mod mailbox;
 mod receive;
 mod recovery;
 mod requester;

@@ -6,11 +6,11 @@
 source "$(dirname -- "${BASH_SOURCE[0]}")/setup.sh"
 
 packages=(
-    busybox iproute2 ibverbs-providers ibverbs-utils libibverbs1 libibverbs-dev
+    busybox iproute2 ibverbs-providers ibverbs-utils libibverbs1 libibverbs-dev perftest rdmacm-utils
     qemu-system-common qemu-system-data qemu-system-x86 seabios
 )
 # rdma_rxe uses crc32_generic without declaring it.
-modules=(virtio_pci virtio_net crc32_generic rdma_rxe vxlan)
+modules=(virtio_pci virtio_net crc32_generic rdma_rxe rdma_ucm vxlan)
 triplet=x86_64-linux-gnu
 sources=$root/tests/softroce/guest
 
@@ -101,7 +101,7 @@ build_initramfs() {
     local image=$scratch/image name
     mkdir -p -- "$image"/{bin,dev,etc/libibverbs.d,lib,lib64,proc,sbin,sys,tmp}
     cp -r -- "$unpacked/modules" "$image/"
-    for name in busybox rdma ibv_devinfo ibv_rc_pingpong ibv_ud_pingpong; do
+    for name in busybox rdma ibv_devinfo ibv_{rc,ud}_pingpong ib_{write,read,send,atomic}_bw ib_{read,atomic}_lat rping; do
         add_binary "$(unpacked_program "$name")" bin
     done
     # BusyBox's own `ip` cannot make a VXLAN device.

@@ -1,6 +1,7 @@
 //! `dpu tenant`, `dpu manifest` and `dpu agent`.
 
-use std::io::{BufRead, BufReader, Lines, Write};
+use std::io::{BufRead, BufReader, Lines, Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::Duration;
 
@@ -329,4 +330,31 @@ fn the_rtl_holds_a_thousand_connections_and_frees_a_thousand_more() {
         agent.child.kill().unwrap();
         assert_eq!(outcome.unwrap().len(), 1024);
     });
+}
+
+#[test]
+fn the_agent_of_a_card_serves_perftest_where_it_listens() {
+    let folder = Folder::new();
+    folder.refuses(&mut folder.dpu("serve --perftest"), 2, "--perftest needs --socket or --tap");
+    folder.refuses(&mut folder.dpu("agent --card sim --perftest=192.0.2.1/24"), 2, "host bits");
+
+    // perftest's port is fixed, so this test has an address of its own.
+    let host = format!("127.1.{}.{}", std::process::id() >> 8 & 0xff, std::process::id() & 0xff);
+    let mut agent = Running::of(&mut folder.dpu(&format!(
+        "agent --card sim --state state --listen {host}:0 --metrics 127.0.0.1:0 --perftest \
+         --next-hop 192.0.2.2=02:00:00:00:00:02"
+    )));
+    let mut client = TcpStream::connect((host, 18515)).unwrap();
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    let gid = "00:".repeat(10) + "ff:ff:c0:00:02";
+    let record = format!("0000:0001:000034:000000:00000001:0000000000001000:{gid}:02:00000000:\0");
+    let mut answer = Vec::new();
+    for message in [&format!("{:\0<16}", "6.06"), "\0\0\x10\0", "\0\0\0\x40", "5\0", &record] {
+        client.write_all(message.as_bytes()).unwrap();
+        answer.resize(message.len(), 0);
+        client.read_exact(&mut answer).unwrap();
+    }
+    assert!(String::from_utf8(answer).unwrap().contains(&format!("{gid}:01:")));
+    agent.await_line("peer 192.0.2.2 on port 18515: connected to queue pair");
+    assert!(agent.stop().contains("ended: the agent is stopping"));
 }

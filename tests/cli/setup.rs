@@ -142,6 +142,8 @@ fn a_mistake_is_reported_with_its_file_its_line_and_its_key() {
     let qp = |number| qp_table(number, client_host(0));
     let region = |rkey, length| region_table(rkey, 0, length);
     let echoing = |number| qp(number) + "accelerator = 'echo'\n";
+    let listener =
+        |keys| format!("[[listener]]\nport = 7\nnetworks = ['192.0.2.0/24']\n{keys}\n\n");
     let cases: [(String, &str); _] = [
         ("future = 1\nversion = 2".into(), "2: `version` must be 1, not 2"),
         ("\n[network".into(), "2: not valid TOML"),
@@ -172,7 +174,13 @@ fn a_mistake_is_reported_with_its_file_its_line_and_its_key() {
             region(1, 8).replace("'write'", "\n'exec'"),
             "6: `access` must be \"read\" or \"write\" or",
         ),
+        ("[[listener]]\nport = 7\ndomain = 0".into(), "1: this table lacks `networks`"),
+        (listener("domain = 0").replace("'192.0.2.0/24'", ""), "3: `networks` is empty"),
+        (listener("domain = 0").replace(".0/", ".1/"), "3: `networks` must be an IPv4 address, or"),
+        (listener(""), "1: a listener needs a `domain` of regions"),
         // The agent finds these.
+        (listener("domain = 0").repeat(2), "7: `port`: another listener has the port 7"),
+        (listener("accelerator = 'des'"), "4: `accelerator`: the node has no accelerator named"),
         (qp(2) + &qp(2), "7: `number`: queue pair 0x2 exists already"),
         (qp(2) + &qp(0x402), "7: `number`: queue pairs 0x402 and 0x2 would share"),
         (qp(2) + "accelerator = 'des'", "6: `accelerator`: the node has no accelerator named"),
@@ -182,6 +190,10 @@ fn a_mistake_is_reported_with_its_file_its_line_and_its_key() {
         ((0..17).map(|rkey| region(rkey, 8)).collect(), "82: `rkey`: the node has only 16"),
         // Only the running node shows these.
         (echoing(2) + &region(1, 1 << 20), "10: `length`: the shared SRAM has no room"),
+        (
+            listener("accelerator = 'echo'") + &region(1, 1 << 20),
+            "9: `length`: the shared SRAM has no",
+        ),
         ((2..11).map(echoing).collect(), "54: `accelerator`: the accelerator `echo` cannot serve"),
     ];
     let folder = Folder::new();

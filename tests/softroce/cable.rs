@@ -8,6 +8,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
+const MANAGEMENT_QP: u32 = 1;
+/// Where a frame has the low byte of its management datagram's attribute.
+const MAD_ATTRIBUTE: usize = 79;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sender {
     Guest,
@@ -42,10 +46,34 @@ pub struct Traffic {
     pub longest: Option<(Sender, usize)>,
     pub seen: BTreeSet<Packet>,
     pub lost: BTreeSet<Packet>,
+    /// How many messages of the connection manager each side has sent, by their attribute; and how
+    /// many more of each are to be lost.
+    pub mads: BTreeMap<(Sender, u8), usize>,
+    pub mads_to_lose: BTreeMap<(Sender, u8), usize>,
+    /// Delivers those that it does not lose twice.
+    pub repeats_mads: bool,
     counts: BTreeMap<(Sender, u8), usize>,
 }
 
 impl Traffic {
+    /// How many times a frame is delivered.
+    fn copies(&mut self, sender: Sender, frame: &[u8]) -> usize {
+        match Packet::parse(sender, frame) {
+            Some(Packet { qp: MANAGEMENT_QP, .. }) => {
+                let kind = (sender, frame[MAD_ATTRIBUTE]);
+                *self.mads.entry(kind).or_default() += 1;
+                match self.mads_to_lose.get_mut(&kind) {
+                    Some(left @ 1..) => {
+                        *left -= 1;
+                        0
+                    }
+                    _ => 1 + usize::from(self.repeats_mads),
+                }
+            }
+            packet => packet.is_none_or(|packet| self.carries(packet, frame.len())).into(),
+        }
+    }
+
     fn carries(&mut self, packet: Packet, bytes: usize) -> bool {
         if self.longest.is_some_and(|(sender, longest)| sender == packet.sender && bytes > longest)
         {
@@ -104,12 +132,8 @@ impl Cable {
         let (source, traffic) = (source.try_clone().unwrap(), self.traffic.clone());
         thread::spawn(move || {
             while let Ok(bytes) = read_with_length(&source) {
-                let packet = Packet::parse(sender, &bytes[4..]);
-                if packet
-                    .is_none_or(|packet| traffic.lock().unwrap().carries(packet, bytes.len() - 4))
-                {
-                    deliver(&bytes);
-                }
+                let copies = traffic.lock().unwrap().copies(sender, &bytes[4..]);
+                (0..copies).for_each(|_| deliver(&bytes));
             }
         })
     }

@@ -58,6 +58,15 @@ impl Lab {
         look(&mut self.guest().cable.traffic.lock().unwrap())
     }
 
+    pub fn set_up(&self, setup: &str) {
+        self.node.set_up(setup);
+    }
+
+    /// Waits until a metric of a node with `--metrics` has this value.
+    pub fn await_metric(&self, name: &str, value: u64) {
+        self.node.await_metric(name, value);
+    }
+
     /// Runs one check of the guest's `verbs` program.
     pub fn check(&mut self, check: &str, psns: Psns) {
         let Self { mtu, qp, .. } = *self;

@@ -12,6 +12,7 @@ mod node;
 mod programs;
 mod reduce;
 mod released;
+mod stock;
 mod terminal;
 mod tunnel;
 mod tutorial;

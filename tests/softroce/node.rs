@@ -1,7 +1,10 @@
 //! A running `dpu serve`.
 
+use std::io::{self, Write};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use serde_json::Value;
@@ -13,6 +16,8 @@ pub struct Node {
     serve: Child,
     messages: Lines,
     folder: TempDir,
+    /// Where it serves its metrics, if it does.
+    metrics: Option<String>,
 }
 
 impl Node {
@@ -28,10 +33,26 @@ impl Node {
         command.args(["serve", "--socket", "cable", "--setup", "setup.toml", "--json", "--pcap"]);
         command.arg(capture).args(flags).current_dir(&folder).env("DPU_STATE", "state");
         let mut serve = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let node =
-            Self { messages: Lines::of("node", serve.stderr.take().unwrap()), serve, folder };
-        node.messages.through(|line| line.contains("listening"));
+        let messages = Lines::of("node", serve.stderr.take().unwrap());
+        let mut node = Self { messages, serve, folder, metrics: None };
+        let said = node.messages.through(|line| line.contains("listening"));
+        node.metrics = said.iter().find_map(|line| {
+            Some(line.strip_prefix("the metrics are at http://")?.strip_suffix("/metrics")?.into())
+        });
         node
+    }
+
+    pub fn await_metric(&self, name: &str, value: u64) {
+        let (start, wanted) = (Instant::now(), format!("\ndpu_{name} {value}\n"));
+        loop {
+            let mut socket = TcpStream::connect(self.metrics.as_ref().unwrap()).unwrap();
+            socket.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+            if io::read_to_string(socket).unwrap().contains(&wanted) {
+                return;
+            }
+            assert!(start.elapsed() < Duration::from_secs(120), "{name} never came to {value}");
+            thread::sleep(Duration::from_millis(250));
+        }
     }
 
     pub fn socket(&self) -> PathBuf {

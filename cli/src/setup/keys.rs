@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use dpu_abi::raap::RemoteBuffer;
 use dpu_abi::sizes::Mtu;
-use dpu_agent::{Binding, CoreRegister, QueuePair, Region, Setup};
+use dpu_agent::service::Prefix;
+use dpu_agent::{Binding, CoreRegister, Listener, QueuePair, Region, Setup};
 use dpu_toml::values::{Number, PowerOfTwo, Size, U32, U64, checked};
 use dpu_toml::{Fault, Item, Place, Spanned};
 use hdl_gen::U;
@@ -23,6 +24,7 @@ struct Keys {
     network: NetworkKeys,
     region: Vec<RegionKeys>,
     qp: Vec<Spanned<QpKeys>>,
+    listener: Vec<Spanned<ListenerKeys>>,
     register: Vec<RegisterKeys>,
 }
 
@@ -90,6 +92,16 @@ enum Service {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct ListenerKeys {
+    port: Number<u16, 1, 0xffff>,
+    networks: Spanned<Vec<Network>>,
+    domain: Option<Domain>,
+    accelerator: Option<Name>,
+    max_connections: Option<Number<u32, 1, 0x1_0000>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct RegisterKeys {
     accelerator: Name,
     offset: U32,
@@ -102,6 +114,9 @@ pub fn read(root: &Item, defaults: Defaults) -> Result<Setup, Fault> {
     setup.regions.extend(keys.region.into_iter().map(region));
     for table in keys.qp {
         setup.queue_pairs.push(queue_pair((&table).at(), table.into_inner(), defaults)?);
+    }
+    for table in keys.listener {
+        setup.listeners.push(listener((&table).at(), table.into_inner())?);
     }
     setup.registers.extend(keys.register.into_iter().map(|it| CoreRegister {
         accelerator: it.accelerator.0,
@@ -174,6 +189,23 @@ fn queue_pair(table: usize, keys: QpKeys, defaults: Defaults) -> Result<QueuePai
     Ok(qp)
 }
 
+fn listener(table: usize, keys: ListenerKeys) -> Result<Listener, Fault> {
+    if keys.networks.get_ref().is_empty() {
+        return Err(Fault::new(&keys.networks, "`networks` is empty, so nobody could connect"));
+    }
+    if keys.domain.is_none() && keys.accelerator.is_none() {
+        let need =
+            "a listener needs a `domain` of regions (0 is their default), or an `accelerator`";
+        return Err(Fault::new(table, need));
+    }
+    let mut listener = Listener::new(keys.port.0);
+    listener.networks.extend(keys.networks.into_inner().into_iter().map(|it| it.0));
+    listener.domain = keys.domain.map(|it| it.0);
+    listener.accelerator = keys.accelerator.map(|it| it.0);
+    listener.max_connections = keys.max_connections.map_or(listener.max_connections, |it| it.0);
+    Ok(listener)
+}
+
 fn required<T: Copy>(
     table: usize,
     key: &'static str,
@@ -198,6 +230,16 @@ impl<'de> Deserialize<'de> for Ip {
     fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
         let allowed = "an IPv4 address such as \"192.0.2.1\"";
         checked(value, allowed, |text: String| text.trim().parse().ok().map(Self))
+    }
+}
+
+struct Network(Prefix);
+
+impl<'de> Deserialize<'de> for Network {
+    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
+        let allowed =
+            "an IPv4 address, or a network such as \"192.0.2.0/24\" whose host bits are zero";
+        checked(value, allowed, |text: String| text.parse().ok().map(Self))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `--setup`: the addresses, regions and fixed queue pairs that a node is given at its start.
+//! `--setup`: the addresses, regions, fixed queue pairs and listeners that a node is given at its start.
 
 mod keys;
 
@@ -56,6 +56,10 @@ impl SetupFile {
             (Some(Entry::Region(index)), cause) => {
                 let is_length = matches!(cause, OutOfSram { .. } | OutOfRange(..));
                 ("region", index, if is_length { "length" } else { "rkey" })
+            }
+            (Some(Entry::Listener(index)), cause) => {
+                let is_binding = matches!(cause, OutOfSram { .. } | UnknownAccelerator(_));
+                ("listener", index, if is_binding { "accelerator" } else { "port" })
             }
             (Some(Entry::Register(index)), cause) => {
                 let is_name = matches!(cause, UnknownAccelerator(_));

@@ -68,6 +68,17 @@ pub enum AgentError {
     UnknownQueuePair(u32),
     #[error("the accelerator `{0}` cannot serve this queue pair: it has too many, or takes none")]
     Declined(String),
+    #[error("another listener has the port {0}")]
+    PortInUse(u16),
+    #[error("all {0} of the queue pairs that its port may hold are in use")]
+    Crowded(u32),
+    #[error("the set-up cannot use {0}, which is kept for --perftest")]
+    KeptForPerftest(&'static str),
+    #[error(
+        "the shared SRAM may hold the data of an earlier agent's peers, which perftest could read; \
+         reset the node first"
+    )]
+    InheritedSram,
     #[error("another region has the rkey {0:#x}")]
     RkeyInUse(u32),
     #[error("no region has the rkey {0:#x}")]

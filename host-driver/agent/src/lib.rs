@@ -6,6 +6,8 @@ mod cores;
 mod drivers;
 mod error;
 mod failures;
+mod listeners;
+mod mailbox;
 mod mapped;
 mod policy;
 mod pool;
@@ -13,6 +15,7 @@ mod queue_pairs;
 mod regions;
 mod restart;
 mod rmt;
+mod scratch;
 pub mod service;
 mod setup;
 mod sram;
@@ -38,11 +41,13 @@ pub use cores::{CoreActivity, CoreRegister};
 pub use dpu_rmt_program::Program;
 pub use error::AgentError;
 pub use failures::FAILURE_INTERVAL;
+pub use listeners::Listener;
 pub use mapped::MappedRegisters;
 pub use policy::Policy;
 pub use pool::Vacancy;
 pub use queue_pairs::{Binding, QueuePair};
 pub use regions::Region;
+pub use scratch::PERFTEST_PORT;
 pub use setup::{Entry, Setup, SetupError};
 pub use tenancy::{Mark, PrivateCore};
 
@@ -93,8 +98,13 @@ struct Books {
     draining: Vec<Lease>,
     /// The node's count of failed queue pairs, when they were last looked for.
     failures_seen: u64,
-    /// The queue pairs of fixed numbers, by index.
+    /// The queue pairs for plain verbs, by index.
     opened: BTreeMap<u16, Opened>,
+    /// By port.
+    listeners: BTreeMap<u16, Listener>,
+    scratch: Option<Region>,
+    /// Whether the SRAM may hold what the peers of an earlier agent put there.
+    inherits_sram: bool,
     /// By rkey.
     regions: BTreeMap<u32, Placed>,
     /// Where each accelerator's part of the SRAM starts, if it has one.
@@ -289,7 +299,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             }
         }
         let left = self.each_driver(|driver, window| driver.tidy(window))?;
-        Ok(self.books.draining.len() + left.iter().sum::<usize>())
+        Ok(self.books.draining.len() + self.reclaim_dismissed()? + left.iter().sum::<usize>())
     }
 
     /// The state of a connection's queue pair.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use dpu_abi::mailbox::FIRST_LENT_QP;
 use dpu_abi::sizes::Sizes;
 
 use super::AgentError;
@@ -49,11 +50,15 @@ impl Pool {
 
     /// Takes a queue pair under a fresh number, and the first run of slots that fits.
     pub fn take(&mut self, credits: u32) -> Result<Lease, AgentError> {
-        let &former =
-            self.free_numbers.front().ok_or(AgentError::OutOfQueuePairs(self.queue_pairs))?;
-        let slots = self.take_slots(credits)?;
+        let (qp_number, slots) = (self.fresh_number()?, self.take_slots(credits)?);
         self.free_numbers.pop_front();
-        Ok(Lease { connection: self.index_of(former), qp_number: self.next_number(former), slots })
+        Ok(Lease { connection: self.index_of(qp_number), qp_number, slots })
+    }
+
+    /// The next number of the queue pair that has rested longest.
+    pub fn fresh_number(&self) -> Result<u32, AgentError> {
+        let former = self.free_numbers.front().ok_or(AgentError::OutOfQueuePairs(self.queue_pairs));
+        former.map(|&former| self.next_number(former))
     }
 
     /// Takes the queue pair that can have this number, and some slots or none.
@@ -118,7 +123,7 @@ impl Pool {
     fn next_number(&self, mut number: u32) -> u32 {
         loop {
             number = (number + self.queue_pairs) % QP_NUMBERS;
-            if ![0, 1, self.datagram_qp, MULTICAST_QP].contains(&number) {
+            if (2..FIRST_LENT_QP).contains(&number) && number != self.datagram_qp {
                 return number;
             }
         }
@@ -141,6 +146,7 @@ mod tests {
         assert_eq!(pool.next_number(0xff_fff0), 0x10);
         assert_eq!(pool.next_number(0xff_fff1), 0x21);
         assert_eq!(pool.next_number(0xff_ffef), 0x0f);
+        assert_eq!(pool.next_number(0xff_fef2), 0x02);
     }
 
     #[test]

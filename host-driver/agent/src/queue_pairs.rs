@@ -1,4 +1,4 @@
-//! Queue pairs of a fixed number, for peers that use plain verbs, and their accelerators.
+//! Queue pairs for peers that use plain verbs, and their accelerators.
 
 use std::net::Ipv4Addr;
 
@@ -71,15 +71,22 @@ impl QueuePair {
         }
     }
 
+    /// Checks that a set-up may have it.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.domain {
+            RAAP_DOMAIN => Err(AgentError::OutOfRange("a queue pair's domain", "below 65535")),
+            _ => self.command().map(drop),
+        }
+    }
+
     /// The command that opens it, if all its settings are in range.
-    pub(super) fn command(&self) -> Result<QpCommand> {
+    fn command(&self) -> Result<QpCommand> {
         let require = |holds: bool, what, range| match holds {
             true => Ok(()),
             false => Err(AgentError::OutOfRange(what, range)),
         };
         let is_ordinary = (2..MULTICAST_QP).contains(&self.number);
         require(is_ordinary, "a queue pair's number", "from 2 to 0xfffffe")?;
-        require(self.domain != RAAP_DOMAIN, "a queue pair's domain", "below 65535")?;
         require(self.max_reads > 0, "a queue pair's outstanding READs", "at least 1")?;
         let psn =
             |psn: u32| U::checked(psn.into()).ok_or(AgentError::OutOfRange("a PSN", "below 2^24"));
@@ -104,11 +111,22 @@ impl QueuePair {
     }
 }
 
+/// On whose account a queue pair is open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    /// It has a fixed number.
+    SetUp,
+    /// The listener on this port.
+    Listener(u16),
+    Perftest,
+}
+
 /// A queue pair that holds its index.
 pub(super) struct Opened {
     /// `None` while it is opening or closing.
     pub settings: Option<QueuePair>,
     pub lease: Lease,
+    pub owner: Owner,
     accelerator: Option<u8>,
 }
 
@@ -116,6 +134,11 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Opens a queue pair, whose index is then granted to no client. If it is open already, or has
     /// failed, it is closed first. If the gate's UD queue pair has its number, that moves aside.
     pub fn open_queue_pair(&mut self, settings: &QueuePair) -> Result<()> {
+        settings.check()?;
+        self.open_for(Owner::SetUp, settings)
+    }
+
+    pub(super) fn open_for(&mut self, owner: Owner, settings: &QueuePair) -> Result<()> {
         let (number, command) = (settings.number, settings.command()?);
         let accelerator = settings.binding.as_ref().map(|it| self.index_of(&it.accelerator));
         let accelerator = accelerator.transpose()?;
@@ -132,7 +155,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let index = lease.connection;
         self.books
             .opened
-            .insert(index, Opened { settings: None, lease: lease.clone(), accelerator });
+            .insert(index, Opened { settings: None, lease: lease.clone(), owner, accelerator });
         if let Err(error) = self.start_queue_pair(&lease, settings, command, accelerator) {
             // If the node cannot even close it, the index stays taken, which is the safe side.
             let _ = self.close_queue_pair(number);
@@ -140,24 +163,41 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         }
         self.books
             .opened
-            .insert(index, Opened { settings: Some(settings.clone()), lease, accelerator });
+            .insert(index, Opened { settings: Some(settings.clone()), lease, owner, accelerator });
         Ok(())
     }
 
     /// Fails a queue pair's work, waits until the node holds none of it, and frees its index.
     pub fn close_queue_pair(&mut self, number: u32) -> Result<()> {
-        let opened = self.opened_mut(number)?;
-        opened.settings = None;
-        let (lease, accelerator) = (opened.lease.clone(), opened.accelerator);
-        self.act_on_queue_pair(&lease, QpAction::Close)?;
+        let lease = self.begin_closing(number)?;
         for _ in 0..MAX_DRAIN_POLLS {
-            if self.has_drained(&lease)? {
-                self.books.opened.remove(&lease.connection);
-                self.pool.give_back(lease);
-                return accelerator.map_or(Ok(()), |index| self.release_window(index));
+            if self.free_if_drained(&lease)? {
+                return Ok(());
             }
         }
         Err(AgentError::StillBusy(lease.connection))
+    }
+
+    /// The same without waiting; `false` if it must be tried again.
+    pub(super) fn try_closing(&mut self, number: u32) -> Result<bool> {
+        let lease = self.begin_closing(number)?;
+        self.free_if_drained(&lease)
+    }
+
+    fn begin_closing(&mut self, number: u32) -> Result<Lease> {
+        let opened = self.opened_mut(number)?;
+        opened.settings = None;
+        let lease = opened.lease.clone();
+        self.act_on_queue_pair(&lease, QpAction::Close).map(|_| lease)
+    }
+
+    fn free_if_drained(&mut self, lease: &Lease) -> Result<bool> {
+        if !self.has_drained(lease)? {
+            return Ok(false);
+        }
+        let accelerator = self.books.opened.remove(&lease.connection).and_then(|it| it.accelerator);
+        self.pool.give_back(lease.clone());
+        accelerator.map_or(Ok(()), |index| self.release_window(index)).map(|()| true)
     }
 
     /// The state of a queue pair that was opened under this number.
@@ -233,9 +273,12 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         Ok(self.bus.set(map::sram_window(accelerator.into()), SramWindow { base, length })?)
     }
 
-    /// Takes an accelerator's window back, unless a queue pair is still bound to it.
-    fn release_window(&mut self, accelerator: u8) -> Result<()> {
-        let is_needed = self.books.opened.values().any(|it| it.accelerator == Some(accelerator));
+    /// Takes an accelerator's window back, unless a queue pair is still bound to it or a listener
+    /// names it.
+    pub(super) fn release_window(&mut self, accelerator: u8) -> Result<()> {
+        let name = Some(&self.accelerators[usize::from(accelerator)]);
+        let is_needed = self.books.opened.values().any(|it| it.accelerator == Some(accelerator))
+            || self.books.listeners.values().any(|it| it.accelerator.as_ref() == name);
         let Some(&base) = self.books.windows.get(&accelerator).filter(|_| !is_needed) else {
             return Ok(());
         };

@@ -67,6 +67,11 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         }
         let (domain, write, atomic) = (RAAP_DOMAIN, false, false);
         let region = Region { domain, write, atomic, ..Region::new(rkey, address, length) };
+        self.add_untouched_region(region)
+    }
+
+    pub(super) fn add_untouched_region(&mut self, region: Region) -> Result<()> {
+        let Region { rkey, length, .. } = region;
         let is_free = |index: &u32| self.books.regions.values().all(|other| other.index != *index);
         let index = (0..self.sizes.regions).rfind(is_free);
         let index = index.ok_or(AgentError::OutOfRegions(self.sizes.regions))?;

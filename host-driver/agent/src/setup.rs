@@ -7,10 +7,11 @@ use dpu_abi::registers::{self as map, TrafficClass};
 use dpu_abi::sizes::Sizes;
 use dpu_driver::{RegisterBus, Registers};
 
+use super::queue_pairs::{Opened, Owner};
 use super::sram::{ALIGNMENTS, Sram};
-use super::{Agent, AgentError, CoreRegister, QueuePair, RAAP_DOMAIN, Region};
+use super::{Agent, AgentError, CoreRegister, Listener, QueuePair, RAAP_DOMAIN, Region};
 
-/// A node's addresses, regions and fixed queue pairs.
+/// A node's addresses, regions, fixed queue pairs and listeners.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setup {
     pub mac: [u8; 6],
@@ -20,6 +21,7 @@ pub struct Setup {
     pub class: TrafficClass,
     pub regions: Vec<Region>,
     pub queue_pairs: Vec<QueuePair>,
+    pub listeners: Vec<Listener>,
     /// They are written in order, each time that the set-up is loaded. Those of an earlier set-up
     /// are undone.
     pub registers: Vec<CoreRegister>,
@@ -30,6 +32,7 @@ pub struct Setup {
 pub enum Entry {
     Region(usize),
     QueuePair(usize),
+    Listener(usize),
     Register(usize),
 }
 
@@ -59,8 +62,8 @@ impl Setup {
     /// Nothing but these addresses.
     pub fn new(mac: [u8; 6], ip: Ipv4Addr) -> Self {
         let class = TrafficClass::DEFAULT;
-        let (regions, queue_pairs, registers) = Default::default();
-        Self { mac, ip, shares_address: false, class, regions, queue_pairs, registers }
+        let (regions, queue_pairs, listeners, registers) = Default::default();
+        Self { mac, ip, shares_address: false, class, regions, queue_pairs, listeners, registers }
     }
 
     /// Checks that it fits an empty node of these sizes. `accelerators` has the name of each, and
@@ -81,32 +84,59 @@ impl Setup {
             let cause = AgentError::UnknownAccelerator(self.registers[place].accelerator.clone());
             return Err(Entry::Register(place).blame(cause));
         }
+        self.check_queue_pairs(sizes)?;
+        self.check_listeners()?;
         let rehearse = |alignments: &'static [u32]| {
             let mut sram = Sram::new(sizes.sram_bytes);
-            self.rehearse_queue_pairs(sizes, accelerators, &mut sram)?;
+            self.rehearse_windows(accelerators, &mut sram)?;
             self.rehearse_regions(sizes, alignments, &mut sram).map(|()| alignments)
         };
         rehearse(&ALIGNMENTS).or_else(|_| rehearse(&ALIGNMENTS[1..]))
     }
 
-    fn rehearse_queue_pairs(
-        &self,
-        sizes: &Sizes,
-        accelerators: &[(String, u32)],
-        sram: &mut Sram,
-    ) -> Result<(), SetupError> {
-        let (mut numbers, mut served) = (BTreeMap::new(), BTreeSet::new());
+    /// The accelerator of each entry that names one.
+    fn bindings(&self) -> impl Iterator<Item = (Entry, &String)> {
+        let fixed = self.queue_pairs.iter().map(|it| it.binding.as_ref().map(|it| &it.accelerator));
+        let listening = self.listeners.iter().map(|it| it.accelerator.as_ref());
+        let all = (0..).map(Entry::QueuePair).zip(fixed);
+        all.chain((0..).map(Entry::Listener).zip(listening)).flat_map(|(at, it)| Some((at, it?)))
+    }
+
+    fn check_queue_pairs(&self, sizes: &Sizes) -> Result<(), SetupError> {
+        let mut numbers = BTreeMap::new();
         for (place, settings) in self.queue_pairs.iter().enumerate() {
             let blame = |cause| Entry::QueuePair(place).blame(cause);
             let number = settings.number;
-            settings.command().map_err(blame)?;
+            settings.check().map_err(blame)?;
             match numbers.insert(number % sizes.queue_pairs, number) {
                 Some(other) if other == number => Err(AgentError::NumberInUse(number)),
                 Some(other) => Err(AgentError::same_index(number, other, sizes)),
                 None => Ok(()),
             }
             .map_err(blame)?;
-            let Some(name) = settings.binding.as_ref().map(|it| &it.accelerator) else { continue };
+        }
+        Ok(())
+    }
+
+    fn check_listeners(&self) -> Result<(), SetupError> {
+        let mut ports = BTreeSet::new();
+        for (entry, listener) in (0..).map(Entry::Listener).zip(&self.listeners) {
+            listener.check().map_err(|cause| entry.blame(cause))?;
+            if !ports.insert(listener.port) {
+                return Err(entry.blame(AgentError::PortInUse(listener.port)));
+            }
+        }
+        Ok(())
+    }
+
+    fn rehearse_windows(
+        &self,
+        accelerators: &[(String, u32)],
+        sram: &mut Sram,
+    ) -> Result<(), SetupError> {
+        let mut served = BTreeSet::new();
+        for (entry, name) in self.bindings() {
+            let blame = |cause| entry.blame(cause);
             let unknown = || blame(AgentError::UnknownAccelerator(name.clone()));
             let &(_, wanted) = accelerators.iter().find(|it| it.0 == *name).ok_or_else(unknown)?;
             if served.insert(name) && wanted > 0 {
@@ -139,14 +169,15 @@ impl Setup {
 }
 
 impl<B: RegisterBus + ?Sized> Agent<B> {
-    /// Makes the node's addresses, regions and fixed queue pairs those of `setup`. The ones that
-    /// are so already are not disturbed, and a set-up that fails its check changes nothing.
+    /// Makes the node's addresses, regions, fixed queue pairs and listeners those of `setup`. The
+    /// ones that are so already are not disturbed, and a set-up that fails its check changes nothing.
     pub fn load(&mut self, setup: &Setup) -> Result<(), SetupError> {
         let wants = (0..).zip(&self.accelerators).map(|(index, name)| {
             self.bus.get(map::sram_wanted(index)).map(|bytes| (name.clone(), bytes))
         });
         let wants: Vec<_> = wants.collect::<Result<_, _>>().map_err(AgentError::from)?;
         let alignments = setup.plan(&self.sizes, &wants)?;
+        self.books.scratch.map_or(Ok(()), |_| setup.spare_scratch())?;
         // Before the node can be called, so that no request meets a core that is half set.
         self.load_registers(&setup.registers)?;
         self.remove_all_but(setup)?;
@@ -154,10 +185,8 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.set_traffic_class(setup.class)?;
 
         // A queue pair that is ready before its regions are would refuse its peer, and fail.
-        let queue_pairs = || (0..).map(Entry::QueuePair).zip(&setup.queue_pairs);
-        for (entry, binding) in queue_pairs().flat_map(|(at, it)| Some((at, it.binding.as_ref()?)))
-        {
-            let accelerator = self.index_of(&binding.accelerator)?;
+        for (entry, accelerator) in setup.bindings() {
+            let accelerator = self.index_of(accelerator)?;
             self.provide_window(accelerator).map_err(|cause| entry.blame(cause))?;
         }
         for (entry, region) in (0..).map(Entry::Region).zip(&setup.regions) {
@@ -165,11 +194,12 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
                 self.add_region_aligned(region, alignments).map_err(|cause| entry.blame(cause))?;
             }
         }
-        for (entry, settings) in queue_pairs() {
+        for (entry, settings) in (0..).map(Entry::QueuePair).zip(&setup.queue_pairs) {
             if !self.books.opened.contains_key(&self.pool.index_of(settings.number)) {
                 self.open_queue_pair(settings).map_err(|cause| entry.blame(cause))?;
             }
         }
+        self.books.listeners = setup.listeners.iter().map(|it| (it.port, it.clone())).collect();
         Ok(())
     }
 
@@ -189,16 +219,25 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     }
 
     fn remove_all_but(&mut self, setup: &Setup) -> Result<(), AgentError> {
-        let wanted: BTreeMap<_, _> = setup.queue_pairs.iter().map(|it| (it.number, it)).collect();
-        let opened =
-            self.books.opened.values().map(|it| (it.lease.qp_number, it.settings.as_ref()));
-        let stale =
-            opened.filter(|&(number, it)| it.is_none() || it != wanted.get(&number).copied());
-        let numbers: Vec<_> = stale.map(|(number, _)| number).collect();
+        self.books.listeners.retain(|_, listener| setup.listeners.contains(listener));
+        let wanted = setup.queue_pairs.iter().map(|it| (self.pool.index_of(it.number), it));
+        let wanted = BTreeMap::from_iter(wanted);
+        // One that a peer asked for gives way to a fixed one that needs its place.
+        let stays = |it: &Opened| match (it.owner, wanted.get(&it.lease.connection)) {
+            (Owner::SetUp, wanted) => wanted.is_some_and(|&qp| it.settings.as_ref() == Some(qp)),
+            (_, Some(_)) => false,
+            (Owner::Listener(port), None) => self.books.listeners.contains_key(&port),
+            (Owner::Perftest, None) => true,
+        };
+        let stale = self.books.opened.values().filter(|it| !stays(it));
+        let numbers = Vec::from_iter(stale.map(|it| it.lease.qp_number));
         numbers.into_iter().try_for_each(|number| self.close_queue_pair(number))?;
+        let windows = Vec::from_iter(self.books.windows.keys().copied());
+        windows.into_iter().try_for_each(|accelerator| self.release_window(accelerator))?;
 
         let regions = self.books.regions.values().map(|placed| placed.region);
-        let regions = regions.filter(|region| region.domain != RAAP_DOMAIN);
+        let regions =
+            regions.filter(|&it| it.domain != RAAP_DOMAIN && Some(it) != self.books.scratch);
         let stale: Vec<_> = regions.filter(|region| !setup.regions.contains(region)).collect();
         stale.into_iter().try_for_each(|region| self.remove_region(region.rkey))
     }

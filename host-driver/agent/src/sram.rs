@@ -50,6 +50,11 @@ impl Sram {
         self.take_highest(Vec::from([self.untouched.clone()]), length)
     }
 
+    /// The most that [`take_untouched`](Self::take_untouched) could take.
+    pub fn untouched_bytes(&self) -> u32 {
+        self.untouched.end.saturating_sub(self.untouched.start.next_multiple_of(ALIGNMENTS[0]))
+    }
+
     fn take_highest(&mut self, gaps: Vec<Range<u32>>, length: u32) -> Result<u32, AgentError> {
         let beat = ALIGNMENTS[0];
         let usable = Vec::from_iter(gaps.iter().map(|it| it.start.next_multiple_of(beat)..it.end));

@@ -1,5 +1,6 @@
 //! Taking over a node that an earlier agent has left as it was.
 
+use dpu_abi::mailbox::LEND_QUEUE_PAIRS;
 use dpu_abi::registers::{self as map, ConnectionCommand, RegionCommand, SramWindow};
 use dpu_driver::{RegisterBus, Registers};
 
@@ -13,6 +14,8 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         if self.was_reset()? {
             return Ok(());
         }
+        self.books.inherits_sram = true;
+        self.bus.set(LEND_QUEUE_PAIRS, false)?;
         let places = (0..self.sizes.queue_pairs).map(|index| Lease {
             connection: index as u16,
             qp_number: index,

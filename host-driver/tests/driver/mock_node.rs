@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use dpu_abi::mailbox::{MAIL_DATA, MAIL_STATUS, MailBeat, MailStatus, NEXT_MAIL, SEND_MAIL};
 use dpu_abi::registers::{self as map, ConnectionCommand, QpCommand, QpState, QpStatus};
 use dpu_abi::sizes::Sizes;
 use dpu_aes_host::abi::LoadKey;
@@ -51,6 +52,10 @@ pub struct MockNode {
     pub whole_groups: BTreeMap<u8, usize>,
     /// Groups that still hold requests.
     pub busy_groups: BTreeSet<u8>,
+    /// What is left of the frames in the mailbox, and those that have been sent through it.
+    pub mail: VecDeque<Vec<u8>>,
+    pub sent: Vec<Vec<u8>>,
+    outgoing: Vec<u8>,
 }
 
 impl MockNode {
@@ -99,6 +104,27 @@ impl MockNode {
         Some(false)
     }
 
+    fn show_mail(&mut self) {
+        let rest = self.mail.front().cloned().unwrap_or_default();
+        let (bytes, last) = (U::new(rest.len().min(64) as u128), rest.len() <= 64);
+        self.show(MAIL_STATUS, MailStatus { bytes, last, is_waiting: !self.mail.is_empty() });
+        self.show(MAIL_DATA, std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0xee)));
+    }
+
+    fn move_mail(&mut self, offset: u32) {
+        if offset == NEXT_MAIL.offset {
+            match self.mail[0].get(64..).filter(|rest| !rest.is_empty()) {
+                Some(rest) => self.mail[0] = rest.to_vec(),
+                None => drop(self.mail.pop_front()),
+            }
+        } else if offset == SEND_MAIL.offset {
+            let MailBeat { data, bytes, last, index } = self.value(offset + 4);
+            self.outgoing.resize(64 * index.get() as usize, 0);
+            self.outgoing.extend(&data[..bytes.get() as usize]);
+            self.sent.extend(last.then(|| self.outgoing.clone()));
+        }
+    }
+
     pub fn show<T: Bundle>(&mut self, register: Ro<T>, value: T) {
         self.words.extend((register.offset..).step_by(4).zip(to_words(&value)));
     }
@@ -125,7 +151,7 @@ impl MockNode {
             Given::Connection(_) => self.holds_pages.into(),
             Given::QueuePair(command) => {
                 let failure = self.failed.get(&(command.path.number.get() as u32));
-                let (state, holds_work) = (*failure.unwrap_or(&QpState::Closed), self.holds_work);
+                let (state, holds_work) = (*failure.unwrap_or(&QpState::Ready), self.holds_work);
                 to_words(&QpStatus { oldest_psn: U::ZERO, state, holds_work })[0]
             }
             Given::Whitelist(_) | Given::LoadKey(_) => 0,
@@ -135,6 +161,9 @@ impl MockNode {
 
 impl RegisterBus for MockNode {
     fn read(&mut self, offset: u32) -> Result<u32, BusError> {
+        if offset == MAIL_STATUS.offset {
+            self.show_mail();
+        }
         let scripted = self.script.get_mut(&offset).and_then(VecDeque::pop_front);
         Ok(scripted.or(self.words.get(&offset).copied()).unwrap_or(0))
     }
@@ -144,6 +173,7 @@ impl RegisterBus for MockNode {
             return Ok(());
         }
         let Some(command) = self.command(offset) else {
+            self.move_mail(offset);
             let word = self.regroup(offset).map_or(value, u32::from);
             self.words.insert(offset, word);
             return Ok(());

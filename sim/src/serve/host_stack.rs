@@ -9,8 +9,8 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 use dpu_abi::wire::MIN_FRAME_BYTES;
-use dpu_agent::Agent;
-use dpu_agent::service::{Origin, Service, SessionId};
+use dpu_agent::service::{KEEP_ALIVE_INTERVAL, KEEP_ALIVE_PATIENCE, Origin, Service, SessionId};
+use dpu_agent::{Agent, PERFTEST_PORT};
 use dpu_driver::RegisterBus;
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{Device, DeviceCapabilities, Medium, RxToken, TxToken};
@@ -26,11 +26,13 @@ const IP_MTU: usize = 1500;
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct HostStack {
-    port: u16,
+    /// The agent's, if tenants come this way.
+    port: Option<u16>,
     interface: Interface,
     link: Link,
     sockets: SocketSet<'static>,
-    connections: BTreeMap<SocketAddrV4, Connection>,
+    /// By their peer, and their own port.
+    connections: BTreeMap<(SocketAddrV4, u16), Connection>,
     frames: Vec<Vec<u8>>,
 }
 
@@ -48,7 +50,7 @@ enum Phase {
 }
 
 impl HostStack {
-    pub fn new(port: u16) -> Self {
+    pub fn new(port: Option<u16>) -> Self {
         let (mut link, mut config) = (Link::default(), Config::new(HardwareAddress::Ip));
         config.random_seed = rand::random();
         let interface = Interface::new(config, &mut link, Instant::ZERO);
@@ -62,30 +64,38 @@ impl HostStack {
         frame: &[u8],
         node: Host,
         service: &mut Service,
+        agent: &mut Agent<impl RegisterBus>,
         now: Duration,
     ) -> bool {
         let Some((header, packet)) = split(frame).filter(|_| frame[..6] == node.mac) else {
             return false;
         };
-        let Some((peer, _)) = ends(packet).filter(|(_, own)| *own.ip() == node.ip) else {
+        let Some((peer, own)) = ends(packet).filter(|(_, own)| *own.ip() == node.ip) else {
             return false;
         };
         let header = [&header[6..12], &header[..6], &header[12..]].concat();
         self.set_address(node.ip);
-        let listener = (!self.connections.contains_key(&peer)).then(|| self.listen());
+        let (key, is_agent) = ((peer, own.port()), self.port == Some(own.port()));
+        let is_open = is_agent || (own.port() == PERFTEST_PORT && service.serves_perftest());
+        let is_new = is_open && !self.connections.contains_key(&key);
+        let listener = is_new.then(|| self.listen(own.port(), !is_agent));
         self.link.received = Some(packet.to_vec());
         self.interface.poll_ingress_single(instant(now), &mut self.link, &mut self.sockets);
         self.frames.extend(self.link.sent.drain(..).map(|reply| frame_of(&header, &reply)));
         match listener {
             Some(socket) if self.sockets.get::<Socket>(socket).is_active() => {
                 let origin = Origin { ip: (*peer.ip()).into(), mac: header[..6].try_into().ok() };
-                let phase = Phase::Open(service.accept(origin, now));
-                self.connections.insert(peer, Connection { socket, header, phase });
+                let phase = Phase::Open(match is_agent {
+                    true => service.accept(origin, now),
+                    false => service.accept_perftest(origin, agent, now),
+                });
+                self.connections.insert(key, Connection { socket, header, phase });
             }
             Some(socket) => drop(self.sockets.remove(socket)),
+            None if !is_open => {}
             // A reset makes a half-open socket listen again, but the next peer needs a new session.
             None => {
-                let socket = self.sockets.get_mut::<Socket>(self.connections[&peer].socket);
+                let socket = self.sockets.get_mut::<Socket>(self.connections[&key].socket);
                 if socket.is_listening() {
                     socket.abort();
                 }
@@ -112,7 +122,8 @@ impl HostStack {
         }
         self.interface.poll(instant(now), &mut self.link, &mut self.sockets);
         for packet in self.link.sent.drain(..) {
-            let connection = ends(&packet).and_then(|(_, peer)| self.connections.get(&peer));
+            let key = ends(&packet).map(|(own, peer)| (peer, own.port()));
+            let connection = key.and_then(|key| self.connections.get(&key));
             self.frames.extend(connection.map(|it| frame_of(&it.header, &packet)));
         }
         self.connections.retain(|_, connection| {
@@ -137,12 +148,14 @@ impl HostStack {
         });
     }
 
-    fn listen(&mut self) -> SocketHandle {
+    fn listen(&mut self, port: u16, keeps_alive: bool) -> SocketHandle {
         let buffer = || SocketBuffer::new(vec![0; BUFFER_BYTES]);
         let mut socket = Socket::new(buffer(), buffer());
         socket.set_nagle_enabled(false);
         socket.set_ack_delay(None);
-        socket.listen(self.port).expect("the socket is new, and the port is not 0");
+        socket.set_keep_alive(keeps_alive.then_some(KEEP_ALIVE_INTERVAL.into()));
+        socket.set_timeout(keeps_alive.then_some(KEEP_ALIVE_PATIENCE.into()));
+        socket.listen(port).expect("the socket is new, and the port is not 0");
         self.sockets.add(socket)
     }
 }

@@ -166,6 +166,8 @@ impl Server {
     }
 
     fn run_slice(&mut self, world: &mut World) -> Result<(), WorldError> {
+        // Before the slice, in which the node may fall asleep.
+        self.resident.as_mut().map_or(Ok(()), |resident| resident.read_mail(world))?;
         world.run_for(SLICE)?;
         self.intake.make_room(self.tally.from_peer.saturating_sub(world.backlog() as u64));
         while let Some(departure) = world.take_for_wire() {
@@ -175,7 +177,7 @@ impl Server {
             }
         }
         while let Some(departure) = world.take_for_host() {
-            if !self.resident.as_mut().is_some_and(|it| it.offer(&departure.frame, world)) {
+            if !self.resident.as_mut().map_or(Ok(false), |it| it.offer(&departure.frame, world))? {
                 self.tally.to_host += 1;
             }
         }

@@ -8,6 +8,7 @@ use dpu_agent::service::{Doorbell, Server};
 use super::Remote;
 use super::host_stack::HostStack;
 use super::local_sessions::LocalSessions;
+use crate::time::Picos;
 use crate::{World, WorldError};
 
 /// How often the service has a turn while it is in use, and while its sessions are silent.
@@ -15,6 +16,8 @@ const BUSY_INTERVAL: Duration = Duration::from_millis(2);
 const QUIET_INTERVAL: Duration = Duration::from_millis(50);
 /// How long it counts as in use after it last had something to do.
 const BUSY_SPAN: Duration = Duration::from_millis(200);
+/// How often a node that is awake is asked for mail. A frame keeps it awake for longer than that.
+const MAIL_INTERVAL: Picos = Picos(256 * Picos::CYCLE.0);
 
 /// The software on a simulated node's CPU. Without sessions, it takes no time at all.
 pub struct Resident {
@@ -25,21 +28,24 @@ pub struct Resident {
     log: fn(String),
     worked_at: Instant,
     due: Option<Instant>,
+    mail_at: Picos,
 }
 
 impl Resident {
     /// `server` has its listeners already, and `remote` reaches the thread that will run it. With
-    /// a `port`, clients also reach it through the cable, at the node's own address.
+    /// a `port`, clients also reach it through the cable, at the node's own address. So do
+    /// those of perftest, if it serves any.
     pub fn new(
-        server: Server,
+        mut server: Server,
         remote: Remote,
         port: Option<u16>,
         log: fn(String),
     ) -> io::Result<Self> {
         let doorbell = server.doorbell(move || remote.post(|_| Ok(())))?;
-        let (stack, now) = (port.map(HostStack::new), Instant::now());
-        let local_sessions = LocalSessions::default();
-        Ok(Self { server, stack, local_sessions, doorbell, log, worked_at: now, due: Some(now) })
+        let has_stack = port.is_some() || server.service().serves_perftest();
+        let (stack, now) = (has_stack.then(|| HostStack::new(port)), Instant::now());
+        let (local_sessions, due, mail_at) = (LocalSessions::default(), Some(now), Picos::ZERO);
+        Ok(Self { server, stack, local_sessions, doorbell, log, worked_at: now, due, mail_at })
     }
 
     /// When it wants its next turn, even if nothing arrives.
@@ -52,14 +58,31 @@ impl Resident {
     }
 
     /// Takes a frame from the node's host port, if it has a use for it.
-    pub(super) fn offer(&mut self, frame: &[u8], world: &World) -> bool {
-        let (address, now) = (world.address(), self.server.now());
-        let service = self.server.service();
-        let is_taken = self.stack.as_mut().is_some_and(|it| it.offer(frame, address, service, now));
+    pub(super) fn offer(&mut self, frame: &[u8], world: &mut World) -> Result<bool, WorldError> {
+        let Some(stack) = &mut self.stack else { return Ok(false) };
+        let (address, now, service) = (world.address(), self.server.now(), self.server.service());
+        let is_taken =
+            world.with_agent(|agent| Ok(stack.offer(frame, address, service, agent, now)))?;
         if is_taken {
-            (self.worked_at, self.due) = (Instant::now(), Some(Instant::now()));
+            self.stir();
         }
-        is_taken
+        Ok(is_taken)
+    }
+
+    /// Answers what has come to the node's mailbox. It never wakes the node to look.
+    pub(super) fn read_mail(&mut self, world: &mut World) -> Result<(), WorldError> {
+        if world.idle_until().is_none() && world.now() >= self.mail_at {
+            let (now, service) = (self.server.now(), self.server.service());
+            if world.with_agent(|agent| Ok(service.read_mail(agent, now)))? {
+                self.stir();
+            }
+            self.mail_at = world.now() + MAIL_INTERVAL;
+        }
+        Ok(())
+    }
+
+    fn stir(&mut self) {
+        (self.worked_at, self.due) = (Instant::now(), Some(Instant::now()));
     }
 
     /// Has its turn, if that is due or a client has arrived.

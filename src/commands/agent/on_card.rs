@@ -19,8 +19,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<Attended> {
             Surroundings { is_guarded: card.is_guarded()?, max_mtu: card.mtu()?, interface };
         let host_halves = common.host_halves()?;
         let duty = Duty::prepare(arguments, card, around, &host_halves, given, kept)?;
-        if arguments.choice.is_simulated() {
-            // The simulation has started the node, and a reset is much quicker than the sweep.
+        // A simulation has started the node, and a reset is much quicker than the sweep. It is also
+        // all that clears the SRAM, of which perftest's clients will read a part.
+        if arguments.choice.is_simulated() || arguments.service.has_perftest() {
             card.reset_node()?;
         }
         let (setup, program) = (duty.setup.clone(), duty.program.clone());

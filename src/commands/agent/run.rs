@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use dpu_abi::rmt::RMT_SIZES;
@@ -43,7 +42,7 @@ pub struct Arguments {
     #[command(flatten)]
     pub(super) choice: Choice,
     #[command(flatten)]
-    service: Flags,
+    pub(super) service: Flags,
 }
 
 impl Arguments {
@@ -134,6 +133,7 @@ impl Duty {
         program.compile(registers.get(RMT_SIZES)?)?;
         let mut server = arguments.service.server(defaults, host_halves)?;
         let address = arguments.service.listen(&mut server)?;
+        arguments.service.listen_for_perftest(&mut server)?;
         let (sender, errands) = mpsc::channel();
         let control = arguments.service.control()?;
         if let Some(socket) = &control {
@@ -156,13 +156,14 @@ impl Duty {
         if !program.tables().is_empty() || kept.path().exists() {
             kept.keep(program)?;
         }
+        service::prepare_perftest(server, node.agent(), address.ip())?;
         let mut signals = signals::take().context("cannot handle signals")?;
         service::announce(*address);
         let mut outcome = Ok(());
         while outcome.is_ok() && signals.pending().next().is_none() {
             outcome = look_after(node, server);
             if outcome.is_ok() {
-                server.turn(node.agent(), Duration::MAX);
+                server.turn_and_read_mail(node.agent());
                 errands.try_iter().for_each(|errand| errand.run(node.agent(), kept));
             }
             server.service().take_log().into_iter().for_each(console::note);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use dpu_agent::service::{Linux, Options, Prefix, Server};
+use dpu_agent::{AnyAgent, PERFTEST_PORT};
 use dpu_cli::{console, usage};
 use dpu_driver::HostHalves;
 use dpu_protocol::session::DEFAULT_PORT;
@@ -55,6 +56,11 @@ pub struct Flags {
     /// The next hop to some clients, whatever the routes say; may be repeated
     #[arg(long, value_name = "NETWORK=MAC", value_parser = next_hop)]
     next_hop: Vec<(Prefix, [u8; 6])>,
+    /// Be the server of ib_write_bw and its kin, on a scratch region: for anybody, or for these
+    /// networks between commas
+    #[arg(long, value_name = "NETWORKS", num_args = 0..=1, require_equals = true)]
+    #[arg(value_delimiter = ',', default_missing_value = "0.0.0.0/0")]
+    perftest: Vec<Prefix>,
 }
 
 /// What holds where the flags say nothing.
@@ -70,7 +76,7 @@ impl Flags {
         self.listen.unwrap_or(SocketAddr::new(LOOPBACK, DEFAULT_PORT))
     }
 
-    /// Whether any was given.
+    /// Whether any was given but `--perftest`, which needs no port for tenants.
     pub fn are_used(&self) -> bool {
         self.listen.or(self.metrics).is_some()
             || self.state.is_named()
@@ -79,12 +85,17 @@ impl Flags {
             || !(self.require_manifest.is_empty() && self.next_hop.is_empty())
     }
 
+    pub fn has_perftest(&self) -> bool {
+        !self.perftest.is_empty()
+    }
+
     /// For an agent that no network reaches. `why` follows the flag's name.
     pub fn refuse_network_flags(&self, why: &str) -> Result<()> {
         let flags = [
             ("--listen", self.listen.is_some()),
             ("--interface", self.interface.is_some()),
             ("--next-hop", !self.next_hop.is_empty()),
+            ("--perftest", self.has_perftest()),
         ];
         let given = flags.into_iter().find(|&(_, is_given)| is_given);
         given.map_or(Ok(()), |(flag, _)| Err(usage(format!("{flag} {why}"))))
@@ -118,6 +129,7 @@ impl Flags {
         let timeout = &mut options.policy.timeout;
         *timeout = self.resend_after.map_or(*timeout, Duration::from_micros);
         options.next_hops = self.next_hop.clone();
+        options.perftest = self.perftest.clone();
         Ok(options)
     }
 
@@ -137,6 +149,25 @@ impl Flags {
         let wanted = self.address();
         server.listen(wanted).with_context(|| format!("the agent cannot --listen on {wanted}"))
     }
+
+    /// With `--perftest`, makes `server` listen for that too.
+    pub fn listen_for_perftest(&self, server: &mut Server) -> Result<()> {
+        let wanted = SocketAddr::new(self.address().ip(), PERFTEST_PORT);
+        let bound = self.has_perftest().then(|| server.listen_for_perftest(wanted)).transpose();
+        bound.map(drop).with_context(|| format!("cannot serve --perftest on {wanted}"))
+    }
+}
+
+/// Sets perftest's scratch region aside if `server` serves that, whose TCP port is at `address`.
+pub fn prepare_perftest(server: &mut Server, agent: &mut AnyAgent, address: IpAddr) -> Result<()> {
+    let bytes = server.service().prepare_perftest(agent).context("cannot serve --perftest")?;
+    if let Some(bytes) = bytes {
+        let node = agent.ip();
+        console::note(format!(
+            "perftest's server is at {address}, and with -R at {node}, for up to {bytes} bytes"
+        ));
+    }
+    Ok(())
 }
 
 /// Says that the agent is ready. Scripts read the address from this line.

@@ -86,8 +86,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
                 Peers::Programs(_) => start_local_agent(arguments, &place, world, peers.remote()),
             };
             let resident = match resident {
-                // Peers of fixed queue pairs need none, and another node may have the usual port.
-                Err(error) if has_cable && !service.are_used() => {
+                // Peers of fixed queue pairs need none.
+                Err(error) if has_cable && !service.are_used() && !service.has_perftest() => {
                     console::note(format!("running without an agent: {error:#}"));
                     None
                 }
@@ -200,17 +200,26 @@ fn start_agent(flags: &Flags, world: &mut World, remote: Remote) -> Result<Resid
     let mut defaults = Defaults::default();
     defaults.options.handshake_timeout = HANDSHAKE_TIMEOUT;
     let (mut server, wanted) = (flags.server(defaults, world.host_halves())?, flags.address());
-    let (address, cable_port) = match (wanted.ip() == world.address().ip, wanted.port()) {
+    let node = world.address().ip;
+    let (address, cable_port) = match (wanted.ip() == node, wanted.port()) {
         (true, 0) => return Err(usage("--listen on the node's own address needs a port above 0")),
-        (true, port) => (wanted, Some(port)),
-        (false, _) => (flags.listen(&mut server)?, None),
+        (true, port) => (Ok(wanted), Some(port)),
+        (false, _) => (flags.listen(&mut server), None),
+    };
+    let address = match address {
+        // Another node may have the usual port, and the connection manager needs none.
+        Err(error) if !flags.are_used() => {
+            console::note(format!("running without an agent for tenants: {error:#}"));
+            None
+        }
+        address => Some(address?),
     };
     world.with_agent(|agent| {
         agent.use_system_random();
-        Ok(())
-    })?;
+        Ok(service::prepare_perftest(&mut server, agent, node.into()))
+    })??;
     let resident = Resident::new(server, remote, cable_port, console::note)?;
-    service::announce(address);
+    address.into_iter().for_each(service::announce);
     Ok(resident)
 }
 

@@ -1,6 +1,7 @@
 //! The plugin's own top level in the model of the shell, behind the driver that drives a card.
 
 mod agent;
+mod cm;
 mod dump;
 mod program;
 mod tools;

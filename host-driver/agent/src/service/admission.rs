@@ -7,14 +7,23 @@ use dpu_protocol::handshake::{Application, Endpoint};
 use dpu_protocol::session::manifest::{Attestation, IntegrityError};
 use dpu_protocol::{Fingerprint, Reason, Refusal};
 
-use super::{Hop, Seat, Service, SessionId, Tenant};
+use super::{Hop, Origin, Seat, Service, SessionId, Tenant};
 use crate::AgentError;
 
 /// The numbers of queue pairs that are neither for management nor for multicast.
-const ORDINARY_QPS: std::ops::Range<u32> = 2..0xff_ffff;
+pub(super) const ORDINARY_QPS: std::ops::Range<u32> = 2..0xff_ffff;
 
 pub(super) fn revoked() -> Refusal {
     Reason::Revoked.because("the tenant has been revoked")
+}
+
+/// Whether the node, at its address, could have a connection to `ip`.
+pub(super) fn is_peer(ip: Ipv4Addr, node_ip: Ipv4Addr) -> bool {
+    matches!(ip.octets()[0], 1..=126 | 128..=223) && ip != node_ip
+}
+
+pub(super) fn is_one_port(mac: [u8; 6]) -> bool {
+    mac != [0; 6] && mac[0] & 1 == 0
 }
 
 fn require(holds: bool, reason: Reason, cause: impl FnOnce() -> String) -> Result<(), Refusal> {
@@ -98,8 +107,7 @@ impl Service {
         require(are_ordinary, Reason::Invalid, || {
             "a queue pair's number must be from 2 to 0xfffffe".into()
         })?;
-        let is_unicast = matches!(ip.octets()[0], 1..=126 | 128..=223);
-        require(is_unicast && ip != node_ip, Reason::Invalid, || {
+        require(is_peer(ip, node_ip), Reason::Invalid, || {
             format!("{ip} cannot be a client's address")
         })
     }
@@ -120,16 +128,25 @@ impl Service {
 
     /// Where the node's frames for a client go. The client's word is the last resort.
     pub(super) fn next_hop(&mut self, id: SessionId, client: &Endpoint) -> Hop {
-        let origin = self.sessions[&id].origin;
-        let fixed = self.options.next_hops.iter().filter(|(prefix, _)| prefix.contains(client.ip));
-        let fixed = fixed.max_by_key(|(prefix, _)| prefix.length()).map(|&(_, mac)| mac);
-        let seen = origin.mac.filter(|_| origin.ip == IpAddr::V4(client.ip));
-        let known = fixed.or(seen).map(Hop::Found).or_else(|| self.host.next_hop(client.ip));
-        match known.unwrap_or(Hop::Found(client.mac)) {
-            Hop::Found(mac) if mac == [0; 6] || mac[0] & 1 == 1 => {
+        self.hop_to(client.ip, self.sessions[&id].origin, Some(client.mac))
+    }
+
+    /// The same for any peer, which called from `origin` and may have `claimed` a MAC address.
+    pub(super) fn hop_to(&mut self, ip: Ipv4Addr, origin: Origin, claimed: Option<[u8; 6]>) -> Hop {
+        let seen = origin.mac.filter(|_| origin.ip == IpAddr::V4(ip));
+        let known = self.fixed_hop(ip).or(seen).map(Hop::Found).or_else(|| self.host.next_hop(ip));
+        match known.or(claimed.map(Hop::Found)) {
+            Some(Hop::Found(mac)) if !is_one_port(mac) => {
                 Hop::None("its Ethernet address is not that of one port".into())
             }
-            hop => hop,
+            Some(hop) => hop,
+            None => Hop::None("the agent has no --interface, and no --next-hop for it".into()),
         }
+    }
+
+    /// The one that the operator has given.
+    pub(super) fn fixed_hop(&self, ip: Ipv4Addr) -> Option<[u8; 6]> {
+        let fixed = self.options.next_hops.iter().filter(|(prefix, _)| prefix.contains(ip));
+        fixed.max_by_key(|(prefix, _)| prefix.length()).map(|&(_, mac)| mac)
     }
 }

@@ -15,7 +15,7 @@ use super::{Holding, Hop, Phase, Seat, Service, SessionId, Stage, Tenant};
 use crate::{AgentError, AnyAgent};
 
 /// Linux asks for a neighbour three times, a second apart.
-const ROUTING_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const ROUTING_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Service {
     /// Answers the calls that have arrived, up to one that must wait for its next hop.

@@ -20,6 +20,8 @@ pub(super) struct Journal {
     pub lines: Vec<String>,
     /// The second of the latest line, and how many lines it has had.
     budget: (u64, u32),
+    /// When a peer's rejection is next worth a line.
+    rejections_at: Duration,
 }
 
 impl Journal {
@@ -46,6 +48,21 @@ impl Service {
         let tenant = session.peer.client().and_then(|client| self.tenants.get(&client));
         let (name, ip) = (tenant.map_or("a stranger", |it| &it.name), session.origin.ip);
         self.journal.write(format!("session {} of {name} at {ip}: {event}", id.0), self.now);
+    }
+
+    /// Of a peer that is no tenant, but uses plain verbs.
+    pub(super) fn note_peer(&mut self, ip: impl Display, port: u16, event: impl Display) {
+        self.journal.write(format!("peer {ip} on port {port}: {event}"), self.now);
+    }
+
+    /// Anybody can be rejected, so that gets only one line a second and crowds no other out.
+    pub(super) fn note_rejection(&mut self, ip: impl Display, port: u16, why: &str) {
+        if self.journal.rejections_at <= self.now {
+            self.journal.rejections_at = self.now + Duration::from_secs(1);
+            self.note_peer(ip, port, format!("rejected: {why}"));
+        } else {
+            self.journal.omitted_lines += 1;
+        }
     }
 
     pub(super) fn note_refusal(&mut self, id: SessionId, verb: &str, it: &Refusal) {

@@ -24,6 +24,8 @@ impl Service {
         let vacancy = agent.vacancy();
         for (name, help, value) in [
             ("strangers", "Sessions without a tenant", self.strangers().count()),
+            ("cm_connections", "Connections of the connection manager", self.cm.connections()),
+            ("perftest_runs", "Clients of perftest", self.runs()),
             ("free_queue_pairs", "Queue pairs that can be granted", vacancy.queue_pairs),
             ("free_slots", "Slots that can be granted", vacancy.slots),
             ("draining_connections", "Ended, but not free", vacancy.draining + self.orphans.len()),
@@ -36,6 +38,8 @@ impl Service {
         page.by("agent_refusals_total", help, "reason", journal.refusals.clone());
         let help = "TCP connections that never came to a message";
         page.by("agent_failed_handshakes_total", help, "cause", journal.failed_handshakes.clone());
+        let help = "Requests that the connection manager rejected";
+        page.by("agent_cm_rejections_total", help, "reason", self.cm.rejections.clone());
         let help = "Lines left out of the log";
         page.one("agent_omitted_log_lines_total", help, journal.omitted_lines);
 

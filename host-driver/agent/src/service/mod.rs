@@ -6,12 +6,16 @@
 //!                Store     Host (routes and neighbours)
 //! ```
 //!
+//! It also answers peers that are no tenants: those of the RDMA connection manager, whose messages
+//! come through the node's mailbox, and perftest's.
+//!
 //! [`Service`] is a state machine that never blocks or reads the time. It does not own the
 //! [`Agent`](crate::Agent), so a simulated world or a card's driver can keep that, and lends it to each call.
 //! [`Server`] wraps it with the operating system's sockets and clock.
 
 mod admission;
 mod calls;
+mod cm;
 mod doorbell;
 mod holders;
 mod host;
@@ -19,6 +23,7 @@ mod issue;
 mod journal;
 mod metrics;
 mod peer;
+mod perftest;
 mod prefix;
 mod roster;
 mod routes;
@@ -46,7 +51,7 @@ pub use host::{Hop, Host, Linux};
 pub use issue::{Issued, SigningKey};
 pub use peer::MAX_HANDSHAKE_BYTES;
 pub use prefix::Prefix;
-pub use server::Server;
+pub use server::{KEEP_ALIVE_INTERVAL, KEEP_ALIVE_PATIENCE, Server};
 pub use store::{Store, StoreError};
 pub use tenant::Tenant;
 
@@ -63,7 +68,8 @@ const TIDY_INTERVAL: Duration = Duration::from_millis(100);
 /// How a [`Service`] treats its clients.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// A session that makes no call for this long ends.
+    /// A session that makes no call for this long ends, and so does a connection whose peer's
+    /// connection manager does not answer.
     pub lease: Duration,
     /// The time from a TCP connection to its `hello`.
     pub handshake_timeout: Duration,
@@ -78,6 +84,8 @@ pub struct Options {
     pub next_hops: Vec<(Prefix, [u8; 6])>,
     /// How patient the node is with clients. Its accelerators are replaced by each tenant's.
     pub policy: Policy,
+    /// Whom it serves as perftest's server; by default nobody.
+    pub perftest: Vec<Prefix>,
 }
 
 impl Default for Options {
@@ -90,6 +98,7 @@ impl Default for Options {
             signers: Vec::new(),
             next_hops: Vec::new(),
             policy: Policy::default(),
+            perftest: Vec::new(),
         }
     }
 }
@@ -113,6 +122,9 @@ pub struct Service {
     host: Box<dyn Host + Send>,
     tenants: BTreeMap<Fingerprint, Tenant>,
     sessions: BTreeMap<SessionId, Session>,
+    /// The TCP connections of perftest, which are named like sessions.
+    streams: BTreeMap<SessionId, perftest::Stream>,
+    cm: cm::Manager,
     next_id: u64,
     /// The time that came with the present call.
     now: Duration,
@@ -198,6 +210,8 @@ impl Service {
             host: Box::new(host),
             tenants: BTreeMap::new(),
             sessions: BTreeMap::new(),
+            streams: BTreeMap::new(),
+            cm: cm::Manager::default(),
             next_id: 0,
             now: Duration::ZERO,
             orphans: Vec::new(),
@@ -245,8 +259,7 @@ impl Service {
         {
             self.evict_a_stranger();
         }
-        let id = SessionId(self.next_id);
-        self.next_id += 1;
+        let id = self.new_id();
         let (peer, deadline) = (Peer::new(&self.tls), now + self.options.handshake_timeout);
         let origin = Origin { ip: origin.ip.to_canonical(), ..origin };
         self.sessions.insert(id, Session { peer, origin, phase: Phase::Greeting, deadline });
@@ -264,7 +277,9 @@ impl Service {
         now: Duration,
     ) -> bool {
         self.now = now;
-        let Some(session) = self.sessions.get_mut(&id) else { return false };
+        let Some(session) = self.sessions.get_mut(&id) else {
+            return self.exchange_perftest(id, stream, agent);
+        };
         let received = match session.phase {
             Phase::Greeting | Phase::Serving(_) => session.peer.receive(stream),
             Phase::Ended => Peer::discard(stream),
@@ -291,11 +306,13 @@ impl Service {
     /// Whether a session has something to write.
     pub fn has_output(&self, id: SessionId) -> bool {
         self.sessions.get(&id).is_some_and(|session| session.peer.has_output())
+            || self.streams.get(&id).is_some_and(perftest::Stream::has_output)
     }
 
     /// Whether a session needs a last [`exchange`](Self::exchange), though its stream is not ready.
     pub fn is_over(&self, id: SessionId) -> bool {
         self.sessions.get(&id).is_none_or(|session| matches!(session.phase, Phase::Over))
+            && !self.streams.get(&id).is_some_and(perftest::Stream::is_running)
     }
 
     /// Does all that time has made due. Call it some ten times a second.
@@ -308,6 +325,8 @@ impl Service {
             self.route(id, agent);
             self.answer_calls(id, agent);
         }
+        self.watch_connections(agent);
+        self.watch_streams(None, agent);
         if self.failures_at <= now {
             self.failures_at = now + FAILURE_INTERVAL;
             self.report_failures(agent);
@@ -328,6 +347,8 @@ impl Service {
             self.dismiss(id, Reason::NodeFailed.because("the node was reset"));
         }
         self.orphans.clear();
+        self.lose_connections();
+        self.lose_streams();
     }
 
     /// Ends every session, and takes its connection out of the node.
@@ -336,6 +357,8 @@ impl Service {
         for id in self.select(|session| session.seat().is_some()) {
             self.end(id, Reason::Stopping.because("the agent is stopping"), agent);
         }
+        self.end_connections(agent);
+        self.watch_streams(Some("the agent is stopping"), agent);
     }
 
     /// How many connections it has granted.
@@ -421,6 +444,11 @@ impl Service {
             self.session(oldest.0).phase = Phase::Over;
             self.journal.failed_handshake("crowded_out");
         }
+    }
+
+    fn new_id(&mut self) -> SessionId {
+        self.next_id += 1;
+        SessionId(self.next_id - 1)
     }
 
     fn select(&self, wanted: impl Fn(&Session) -> bool) -> Vec<SessionId> {

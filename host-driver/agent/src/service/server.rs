@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use dpu_protocol::session::FileError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::sockopt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::holders::Holders;
@@ -17,6 +18,12 @@ use crate::AnyAgent;
 
 /// The longest wait of a turn, and so how late a revocation or a deadline can be noticed.
 const TICK: Duration = Duration::from_millis(100);
+/// The same for [`MAIL_SPAN`] after mail has come, since a peer's next message follows at once.
+const MAIL_TICK: Duration = Duration::from_millis(1);
+const MAIL_SPAN: Duration = Duration::from_millis(200);
+/// How often TCP asks after a silent client of perftest, and when it gives up.
+pub const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(5);
+pub const KEEP_ALIVE_PATIENCE: Duration = Duration::from_secs(30);
 /// The file descriptors that sessions leave to the rest of the program.
 const SPARE_DESCRIPTORS: u64 = 64;
 const MAX_SCRAPES: usize = 8;
@@ -27,7 +34,6 @@ const BACKLOG: i32 = 4096;
 /// A [`Service`] that listens, and follows its [`Store`]. It acts only in [`turn`](Self::turn).
 ///
 /// ```no_run
-/// # use std::time::Duration;
 /// # use dpu_agent::service::{Linux, Options, Server, Store};
 /// # use {dpu_agent::Agent, dpu_driver::RegisterBus};
 /// # fn serve(agent: &mut Agent<impl RegisterBus>) -> Result<(), Box<dyn std::error::Error>> {
@@ -35,7 +41,7 @@ const BACKLOG: i32 = 4096;
 /// let mut server = Server::new(store, Options::default(), Linux::default())?;
 /// server.listen("127.0.0.1:4792".parse()?)?;
 /// loop {
-///     server.turn(agent, Duration::MAX);
+///     server.turn_and_read_mail(agent);
 ///     server.service().take_log().iter().for_each(|line| eprintln!("{line}"));
 /// }
 /// # }
@@ -49,6 +55,9 @@ pub struct Server {
     accept_at: Duration,
     sockets: Vec<(SessionId, TcpStream)>,
     max_sockets: usize,
+    perftest_listener: Option<TcpListener>,
+    /// Until when more mail is likely.
+    mail_until: Duration,
     metrics_listener: Option<TcpListener>,
     scrapes: VecDeque<Scrape>,
 }
@@ -74,6 +83,8 @@ impl Server {
             accept_at: Duration::ZERO,
             sockets: Vec::new(),
             max_sockets,
+            perftest_listener: None,
+            mail_until: Duration::ZERO,
             metrics_listener: None,
             scrapes: VecDeque::new(),
         })
@@ -84,6 +95,17 @@ impl Server {
         self.listener.insert(bind(address)?).local_addr()
     }
 
+    /// Listens for the clients of perftest, and tells where.
+    pub fn listen_for_perftest(&mut self, address: SocketAddr) -> io::Result<SocketAddr> {
+        let listener = bind(address)?;
+        // The sockets that it accepts inherit these.
+        sockopt::set_socket_keepalive(&listener, true)?;
+        sockopt::set_tcp_keepidle(&listener, KEEP_ALIVE_INTERVAL)?;
+        sockopt::set_tcp_keepintvl(&listener, KEEP_ALIVE_INTERVAL)?;
+        sockopt::set_tcp_user_timeout(&listener, KEEP_ALIVE_PATIENCE.as_millis() as u32)?;
+        self.perftest_listener.insert(listener).local_addr()
+    }
+
     /// Serves `/metrics` over plain HTTP, and tells where.
     pub fn serve_metrics(&mut self, address: SocketAddr) -> io::Result<SocketAddr> {
         self.metrics_listener.insert(bind(address)?).local_addr()
@@ -91,14 +113,17 @@ impl Server {
 
     /// Whether it needs no turn until a client arrives.
     pub fn is_idle(&self) -> bool {
-        let Service { sessions, tidy_at, .. } = &self.service;
-        sessions.is_empty() && tidy_at.is_none() && self.scrapes.is_empty()
+        let Service { sessions, streams, cm, tidy_at, .. } = &self.service;
+        sessions.is_empty()
+            && streams.is_empty()
+            && cm.is_idle()
+            && tidy_at.is_none()
+            && self.scrapes.is_empty()
     }
 
     /// For a caller that does its waiting elsewhere: tells it when a client arrives.
     pub fn doorbell(&self, ring: impl Fn() + Send + 'static) -> io::Result<Doorbell> {
-        let listeners = self.listener.iter().chain(&self.metrics_listener);
-        Doorbell::new(listeners.map(TcpListener::try_clone).collect::<Result<_, _>>()?, ring)
+        Doorbell::new(self.listeners().map(TcpListener::try_clone).collect::<Result<_, _>>()?, ring)
     }
 
     /// The service, for its log, or to give it sessions that come another way.
@@ -123,10 +148,20 @@ impl Server {
             is_ready.next() != Some(true) || service.exchange(*id, socket, agent, now)
         });
         self.accept_sessions(now);
+        self.accept_perftest(agent, now);
         self.service.poll(agent, now);
         self.flush(agent, now);
         self.serve_scrapes(agent, now);
         readiness.contains(&true)
+    }
+
+    /// A [`turn`](Self::turn) for a node that cannot tell when it has mail, and so is asked.
+    pub fn turn_and_read_mail(&mut self, agent: &mut AnyAgent) {
+        // Mail comes before deadlines too.
+        if self.service.read_mail(agent, self.now()) {
+            self.mail_until = self.now() + MAIL_SPAN;
+        }
+        self.turn(agent, if self.now() < self.mail_until { MAIL_TICK } else { TICK });
     }
 
     /// Ends every session without touching the node. Call it when the node has been reset, before
@@ -138,9 +173,13 @@ impl Server {
     /// Takes every connection out of the node, and tells its client.
     pub fn stop(&mut self, agent: &mut AnyAgent) {
         let now = self.now();
-        self.listener = None;
+        (self.listener, self.perftest_listener) = (None, None);
         self.service.stop(agent, now);
         self.flush(agent, now);
+    }
+
+    fn listeners(&self) -> impl Iterator<Item = &TcpListener> {
+        [&self.listener, &self.perftest_listener, &self.metrics_listener].into_iter().flatten()
     }
 
     /// Tells which sockets are ready, those of the sessions first.
@@ -154,7 +193,7 @@ impl Server {
             None => PollFd::new(&scrape.socket, PollFlags::IN),
         });
         let may_accept = self.now() >= self.accept_at;
-        let listeners = self.listener.iter().chain(&self.metrics_listener).filter(|_| may_accept);
+        let listeners = self.listeners().filter(|_| may_accept);
         let listeners = listeners.map(|listener| PollFd::new(listener, PollFlags::IN));
         let mut watched: Vec<_> = sessions.chain(scrapes).chain(listeners).collect();
         // A signal ends the wait with nothing ready, which is what the caller wants.
@@ -182,6 +221,13 @@ impl Server {
             } else {
                 self.service.journal.failed_handshake("no_descriptor");
             }
+        }
+    }
+
+    fn accept_perftest(&mut self, agent: &mut AnyAgent, now: Duration) {
+        if let Some((socket, from)) = accept(&self.perftest_listener, &mut self.accept_at, now) {
+            let id = self.service.accept_perftest(Origin { ip: from.ip(), mac: None }, agent, now);
+            self.sockets.push((id, socket));
         }
     }
 

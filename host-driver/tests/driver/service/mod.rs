@@ -1,12 +1,15 @@
 //! The agent as a service, on the mock node.
 
 mod bench;
+mod cm;
 mod cores;
 mod files;
 mod groups;
 mod handshakes;
 mod integrity;
 mod next_hop;
+mod peers;
+mod perftest;
 mod rig;
 mod rules;
 mod sockets;

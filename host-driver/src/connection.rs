@@ -95,7 +95,7 @@ impl Connection {
     }
 
     /// Registers a buffer once, for all the requests that take any part of its memory as their
-    /// input. Any other input is copied for each request.
+    /// input. Any other input is copied for each request, but a [`DmaBuf`](crate::DmaBuf) is refused.
     ///
     /// The node can read the whole buffer, between requests too, until the buffer is dropped or
     /// unwrapped, or the connection ends. Dropping it waits until 10 ms after its latest request.

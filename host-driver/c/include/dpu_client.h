@@ -210,6 +210,20 @@ dpu_status dpu_async_ack_req(dpu_connection *connection, dpu_ack *ack);
 // ack, and DPU_NO_ACK means that those of all posted requests have been taken.
 dpu_status dpu_poll_ack_req(dpu_connection *connection, dpu_ack *ack, int32_t timeout_ms);
 
+// ==== GPU memory =================================================================================
+
+// As dpu_register, for `length` bytes from `offset` of the dma-buf `fd`, which is duplicated. The
+// requests of this connection then name them by the addresses from `memory` on, which the CPU never
+// follows: give the GPU's own pointer. A request that needs the CPU to read or write them fails
+// with DPU_ERROR_ARGUMENT. No GPU has tried this.
+dpu_status dpu_register_dmabuf(dpu_connection *connection,
+                               int fd,
+                               size_t offset,
+                               void *memory,
+                               size_t length,
+                               uint32_t roles,
+                               dpu_registration **registration);
+
 // ==== AES-GCM ====================================================================================
 
 enum {

@@ -4,13 +4,15 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::{self, offset_of};
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::slice;
 use std::time::Duration;
 
 use dpu_abi::raap::MAX_BODY_BYTES;
-use dpu_host_driver::{Buffer, ConnectOptions, Request, RequestError};
+use dpu_host_driver::{ConnectOptions, Request, RequestError};
 
+use crate::dpu_connection;
 use crate::status::{Failure, Status};
 
 /// A larger size is taken for a structure that was never initialised.
@@ -167,7 +169,7 @@ impl dpu_options {
 }
 
 impl dpu_request {
-    pub unsafe fn convert(self) -> Result<Request, Failure> {
+    pub unsafe fn convert(self, handle: &dpu_connection) -> Result<Request, Failure> {
         if self.body_length > MAX_BODY_BYTES {
             return Err(RequestError::BodyTooLong(self.body_length).into());
         }
@@ -175,12 +177,12 @@ impl dpu_request {
         unsafe {
             Ok(Request::new(text(self.accelerator, "the accelerator")?.to_owned())
                 .body(Foreign::new(self.body, self.body_length, "the body")?.as_ref())
-                .input(Buffer::read_only(Foreign::new(self.input, self.input_length, "the input")?))
-                .output(Buffer::new(Foreign::new(
+                .input(handle.input(Foreign::new(self.input, self.input_length, "the input")?)?)
+                .output(handle.output(Foreign::new(
                     self.output,
                     self.output_capacity,
                     "the output",
-                )?)))
+                )?)?))
         }
     }
 }
@@ -201,9 +203,8 @@ impl Foreign {
         Ok(Self(ptr::slice_from_raw_parts_mut(start.as_ptr(), length)))
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let end = |it: &Self| it.0.addr() + it.0.len();
-        self.0.addr().max(other.0.addr()) < end(self).min(end(other))
+    pub fn addresses(&self) -> Range<usize> {
+        self.0.addr()..self.0.addr() + self.0.len()
     }
 }
 

@@ -85,7 +85,7 @@ pub struct dpu_collective {
 }
 
 impl dpu_collective {
-    unsafe fn convert(self) -> Result<Request, Failure> {
+    unsafe fn convert(self, handle: &dpu_connection) -> Result<Request, Failure> {
         // SAFETY: the caller's; C leaves the input and the output alone until the ack.
         let (input, output) = unsafe {
             (
@@ -94,11 +94,12 @@ impl dpu_collective {
             )
         };
         // The library writes to the output while it reads the input, so they must be apart.
-        let input = match input.overlaps(&output) {
-            true => Buffer::from(input.as_ref().to_vec()),
-            false => Buffer::read_only(input),
+        let overlaps = dma_buf::overlap(&input.addresses(), &output.addresses());
+        let input = match handle.input(input)? {
+            input if overlaps && input.dma_buf().is_none() => Buffer::from(input.to_vec()),
+            input => input,
         };
-        let request = self.start()?.input(input).output(Buffer::new(output));
+        let request = self.start()?.input(input).output(handle.output(output)?);
         Ok(match self.deadline_ms {
             0 => request,
             given => request.deadline(Duration::from_millis(given)),
@@ -190,7 +191,7 @@ pub unsafe extern "C" fn dpu_collective_call(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let handle = dpu_connection::get(connection)?;
-        Ok(handle.call(read(collective, "the collective")?.convert()?, length))
+        Ok(handle.call(read(collective, "the collective")?.convert(handle)?, length))
     })
 }
 
@@ -204,7 +205,7 @@ pub unsafe extern "C" fn dpu_collective_post(
     guard(|| unsafe {
         let (handle, given) =
             (dpu_connection::get(connection)?, read(collective, "the collective")?);
-        handle.post(given.convert()?, given.context);
+        handle.post(given.convert(handle)?, given.context);
         Ok(DPU_OK)
     })
 }

@@ -33,7 +33,7 @@ pub struct dpu_aes_gcm_request {
 }
 
 impl dpu_aes_gcm_request {
-    unsafe fn convert(self) -> Result<Request, Failure> {
+    unsafe fn convert(self, handle: &dpu_connection) -> Result<Request, Failure> {
         let start = match self.direction {
             DPU_ENCRYPT => Request::aes_gcm_encrypt,
             DPU_DECRYPT => Request::aes_gcm_decrypt,
@@ -51,7 +51,7 @@ impl dpu_aes_gcm_request {
             )
         };
         let request = start(self.iv, associated.as_ref().to_vec());
-        Ok(request.input(Buffer::read_only(input)).output(Buffer::new(output)))
+        Ok(request.input(handle.input(input)?).output(handle.output(output)?))
     }
 }
 
@@ -78,7 +78,7 @@ pub unsafe extern "C" fn dpu_aes_gcm_call(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let handle = dpu_connection::get(connection)?;
-        Ok(handle.call(read(request, "the request")?.convert()?, length))
+        Ok(handle.call(read(request, "the request")?.convert(handle)?, length))
     })
 }
 
@@ -91,7 +91,7 @@ pub unsafe extern "C" fn dpu_aes_gcm_post(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let (handle, given) = (dpu_connection::get(connection)?, read(request, "the request")?);
-        handle.post(given.convert()?, given.context);
+        handle.post(given.convert(handle)?, given.context);
         Ok(DPU_OK)
     })
 }

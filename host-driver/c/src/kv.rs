@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use dpu_host_driver::{Buffer, Request};
+use dpu_host_driver::Request;
 
 use crate::arguments::Foreign;
 use crate::dpu_connection;
@@ -14,6 +14,7 @@ const _: () = assert!(DPU_KV_MAX_KEY_BYTES == Request::KV_MAX_KEY_BYTES);
 const _: () = assert!(DPU_KV_MAX_VALUE_BYTES == Request::KV_MAX_VALUE_BYTES);
 
 unsafe fn get(
+    handle: &dpu_connection,
     key: *const c_void,
     key_length: usize,
     value: *mut c_void,
@@ -21,12 +22,13 @@ unsafe fn get(
 ) -> Result<Request, Failure> {
     // SAFETY: the caller's; C leaves the value alone until the ack.
     unsafe {
-        let room = Buffer::new(Foreign::new(value, capacity, "the value")?);
+        let room = handle.output(Foreign::new(value, capacity, "the value")?)?;
         Ok(Request::kv_get(Foreign::new(key, key_length, "the key")?).output(room))
     }
 }
 
 unsafe fn set(
+    handle: &dpu_connection,
     key: *const c_void,
     key_length: usize,
     value: *const c_void,
@@ -34,7 +36,7 @@ unsafe fn set(
 ) -> Result<Request, Failure> {
     // SAFETY: the caller's; C leaves the value alone until the ack.
     unsafe {
-        let value = Buffer::read_only(Foreign::new(value, length, "the value")?);
+        let value = handle.input(Foreign::new(value, length, "the value")?)?;
         Ok(Request::kv_set(Foreign::new(key, key_length, "the key")?, value))
     }
 }
@@ -57,7 +59,8 @@ pub unsafe extern "C" fn dpu_kv_get(
 ) -> Status {
     // SAFETY: the caller's.
     guard(|| unsafe {
-        Ok(dpu_connection::get(connection)?.call(get(key, key_length, value, capacity)?, length))
+        let handle = dpu_connection::get(connection)?;
+        Ok(handle.call(get(handle, key, key_length, value, capacity)?, length))
     })
 }
 
@@ -71,7 +74,8 @@ pub unsafe extern "C" fn dpu_kv_set(
 ) -> Status {
     // SAFETY: the caller's.
     guard(|| unsafe {
-        Ok(dpu_connection::get(connection)?.call(set(key, key_length, value, length)?, &mut 0))
+        let handle = dpu_connection::get(connection)?;
+        Ok(handle.call(set(handle, key, key_length, value, length)?, &mut 0))
     })
 }
 
@@ -99,7 +103,8 @@ pub unsafe extern "C" fn dpu_kv_post_get(
 ) -> Status {
     // SAFETY: the caller's.
     guard(|| unsafe {
-        dpu_connection::get(connection)?.post(get(key, key_length, value, capacity)?, context);
+        let handle = dpu_connection::get(connection)?;
+        handle.post(get(handle, key, key_length, value, capacity)?, context);
         Ok(DPU_OK)
     })
 }
@@ -115,7 +120,8 @@ pub unsafe extern "C" fn dpu_kv_post_set(
 ) -> Status {
     // SAFETY: the caller's.
     guard(|| unsafe {
-        dpu_connection::get(connection)?.post(set(key, key_length, value, length)?, context);
+        let handle = dpu_connection::get(connection)?;
+        handle.post(set(handle, key, key_length, value, length)?, context);
         Ok(DPU_OK)
     })
 }

@@ -9,6 +9,7 @@
 
 mod arguments;
 mod collective;
+mod dma_buf;
 mod gcm;
 mod kv;
 mod simulation;
@@ -20,7 +21,7 @@ use std::collections::HashMap;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 
 use dpu_aes_host::abi as aes;
@@ -47,13 +48,15 @@ pub struct dpu_connection {
     contexts: Mutex<HashMap<RequestId, usize>>,
     /// Those of its options.
     flags: u64,
+    dma_bufs: RwLock<dma_buf::DmaBufs>,
 }
 
-pub struct dpu_registration(Buffer);
+pub struct dpu_registration(#[expect(dead_code, reason = "it is kept for its end")] Box<dyn Send>);
 
 impl dpu_connection {
     fn into_raw(connection: Connection, flags: u64) -> *mut Self {
-        Box::into_raw(Box::new(Self { connection, contexts: Mutex::default(), flags }))
+        let (contexts, dma_bufs) = Default::default();
+        Box::into_raw(Box::new(Self { connection, contexts, flags, dma_bufs }))
     }
 
     unsafe fn get<'a>(pointer: *const Self) -> Result<&'a Self, Failure> {
@@ -63,6 +66,20 @@ impl dpu_connection {
 
     fn contexts(&self) -> MutexGuard<'_, HashMap<RequestId, usize>> {
         self.contexts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The registration lasts for as long as the buffer.
+    fn register(&self, mut buffer: Buffer, roles: u32) -> Result<Buffer, Failure> {
+        if !(DPU_INPUT..=DPU_INPUT | DPU_OUTPUT).contains(&roles) {
+            return Err(Failure::argument("the roles must be DPU_INPUT, DPU_OUTPUT or both"));
+        }
+        if roles & DPU_INPUT != 0 {
+            self.connection.register_input(&mut buffer)?;
+        }
+        if roles & DPU_OUTPUT != 0 {
+            self.connection.register_output(&mut buffer)?;
+        }
+        Ok(buffer)
     }
 
     fn with_flags(&self, request: Request) -> Request {
@@ -191,18 +208,10 @@ pub unsafe extern "C" fn dpu_register(
     guard(|| unsafe {
         let place = not_null(registration, "the place for the registration")?;
         place.write(ptr::null_mut());
-        let connection = &dpu_connection::get(connection)?.connection;
-        if !(DPU_INPUT..=DPU_INPUT | DPU_OUTPUT).contains(&roles) {
-            return Err(Failure::argument("the roles must be DPU_INPUT, DPU_OUTPUT or both"));
-        }
-        let mut made = dpu_registration(Buffer::new(Foreign::new(memory, length, "the memory")?));
-        if roles & DPU_INPUT != 0 {
-            connection.register_input(&mut made.0)?;
-        }
-        if roles & DPU_OUTPUT != 0 {
-            connection.register_output(&mut made.0)?;
-        }
-        place.write(Box::into_raw(Box::new(made)));
+        let handle = dpu_connection::get(connection)?;
+        let buffer =
+            handle.register(Buffer::new(Foreign::new(memory, length, "the memory")?), roles)?;
+        place.write(Box::into_raw(Box::new(dpu_registration(Box::new(buffer)))));
         Ok(DPU_OK)
     })
 }
@@ -239,7 +248,7 @@ pub unsafe extern "C" fn dpu_call(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let handle = dpu_connection::get(connection)?;
-        Ok(handle.call(read(request, "the request")?.convert()?, length))
+        Ok(handle.call(read(request, "the request")?.convert(handle)?, length))
     })
 }
 
@@ -252,7 +261,7 @@ pub unsafe extern "C" fn dpu_async_post_req(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let (handle, given) = (dpu_connection::get(connection)?, read(request, "the request")?);
-        handle.post(given.convert()?, given.context);
+        handle.post(given.convert(handle)?, given.context);
         Ok(DPU_OK)
     })
 }

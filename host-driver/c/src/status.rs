@@ -148,6 +148,7 @@ pub extern "C" fn dpu_last_error() -> *const c_char {
 fn of_transport(error: &TransportError) -> Status {
     match error {
         TransportError::MemoryLock { .. } => DPU_ERROR_MEMLOCK,
+        TransportError::DmaBuf(_) => DPU_ERROR_ARGUMENT,
         TransportError::Simulator(_) => DPU_ERROR_UNREACHABLE,
         _ => DPU_ERROR_DEVICE,
     }

@@ -8,10 +8,12 @@ use std::collections::HashSet;
 use std::ffi::CStr;
 use std::fs;
 use std::mem::zeroed;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
 use super::collective::*;
+use super::dma_buf::*;
 use super::gcm::*;
 use super::*;
 
@@ -298,5 +300,35 @@ fn no_known_error_becomes_dpu_error_other() {
         for variant in variants {
             assert!(mapped.contains(&words(variant)[0]), "{name}::{variant} needs a status");
         }
+    }
+}
+
+#[test]
+fn addresses_in_a_dma_buf_are_never_followed() {
+    let (connection, file) = (connect(), tempfile::tempfile().unwrap());
+    let (fd, memory) = (file.as_raw_fd(), ptr::without_provenance_mut::<c_void>(4096));
+    let (mut kept, mut other) = (null_mut(), null_mut());
+    // SAFETY: all pointers are valid but `memory`, which is a GPU's.
+    unsafe {
+        let register = |fd, start, place| {
+            dpu_register_dmabuf(connection, fd, 0, memory.wrapping_add(start), 64, DPU_INPUT, place)
+        };
+        assert_refused(register(-1, 0, &raw mut kept), "the fd cannot be -1");
+        assert_eq!(register(fd, 0, &raw mut kept), DPU_OK);
+        assert_refused(register(fd, 63, &raw mut other), "another dma-buf");
+
+        // The stand-in has no NIC that could reach it.
+        let (no_nic, outside) = ("only an RDMA device", "partly outside");
+        for (start, input_length, cause) in [(8, 56, no_nic), (8, 57, outside), (-1, 2, outside)] {
+            let input = memory.wrapping_offset(start);
+            let request = dpu_request { input, input_length, ..shout(b"", &mut [], 0) };
+            assert_refused(dpu_call(connection, &request, null_mut()), cause);
+        }
+        assert_refused(kv::dpu_kv_set(connection, c"k".as_ptr().cast(), 1, memory, 8), no_nic);
+
+        dpu_deregister(kept);
+        assert_eq!(register(fd, 63, &raw mut other), DPU_OK);
+        dpu_disconnect(connection);
+        dpu_deregister(other);
     }
 }

@@ -33,9 +33,10 @@ const END: &str = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 
 /// Each chapter's title and sources. In a single run, cbindgen would put all constants first, then
 /// all types, and then all functions.
-const CHAPTERS: [(&str, &[&str]); 6] = [
+const CHAPTERS: [(&str, &[&str]); 7] = [
     ("Statuses", &["status.rs"]),
     ("Connections and requests", &["lib.rs", "arguments.rs"]),
+    ("GPU memory", &["dma_buf.rs"]),
     ("AES-GCM", &["gcm.rs"]),
     ("The tenant's key-value cache: see docs/kv.md", &["kv.rs"]),
     ("Groups and collectives", &["collective.rs"]),

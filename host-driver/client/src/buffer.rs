@@ -5,8 +5,10 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use crate::DmaBuf;
+
 /// Owned memory that can be lent to a node: a `Vec<u8>`, a mapped file, or anything else that
-/// holds bytes.
+/// holds bytes. It can also be a [`DmaBuf`], of whose bytes it shows none.
 ///
 /// Lending moves the buffer, and it comes back only when the node can no longer reach it. Nothing
 /// is borrowed, so not even [`std::mem::forget`] can free memory that is in use. The bytes stay at
@@ -40,6 +42,7 @@ pub struct Buffer {
 enum Memory {
     ReadOnly(Box<dyn Readable>),
     Writable(Box<dyn Writable>),
+    Device(Box<DmaBuf>),
 }
 
 trait Readable: AsRef<[u8]> + Any + Send {}
@@ -60,7 +63,22 @@ impl Buffer {
         Self { attached: Vec::new(), attached_at: 0, memory: Memory::ReadOnly(Box::new(memory)) }
     }
 
-    /// The bytes for writing, unless the buffer is read-only.
+    /// How many bytes it has, even if the CPU cannot reach them.
+    pub fn len(&self) -> usize {
+        self.dma_buf().map_or_else(|| self.deref().len(), |it| it.offsets().len())
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Its memory, if that is another device's.
+    pub fn dma_buf(&self) -> Option<&DmaBuf> {
+        if let Memory::Device(memory) = &self.memory { Some(memory) } else { None }
+    }
+
+    /// The bytes for writing, unless the buffer is read-only or a dma-buf.
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         let Memory::Writable(memory) = &mut self.memory else { return None };
         let bytes = (**memory).as_mut();
@@ -74,28 +92,30 @@ impl Buffer {
     /// Unwraps the memory, or gives the buffer back if it does not hold a `T`. Unwrapping ends
     /// the buffer's standing registrations.
     pub fn into_inner<T: Any>(self) -> Result<T, Self> {
-        if !(self.memory() as &dyn Any).is::<T>() {
+        let memory: &dyn Any = match &self.memory {
+            Memory::ReadOnly(memory) => &**memory,
+            Memory::Writable(memory) => &**memory,
+            Memory::Device(memory) => &**memory,
+        };
+        if !memory.is::<T>() {
             return Err(self);
         }
         let memory: Box<dyn Any> = match self.memory {
             Memory::ReadOnly(memory) => memory,
             Memory::Writable(memory) => memory,
+            Memory::Device(memory) => memory,
         };
         Ok(*memory.downcast().expect("the type was checked above"))
     }
 
     /// Keeps `registration` until the buffer is dropped or unwrapped.
     pub(crate) fn attach(&mut self, registration: Arc<dyn Send + Sync>) {
+        if let Some(memory) = self.dma_buf() {
+            return memory.attach(registration);
+        }
         self.attached_at = self.as_ptr().addr();
         if !self.attached.iter().any(|other| Arc::ptr_eq(other, &registration)) {
             self.attached.push(registration);
-        }
-    }
-
-    fn memory(&self) -> &dyn Readable {
-        match &self.memory {
-            Memory::ReadOnly(memory) => &**memory,
-            Memory::Writable(memory) => &**memory,
         }
     }
 }
@@ -104,13 +124,23 @@ impl Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        self.memory().as_ref()
+        match &self.memory {
+            Memory::ReadOnly(memory) => (**memory).as_ref(),
+            Memory::Writable(memory) => (**memory).as_ref(),
+            Memory::Device(_) => &[],
+        }
     }
 }
 
 impl From<Vec<u8>> for Buffer {
     fn from(bytes: Vec<u8>) -> Self {
         Self::new(bytes)
+    }
+}
+
+impl From<DmaBuf> for Buffer {
+    fn from(memory: DmaBuf) -> Self {
+        Self { attached: Vec::new(), attached_at: 0, memory: Memory::Device(Box::new(memory)) }
     }
 }
 

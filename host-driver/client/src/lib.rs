@@ -10,6 +10,7 @@
 mod buffer;
 mod client;
 pub mod connection;
+mod dma_buf;
 mod fork;
 pub mod handshake;
 pub mod simulated;
@@ -23,6 +24,7 @@ pub use buffer::Buffer;
 pub use client::procedure::{self, Procedure};
 pub use client::{Ack, CallError, Client, ConnectionError, Request, RequestId, Timing};
 pub use connection::{ConnectError, ConnectOptions, Connection, ControlError, PendingCall};
+pub use dma_buf::DmaBuf;
 pub use dpu_abi::raap::Status;
 pub use dpu_protocol::{Control, Secret};
 pub use transport::{QpFault, Transport, TransportError};

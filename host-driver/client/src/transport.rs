@@ -56,6 +56,11 @@ pub trait Transport {
         false
     }
 
+    /// Whether it can [`register`](Self::register) a [`DmaBuf`](crate::DmaBuf).
+    fn reaches_dma_bufs(&self) -> bool {
+        false
+    }
+
     /// Posts a UD SEND of a copy of `payload`. It may be lost, and it has no completion.
     fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError>;
 
@@ -154,6 +159,9 @@ pub enum TransportError {
     /// Remote write access was asked for a read-only buffer.
     #[error("a read-only buffer cannot take an output")]
     ReadOnly,
+    /// A [`DmaBuf`](crate::DmaBuf) cannot serve, for this reason.
+    #[error("a dma-buf cannot be used: {0}")]
+    DmaBuf(&'static str),
     /// The region belongs to another transport.
     #[error("the region was not registered with this transport")]
     UnknownRegion,

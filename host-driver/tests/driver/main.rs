@@ -4,6 +4,7 @@ mod agent;
 mod client;
 mod collectives;
 mod connection;
+mod dma_bufs;
 mod floats;
 mod gcm;
 mod mock_group;

@@ -88,7 +88,10 @@ impl Transport for MockTransport {
         range: Range<usize>,
         access: Access,
     ) -> Result<Region, RegisterError> {
-        if access == Access::RemoteWrite && buffer.bytes_mut().is_none() {
+        if access == Access::RemoteWrite
+            && buffer.bytes_mut().is_none()
+            && buffer.dma_buf().is_none()
+        {
             return Err(RegisterError { cause: TransportError::ReadOnly, buffer });
         }
         let device = &mut *self.0.borrow_mut();
@@ -100,6 +103,10 @@ impl Transport for MockTransport {
         device.next_rkey += 1;
         device.regions.insert(device.next_rkey, (buffer, access));
         Ok(Region::new(0x1000 + range.start as u64, device.next_rkey))
+    }
+
+    fn reaches_dma_bufs(&self) -> bool {
+        true
     }
 
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {

@@ -44,21 +44,19 @@ struct Gcm {
 
 impl Procedure for Gcm {
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
-        let input = round.input.bytes()?;
-        let (text, tag) = match self.decrypts {
-            true => input.split_last_chunk().map(|(text, tag)| (text, Some(*tag))),
-            false => Some((input, None)),
-        }
-        .ok_or(Status::BadTag)?;
-        let (start, length) =
-            (self.associated.len().next_multiple_of(GCM_TEXT_ALIGNMENT), text.len());
+        let tag = match self.decrypts {
+            true => Some(*round.input.bytes()?.last_chunk().ok_or(Status::BadTag)?),
+            false => None,
+        };
+        let start = self.associated.len().next_multiple_of(GCM_TEXT_ALIGNMENT);
+        let length = round.input.length()? - tag.map_or(0, |_| GCM_TAG_BYTES);
         u32::try_from(start + length).or(Err(CallError::BufferTooLong(start + length)))?;
         *round.body = GcmArguments::new(self.iv, self.associated.len() as u32, tag).to_bytes();
 
         if start > 0 {
             let mut joined = vec![0; start + length];
             joined[..self.associated.len()].copy_from_slice(&self.associated);
-            joined[start..].copy_from_slice(text);
+            joined[start..].copy_from_slice(&round.input.bytes()?[..length]);
             self.input = Some(mem::replace(round.input, private(joined)));
         } else if let (Some(_), Loan::Unregistered(part)) = (tag, &mut *round.input) {
             part.range.end -= GCM_TAG_BYTES;

@@ -40,7 +40,8 @@ pub fn set_range(key: impl AsRef<[u8]>, buffer: Buffer, range: Range<usize>) -> 
         Some(value) if value.len() > MAX_VALUE_BYTES => {
             request().flawed(CallError::own(LengthError::Value(value.len()))).input(buffer)
         }
-        // A range that is not in the buffer is refused like any other.
+        // The node fetches even a short value from a dma-buf, which shows no bytes here. A range that
+        // is not in the buffer is refused like any other.
         _ => operation(Operation::Set, key.as_ref(), &[]).input_range(buffer, range),
     }
 }
@@ -106,7 +107,7 @@ impl Procedure for Access {
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
         if let Some(header) = Header::from_bytes(round.body) {
             self.key_length = header.key_length.into();
-            self.value_length = round.input.bytes()?.len().max(header.inline_length.into());
+            self.value_length = round.input.length()?.max(header.inline_length.into());
         }
         Ok(())
     }

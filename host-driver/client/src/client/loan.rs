@@ -1,5 +1,6 @@
 //! A request's buffers, while the node may reach them.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use super::CallError;
 use super::request::Part;
 use super::staging::{Block, LONGEST_STAGED_OUTPUT, Staging};
 use crate::transport::{Access, Region, TransportError};
-use crate::{Buffer, Transport};
+use crate::{Buffer, Transport, dma_buf};
 
 /// The input or the output of a request.
 #[derive(Default)]
@@ -38,18 +39,62 @@ impl Loan {
         Self::Unregistered(Part::whole(buffer.into()))
     }
 
+    /// How many bytes it has, until it is registered. Unlike them, that is known of a dma-buf.
+    pub fn length(&self) -> Result<usize, CallError> {
+        match self {
+            Self::Unregistered(Part { buffer, range })
+                if range.start > range.end || range.end > buffer.len() =>
+            {
+                Err(refused(TransportError::BadRange(range.clone(), buffer.len())))
+            }
+            Self::Unregistered(part) => Ok(part.range.len()),
+            _ => Ok(0),
+        }
+    }
+
+    /// The same, if the node could write them.
+    pub fn room(&mut self) -> Result<usize, CallError> {
+        if self.in_dma_buf().is_some() { self.length() } else { Ok(self.bytes_mut()?.len()) }
+    }
+
+    /// Fails if the two have any bytes in common, as only parts of a dma-buf can.
+    pub fn keep_apart(&self, other: &Self) -> Result<(), CallError> {
+        match self.in_dma_buf().zip(other.in_dma_buf()) {
+            Some(((one, a), (other, b)))
+                if one == other && a.start.max(b.start) < a.end.min(b.end) =>
+            {
+                Err(refused(TransportError::DmaBuf(
+                    "this request's input and output must be apart",
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Which dma-buf it is in, and where.
+    fn in_dma_buf(&self) -> Option<(u64, Range<usize>)> {
+        let Self::Unregistered(Part { buffer, range }) = self else { return None };
+        let part = buffer.dma_buf()?.slice(range.clone())?;
+        Some((part.id(), part.offsets()))
+    }
+
     /// Its bytes, until it is registered.
     pub fn bytes(&self) -> Result<&[u8], CallError> {
-        let Self::Unregistered(Part { buffer, range }) = self else { return Ok(&[]) };
-        let outside = || TransportError::BadRange(range.clone(), buffer.len());
-        buffer.get(range.clone()).ok_or_else(|| CallError::Registration(Arc::new(outside())))
+        self.length()?;
+        match self {
+            Self::Unregistered(part) if part.buffer.dma_buf().is_some() => {
+                Err(refused(dma_buf::UNREADABLE))
+            }
+            Self::Unregistered(Part { buffer, range }) => Ok(&buffer[range.clone()]),
+            _ => Ok(&[]),
+        }
     }
 
     /// The same, for writing.
     pub fn bytes_mut(&mut self) -> Result<&mut [u8], CallError> {
         self.bytes()?;
         let Self::Unregistered(Part { buffer, range }) = self else { return Ok(&mut []) };
-        let read_only = || CallError::Registration(TransportError::ReadOnly.into());
+        let read_only = || refused(TransportError::ReadOnly);
         Ok(&mut buffer.bytes_mut().ok_or_else(read_only)?[range.clone()])
     }
 
@@ -67,16 +112,19 @@ impl Loan {
         staging: &mut Staging<impl Transport + ?Sized>,
         access: Access,
     ) -> Result<(), CallError> {
-        let length = self.bytes()?.len();
+        let length = self.length()?;
         let length = u32::try_from(length).or(Err(CallError::BufferTooLong(length)))?;
         let Self::Unregistered(Part { buffer, range }) = self else { return Ok(()) };
         // An empty access needs no rkey, and devices may refuse an empty region.
         if length == 0 {
             return Ok(());
         }
-        let refused = |cause| CallError::Registration(Arc::new(cause));
+        if buffer.dma_buf().is_some() && !staging.transport.reaches_dma_bufs() {
+            return Err(refused(dma_buf::NO_DEVICE));
+        }
         let take = |buffer: &mut Buffer| std::mem::replace(buffer, Vec::new().into());
         let is_staged = match access {
+            _ if buffer.dma_buf().is_some() => false,
             Access::RemoteRead => !staging.transport.stays_readable(&buffer[range.clone()]),
             Access::RemoteWrite => {
                 range.len() <= LONGEST_STAGED_OUTPUT
@@ -131,4 +179,8 @@ impl Loan {
             }
         }
     }
+}
+
+fn refused(cause: TransportError) -> CallError {
+    CallError::Registration(Arc::new(cause))
 }

@@ -205,6 +205,9 @@ impl Line {
 impl Device for SimulatedNic {
     /// Registering takes no simulated time, so it is left to each request.
     fn keep_registered(&self, buffer: &mut Buffer, access: Access) -> Result<(), TransportError> {
+        if buffer.dma_buf().is_some() {
+            return Err(crate::dma_buf::NO_DEVICE);
+        }
         let is_refused = access == Access::RemoteWrite && buffer.bytes_mut().is_none();
         if is_refused { Err(TransportError::ReadOnly) } else { Ok(()) }
     }

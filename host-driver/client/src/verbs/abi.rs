@@ -57,6 +57,8 @@ macro_rules! functions {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
             /// Since rdma-core 28. It leaves out the optional flags that the kernel lacks.
             pub ibv_reg_mr_iova2: Option<RegisterAt>,
+            /// Since rdma-core 34.
+            pub ibv_reg_dmabuf_mr: Option<RegisterDmaBuf>,
         }
 
         impl Library {
@@ -66,6 +68,7 @@ macro_rules! functions {
                     Ok(Self {
                         $($name: *library.get(stringify!($name).as_bytes())?,)*
                         ibv_reg_mr_iova2: library.get(b"ibv_reg_mr_iova2").ok().map(|it| *it),
+                        ibv_reg_dmabuf_mr: library.get(b"ibv_reg_dmabuf_mr").ok().map(|it| *it),
                     })
                 }
             }
@@ -79,6 +82,8 @@ pub type ibv_cq = c_void;
 pub type ibv_ah = c_void;
 
 type RegisterAt = unsafe extern "C" fn(*mut ibv_pd, *mut c_void, usize, u64, c_uint) -> *mut ibv_mr;
+type RegisterDmaBuf =
+    unsafe extern "C" fn(*mut ibv_pd, u64, usize, u64, c_int, c_uint) -> *mut ibv_mr;
 type Post<Work> = Option<unsafe extern "C" fn(*mut ibv_qp, *mut Work, *mut *mut Work) -> c_int>;
 
 structures! {

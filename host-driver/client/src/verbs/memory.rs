@@ -13,13 +13,15 @@ use super::abi::{
 };
 use super::objects::{Domain, MemoryRegion};
 use crate::transport::{Access, RegisterError, TransportError};
-use crate::{Buffer, lock};
+use crate::{Buffer, DmaBuf, lock};
 
 /// How long a standing registration outlasts the latest request that read it.
 const LATE_READS: Duration = Duration::from_millis(10);
 
-/// A standing registration's rights, and where it starts and ends.
-type Place = (c_uint, usize, usize);
+/// The dma-buf whose offsets are meant; `None` for the addresses of the process.
+type Space = Option<u64>;
+/// A standing registration's space and rights, and where it starts and ends.
+type Place = (Space, c_uint, usize, usize);
 
 /// The registrations of one protection domain.
 pub struct Memory {
@@ -63,8 +65,13 @@ impl Memory {
         access: Access,
     ) -> Result<Loan, RegisterError> {
         let found = addresses(&mut buffer, range, access).and_then(|addresses| {
-            let region = match self.covering(&addresses, access) {
+            let region = match self.covering(space(&buffer), &addresses, access) {
                 Some(standing) => standing.region.clone(),
+                // An input cannot be copied, so only a standing registration would serve a late READ.
+                None if buffer.dma_buf().is_some() => Err(TransportError::DmaBuf(match access {
+                    Access::RemoteRead => "it is not registered as an input of this connection",
+                    Access::RemoteWrite => "it is not registered as an output of this connection",
+                }))?,
                 // SAFETY: the loan owns the buffer, and drops the region first.
                 None => unsafe { self.register(addresses.clone(), access)? },
             };
@@ -83,14 +90,17 @@ impl Memory {
         if addresses.is_empty() {
             return Ok(());
         }
-        let place = (rights(access), addresses.start, addresses.end);
+        let place = (space(buffer), rights(access), addresses.start, addresses.end);
         let same = lock(&self.standing).get(&place).and_then(Weak::upgrade);
         let standing = match same {
             Some(standing) => standing,
             None => Arc::new(Standing {
-                // SAFETY: the buffer drops the region before its memory. A loan may hold the region
-                // for longer, but it holds a part of the same memory too.
-                region: unsafe { self.register(addresses, access)? },
+                region: match buffer.dma_buf() {
+                    Some(memory) => self.register_dma_buf(memory, access)?,
+                    // SAFETY: the buffer drops the region before its memory. A loan may hold the
+                    // region for longer, but it holds a part of the same memory too.
+                    None => unsafe { self.register(addresses, access)? },
+                },
                 read_at: Mutex::default(),
             }),
         };
@@ -106,21 +116,48 @@ impl Memory {
     /// Whether `bytes` lie in a standing registration with this right.
     pub fn stands(&self, bytes: &[u8], access: Access) -> bool {
         let start = bytes.as_ptr().addr();
-        self.covering(&(start..start + bytes.len()), access).is_some()
+        self.covering(None, &(start..start + bytes.len()), access).is_some()
     }
 
     /// Notes that the node has no more use for a loan, late copies of its READs aside.
     pub fn note_end(&self, loan: &Loan) {
-        if let Some(standing) = self.covering(&loan.addresses, Access::RemoteRead) {
+        if let Some(standing) =
+            self.covering(space(&loan.buffer), &loan.addresses, Access::RemoteRead)
+        {
             *lock(&standing.read_at) = Some(Instant::now());
         }
     }
 
     /// The nearest registration below is the one, unless registrations overlap.
-    fn covering(&self, wanted: &Range<usize>, access: Access) -> Option<Arc<Standing>> {
+    fn covering(
+        &self,
+        space: Space,
+        wanted: &Range<usize>,
+        access: Access,
+    ) -> Option<Arc<Standing>> {
         let (all, rights) = (lock(&self.standing), rights(access));
-        let below = all.range((rights, 0, 0)..=(rights, wanted.start, usize::MAX)).rev();
+        let below =
+            all.range((space, rights, 0, 0)..=(space, rights, wanted.start, usize::MAX)).rev();
         below.filter(|((.., end), _)| wanted.end <= *end).find_map(|(_, it)| it.upgrade())
+    }
+
+    fn register_dma_buf(
+        &self,
+        memory: &DmaBuf,
+        access: Access,
+    ) -> Result<Arc<MemoryRegion>, TransportError> {
+        let region =
+            MemoryRegion::of_dma_buf(&self.domain, memory.file(), memory.offsets(), rights(access));
+        region.map(Arc::new).map_err(|cause| {
+            match cause.kind() == io::ErrorKind::Unsupported
+                || cause.raw_os_error() == Some(libc::EPROTONOSUPPORT)
+            {
+                true => TransportError::DmaBuf(
+                    "that takes Linux 5.12, rdma-core 34, and a NIC whose driver supports it",
+                ),
+                false => TransportError::Device(cause),
+            }
+        })
     }
 
     /// # Safety
@@ -146,17 +183,22 @@ fn rights(access: Access) -> c_uint {
     }
 }
 
+fn space(buffer: &Buffer) -> Space {
+    buffer.dma_buf().map(DmaBuf::id)
+}
+
 fn addresses(
     buffer: &mut Buffer,
     range: Range<usize>,
     access: Access,
 ) -> Result<Range<usize>, TransportError> {
-    let (start, length) = match access {
-        Access::RemoteRead => {
+    let (start, length) = match (buffer.dma_buf().map(DmaBuf::offsets), access) {
+        (Some(offsets), _) => (offsets.start, offsets.len()),
+        (None, Access::RemoteRead) => {
             let bytes: &[u8] = buffer;
             (bytes.as_ptr().expose_provenance(), bytes.len())
         }
-        Access::RemoteWrite => {
+        (None, Access::RemoteWrite) => {
             let bytes = buffer.bytes_mut().ok_or(TransportError::ReadOnly)?;
             (bytes.as_mut_ptr().expose_provenance(), bytes.len())
         }

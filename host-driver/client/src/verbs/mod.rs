@@ -23,7 +23,7 @@ pub use nic::Nic;
 use crate::transport::{
     Access, Completion, Endpoint, QpFault, RcPeer, Region, RegisterError, TransportError, UdPeer,
 };
-use crate::{Buffer, Transport};
+use crate::{Buffer, Transport, dma_buf};
 use abi::*;
 use datagrams::Datagrams;
 use memory::Loan;
@@ -107,7 +107,9 @@ impl Transport for VerbsTransport {
     }
 
     fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError> {
-        let lent = &self.loans.get(&region.number).ok_or(TransportError::UnknownRegion)?.addresses;
+        let loan = self.loans.get(&region.number).ok_or(TransportError::UnknownRegion)?;
+        let lent =
+            loan.buffer.dma_buf().map_or(Ok(&loan.addresses), |_| Err(dma_buf::UNREADABLE))?;
         let range = offset..offset.saturating_add(bytes.len());
         if range.end > lent.len() {
             return Err(TransportError::BadRange(range, lent.len()));
@@ -139,6 +141,10 @@ impl Transport for VerbsTransport {
 
     fn is_costly_to_lend(&self, bytes: &[u8]) -> bool {
         !self.nic.memory.stands(bytes, Access::RemoteWrite)
+    }
+
+    fn reaches_dma_bufs(&self) -> bool {
+        true
     }
 
     fn post_send(&mut self, peer: UdPeer, payload: &[u8]) -> Result<(), TransportError> {

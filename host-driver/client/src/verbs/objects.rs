@@ -150,7 +150,30 @@ impl MemoryRegion {
                 None => (library.ibv_reg_mr)(raw, start, length, rights),
             }
         };
-        let region = Handle::new(region, library.ibv_dereg_mr)?;
+        Self::made(domain, region, addresses)
+    }
+
+    /// The bytes of a dma-buf at `offsets`, which are their addresses too.
+    pub fn of_dma_buf(
+        domain: &Arc<Domain>,
+        file: BorrowedFd,
+        offsets: Range<usize>,
+        rights: c_uint,
+    ) -> io::Result<Self> {
+        let register = domain.library.ibv_reg_dmabuf_mr.ok_or(io::ErrorKind::Unsupported)?;
+        let (raw, start, length) = (domain.domain.raw(), offsets.start as u64, offsets.len());
+        let relaxed = rights | IBV_ACCESS_RELAXED_ORDERING;
+        // SAFETY: the domain exists, and the kernel keeps the dma-buf for as long as the region.
+        let region = unsafe { register(raw, start, length, start, file.as_raw_fd(), relaxed) };
+        Self::made(domain, region, offsets)
+    }
+
+    fn made(
+        domain: &Arc<Domain>,
+        region: *mut ibv_mr,
+        addresses: Range<usize>,
+    ) -> io::Result<Self> {
+        let region = Handle::new(region, domain.library.ibv_dereg_mr)?;
         // SAFETY: it has just been made.
         let ibv_mr { lkey, rkey, .. } = unsafe { *region.raw() };
         Ok(Self { _region: region, _domain: domain.clone(), addresses, lkey, rkey })

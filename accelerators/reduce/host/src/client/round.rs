@@ -42,6 +42,8 @@ impl Procedure for Participation {
     fn divide(&self, nodes: usize, lent: &mut [Loan; 2], states: &mut States) -> Option<Division> {
         let (mut trial, [input, mut output]) = (Self::new(self.asked), mem::take(lent));
         let length = trial.measure(&input, &mut output, states).map(|_| trial.length);
+        // Each node's share is cut out of the bytes, which a dma-buf does not show.
+        let length = length.and_then(|it| input.bytes().and(output.bytes()).map(|_| it));
         let plan = length.map(|length| spread::Plan {
             length,
             members: trial.member.size,
@@ -54,7 +56,7 @@ impl Procedure for Participation {
         let Round { body, input, output, states } = round;
         body.clear();
         let whole = self.measure(input, output, states)?;
-        let has_room = !self.receives() || output.bytes_mut()?.len() >= self.length;
+        let has_room = !self.receives() || output.room()? >= self.length;
 
         let Collective { operator, element, .. } = self.asked;
         if let Way::Widened(format) = self.way {
@@ -68,6 +70,8 @@ impl Procedure for Participation {
             Way::Gathered => Some(whole * self.member.size),
         };
         if let Some(result) = result {
+            // The CPU will convert it into the caller's output, which a dma-buf does not allow.
+            output.bytes()?;
             // No room if the caller has too little, so that the node tells all members of that.
             self.lend(1, output, vec![0; if has_room { result } else { 0 }]);
         }
@@ -170,13 +174,14 @@ impl Participation {
         self.fault.take().map_or(Ok(()), Err)?;
         let whole = match self.asked.operation {
             Operation::Barrier => 0,
-            Operation::Broadcast if self.receives() => output.bytes()?.len(),
-            _ => input.bytes()?.len(),
+            Operation::Broadcast if self.receives() => output.length()?,
+            _ => input.length()?,
         };
         self.check(whole)?;
         self.length = whole / self.pieces();
         if self.receives() {
-            output.bytes_mut()?;
+            output.room()?;
+            input.keep_apart(output)?;
         }
         Ok(whole)
     }

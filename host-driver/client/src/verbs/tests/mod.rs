@@ -1,5 +1,6 @@
 //! The transport, on a double of libibverbs that has the rules of three drivers.
 
+mod dma_bufs;
 mod double;
 pub mod sysfs;
 

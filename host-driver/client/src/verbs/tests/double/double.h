@@ -65,6 +65,8 @@ struct domain {
 struct region {
     struct ibv_mr verbs;
     int access;
+    uint64_t iova; /* The address of its first byte, which for the double is at `verbs.addr`. */
+    size_t mapped; /* For a dma-buf: how much of its file the double has mapped, up to its end. */
     struct region *next;
 };
 
@@ -117,8 +119,8 @@ static inline void *refuse(int error) {
     return NULL;
 }
 
-/* Whether `key` gives `access` to these bytes, for a queue pair of `domain`. */
-bool may_reach(struct ibv_pd *domain, uint32_t key, uint64_t address, uint32_t length, int access);
+/* These bytes, if `key` gives `access` to them for a queue pair of `domain`; or null. */
+void *reach(struct ibv_pd *domain, uint32_t key, uint64_t address, uint32_t length, int access);
 
 void complete(struct ibv_cq *queue, struct completion completion);
 int poll_cq(struct ibv_cq *queue, int room, struct ibv_wc *completions);

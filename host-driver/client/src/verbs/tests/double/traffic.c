@@ -52,7 +52,7 @@ static enum ibv_wc_status perform(struct pair *pair, const struct ibv_send_wr *w
     struct ibv_sge bytes = work->num_sge ? *work->sg_list : (struct ibv_sge){0};
     int access = work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0;
     if (pair->verbs.state == IBV_QPS_ERR) return IBV_WC_WR_FLUSH_ERR;
-    if (work->num_sge && !may_reach(pair->verbs.pd, bytes.lkey, bytes.addr, bytes.length, access))
+    if (work->num_sge && !reach(pair->verbs.pd, bytes.lkey, bytes.addr, bytes.length, access))
         return IBV_WC_LOC_PROT_ERR;
     if (pair->verbs.qp_type == IBV_QPT_UD) return send_datagram(pair, work, bytes);
     int header_bytes = work->opcode == IBV_WR_SEND ? 0 : WORD_BYTES;
@@ -100,15 +100,14 @@ bool double_access(struct device *device, uint32_t qpn, uint64_t address, uint32
     if (!pair || pair->verbs.state < IBV_QPS_RTR || pair->verbs.state == IBV_QPS_ERR) return false;
     if (!fits(pair, length, immediate ? RETH_BYTES + WORD_BYTES : WORD_BYTES)) return false;
     int access = immediate ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
-    if (!(pair->access & access) ||
-        (length && !may_reach(pair->verbs.pd, rkey, address, length, access))) {
+    void *memory = reach(pair->verbs.pd, rkey, address, length, access);
+    if (!(pair->access & access) || (length && !memory)) {
         ((struct context *)pair->verbs.context)->event = (struct ibv_async_event){
             .element.qp = &pair->verbs, .event_type = IBV_EVENT_QP_ACCESS_ERR};
         eventfd_write(pair->verbs.context->async_fd, 1);
         fail(pair);
         return false;
     }
-    void *memory = (void *)(uintptr_t)address;
     if (length) memcpy(immediate ? memory : bytes, immediate ? bytes : memory, length);
     if (!immediate) return true;
     if (!pair->receives) return false;

@@ -222,6 +222,19 @@ class Example(unittest.TestCase):
             self.assertEqual(sorted(answers), [0x11, 0x81])
             self.assertEqual(answers[0x11][15] & 3, 2)
 
+    @unittest.skipUnless(CARRIES_TOS, "it needs version 2")
+    def test_a_mark_reaches_the_inner_header_or_its_frame_is_lost(self) -> None:
+        def marked(inner: Packet, words: int) -> Packet:
+            header = pack(">BBHI", words, 0, 0x6558, 42 << 8) + pack(">HBB", 0xFFFF, 1, 0) * words
+            return IN / IP(src=FAR_END, dst=THIS_END, tos=3) / UDP(dport=6081) / Raw(header + bytes(inner))
+
+        for link, words, is_in_reach in [(IN / Dot1Q(), 0, True), (IN, 6, True), (IN, 12, False), (IN, 63, False)]:
+            for ip in lambda ecn: IP(src=PEER, dst=NODE, tos=ecn), lambda ecn: IPv6(src="::2", dst="::1", tc=ecn):
+                sent, due = (link / ip(ecn) / UDP() / DATA for ecn in (2, 3))
+                self.expect("wire", marked(sent, words), "host" if is_in_reach else "", due)
+        self.assertEqual(self.replay("geneve"), [])
+        self.check_drops(rx_program=4)
+
     def test_nat(self) -> None:
         self.call_engine(bytes, OUTSIDE)
         for outer, inner in zip(oddities(IN, PEER, OUTSIDE), oddities(IN, PEER, NODE)):

@@ -25,7 +25,7 @@ pub fn verifier(frames: Flow<Slots>, splice_end: UInt) -> Bool {
     let end = extents[NETWORK].at.widen(16) + (length >> 1);
 
     step!(pipe, has_ipv4, is_misshapen, total, is_plain, end);
-    // Ten words carry at most 9, so only this value folds to all ones.
+    // It is right if the low word and the carries add up to all ones.
     let is_right = total.bits(..WORD_BITS).eq(!total.bits(WORD_BITS..).widen(WORD_BITS));
     has_ipv4 & (is_misshapen | (is_plain & !is_right) | end.lt(splice_end.widen(16)))
 }

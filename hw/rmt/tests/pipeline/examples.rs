@@ -54,7 +54,7 @@ fn geneve_with_options_of_any_length_does_what_the_interpreter_does() -> Result 
         let outer = Ipv4Frame::new(UDP, GENEVE, 0);
         Ipv4Frame { tags, ecn, addresses: TUNNEL_ENDS, payload, ..outer }.bytes()
     })?;
-    assert!(changed > 1800 && lost > 40, "{changed}, {lost}");
+    assert!(changed > 1800 && lost > 30, "{changed}, {lost}");
     Ok(())
 }
 

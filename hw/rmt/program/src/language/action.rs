@@ -335,7 +335,7 @@ impl<'a> Reader<'a> {
             return self.hash(target);
         }
         let text = argument.unwrap_or(text);
-        if !(text.starts_with(char::is_alphabetic) && text.contains('.')) {
+        if !text.starts_with(char::is_alphabetic) || !text.contains('.') || text.contains(':') {
             return number(text).map(if argument.is_some() {
                 Operand::Argument
             } else {

@@ -8,6 +8,7 @@ use dpu_abi::sizes::Mtu;
 use dpu_agent::Policy;
 use dpu_hw::Node;
 use dpu_sim::network::{NODE, Outage, SwitchConfig};
+use dpu_sim::rnic::Style as RnicStyle;
 use dpu_sim::time::Picos;
 use dpu_sim::wire::Host;
 use dpu_sim::{World, WorldOptions};
@@ -26,6 +27,7 @@ const MAX_LINK_DELAY_NS: u64 = 1_000_000_000;
 /// A slow core may be at work for long without a frame. Its time-out, and its client's, come first.
 const OWN_CORES_WATCHDOG_CYCLES: u64 = 500_000_000;
 const MAX_OUTAGE_US: u64 = 3_600_000_000;
+const MAX_CNP_INTERVAL_US: u64 = 1_000_000;
 const MAX_DRAM_LATENCY_NS: u64 = 10_000;
 
 #[derive(Clone, clap::Args)]
@@ -71,6 +73,13 @@ pub struct Simulation {
     /// Lose every frame for a time, in microseconds from the first post
     #[arg(long, value_name = "START:LENGTH", value_parser = outage)]
     outage: Option<Outage>,
+    /// Let the clients' NICs treat a repeated READ as this one does: rxe, hfi or mlx5
+    #[arg(long, value_name = "NIC", value_parser = rnic_style)]
+    rnic: Option<RnicStyle>,
+    /// The least time between the CNPs of a client's queue pair, in microseconds
+    #[arg(long, value_name = "US", default_value_t = 20)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=MAX_CNP_INTERVAL_US))]
+    cnp_interval: u64,
     /// Record both directions at the node's port
     #[arg(long, value_name = "FILE")]
     pcap: Option<PathBuf>,
@@ -246,6 +255,8 @@ impl Simulation {
         (link.loss, link.reorder) = (self.loss, self.reorder);
         (link.duplicate, link.corrupt) = (self.duplicate, self.corrupt);
         (link.outage, link.switch) = (self.outage, self.switch);
+        options.rnic = self.rnic.map_or(options.rnic, |style| options.rnic.styled(style));
+        options.rnic.cnp_interval = Picos::from_nanos(1000 * self.cnp_interval);
         options.dram.latency = Picos::from_nanos(self.dram_latency);
         if self.has_program() {
             // A shell for tunnels is built with room for their headers.
@@ -263,6 +274,11 @@ fn outage(text: &str) -> Result<Outage, &'static str> {
     let times = times.ok_or("expected START:LENGTH in whole microseconds, each an hour at most")?;
     let [start, length] = times.map(|micros| Duration::from_micros(micros).into());
     Ok(Outage { start, length })
+}
+
+fn rnic_style(text: &str) -> Result<RnicStyle, &'static str> {
+    let is_named = |style: &RnicStyle| format!("{style:?}").eq_ignore_ascii_case(text.trim());
+    RnicStyle::ALL.into_iter().find(is_named).ok_or("expected rxe, hfi or mlx5")
 }
 
 pub fn mtu(text: &str) -> Result<Mtu, &'static str> {

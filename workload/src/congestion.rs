@@ -4,7 +4,7 @@ use dpu_abi::sizes::Mtu;
 use dpu_agent::Region;
 use dpu_sim::World;
 use dpu_sim::network::QueueCounters;
-use dpu_sim::rnic::{MAX_READS, Outcome, RcQueuePair, Remote, Rnic, RnicConfig, Work};
+use dpu_sim::rnic::{MAX_READS, Outcome, RcQueuePair, Remote, Rnic, Work};
 use dpu_sim::time::Picos;
 use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -112,7 +112,7 @@ impl CongestionBench {
 
     fn connect(&self, world: &mut World) -> Result<Traffic, WorkloadError> {
         let clients = if self.bottleneck == Bottleneck::NodePort { self.flows } else { 1 };
-        let rnics: Vec<_> = (0..clients).map(|_| world.add_rnic(RnicConfig::default())).collect();
+        let rnics: Vec<_> = (0..clients).map(|_| world.add_rnic(world.rnic_config())).collect();
         let length = self.flows.saturating_mul(MESSAGE_BYTES as u32);
         let region = Region::new(MEMORY.rkey, MEMORY.address, length);
         world.with_agent(|agent| agent.add_region(&region))?;

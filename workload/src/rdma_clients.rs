@@ -36,7 +36,7 @@ impl Clients {
         depth: u32,
         random: &mut impl Rng,
     ) -> Result<(Self, Stopwatch), WorkloadError> {
-        let config = RnicConfig { queue_depth: depth as usize, ..RnicConfig::default() };
+        let config = RnicConfig { queue_depth: depth as usize, ..world.rnic_config() };
         let rnics: Vec<_> = (0..bench.clients).map(|_| world.add_rnic(config)).collect();
         let mut senders: Vec<_> = rnics.iter().map(|_| (Vec::new(), 0)).collect();
         let mut stopwatch = Stopwatch::default();

@@ -96,7 +96,8 @@ impl Target for Simulated<'_> {
     }
 
     fn connect(&mut self, credits: usize, calls: &[Control]) -> Result<usize, WorkloadError> {
-        let options = ConnectOptions { credits, mtu: self.mtu, ..<_>::default() };
+        let rnic = self.world.rnic_config();
+        let options = ConnectOptions { credits, mtu: self.mtu, rnic, ..<_>::default() };
         let client = self.world.connect(&options)?;
         self.clients.push(client);
         calls.iter().try_for_each(|call| self.world.control(client, call).map(drop))?;

@@ -75,6 +75,8 @@ pub enum Discard {
     ForgottenRead,
     /// It retries more of a READ than an earlier retry did.
     BackwardRetry,
+    /// A READ's retry stops short of the original's end, which `hfi` does not serve.
+    PartialRetry,
     /// It was to be sent, but ARP found nobody at its destination.
     Unreachable,
 }

@@ -21,7 +21,6 @@ const FAST_RECOVERY_STEPS: u32 = 5;
 const STEP_BYTES: u64 = 10_000_000;
 /// Without a cut in this time, alpha decays and the rate takes a step.
 const TIMER: Picos = Picos::from_nanos(22_000);
-const CNP_INTERVAL: Picos = Picos::from_nanos(20_000);
 /// CNPs that come sooner after a cut are ignored. The paper leaves that to the CNPs' sender.
 const CUT_INTERVAL: Picos = Picos::from_nanos(4_000);
 
@@ -72,11 +71,12 @@ struct Limiter {
 }
 
 impl Dcqcn {
-    /// Notes a packet with a congestion mark, and tells whether to answer it with a CNP.
-    pub fn answers_mark(&mut self, now: Picos) -> bool {
+    /// Notes a packet with a congestion mark, and tells whether to answer it with a CNP, after
+    /// which there is none for `interval`.
+    pub fn answers_mark(&mut self, now: Picos, interval: Picos) -> bool {
         let is_due = now >= self.quiet_until;
         if is_due {
-            self.quiet_until = now + CNP_INTERVAL;
+            self.quiet_until = now + interval;
         }
         is_due
     }
@@ -203,7 +203,7 @@ mod tests {
     #[test]
     fn marks_get_one_cnp_an_interval() {
         let mut dcqcn = Dcqcn::default();
-        let answers = [0, 19, 20, 39, 70].map(|time| dcqcn.answers_mark(micros(time)));
+        let answers = [0, 19, 20, 39, 70].map(|time| dcqcn.answers_mark(micros(time), micros(20)));
         assert_eq!(answers, [true, false, true, false, true]);
     }
 

@@ -145,12 +145,14 @@ impl Device {
         }
         if packet.bth.opcode == Opcode::CNP {
             self.counters.rx_cnps += 1;
-            connection.rate.receive_cnp(now);
+            if self.config.obeys_cnps {
+                connection.rate.receive_cnp(now);
+            }
             return Ok(());
         }
         if ip.is_marked() {
             self.counters.ecn_marks += 1;
-            if connection.rate.answers_mark(now)
+            if connection.rate.answers_mark(now, self.config.cnp_interval)
                 && let Some(to) = self.neighbours.resolve(ip.source, now)
             {
                 self.cnps.push_back(dcqcn::cnp(self.host, to, responder.peer.qpn));

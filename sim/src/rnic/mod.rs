@@ -3,8 +3,9 @@
 //! It checks everything that a peer could get wrong, and [counts](Counters) what it finds. Where
 //! the protocol leaves a choice it takes the one that is harder on the requester: it acknowledges
 //! only when asked, reports a gap once, and on a repeated READ abandons the responses queued from
-//! that READ on. Like Linux 6.1, it fails a queue pair for a repeated READ whose rkey is no longer
-//! valid, even an empty one. Packets are made only when the wire is free, one for each queue pair in turn.
+//! that READ on, unless it has a real NIC's [`Style`]. Like Linux 6.1, it fails a queue pair for a
+//! repeated READ whose rkey is no longer valid, even an empty one. Packets are made only when the
+//! wire is free, one for each queue pair in turn.
 
 mod connection;
 mod counters;
@@ -49,6 +50,33 @@ pub enum ReadResume {
     Restart,
 }
 
+/// What a repeated READ does to the responses that follow its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaterResponses {
+    /// Those that have not left are never sent.
+    Abandoned,
+    /// They go on, and the repeat waits behind them.
+    Untouched,
+    /// All later READs are answered again. The repeat must run to its original's end.
+    SentAgain,
+}
+
+/// How a real NIC treats a repeated READ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// Linux 6.1's Soft-RoCE, after its source.
+    Rxe,
+    /// Intel's `hfi` driver, after its source.
+    Hfi,
+    /// NVIDIA's ConnectX, as it is said to behave. Its firmware is closed.
+    Mlx5,
+}
+
+impl Style {
+    /// All three.
+    pub const ALL: [Self; 3] = [Self::Rxe, Self::Hfi, Self::Mlx5];
+}
+
 /// The choices of one [`Rnic`].
 #[derive(Clone, Copy, Debug)]
 pub struct RnicConfig {
@@ -57,6 +85,12 @@ pub struct RnicConfig {
     pub memory_latency: Picos,
     /// How a retried READ is answered; [`ReadResume::Continue`] by default.
     pub read_resume: ReadResume,
+    /// [`LaterResponses::Abandoned`] by default.
+    pub later_responses: LaterResponses,
+    /// The least time between a queue pair's CNPs; 20 µs by default.
+    pub cnp_interval: Picos,
+    /// Whether CNPs slow it down, as they do by default.
+    pub obeys_cnps: bool,
     /// The five-bit timer code of RNR NAKs; by default 1, which is 10 µs.
     pub rnr_timer: u8,
     /// How many messages, and how many receives, a queue pair may have posted; 4,096 by default.
@@ -68,9 +102,24 @@ impl Default for RnicConfig {
         Self {
             memory_latency: Picos::from_nanos(500),
             read_resume: ReadResume::Continue,
+            later_responses: LaterResponses::Abandoned,
+            cnp_interval: Picos::from_nanos(20_000),
+            obeys_cnps: true,
             rnr_timer: 1,
             queue_depth: 4096,
         }
+    }
+}
+
+impl RnicConfig {
+    /// The same, but for how it treats a repeated READ.
+    pub fn styled(self, style: Style) -> Self {
+        let (read_resume, later_responses) = match style {
+            Style::Rxe => (ReadResume::Continue, LaterResponses::Untouched),
+            Style::Hfi => (ReadResume::Restart, LaterResponses::SentAgain),
+            Style::Mlx5 => (ReadResume::Restart, LaterResponses::Abandoned),
+        };
+        Self { read_resume, later_responses, ..self }
     }
 }
 

@@ -8,7 +8,8 @@ use dpu_client_core::transport::{QpFault, RcPeer};
 use super::memory::Memory;
 use super::responses::{ReadCursor, Response, rewind, skip};
 use super::{
-    Arrival, Counters, Discard, Event, MAX_MESSAGE, MAX_READS, ReadResume, RnicConfig, Violation,
+    Arrival, Counters, Discard, Event, LaterResponses, MAX_MESSAGE, MAX_READS, ReadResume,
+    RnicConfig, Violation,
 };
 use crate::time::Picos;
 use crate::wire::{Aeth, Opcode, Packet, Psn, Reth};
@@ -48,6 +49,7 @@ struct OpenWrite {
 struct ReadRecord {
     psn: Psn,
     packets: u32,
+    msn: u32,
     request: Reth,
     /// The bytes of `request` that a retry may still ask for. Each retry narrows them.
     retryable: std::ops::Range<u64>,
@@ -194,9 +196,10 @@ impl Responder {
         let psn = self.expected;
         let packets = request.length.div_ceil(self.peer.mtu.bytes() as u32).max(1);
         let retryable = 0..request.length.into();
-        self.reads.push_back(ReadRecord { psn, packets, request, retryable, answered: false });
         self.expected = psn + packets;
         self.msn = self.msn.wrapping_add(1);
+        let msn = self.msn;
+        self.reads.push_back(ReadRecord { psn, packets, msn, request, retryable, answered: false });
         let cursor = ReadCursor { origin: psn, unsent: request, opens: true };
         self.enqueue(psn, Aeth::ACK, Some(cursor), cx.ready_at);
         Ok(())
@@ -236,6 +239,11 @@ impl Responder {
             cx.counters.discard(Discard::BackwardRetry);
             return Ok(());
         }
+        let later_responses = cx.config.later_responses;
+        if later_responses == LaterResponses::SentAgain && end < read.request.length.into() {
+            cx.counters.discard(Discard::PartialRetry);
+            return Ok(());
+        }
         if !cx.memory.knows(retry.rkey) {
             return Err(Violation::Rkey);
         }
@@ -244,10 +252,21 @@ impl Responder {
 
         let opens = start == 0 || cx.config.read_resume == ReadResume::Restart;
         let cursor = ReadCursor { origin: read.psn, unsent: retry, opens };
-        if rewind(&mut self.responses, cursor.origin) {
+        if later_responses != LaterResponses::Untouched
+            && rewind(&mut self.responses, cursor.origin)
+        {
             self.gap_reported = false;
         }
         self.enqueue(psn, Aeth::ACK, Some(cursor), cx.ready_at);
+        if later_responses == LaterResponses::SentAgain {
+            let later = self.reads.iter().filter(|read| psn.is_before(read.psn));
+            self.responses.extend(later.map(|read| Response {
+                ready_at: cx.ready_at,
+                psn: read.psn,
+                aeth: Aeth { syndrome: Aeth::ACK, msn: read.msn },
+                read: Some(ReadCursor { origin: read.psn, unsent: read.request, opens: true }),
+            }));
+        }
         Ok(())
     }
 

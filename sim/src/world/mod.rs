@@ -51,6 +51,7 @@ pub use split::{Part, Split};
 pub use stopwatch::Stopwatch;
 
 use crate::network::Network;
+use crate::rnic::RnicConfig;
 use crate::rnic::SimTransport;
 use crate::time::Picos;
 use crate::wire::Host;
@@ -85,6 +86,7 @@ pub struct World {
     /// The latest that was loaded.
     setup: Option<Setup>,
     link_delay: Duration,
+    rnic: RnicConfig,
     pcap: Option<PathBuf>,
     /// When the agent next looks for failed connections, if a request is unfinished then.
     failures_at: Picos,
@@ -116,6 +118,7 @@ impl World {
             address,
             setup: None,
             link_delay: options.link.delay.into(),
+            rnic: options.rnic,
             pcap: options.pcap.clone(),
             failures_at: FAILURE_INTERVAL.into(),
         })

@@ -40,6 +40,8 @@ pub struct WorldOptions {
     pub shell: ShellOptions,
     /// The memory, for a node that has a port for one.
     pub dram: DramOptions,
+    /// The RNIC of the clients that a workload or a program makes.
+    pub rnic: RnicConfig,
 }
 
 impl Default for WorldOptions {
@@ -56,6 +58,7 @@ impl Default for WorldOptions {
             is_open: false,
             shell: ShellOptions::default(),
             dram: DramOptions::default(),
+            rnic: RnicConfig::default(),
         }
     }
 }

@@ -55,6 +55,11 @@ impl World {
         self.address
     }
 
+    /// The RNIC that its options give to the clients of workloads and programs.
+    pub fn rnic_config(&self) -> RnicConfig {
+        self.rnic
+    }
+
     /// Attaches an RNIC at the next addresses that are not the node's.
     pub fn add_rnic(&mut self, config: RnicConfig) -> Rnic {
         loop {

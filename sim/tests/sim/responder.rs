@@ -3,7 +3,7 @@
 use dpu_client_core::Transport;
 use dpu_client_core::transport::{Access, Completion, QpFault, Region};
 use dpu_sim::network::{NODE, client_host};
-use dpu_sim::rnic::{Discard, ReadResume, RnicConfig, Violation};
+use dpu_sim::rnic::{Discard, ReadResume, RnicConfig, Style, Violation};
 use dpu_sim::wire::{Aeth, Frame, Opcode as Op, Packet, Reth};
 
 use crate::requester::{Requester, outline, pattern, peer, reth, roce};
@@ -282,5 +282,33 @@ fn a_retry_that_outlives_its_region_is_refused_even_if_it_is_empty() {
         }
         assert_eq!(node.acks(), [(0x62, 0)]);
         assert_eq!(node.completions(), [Completion::Failed(QpFault::AccessViolation)]);
+    }
+}
+
+#[test]
+fn each_real_nic_treats_the_responses_after_a_retry_in_its_own_way() {
+    let (first, last, only) = (Op::READ_FIRST, Op::READ_LAST, Op::READ_ONLY);
+    for (style, expected) in [
+        (Style::Rxe, &[(first, 4), (last, 5), (last, 1)][..]),
+        (Style::Hfi, &[(only, 1), (first, 2), (last, 3), (first, 4), (last, 5)]),
+        (Style::Mlx5, &[(only, 1)]),
+    ] {
+        let (node, input) = with_input(RnicConfig::default().styled(style));
+        (0..2).for_each(|read| node.read(2 * read, reth(&input, 0, 512)));
+        node.replies();
+        node.read(4, reth(&input, 0, 512));
+        node.read(1, reth(&input, 256, 256));
+        assert_eq!(outline(&node.replies()), expected, "{style:?}");
+    }
+}
+
+#[test]
+fn only_hfi_drops_a_retry_that_stops_short() {
+    for style in Style::ALL {
+        let (node, input) = with_input(RnicConfig::default().styled(style));
+        node.read(0, reth(&input, 0, 600));
+        node.replies();
+        node.read(1, reth(&input, 256, 256));
+        assert_eq!(node.replies().is_empty(), style == Style::Hfi);
     }
 }

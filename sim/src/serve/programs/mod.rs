@@ -23,7 +23,7 @@ use dpu_client_core::simulated::messages::{Order, Purpose};
 pub(super) use sockets::{Heard, Line, Outlet};
 
 use super::{Event, Remote, Resident, SLICE, ServeError, Socket};
-use crate::rnic::{Rnic, RnicConfig};
+use crate::rnic::Rnic;
 use crate::time::Picos;
 use crate::{World, WorldError};
 use clock::{Clock, Gait};
@@ -162,7 +162,7 @@ impl Stage<'_> {
         match heard {
             Heard::Opened(purpose, outlet) => {
                 let rnic = process.open(line, has_several_nodes, || {
-                    spare_rnics.pop().unwrap_or_else(|| world.add_rnic(RnicConfig::default()))
+                    spare_rnics.pop().unwrap_or_else(|| world.add_rnic(world.rnic_config()))
                 });
                 match purpose {
                     Purpose::Nic => process.add_nic(line, Nic::open(&rnic, outlet)),

@@ -36,6 +36,7 @@ impl Driver<'_, Simulated<'_>> {
     pub fn start_neighbour(&mut self, load: &Neighbour) -> Result<(), WorkloadError> {
         let Simulated { world, clients, mtu, .. } = &mut *self.target;
         let mut options = ConnectOptions { credits: NEIGHBOUR_DEPTH, mtu: *mtu, ..<_>::default() };
+        options.rnic = world.rnic_config();
         options.policy.accelerators = Some(vec![load.accelerator.into()]);
         self.neighbour = Some((clients.len(), load.request));
         let neighbour = *clients.push_mut(world.connect(&options)?);

@@ -3,24 +3,28 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use dpu_abi::sizes::Mtu;
+use dpu_sim::ClientId;
 use dpu_sim::network::Fate;
-use dpu_sim::rnic::ReadResume;
+use dpu_sim::rnic::Style;
 use rand::Rng;
 
 use crate::scene::{KIB, MTUS, Scene};
 
-const STYLES: [ReadResume; 2] = [ReadResume::Continue, ReadResume::Restart];
+fn connect(scene: &mut Scene, mtu: usize, style: Style) -> ClientId {
+    let mtu = Mtu::from_size(mtu).unwrap();
+    scene.connect_with(|options| (options.mtu, options.rnic) = (mtu, options.rnic.styled(style)))
+}
 
-/// Ten clients, of every MTU and both styles of resuming, with requests of all sizes.
+/// Fifteen clients, of every MTU and every real NIC's style, with requests of all sizes.
 fn mixed_traffic(seed: u64, chance: f64, requests: usize) {
     let mut scene = Scene::with(|options| {
         let link = &mut options.link;
         (link.seed, link.loss, link.reorder, link.duplicate, link.corrupt) =
             (seed, chance, chance, chance, chance);
     });
-    let kinds = MTUS.into_iter().flat_map(|mtu| STYLES.map(|style| (mtu, style)));
-    let connect = |(mtu, style)| scene.connect_at(mtu, style);
-    let clients: Vec<_> = kinds.map(connect).collect();
+    let kinds = MTUS.into_iter().flat_map(|mtu| Style::ALL.map(|style| (mtu, style)));
+    let clients: Vec<_> = kinds.map(|(mtu, style)| connect(&mut scene, mtu, style)).collect();
     for &client in clients.iter().cycle().take(requests) {
         let longest = (128 * KIB) >> scene.random.random_range(0..14);
         let length = scene.random.random_range(0..longest);
@@ -55,7 +59,7 @@ fn soak() {
 fn the_loss_of_any_frame_or_pair_of_frames_is_recovered() {
     const FRAMES: u32 = 18;
     let mut scene = Scene::new();
-    let clients = STYLES.map(|style| scene.connect_at(256, style));
+    let clients = Style::ALL.map(|style| connect(&mut scene, 256, style));
     scene.world.settle().unwrap();
     // The hook drops a frame if the lowest bit is set, and shifts that bit out.
     let doomed = Rc::new(Cell::new(0_u32));
@@ -74,5 +78,5 @@ fn the_loss_of_any_frame_or_pair_of_frames_is_recovered() {
             scene.world.settle().unwrap();
         }
     }
-    assert!(scene.finish().counters["timeouts"] > 100);
+    assert!(scene.finish().counters["early_probes"] > 100);
 }

@@ -10,6 +10,7 @@ mod gcm;
 mod kv;
 mod memory_port;
 mod rates;
+mod recovery;
 mod restart;
 mod scene;
 mod silence;

@@ -117,6 +117,8 @@ counters! {
     RxHeldDrops = 44,
     /// Frames for the wire, dropped while the node waited for its match-action program.
     TxHeldDrops = 45,
+    /// Times that a QP probed its peer before the time-out, after two round trips without progress.
+    EarlyProbes = 50,
 
     /// Packets kept for the agent, such as those of the connection manager.
     RxMail = 62,

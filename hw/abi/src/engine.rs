@@ -4,6 +4,7 @@ use hdl_gen::packet::BeatSig;
 use hdl_gen::prelude::*;
 
 use crate::hverb::Handle;
+use crate::sizes::PAGE_BYTES;
 use crate::wire::{Deth, RoceHeaders};
 
 /// Whose work this is. The engine hands it back unread.
@@ -72,6 +73,29 @@ pub struct Liveness {
     pub may_hurry: bool,
     /// It has been hurried [`HURRIED_PROBES`] times in vain, so urging it would fail it.
     pub is_overdue: bool,
+    pub window: Window,
+}
+
+/// How much a QP's path has use for. All zeros change nothing about its share of the buffers.
+#[derive(Bundle, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Window {
+    /// Its round trip is so long that line rate takes more than the usual share.
+    pub is_distant: bool,
+    /// Unless this is 0, congestion or loss limits its outstanding READs: to 16 steps less this many.
+    pub throttle: U<{ Window::THROTTLE_BITS }>,
+}
+
+impl Window {
+    pub const THROTTLE_BITS: usize = 4;
+    const STEP_BYTES: usize = 16 << 10;
+}
+
+impl WindowSig {
+    /// Whether another READ may follow outstanding ones of this many `pages`.
+    pub fn admits_read(self, pages: UInt) -> Bool {
+        let steps = pages.resize(16).bits(index_width(Window::STEP_BYTES / PAGE_BYTES)..);
+        !self.throttle.any() | steps.le((!self.throttle).widen(steps.width()))
+    }
 }
 
 /// How many probes a silent peer may miss while others need its room: 1.3 ms at the default time-out.

@@ -1,6 +1,6 @@
 //! Who holds which pages.
 
-use dpu_abi::engine::LivenessSig;
+use dpu_abi::engine::{LivenessSig, Window};
 use dpu_abi::hverb::Verdict;
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::Sizes;
@@ -59,8 +59,9 @@ pub fn accounts(
     liveness: Flow<(UInt, LivenessSig)>,
 ) -> (Flow<Decided>, Usage, FreePages, Bool) {
     let accounts = Table::new(Account::empty(sizes, inboxes.len()), sizes.queue_pairs as usize);
-    let silences = Table::new(false, sizes.queue_pairs as usize);
-    silences.write(liveness.valid, liveness.payload.0, liveness.payload.1.timeouts.any());
+    let paths = Table::new((false.constant(), Window::zeros()), sizes.queue_pairs as usize);
+    let (reported, report) = liveness.payload;
+    paths.write(liveness.valid, reported, (report.timeouts.any(), report.window));
     let holdings = Table::new(Holding::empty(sizes), sizes.slots as usize);
     let debts = Table::new(Debt::zeros(), sizes.queue_pairs as usize);
     let custodies = Table::new(Custody::zeros(), sizes.slots as usize);
@@ -71,19 +72,26 @@ pub fn accounts(
     let (account, debt) =
         (accounts.read(next.valid, connection), debts.read(next.valid, connection));
     let (holding, custody) = (holdings.read(next.valid, slot), custodies.read(next.valid, slot));
-    let is_silent = silences.read(next.valid, connection);
+    let (is_silent, window) = paths.read(next.valid, connection);
     let (mut pipe, item) = Pipeline::from_flow(checked);
-    step!(pipe, item, demand = Demand::of(sizes, inboxes.len(), item));
+    let demand = Demand::of(sizes, inboxes.len(), item);
+    let bulk_claims =
+        pipe.flow(item.entry.connection).filter(item.entry.kind.eq(Kind::Claim) & !demand.is_small);
+    step!(pipe, item, demand, is_alone = is_alone(bulk_claims));
 
     let is = |kind: Kind| pipe.fire() & item.entry.kind.eq(kind);
-    let books = Books { account, holding, replay_store, is_silent };
+    let is_exempt = is_alone & window.is_distant;
+    let books =
+        Books { account, holding, replay_store: replay_store.exempting(is_exempt), is_silent };
     let is_at_hand = !custody.is_in_lobby | item.is_from_lobby;
     let is_live = item.is_allowed & holding.finished_turn.ne(item.turn) & is_at_hand;
     let inbox_has_room = any(inboxes.iter().enumerate().map(|(port, pool)| {
-        let may_take = pool.is_within_share(account.reading) | rules::is_modest(account, demand);
+        let is_within_share = pool.exempting(is_exempt).is_within_share(account.reading);
+        let may_take = is_within_share | rules::is_modest(account, demand);
         demand.port.bit(port) & demand.inbox_pages.le(pool.free) & may_take
     }));
-    let claim = rules::claim(books, item, demand, inbox_has_room);
+    let may_read = inbox_has_room & window.admits_read(account.reading);
+    let claim = rules::claim(books, item, demand, may_read);
     let if_standing = standing::piece(books, item, demand);
     let piece = item.is_standing.select(if_standing, rules::piece(books, item, demand));
     let retirement = rules::retirement(account, item, demand);
@@ -149,4 +157,17 @@ pub fn accounts(
     let ready = accounts.ready() & holdings.ready() & debts.ready() & custodies.ready();
     let inboxes = inboxes.iter().map(|pool| pool.free).collect();
     (decided, usage, FreePages { replay_store: replay_store.free, inboxes }, ready)
+}
+
+/// Whether the connection that `claims` names has made all of the latest 255. One that is refused asks
+/// again and again, so a connection that waits for room soon ends another's run.
+#[named]
+fn is_alone(claims: Flow<UInt>) -> Bool {
+    let (claimant, run) = (reg(claims.payload.zeroed()), reg(0_u8));
+    let is_same = claims.payload.eq(claimant);
+    when(claims.valid, || {
+        claimant.set(claims.payload);
+        run.set(is_same.select(run.increment_if(!run.all()), 0));
+    });
+    is_same & run.all()
 }

@@ -5,7 +5,8 @@
 //! claims would take each page as it came free, and a large one would never fit.
 //!
 //! A connection that dies keeps what it holds until it is given up. So none gets more than a
-//! quarter of a buffer, unless it needs that for line rate.
+//! quarter of a buffer, unless it needs that for line rate: because the buffer is small, or because
+//! its client is far away and nobody else wants the room.
 
 use dpu_abi::hverb::MAX_READ_BYTES;
 use dpu_abi::sizes::{PAGE_BYTES, Sizes};
@@ -56,6 +57,12 @@ impl Pool {
         let spare = reg(uint(width + 1, (pages - reserve(pages)).into()));
         let most = (pages.max(ample) / 4).min(pages);
         Self { free, spare, ceiling: uint(width, (most - 1).into()) }
+    }
+
+    /// The pool as a connection sees it that may pass the ceiling if `is_exempt`. It still stops at
+    /// half of what is spare.
+    pub fn exempting(self, is_exempt: Bool) -> Self {
+        Self { ceiling: self.ceiling | is_exempt.pack().repeat(self.ceiling.width()), ..self }
     }
 
     /// Whether a connection that has `held` pages may take more.

@@ -98,7 +98,7 @@ pub struct Demand {
     room_and_read: [UInt; 2],
     wants_room: Bool,
     /// A claim is for one page of input and one of room, at most.
-    is_small: Bool,
+    pub is_small: Bool,
     /// A piece's pages.
     pub piece_pages: UInt,
     /// The most that its connection holds while it is quiet: the piece's pages, and two more.

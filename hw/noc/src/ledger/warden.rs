@@ -269,6 +269,7 @@ mod tests {
             timeouts: U::new(is_silent.into()),
             may_hurry: is_silent,
             is_overdue: false,
+            window: Default::default(),
         };
         bench.send_all(reports, [true, false].map(liveness));
         bench.set(answers, true);

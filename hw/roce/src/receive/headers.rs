@@ -29,6 +29,8 @@ pub struct Response {
     /// For READ data: its bytes, and whether its opcode says that they end the READ.
     pub length: u16,
     pub is_last: bool,
+    /// It has a congestion mark.
+    pub is_marked: bool,
 }
 
 #[derive(Bundle, Clone, Copy, PartialEq)]
@@ -125,6 +127,7 @@ fn response_of(packet: TransportSig) -> ResponseSig {
         code: aeth.code,
         length: packet.payload_length,
         is_last: bth.opcode.is_any(&[Opcode::ReadResponseLast, Opcode::ReadResponseOnly]),
+        is_marked: packet.is_marked,
     }
 }
 

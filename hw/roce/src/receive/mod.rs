@@ -14,7 +14,7 @@ use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
 
 pub use self::classify::Addressing;
-pub use self::headers::{Headers, Operation, RequestSig, ResponseKind, ResponseSig};
+pub use self::headers::{Headers, Operation, RequestSig, Response, ResponseKind, ResponseSig};
 use self::unpack::Payloads;
 use crate::Tally;
 use crate::icrc::check_icrc;

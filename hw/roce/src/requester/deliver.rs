@@ -1,15 +1,18 @@
 //! Hands READ data to its owner.
 
 use dpu_abi::engine::{ReadDataSig, TagSig};
-use hdl_gen::packet::{BeatSig, Packets};
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, COUNT_BITS, LastBeat, Packets};
 use hdl_gen::prelude::*;
 
-use super::{DeliveryKind, DeliverySig};
+use super::siding::BERTHS;
+use super::{DeliveryKind, DeliverySig, MTU_BEATS};
 use crate::schedule::IN_FLIGHT;
 
-/// Passes on or discards each payload as the tracker decided, and puts the failures of READs in
+/// Passes on, keeps or discards each payload as the tracker decided, and puts the failures of READs in
 /// their place among them. Also says whether it has room for more decisions.
-/// Each delivery's `tag` and `label` come a cycle after it. Latency 4, one beat a cycle.
+/// Each delivery's `tag` and `label` come a cycle after it. Latency 5, one beat a cycle.
+///
+/// Decisions are carried out in order, so a berth may be given away as soon as its response is judged.
 #[module]
 pub fn deliverer(
     deliveries: Flow<DeliverySig>,
@@ -17,26 +20,41 @@ pub fn deliverer(
     label: UInt,
     payloads: Packets<()>,
 ) -> (Packets<ReadDataSig>, Bool) {
-    let tagged =
-        deliveries.stage().map(|DeliverySig { kind, position, length, ends_read, .. }| {
-            let failed = kind.eq(DeliveryKind::Fail);
-            (kind, ReadDataSig { tag, label, position, length, ends_read, failed })
-        });
+    let tagged = deliveries.stage().map(|delivery| {
+        let DeliverySig { kind, position, length, ends_read, has_waited, berth, .. } = delivery;
+        let failed = kind.eq(DeliveryKind::Fail);
+        let head = ReadDataSig { tag, label, position, length, ends_read, failed };
+        let LastBeat { index, bytes } = LastBeat::of_length(length);
+        (kind, head, has_waited, berth, index.resize(index_width(MTU_BEATS)), bytes)
+    });
     let (decisions, has_room) = tagged.queue_with_slack(32, IN_FLIGHT);
 
-    let ((kind, head), payload) = (decisions.payload, payloads.payload);
+    let (kind, head, has_waited, berth, final_index, final_bytes) = decisions.payload;
+    let (payload, index) = (payloads.payload, counter(MTU_BEATS));
+    let is_arriving = !head.failed & !has_waited;
+    let is_final = kind.ne(DeliveryKind::Accept) | index.eq(final_index);
+    let kept_bytes = is_final.select(final_bytes, uint(COUNT_BITS, BEAT_BYTES as u128));
     let beat = BeatSig {
         head,
-        data: payload.data,
-        bytes: head.failed.select(0, payload.bytes),
-        last: head.failed | payload.last,
+        // A failure must not show the bytes of whichever payload waits behind it.
+        data: head.failed.select(0, payload.data),
+        bytes: head.failed.select(0, has_waited.select(kept_bytes, payload.bytes)),
+        last: is_arriving.select(payload.last, is_final),
     };
-    let decided = Stream::new(decisions.valid & (head.failed | payloads.valid), beat);
-    payloads.ready.set(decided.fire() & !head.failed);
-    decisions.ready.set(decided.fire() & beat.last);
-    let kept = decided.filter(kind.ne(DeliveryKind::Discard));
-    // A failure must not show the bytes of whichever payload waits behind it.
-    let read_data =
-        kept.map(|beat| BeatSig { data: head.failed.select(0, beat.data), ..beat }).cut();
-    (read_data, has_room)
+    let decided = Stream::new(decisions.valid & (payloads.valid | !is_arriving), beat);
+    let moves = decided.fire();
+    payloads.ready.set(moves & is_arriving);
+    decisions.ready.set(moves & beat.last);
+    index.set_when(moves, beat.last.select(0, index + 1));
+
+    let (kept, place) =
+        (Ram::<[u8; BEAT_BYTES]>::block(BERTHS * MTU_BEATS), concat([index, berth]));
+    kept.write(moves & kind.eq(DeliveryKind::Keep), place, payload.data);
+    let passed = decided.filter(kind.is_any(&[DeliveryKind::Accept, DeliveryKind::Fail]));
+    let read_data = passed.stage_with(|go, beat| {
+        let from_berth = kept.read(go & has_waited, place);
+        let (beat, has_waited) = (beat, has_waited).sample(go);
+        BeatSig { data: has_waited.select(from_berth, beat.data), ..beat }
+    });
+    (read_data.cut(), has_room)
 }

@@ -3,6 +3,7 @@
 use dpu_abi::sizes::PAGE_BYTES;
 use hdl_gen::prelude::*;
 
+use super::siding::TicketSig;
 use super::{PostSig, RoomSig};
 use crate::receive::ResponseSig;
 use crate::schedule::most_urgent;
@@ -34,6 +35,7 @@ pub struct Event {
     pub index: UInt,
     /// Each of these counts only for its own cause.
     pub response: ResponseSig,
+    pub ticket: TicketSig,
     pub post: PostSig,
     /// As far as the port and the other QPs go, a post needs no turn.
     pub has_way: Bool,
@@ -42,7 +44,7 @@ pub struct Event {
 /// Where events come from. Plain numbers name a QP, by its number or its index.
 #[derive(Interface)]
 pub struct Sources {
-    pub responses: Stream<ResponseSig>,
+    pub responses: Stream<(ResponseSig, TicketSig)>,
     pub commands: Stream<UInt>,
     pub stops: Stream<UInt>,
     pub send_turns: Stream<UInt>,
@@ -61,11 +63,11 @@ pub fn requester_events(
     room: RoomSig,
     is_open: Bool,
 ) -> Flow<Event> {
-    let (responses, posts) = (sources.responses.skid(), sources.posts);
+    let (responses, posts) = (sources.responses, sources.posts);
     let send_turns = sources.send_turns.skid();
     let is_port_free = room.sends & !send_turns.valid;
     let retire_turns = wants_retire.queue(queue_pairs).skid();
-    let (response, post) = (responses.payload, posts.payload);
+    let ((response, ticket), post) = (responses.payload, posts.payload);
     // A flood of responses takes every turn of its QP, and must not keep that from being closed.
     let candidates = [
         (Cause::Command, sources.commands),
@@ -77,8 +79,8 @@ pub fn requester_events(
         (Cause::Post, posts.with(post.qp)),
         (Cause::Retire, retire_turns.pass_when(room.retirements & room.deliveries)),
     ];
-    let details = (response, post, is_port_free, room.short_sends);
-    let (chosen, (response, post, is_port_free, has_room)) =
+    let details = (response, ticket, post, is_port_free, room.short_sends);
+    let (chosen, (response, ticket, post, is_port_free, has_room)) =
         most_urgent(candidates, details, queue_pairs, is_open);
 
     let (cause, overtakers) = (chosen.payload.0, counter(OVERTAKERS + 1));
@@ -88,5 +90,5 @@ pub fn requester_events(
         overtakers.set_when(cause.eq(Cause::Send) | is_port_free, 0);
     });
     let has_way = is_port_free | overtakes;
-    chosen.map(|(cause, index)| Event { cause, index, response, post, has_way })
+    chosen.map(|(cause, index)| Event { cause, index, response, ticket, post, has_way })
 }

@@ -1,9 +1,9 @@
-//! The requester: READ, WRITE and SEND, with go-back-N recovery.
+//! The requester: READ, WRITE and SEND, and their recovery from loss.
 //!
 //! ```text
-//!                  timers ⇄ ┌─────────┐ ─ sends ─────── fetch ─ packets
+//!           timers, paths ⇄ ┌─────────┐ ─ sends ─────── fetch ─ packets
 //! work ─ store ─── posts ── │ tracker │ ─ retirements ─ release ─ retired
-//!              responses ── └─────────┘ ─ deliveries ── deliverer ─ READ data
+//!      responses ─ siding ⇄ └─────────┘ ─ deliveries ── deliverer ─ READ data
 //! ```
 //!
 //! Each piece of work is one request packet, and is known by the first page that it has in the
@@ -13,10 +13,12 @@ mod deliver;
 mod events;
 mod heads;
 mod links;
+mod paths;
 mod probe;
 mod queue_pair;
 mod replay;
 mod respond;
+mod siding;
 mod timers;
 mod tracker;
 
@@ -27,6 +29,8 @@ use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
 
 use self::events::Sources;
+use self::paths::Path;
+use self::siding::{Berth, Ruling};
 use crate::Tally;
 use crate::congestion::{LimitSig, PaceSig};
 use crate::packetize::OutgoingSig;
@@ -83,12 +87,16 @@ struct Delivery {
     position: u16,
     length: u16,
     ends_read: bool,
+    /// The payload is in `berth` of the siding. One to keep goes there.
+    has_waited: bool,
+    berth: Berth,
 }
 
 #[derive(Bundle, Clone, Copy)]
 enum DeliveryKind {
     Accept,
     Discard,
+    Keep,
     Fail,
 }
 
@@ -100,6 +108,8 @@ struct Room {
     short_sends: bool,
     retirements: bool,
     deliveries: bool,
+    /// A response that has just arrived may wait.
+    siding: bool,
 }
 
 #[derive(Interface)]
@@ -142,10 +152,14 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
     let posts = back_edge::<Stream<Post>>();
     let expiries = back_edge::<Stream<u16>>();
     let room = back_edge::<Room>();
+    let rulings = back_edge::<Flow<Ruling>>();
+    let queue_pairs = sizes.queue_pairs as usize;
+    let paths = Flow::feedback_like((uint(index_width(queue_pairs), 0), Path::zeros()));
 
+    let siding = siding::siding(responses, rulings);
     let command = asked.commands.payload;
     let sources = Sources {
-        responses,
+        responses: siding.offers,
         commands: asked.commands.with(command.path.number),
         stops,
         send_turns: asked.turns,
@@ -153,7 +167,9 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
         urges,
         posts: posts.stream(),
     };
-    let tracked = tracker::tracker(sizes, sources, command, limits, room, now);
+    let tracked = tracker::tracker(sizes, sources, command, limits, paths, room, now);
+    rulings.set(tracked.rulings);
+    paths.set(paths::paths(queue_pairs, tracked.observations, now).stage());
 
     let (expired, next_deadline) = timers::timers(sizes, tracked.deadlines, now);
     expiries.set(expired);
@@ -163,13 +179,17 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
     let store =
         replay::replay_store(sizes, work, tracked.sends, tracked.retirements, delivered, addressed);
     posts.set(store.posts);
-    let (read_data, can_deliver) =
-        deliver::deliverer(tracked.deliveries, store.tag, store.label, payloads);
+    let deliveries = tracked.deliveries.map(|delivery| DeliverySig {
+        berth: delivery.has_waited.select(delivery.berth, siding.next_berth),
+        ..delivery
+    });
+    let (read_data, can_deliver) = deliver::deliverer(deliveries, store.tag, store.label, payloads);
     room.set(RoomSig {
         sends: store.can_send,
         short_sends: store.can_send_short,
         retirements: store.can_retire,
         deliveries: can_deliver,
+        siding: siding.has_room,
     });
 
     Requester {

@@ -12,7 +12,7 @@ pub fn probe(
     index: Flow<UInt>,
     qp: Update,
     head: EntrySig,
-    is_expired: Bool,
+    times_out: Bool,
     now: UInt,
 ) -> RequesterProbes {
     let Update { old, new } = qp;
@@ -34,7 +34,7 @@ pub fn probe(
         read_bytes: old.reads.any.select(old.reads.current.bytes, 0),
         sent_bytes: head.payload_bytes.widen(16),
     };
-    let falls_silent = is_expired & !old.recovery.is_waiting & old.recovery.retries.eq(0);
+    let falls_silent = times_out & old.recovery.retries.eq(0);
     RequesterProbes {
         progress: index.map(|index| (index, progress)).stage(),
         silences: index.map(|index| (index, silence)).filter(falls_silent).stage(),

@@ -6,7 +6,7 @@
 //!                oldest        unsent        next       PSNs; going back moves only the cursor
 //! ```
 
-use dpu_abi::engine::{HURRIED_PROBES, LivenessSig};
+use dpu_abi::engine::{HURRIED_PROBES, LivenessSig, WindowSig};
 use dpu_abi::registers::{Deadline, QpCommandSig, QpPolicy, QpState};
 use hdl_gen::prelude::*;
 
@@ -68,6 +68,15 @@ pub struct Recovery {
     /// Packets before `repeats_until` may be on the wire more than once.
     pub is_repeating: bool,
     pub repeats_until: Psn,
+    /// WRITEs and SENDs before this are taken to have arrived, and the cursor passes over them.
+    pub trusted_until: Psn,
+    /// It has gone back for all its packets, and not only for its READs.
+    pub repeats_all: bool,
+    /// It went back at this time, too recently for the peer to have answered what it repeated.
+    pub went_back_at: u8,
+    pub is_recent: bool,
+    /// READ data has been late and not lost, so responses that follow a gap wait in the siding.
+    pub expects_reordering: bool,
     /// It sends nothing until its timer ends the wait that an RNR NAK asked for.
     pub is_waiting: bool,
     /// After its timer has run out it sends only its oldest packet, a *probe*, until the peer
@@ -106,7 +115,7 @@ impl RecoverySig {
 }
 
 impl QueuePairSig {
-    pub fn liveness(self) -> LivenessSig {
+    pub fn liveness(self, window: WindowSig) -> LivenessSig {
         let (is_ready, recovery) = (self.state.eq(QpState::Ready), self.recovery);
         let is_silent = is_ready & recovery.retries.any();
         let is_overdue = is_silent & recovery.missed_probes.eq(HURRIED_PROBES);
@@ -116,6 +125,7 @@ impl QueuePairSig {
             timeouts: is_ready.select(recovery.retries, 0),
             may_hurry: is_silent & self.timer.armed & !recovery.is_hurried & !is_overdue,
             is_overdue,
+            window,
         }
     }
 }
@@ -154,7 +164,7 @@ impl Update {
             oldest_psn: command.send_psn,
             unsent_psn: command.send_psn,
             next_psn: command.send_psn,
-            recovery: Recovery::zeros(),
+            recovery: RecoverySig { trusted_until: command.send_psn, ..Recovery::zeros() },
             timer: Deadline::zeros(),
             ..self.old
         });
@@ -216,16 +226,25 @@ impl Update {
         self.new.reads.received.set(0);
     }
 
-    /// Sends everything incomplete again. The timer rests until the first packet has left, so a QP
+    /// Sends every incomplete READ again. The timer rests until the first packet has left, so a QP
     /// that only waits for its turn at the port uses up no retries.
-    pub fn go_back(self) {
+    pub fn go_back(self, now: UInt) {
         let Self { old, new } = self;
         new.work.cursor.set(old.work.head);
         new.work.any_to_send.set(old.work.any);
         new.recovery.is_stuck.set(true);
         new.recovery.is_repeating.set(true);
         new.recovery.repeats_until.set(old.unsent_psn);
+        new.recovery.repeats_all.set(false);
+        new.recovery.went_back_at.set(now.resize(8));
+        new.recovery.is_recent.set(true);
         new.timer.armed.set(false);
+    }
+
+    /// Having gone back, also sends the WRITEs and SENDs from `psn` on again.
+    pub fn distrust(self, psn: UInt) {
+        self.new.recovery.trusted_until.set(psn);
+        self.new.recovery.repeats_all.set(true);
     }
 
     pub fn arm_timer(self, deadline: UInt) {
@@ -233,14 +252,15 @@ impl Update {
         self.new.timer.armed.set(true);
     }
 
-    /// The timer has run out: on an RNR wait, or on the peer.
-    pub fn time_out(self) {
+    /// The timer has run out: on an RNR wait, or on the peer. An early probe uses up no retry.
+    pub fn time_out(self, is_early: Bool, now: UInt) {
         let (old, new) = (self.old.recovery, self.new.recovery);
-        self.go_back();
+        self.go_back(now);
+        self.distrust(self.old.oldest_psn);
         new.is_probing.set(true);
         new.has_probed.set(false);
         new.is_hurried.set(false);
-        when(old.is_waiting, || new.is_waiting.set(false))
+        when(old.is_waiting | is_early, || new.is_waiting.set(false))
             .else_when(old.is_hurried, || new.missed_probes.set(old.missed_probes + 1))
             .else_when(old.retries.eq(self.old.policy.retry_limit), || {
                 self.stop(QpState::RetriesExceeded);

@@ -66,8 +66,10 @@ pub struct Judgement {
     /// It is the READ data that comes next, and of the right size.
     pub is_accepted: Bool,
     pub ends_read: Bool,
-    /// It lies past a READ whose data has not all arrived, so that data was lost.
+    /// It lies past a READ whose data has not all arrived.
     passes_read: Bool,
+    /// It goes to the siding, in case that data is only late, and does nothing else for now.
+    pub waits: Bool,
     /// Whether it completes a PSN before its own, or if it is an ACK its own.
     completes_earlier: Bool,
     oldest_psn: UInt,
@@ -77,9 +79,23 @@ pub struct Judgement {
     rnr_deadline: UInt,
 }
 
+/// `has_berth` is whether the siding would take the response.
 #[named]
-pub fn judge(qp: QueuePairSig, response: ResponseSig, at: Distances, now: UInt) -> Judgement {
-    let is_ack = response.kind.eq(ResponseKind::Ack);
+pub fn judge(
+    qp: QueuePairSig,
+    response: ResponseSig,
+    at: Distances,
+    has_berth: Bool,
+    now: UInt,
+) -> Judgement {
+    let (is_ack, recovery) = (response.kind.eq(ResponseKind::Ack), qp.recovery);
+    let is_routine = response.kind.is_any(&[
+        ResponseKind::ReadData,
+        ResponseKind::Ack,
+        ResponseKind::SequenceNak,
+    ]);
+    // Once it has gone back, all that is missing is on its way again.
+    let is_expectant = recovery.expects_reordering & !recovery.is_stuck & !recovery.is_waiting;
     let is_timely =
         is_ack.select(at.executed.any() & at.executed.le(at.unsent), at.executed.lt(at.unsent));
     let passes_read = qp.reads.any & at.executed.gt(at.read);
@@ -98,6 +114,7 @@ pub fn judge(qp: QueuePairSig, response: ResponseSig, at: Distances, now: UInt) 
         is_accepted: at.is_for_qp & is_timely & is_next_data & fits,
         ends_read,
         passes_read,
+        waits: at.is_for_qp & is_timely & passes_read & is_routine & is_expectant & has_berth,
         completes_earlier: passes_read.select(at.read.any(), at.executed.any()),
         oldest_psn: passes_read.select(qp.reads.current.psn, at.executed_psn),
         following_psn: at.following_psn,
@@ -113,7 +130,7 @@ pub struct Outcome {
     progresses: Bool,
     /// An entry may have become ready to retire.
     pub completes_work: Bool,
-    goes_back: Bool,
+    pub goes_back: Bool,
     pub obeys_sequence_nak: Bool,
     pub obeys_rnr_nak: Bool,
     is_fatal: Bool,
@@ -124,16 +141,20 @@ pub fn outcome(qp: QueuePairSig, response: ResponseSig, judged: Judgement) -> Ou
     let is = |kind: ResponseKind| response.kind.eq(kind);
     let is_misfit = is(ResponseKind::Meaningless)
         | (is(ResponseKind::ReadData) & !judged.is_accepted & !judged.passes_read);
-    let counts = judged.is_for_qp & judged.is_timely & !is_misfit;
+    let counts = judged.is_for_qp & judged.is_timely & !is_misfit & !judged.waits;
     let progresses = counts & (judged.is_accepted | judged.completes_earlier);
 
     // A peer acknowledges a repeated WRITE with its latest PSN, which may lie past READs that it
     // is yet to answer again. So among repeats, an ACK is no sign of lost data.
     let is_out_of_order = judged.passes_read & is(ResponseKind::ReadData);
     let acks_past_read = judged.passes_read & is(ResponseKind::Ack) & !qp.recovery.is_repeating;
-    let shows_gap = is(ResponseKind::SequenceNak) | is_out_of_order | acks_past_read;
+    // What was sent before the peer could see the repeats is no news: a late request draws a second
+    // NAK, and late data shows a second gap.
+    let is_news = !qp.recovery.is_recent & (judged.completes_earlier | !qp.recovery.is_stuck);
     let may_react = counts & !qp.recovery.is_waiting;
-    let goes_back = may_react & shows_gap & (judged.completes_earlier | !qp.recovery.is_stuck);
+    let obeys_sequence_nak =
+        may_react & is(ResponseKind::SequenceNak) & (is_news | !qp.recovery.repeats_all);
+    let goes_back = obeys_sequence_nak | (may_react & (is_out_of_order | acks_past_read) & is_news);
 
     let fate = wire(Counter::RxResponses);
     fate.set_when(is_out_of_order, Counter::RxOutOfOrder);
@@ -145,7 +166,7 @@ pub fn outcome(qp: QueuePairSig, response: ResponseSig, judged: Judgement) -> Ou
         progresses,
         completes_work: progresses & (judged.completes_earlier | judged.ends_read),
         goes_back,
-        obeys_sequence_nak: goes_back & is(ResponseKind::SequenceNak),
+        obeys_sequence_nak,
         obeys_rnr_nak: may_react & is(ResponseKind::ReceiverNotReady),
         is_fatal: counts & is(ResponseKind::FatalNak),
     }
@@ -159,6 +180,7 @@ pub fn apply(
     outcome: Outcome,
     following_read: PendingReadSig,
     deadline: UInt,
+    now: UInt,
 ) {
     let Update { old, new } = qp;
     when(outcome.progresses, || {
@@ -179,8 +201,11 @@ pub fn apply(
         new.reads.current.bytes.set(old.reads.current.bytes - response.length);
         new.reads.received.set(old.reads.received + response.length);
         when(judged.ends_read, || qp.end_read(following_read));
+        let was_late = old.recovery.is_recent & old.recovery.is_stuck & !old.recovery.repeats_all;
+        new.recovery.expects_reordering.set(old.recovery.expects_reordering | was_late);
     });
-    when(outcome.goes_back, || qp.go_back());
+    when(outcome.goes_back, || qp.go_back(now));
+    when(outcome.obeys_sequence_nak, || qp.distrust(response.psn));
     when(outcome.obeys_rnr_nak, || wait_for_receiver(qp, judged));
     when(outcome.is_fatal, || {
         qp.stop(QpState::PeerError);

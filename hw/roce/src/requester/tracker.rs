@@ -17,9 +17,11 @@ use hdl_gen::prelude::*;
 
 use super::events::{Cause, Event, Sources, requester_events};
 use super::links::{Links, Neighbours};
+use super::paths::{ObservationSig, Path, PathSig};
 use super::probe::probe;
 use super::queue_pair::{EntrySig, QueuePair, QueuePairSig, Update};
 use super::respond::{self, Judgement, Outcome};
+use super::siding::RulingSig;
 use super::timers::has_reached;
 use super::{DeliveryKind, DeliverySig, MTU_BEATS, RetirementSig, RoomSig, SendSig};
 use crate::Tally;
@@ -33,6 +35,9 @@ pub struct Tracked {
     pub sends: Flow<SendSig>,
     pub retirements: Flow<RetirementSig>,
     pub deliveries: Flow<DeliverySig>,
+    /// One for each response, in the same cycle as its delivery.
+    pub rulings: Flow<RulingSig>,
+    pub observations: Flow<(UInt, ObservationSig)>,
     /// Each QP's timer, whenever it may have changed.
     pub deadlines: Flow<(UInt, DeadlineSig)>,
     pub liveness: Flow<(UInt, LivenessSig)>,
@@ -54,6 +59,7 @@ pub fn tracker(
     sources: Sources,
     command: QpCommandSig,
     limits: Flow<LimitSig>,
+    paths: Flow<(UInt, PathSig)>,
     room: RoomSig,
     now: UInt,
 ) -> Tracked {
@@ -62,15 +68,17 @@ pub fn tracker(
     let links = Links::new(sizes.replay_pages as usize);
     let limited = Ram::<bool>::new(queue_pairs);
     limited.write(limits.valid, limited.wrap(limits.payload.qp), limits.payload.is_limited);
+    let known = Table::new(Path::zeros(), queue_pairs);
+    known.write(paths.valid, paths.payload.0, paths.payload.1);
 
     let wants_retire = Flow::feedback_like(uint(index_width(queue_pairs), 0));
     let events = requester_events(queue_pairs, sources, wants_retire, room, table.ready());
 
     let (mut pipe, event) = Pipeline::from_flow(events);
-    let qp = pipe.read(table, event.index);
+    let (qp, path) = (pipe.read(table, event.index), pipe.read(known, event.index));
     step!(pipe, event);
     let is_limited = pipe.read(limited, event.index);
-    meet!(pipe, qp, is_limited, event);
+    meet!(pipe, qp, path, is_limited, event);
 
     let near = pipe.ask(|| links.follow(pipe.fire(), qp));
     let distances = respond::measure(qp, event.response);
@@ -79,17 +87,22 @@ pub fn tracker(
     let is_behind = qp.work.any_to_send | qp.recovery.is_probing;
     let needs_turn = is_limited | !event.has_way | qp.is_datagram | is_behind;
     let back_off = event.cause.eq(Cause::Send).select(qp.recovery.back_off(), 0);
-    let timeout = qp.policy.timeout.widen(25) + back_off.widen(25);
-    meet!(pipe, near, event, qp, distances, plan = Plan { psns, needs_turn, timeout });
+    let full_timeout = qp.policy.timeout.widen(25) + back_off.widen(25);
+    // A response starts the timer only if it brings progress, which ends any probing.
+    let is_first_wait = event.cause.eq(Cause::Response) | !qp.recovery.is_probing;
+    let timeout = (path.probes_early & is_first_wait).select(path.patience.widen(25), full_timeout);
+    meet!(pipe, near, event, qp, path, distances, plan = Plan { psns, needs_turn, timeout });
 
-    let facts = assess(qp, near, event.cause, plan, room.retirements, now);
+    let facts = assess(qp, path, near, event.cause, plan, room.retirements, now);
     let retirement = RetirementSig { entry: qp.work.head, failed: !facts.head_is_done };
     let retirements = pipe.flow(retirement).filter(facts.retires).stage();
-    let judged = respond::judge(qp, event.response, distances, now);
+    let has_berth = event.ticket.has_waited.select(!event.ticket.is_overdue, room.siding);
+    let judged = respond::judge(qp, event.response, distances, has_berth, now);
     let send = send(qp, near, event, facts);
-    step!(pipe, event, near, facts, judged, send, qp = tidied(qp, near, facts));
+    step!(pipe, event, path, near, facts, judged, send, qp = tidied(qp, near, facts));
 
-    let step = Step { event, qp: Update::of(qp), near, facts, judged, command };
+    let ticket = event.ticket;
+    let step = Step { event, qp: Update::of(qp), near, facts, judged, command, now };
     let happens = |cause: Cause| pipe.valid() & step.event.cause.eq(cause);
     let outcome = step.apply();
     links.append(happens(Cause::Post), step.qp, step.event.post, facts.end_psn);
@@ -101,8 +114,10 @@ pub fn tracker(
     let sends = pipe.flow(send).filter(facts.sends_post | (happens(Cause::Send) & step.sends()));
     let pace = PaceSig::after(step.event.index, sends.valid, send.payload_bytes, asks_to_send);
     let tallies = step.tallies(outcome).map(|tally| tally.filter(pipe.valid()));
-    let has_data = happens(Cause::Response) & step.event.response.kind.eq(ResponseKind::ReadData);
-    let states = pipe.flow((step.event.index, new)).stage();
+    let is_data = happens(Cause::Response) & event.response.kind.eq(ResponseKind::ReadData);
+    let moves_data = is_data & !(judged.waits & ticket.has_waited);
+    let ruling = RulingSig { response: event.response, ticket, waits: judged.waits };
+    let states = pipe.flow((step.event.index, new, path.window)).stage();
     let status =
         QpStatusSig { oldest_psn: qp.oldest_psn, state: qp.state, holds_work: qp.work.any };
     Tracked {
@@ -110,13 +125,15 @@ pub fn tracker(
         paces: pipe.flow(pace).filter(sends.valid | asks_to_send).stage(),
         failures: turn.filter(step.fails()).stage(),
         retirements,
-        deliveries: pipe.flow(step.delivery()).filter(has_data | facts.fails_read).stage(),
-        deadlines: states.map(|(index, qp)| (index, qp.timer)),
-        liveness: states.map(|(index, qp)| (index, qp.liveness())).stage(),
+        deliveries: pipe.flow(step.delivery()).filter(moves_data | facts.fails_read).stage(),
+        rulings: Flow::new(happens(Cause::Response), ruling).stage(),
+        observations: pipe.flow((event.index, step.observation(outcome, send))).stage(),
+        deadlines: states.map(|(index, qp, _)| (index, qp.timer)),
+        liveness: states.map(|(index, qp, window)| (index, qp.liveness(window))).stage(),
         opened: Flow::new((happens(Cause::Command) & step.opens()).delayed(), command.path),
         qp_status: Flow::new(happens(Cause::Command), status),
         tallies,
-        probes: probe(turn, step.qp, near.head, happens(Cause::Expiry) & facts.is_expired, now),
+        probes: probe(turn, step.qp, near.head, pipe.valid() & step.times_out(), now),
     }
 }
 
@@ -140,9 +157,16 @@ struct Facts {
     may_send: Bool,
     /// The event is a post, whose work is sent at once.
     sends_post: Bool,
-    cursor_is_done: Bool,
+    /// The entry at the cursor need not be sent.
+    skips_cursor: Bool,
+    /// It has been sent before; and it is taken to have arrived.
     is_repeat: Bool,
+    is_trusted: Bool,
+    /// The timer has run out; and it was set for an early probe.
     is_expired: Bool,
+    is_early: Bool,
+    /// The peer cannot yet have answered what the QP repeated when it last went back.
+    is_recent: Bool,
     liveness: LivenessSig,
     /// The PSN after those of the work being posted.
     end_psn: UInt,
@@ -153,6 +177,7 @@ struct Facts {
 #[named]
 fn assess(
     qp: QueuePairSig,
+    path: PathSig,
     near: Neighbours,
     cause: Enum<Cause>,
     plan: Plan,
@@ -166,16 +191,23 @@ fn assess(
     let is_in_use = cause.eq(Cause::Send) & qp.work.cursor.eq(qp.work.head);
     let may_retire = cause.eq(Cause::Retire) | (has_room_to_retire & !is_in_use);
     let flushes = cause.eq(Cause::Retire) & qp.work.any & !is_ready;
+    let is_trusted = precedes(near.cursor.psn, qp.recovery.trusted_until);
+    // A peer may drop its ACKs along with the responses that it abandons, so the tail asks for another.
+    let is_spared = is_trusted & !near.cursor.is_read & qp.work.cursor.ne(qp.work.tail);
+    let ticks_back = now.resize(8) - qp.recovery.went_back_at;
     Facts {
         head_is_done,
         retires: flushes | (head_is_done & may_retire),
         fails_read: flushes & !head_is_done & near.head.is_read,
         may_send: is_ready & qp.work.any_to_send & !qp.recovery.is_held(),
         sends_post: cause.eq(Cause::Post) & is_ready & !needs_turn & !qp.recovery.is_waiting,
-        cursor_is_done: is_done(near.cursor),
+        skips_cursor: is_done(near.cursor) | is_spared,
         is_repeat: near.cursor.psn.ne(qp.unsent_psn),
         is_expired: qp.timer.armed & has_reached(now, qp.timer.time),
-        liveness: qp.liveness(),
+        is_trusted,
+        is_early: path.probes_early & !qp.recovery.is_probing & !qp.recovery.is_waiting,
+        is_recent: qp.recovery.is_recent & ticks_back.lt(path.echo_ticks.widen(8)),
+        liveness: qp.liveness(path.window),
         end_psn: qp.next_psn + psns.widen(24),
         deadline: now + timeout.widen(32),
     }
@@ -205,6 +237,7 @@ fn tidied(old: QueuePairSig, near: Neighbours, facts: Facts) -> QueuePairSig {
     when(facts.retires, || qp.retire_head(near.after_head));
     let is_past_repeats = !precedes(old.oldest_psn, old.recovery.repeats_until);
     qp.new.recovery.is_repeating.set_when(is_past_repeats, false);
+    qp.new.recovery.is_recent.set(facts.is_recent);
     qp.new
 }
 
@@ -217,18 +250,19 @@ struct Step {
     facts: Facts,
     judged: Judgement,
     command: QpCommandSig,
+    now: UInt,
 }
 
 impl Step {
     /// Sets the QP's new state. The outcome counts only for a response.
     #[named]
     fn apply(self) -> Outcome {
-        let Self { event, qp, near, facts, judged, command } = self;
+        let Self { event, qp, near, facts, judged, command, now } = self;
         let outcome = respond::outcome(qp.old, event.response, judged);
         switch(event.cause, |cause| match cause {
             Cause::Response => {
                 let (response, next_read) = (event.response, near.following_read);
-                respond::apply(qp, response, judged, outcome, next_read, facts.deadline);
+                respond::apply(qp, response, judged, outcome, next_read, facts.deadline, now);
             }
             Cause::Command => {
                 let closes = command.action.eq(QpAction::Close) & qp.old.state.eq(QpState::Ready);
@@ -239,7 +273,7 @@ impl Step {
                 when(qp.old.state.eq(QpState::Ready), || qp.stop(QpState::RefusedPeer));
             }
             Cause::Expiry => {
-                when(facts.is_expired, || qp.time_out());
+                when(facts.is_expired, || qp.time_out(facts.is_early, now));
             }
             Cause::Urge => qp.urge(facts.liveness, facts.deadline),
             Cause::Send => {
@@ -251,12 +285,15 @@ impl Step {
                 })
                 .else_when(self.sends() & !qp.old.timer.armed, || qp.arm_timer(facts.deadline));
                 qp.new.unsent_psn.set_when(self.sends() & !facts.is_repeat, near.cursor.end_psn);
+                let trusted_until = qp.new.recovery.trusted_until;
+                trusted_until.set_when(self.sends() & !facts.is_trusted, near.cursor.end_psn);
             }
             Cause::Post => {
                 qp.append(event.post, facts.end_psn);
                 when(facts.sends_post, || {
                     qp.new.work.any_to_send.set(false);
                     qp.new.unsent_psn.set(facts.end_psn);
+                    qp.new.recovery.trusted_until.set(facts.end_psn);
                     when(!qp.old.timer.armed, || qp.arm_timer(facts.deadline));
                 });
             }
@@ -271,9 +308,28 @@ impl Step {
         self.command.action.eq(QpAction::Open) & !self.qp.old.work.any
     }
 
-    /// An entry that was acknowledged while it waited to be sent again is skipped.
     fn sends(self) -> Bool {
-        self.facts.may_send & !self.facts.cursor_is_done
+        self.facts.may_send & !self.facts.skips_cursor
+    }
+
+    /// Whether the peer has let a whole time-out pass.
+    fn times_out(self) -> Bool {
+        let is_excused = self.facts.is_early | self.qp.old.recovery.is_waiting;
+        self.event.cause.eq(Cause::Expiry) & self.facts.is_expired & !is_excused
+    }
+
+    fn observation(self, outcome: Outcome, send: SendSig) -> ObservationSig {
+        let (Self { event, qp, facts, .. }, is) = (self, |cause: Cause| self.event.cause.eq(cause));
+        ObservationSig {
+            opens: is(Cause::Command) & self.opens(),
+            sends: facts.sends_post | (is(Cause::Send) & self.sends() & !facts.is_repeat),
+            sent_psn: send.psn,
+            oldest_psn: qp.new.oldest_psn,
+            finds_gap: is(Cause::Response) & outcome.goes_back,
+            times_out: is(Cause::Expiry) & facts.is_expired & !qp.old.recovery.is_waiting,
+            is_marked: is(Cause::Response) & self.judged.is_accepted & event.response.is_marked,
+            timeout: qp.old.policy.timeout,
+        }
     }
 
     /// The QP's state to store, and whether it now joins the queue for sending, and for retiring.
@@ -299,13 +355,16 @@ impl Step {
 
     fn delivery(self) -> DeliverySig {
         let (reads, fails) = (self.qp.old.reads, self.facts.fails_read);
-        let of_data = self.judged.is_accepted.select(DeliveryKind::Accept, DeliveryKind::Discard);
+        let unused = self.judged.waits.select(DeliveryKind::Keep, DeliveryKind::Discard);
+        let of_data = self.judged.is_accepted.select(DeliveryKind::Accept, unused);
         DeliverySig {
             kind: fails.select(DeliveryKind::Fail, of_data),
             entry: reads.current.entry,
             position: reads.received,
             length: fails.select(reads.current.bytes, self.event.response.length),
             ends_read: fails | self.judged.ends_read,
+            has_waited: self.event.ticket.has_waited & !fails,
+            berth: self.event.ticket.berth,
         }
     }
 
@@ -317,18 +376,18 @@ impl Step {
 
     /// A response's fate, any step of recovery, and the QP's failure.
     fn tallies(self, outcome: Outcome) -> [Tally; 3] {
-        let (old, is) = (self.qp.old, |cause: Cause| self.event.cause.eq(cause));
-        let times_out = self.facts.is_expired & !old.recovery.is_waiting;
+        let is = |cause: Cause| self.event.cause.eq(cause);
         let incidents = [
             (is(Cause::Send) & self.sends() & self.facts.is_repeat, Counter::Retransmits),
-            (is(Cause::Expiry) & times_out, Counter::Timeouts),
+            (self.times_out(), Counter::Timeouts),
+            (is(Cause::Expiry) & self.facts.is_expired & self.facts.is_early, Counter::EarlyProbes),
             (is(Cause::Response) & outcome.obeys_sequence_nak, Counter::SequenceNaks),
             (is(Cause::Response) & outcome.obeys_rnr_nak, Counter::RnrNaks),
         ];
         let incident =
             one_hot_select(incidents.map(|(found, counter)| (found, counter.constant())));
         [
-            Flow::new(is(Cause::Response), outcome.fate),
+            Flow::new(is(Cause::Response) & !self.judged.waits, outcome.fate),
             Flow::new(any(incidents.map(|(found, _)| found)), incident),
             Flow::new(self.fails(), Counter::QpFailures.constant()),
         ]

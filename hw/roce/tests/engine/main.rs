@@ -3,6 +3,7 @@
 mod frames;
 mod icrc;
 mod mailbox;
+mod paths;
 mod receive;
 mod recovery;
 mod requester;

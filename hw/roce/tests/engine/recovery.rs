@@ -8,7 +8,7 @@ use hdl_gen::U;
 use crate::frames::*;
 use crate::rig::{POLICY, QP, Rig, TIMEOUT, address, work};
 
-const SEQUENCE_NAK: u8 = 0x60;
+pub const SEQUENCE_NAK: u8 = 0x60;
 /// An RNR NAK that asks for 1.28 ms: 1,250 ticks.
 const RNR_NAK: u8 = 0x20 + 14;
 
@@ -85,9 +85,9 @@ fn an_ack_past_a_read_never_completes_it() {
     rig.write(4, &[1; 8]);
     assert_eq!(rig.sent().len(), 5);
     rig.ack(2);
-    assert_eq!((rig.sent_psns(), rig.ended()), (vec![1, 2, 3, 4], vec![(0, false)]));
+    assert_eq!((rig.sent_psns(), rig.ended()), (vec![1, 3, 4], vec![(0, false)]));
 
-    // Linux acknowledges the repeat of PSN 2 with its latest PSN, before it answers READ 3 again.
+    // Linux acknowledges a repeated WRITE with its latest PSN, maybe before it answers READ 3 again.
     rig.receive(&read_response(ONLY, QP, 1, &[7; 8]));
     rig.ack(4);
     assert_eq!((rig.sent_psns(), rig.ended()), (vec![], vec![(1, false), (2, false)]));
@@ -99,7 +99,7 @@ fn an_ack_past_a_read_never_completes_it() {
 
 /// Lets `ticks` pass, at the very end of which the QP must send its oldest packet, and no other.
 #[track_caller]
-fn probes_after(rig: &mut Rig, ticks: u32, psn: u32) {
+pub fn probes_after(rig: &mut Rig, ticks: u32, psn: u32) {
     rig.wait(ticks - 1);
     assert_eq!(rig.sent_psns(), []);
     rig.wait(1);

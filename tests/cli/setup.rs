@@ -111,6 +111,18 @@ fn a_cnp_has_a_dscp_of_its_own() {
 }
 
 #[test]
+fn the_parameters_of_congestion_control_reach_the_node() {
+    let folder = Folder::new();
+    let cuts = |keys: &str| {
+        folder.write("setup", format!("[congestion]\n{keys}"));
+        let words = "bench congestion --settle 0 --measure 100 --cnp-interval 4 --setup setup";
+        number(&folder.dpu(words).json(), "/counters/rate_cuts")
+    };
+    assert!(cuts("cut_period_us = 4") > 2.0 * cuts("cut_period_us = 200"));
+    assert_eq!(cuts("obeys_cnps = false"), 0.0);
+}
+
+#[test]
 fn a_benchmark_uses_what_a_set_up_leaves() {
     let folder = Folder::new();
     folder.write("setup", region_table(1, 0, 900_001) + &qp_table(0x12, ELSEWHERE));
@@ -155,6 +167,11 @@ fn a_mistake_is_reported_with_its_file_its_line_and_its_key() {
         ("[network]\nmac = '02:00:00:00:01'".into(), "2: `mac` must be a MAC address"),
         ("[network]\ndscp = 64".into(), "2: `dscp` must be a number from 0 to 63, not 64"),
         ("[network]\npriority = 3".into(), "2: `priority` is part of a VLAN tag"),
+        (
+            "[congestion]\ncut_period_us = 262".into(),
+            "2: `cut_period_us` must be a number from 1 to",
+        ),
+        ("[congestion]\nalpha_divisor = 3".into(), "2: `alpha_divisor` must be a power of two"),
         ("[network]\necn = 1".into(), "2: `ecn` must be true or false, not 1"),
         (qp(2) + "\n[[qp]]\nnumber = 3", "7: this table lacks `peer_ip`"),
         (qp(2) + "psn = 1", "6: unknown key `psn`"),

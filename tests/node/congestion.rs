@@ -7,7 +7,7 @@ use dpu_sim::network::SwitchConfig;
 use dpu_sim::time::Picos;
 use dpu_workload::{Bottleneck, CongestionBench, CongestionOutcome};
 
-use crate::scene::{MIB, Scene};
+use crate::scene::{KIB, MIB, Scene, gigabits};
 
 fn switched(client_gbps: u32) -> Scene {
     let switch = SwitchConfig { client_gbps, ..Default::default() };
@@ -38,11 +38,17 @@ fn eight_clients_share_the_nodes_port() {
 }
 
 #[test]
-fn eight_of_the_nodes_queue_pairs_share_a_slow_port() {
-    let mut scene = switched(25);
-    let outcome = eight_flows(Bottleneck::ClientPort, 2500, 1500).run(&mut scene.world).unwrap();
-    assert_well_shared(&outcome, 25.0);
-    assert!(scene.finish().counters["rate_cuts"] > 0);
+fn eight_of_the_nodes_queue_pairs_share_a_slow_port_however_far_apart_its_cnps_are() {
+    for micros in [4, 20, 64] {
+        let mut scene = Scene::with(|options| {
+            options.link.switch = Some(SwitchConfig { client_gbps: 25, ..Default::default() });
+            options.rnic.cnp_interval = Picos::from_nanos(1000 * micros);
+        });
+        let outcome =
+            eight_flows(Bottleneck::ClientPort, 2500, 1500).run(&mut scene.world).unwrap();
+        assert_well_shared(&outcome, 25.0);
+        assert!(scene.finish().counters["rate_cuts"] > 0);
+    }
 }
 
 #[test]
@@ -63,4 +69,24 @@ fn accelerator_calls_survive_slow_ports() {
         scene.post(client, MIB);
     }
     scene.finish();
+}
+
+/// The inbox alone would let these READs ask for more than the switch's queue holds.
+#[test]
+fn the_node_limits_its_reads_from_clients_that_ignore_cnps() {
+    let switch = SwitchConfig { queue_bytes: 320 * KIB, ..Default::default() };
+    let mut scene = Scene::with(|options| options.link.switch = Some(switch));
+    let clients = [(); 8].map(|()| scene.connect_with(|options| options.rnic.obeys_cnps = false));
+    scene.world.settle().unwrap();
+    clients.into_iter().for_each(|client| scene.post(client, MIB));
+    let mut queue_after = |micros: u64| {
+        scene.world.run_for(Picos::from_nanos(1000 * micros)).unwrap();
+        scene.world.network().counters().switch.to_node
+    };
+    let (settled, later) = (queue_after(200), queue_after(400));
+    let rate =
+        gigabits((later.wire_bytes - settled.wire_bytes) as usize, Picos::from_nanos(400_000));
+    let report = scene.finish();
+    assert!(settled.dropped > 0 && report.network.switch.to_node.dropped == settled.dropped);
+    assert!(rate >= 90.0 && report.counters["tx_cnps"] > 0, "{rate} Gb/s");
 }

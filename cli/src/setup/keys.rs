@@ -13,6 +13,7 @@ use hdl_gen::U;
 use serde::{Deserialize, Deserializer};
 
 use super::Defaults;
+use super::congestion::CongestionKeys;
 
 type U24 = Number<u32, 0, 0xff_ffff>;
 /// The domain above these is that of clients' connections.
@@ -22,6 +23,7 @@ type Domain = Number<u16, 0, 0xfffe>;
 #[serde(default, deny_unknown_fields)]
 struct Keys {
     network: NetworkKeys,
+    congestion: CongestionKeys,
     region: Vec<RegionKeys>,
     qp: Vec<Spanned<QpKeys>>,
     listener: Vec<Spanned<ListenerKeys>>,
@@ -111,6 +113,7 @@ struct RegisterKeys {
 pub fn read(root: &Item, defaults: Defaults) -> Result<Setup, Fault> {
     let keys: Keys = root.read_except(&["version"])?;
     let mut setup = network(keys.network, defaults)?;
+    setup.congestion = keys.congestion.parameters();
     setup.regions.extend(keys.region.into_iter().map(region));
     for table in keys.qp {
         setup.queue_pairs.push(queue_pair((&table).at(), table.into_inner(), defaults)?);

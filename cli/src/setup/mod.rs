@@ -1,5 +1,6 @@
 //! `--setup`: the addresses, regions, fixed queue pairs and listeners that a node is given at its start.
 
+mod congestion;
 mod keys;
 
 use std::path::Path;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
+use dpu_abi::congestion::{self, CNP_INTERVAL, RATE_DECREASE, RATE_INCREASE};
 use dpu_abi::registers::{self as map, TrafficClass};
 use dpu_abi::sizes::Sizes;
 use dpu_driver::{RegisterBus, Registers};
@@ -19,6 +20,7 @@ pub struct Setup {
     /// Whether `mac` and `ip` are the host's too, which then answers ARP and pings itself.
     pub shares_address: bool,
     pub class: TrafficClass,
+    pub congestion: congestion::Parameters,
     pub regions: Vec<Region>,
     pub queue_pairs: Vec<QueuePair>,
     pub listeners: Vec<Listener>,
@@ -61,9 +63,19 @@ impl Entry {
 impl Setup {
     /// Nothing but these addresses.
     pub fn new(mac: [u8; 6], ip: Ipv4Addr) -> Self {
-        let class = TrafficClass::DEFAULT;
+        let (class, congestion) = (TrafficClass::DEFAULT, congestion::Parameters::DEFAULT);
         let (regions, queue_pairs, listeners, registers) = Default::default();
-        Self { mac, ip, shares_address: false, class, regions, queue_pairs, listeners, registers }
+        Self {
+            mac,
+            ip,
+            shares_address: false,
+            class,
+            congestion,
+            regions,
+            queue_pairs,
+            listeners,
+            registers,
+        }
     }
 
     /// Checks that it fits an empty node of these sizes. `accelerators` has the name of each, and
@@ -183,6 +195,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.remove_all_but(setup)?;
         self.set_addresses(setup.mac, setup.ip, setup.shares_address)?;
         self.set_traffic_class(setup.class)?;
+        self.set_congestion(setup.congestion)?;
 
         // A queue pair that is ready before its regions are would refuse its peer, and fail.
         for (entry, accelerator) in setup.bindings() {
@@ -201,6 +214,12 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         }
         self.books.listeners = setup.listeners.iter().map(|it| (it.port, it.clone())).collect();
         Ok(())
+    }
+
+    fn set_congestion(&mut self, parameters: congestion::Parameters) -> Result<(), AgentError> {
+        self.bus.set(CNP_INTERVAL, parameters.cnp_interval)?;
+        self.bus.set(RATE_DECREASE, parameters.decrease)?;
+        Ok(self.bus.set(RATE_INCREASE, parameters.increase)?)
     }
 
     /// A core that has a value which `registers` lacks first goes back to its configuration.

@@ -8,13 +8,29 @@ pub const LINE_RATE: u16 = 51_200;
 
 hdl_gen::registers! {
     /// A QP's CNPs are more than this many ticks apart.
-    pub const CNP_INTERVAL: Rw<u8> = Rw::at(0x1400, 4);
+    pub const CNP_INTERVAL: Rw<u8> = Rw::at(0x1400, Parameters::DEFAULT.cnp_interval);
     /// How CNPs cut a QP's rate. Rates are in units of 1.95 Mb/s, and times in ticks.
     pub const RATE_DECREASE: Rw<Decrease> = Rw::at(0x1410, Decrease::DEFAULT);
     /// How a QP's rate recovers. Rates are in units of 1.95 Mb/s, and times in ticks.
     pub const RATE_INCREASE: Rw<Increase> = Rw::at(0x1420, Increase::DEFAULT);
     /// How many QPs are below the line rate. Only these ever wait for their turn to send.
     pub const LIMITED_QPS: Ro<u32> = Ro::at(0x1430);
+}
+
+/// The values of all three registers.
+///
+/// A rate rises only after a period without a cut. So the default periods are longer than the 64 µs
+/// that a peer may leave between its CNPs, and cuts are as rare, so that every peer's have the same effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameters {
+    pub cnp_interval: u8,
+    pub decrease: Decrease,
+    pub increase: Increase,
+}
+
+impl Parameters {
+    pub const DEFAULT: Self =
+        Self { cnp_interval: 4, decrease: Decrease::DEFAULT, increase: Increase::DEFAULT };
 }
 
 /// A cut takes `alpha / 2` of the rate, where alpha is between 0 and 1.
@@ -38,9 +54,9 @@ impl Decrease {
     pub const DEFAULT: Self = Self {
         min_rate: 51,
         initial_alpha: u16::MAX,
-        cut_period: 24,
-        alpha_period: 8,
-        gain_shift: U::new(8),
+        cut_period: 72,
+        alpha_period: 72,
+        gain_shift: U::new(6),
         enable: true,
     };
 }
@@ -64,11 +80,11 @@ pub struct Increase {
 
 impl Increase {
     pub const DEFAULT: Self = Self {
-        additive: 51,
-        hyper: 256,
-        period: U::new(16),
-        fast_steps: U::new(1),
-        kibibytes: 1024,
-        hyper_after: 40,
+        additive: 256,
+        hyper: 1024,
+        period: U::new(72),
+        fast_steps: U::ZERO,
+        kibibytes: 4096,
+        hyper_after: 16,
     };
 }

@@ -35,6 +35,7 @@ pub fn connect_to(accelerator: &str, credits: usize) -> (Client<MockTransport>, 
     let applicant = Applicant::new(Box::new(transport.clone()), credits, Mtu::MAX).unwrap();
     let mut timing = Timing::with_timeout(Duration::from_secs(1));
     (timing.first_resend, timing.longest_resend) = (micros(50), micros(3200));
+    timing.unmeasured_resend = micros(50);
     (applicant.accept(grant, timing).unwrap(), transport)
 }
 
@@ -159,6 +160,23 @@ fn the_first_resend_follows_the_latency() {
     assert_eq!([80, 160, 10].map(&mut first_wait), [50, 160, 180]);
     assert_eq!([10; 20].map(&mut first_wait)[19], 50);
     assert_eq!([900_000; 20].map(&mut first_wait)[19], 3200);
+}
+
+#[test]
+fn a_request_without_input_is_resent_sooner_once_a_later_one_has_overtaken_it() {
+    for (length, expected) in [(0, 125), (1, 200)] {
+        let (mut client, transport) = connect(2);
+        let answer_after = |client: &mut Client<_>, credit, now| {
+            transport.complete(credit, Status::Ok, 0);
+            client.async_ack_req(now).unwrap();
+        };
+        client.async_post_req(request(0), START);
+        let now = START + micros(100);
+        answer_after(&mut client, 0, now);
+        [length, 0].into_iter().for_each(|it| _ = client.async_post_req(request(it), now));
+        answer_after(&mut client, 1, now + micros(100));
+        assert_eq!(client.next_deadline(), Some(now + micros(expected)));
+    }
 }
 
 #[test]

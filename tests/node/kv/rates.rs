@@ -3,7 +3,7 @@
 use dpu_abi::sizes::Mtu;
 use dpu_kv_host::workload::ycsb::Workload;
 use dpu_kv_host::workload::{KvBench, KvOutcome, KvWork};
-use dpu_sim::{Latency, Report};
+use dpu_sim::{Latency, Report, WorldOptions};
 use dpu_workload::Simulated;
 
 use super::*;
@@ -73,6 +73,16 @@ fn beside_aes(bench: KvBench, ops: u64) {
 #[test]
 fn ycsb_runs_at_tens_of_millions_of_requests_a_second() {
     small_requests(&few_records(), 6000);
+}
+
+#[test]
+fn one_percent_of_loss_keeps_the_tail_within_30_us() {
+    let mut options = WorldOptions::default();
+    options.link.loss = 0.01;
+    let world = World::new(&crate::scene::NODE, &dpu_builtin::host_halves(), &options).unwrap();
+    let (_, report) = run(world, &KvBench { records: 2000, ..BUSY }, Workload::A, 20_000);
+    let latency = report.client_latency.unwrap();
+    assert!(latency.p99 <= 30_000, "{latency:?}");
 }
 
 #[test]

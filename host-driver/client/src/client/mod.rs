@@ -75,6 +75,11 @@ impl Call {
         own * self.procedure.company().map_or(1, |it| it.members as u64)
     }
 
+    /// Whether the node answers it as it arrives, with no input to fetch and nobody to wait for.
+    fn is_prompt(&self) -> bool {
+        self.input.remote().length == 0 && self.procedure.company().is_none()
+    }
+
     /// How long the node may rightly wait before it starts on it.
     fn grace(&self) -> Duration {
         self.procedure.company().map_or(Duration::ZERO, |Company { grace, .. }| grace)

@@ -1,9 +1,12 @@
 //! A connection's credits, the requests that hold them, and their timers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Call, Timing};
+
+/// How many of a request's resends can come early because it was overtaken.
+const HASTENED_SENDS: u32 = 2;
 
 /// The requests in flight.
 pub(super) struct Window {
@@ -13,6 +16,10 @@ pub(super) struct Window {
     resends: BTreeSet<(Duration, u16)>,
     /// When the time-out of each credit's request starts to run.
     starts: BTreeSet<(Duration, u16)>,
+    /// The prompt requests, in the order of their latest sends, until one is overtaken.
+    in_line: BTreeMap<u64, u16>,
+    /// How many datagrams have been due.
+    sends: u64,
     bytes: u64,
     /// The most of `bytes` since the window was empty. A small request may have waited behind a
     /// large one, so the time-out must not shrink when that ends.
@@ -33,6 +40,9 @@ struct Flight {
     /// When it took its credit, and later by its grace.
     start: Duration,
     sends: u32,
+    /// The number and the time of its latest send.
+    place: u64,
+    sent_at: Duration,
     resend_at: Duration,
 }
 
@@ -51,6 +61,8 @@ impl Window {
             free: (0..credits as u16).rev().collect(),
             resends: BTreeSet::new(),
             starts: BTreeSet::new(),
+            in_line: BTreeMap::new(),
+            sends: 0,
             bytes: 0,
             peak_bytes: 0,
             latency: None,
@@ -73,7 +85,7 @@ impl Window {
             self.starts.insert((start, credit));
             self.resends.insert((now, credit));
             self.credits[usize::from(credit)].flight =
-                Some(Flight { call, start, sends: 0, resend_at: now });
+                Some(Flight { call, start, sends: 0, place: 0, sent_at: now, resend_at: now });
         }
     }
 
@@ -84,7 +96,13 @@ impl Window {
         let Credit { sequence, flight } = &mut self.credits[usize::from(credit)];
         let flight = flight.as_mut()?;
         flight.sends = flight.sends.saturating_add(1);
-        let wait = self.timing.resend_after(flight.sends, self.latency.unwrap_or_default());
+        let wait = self.timing.resend_after(flight.sends, self.latency);
+        self.in_line.remove(&flight.place);
+        self.sends += 1;
+        (flight.place, flight.sent_at) = (self.sends, now);
+        if flight.call.is_prompt() {
+            self.in_line.insert(flight.place, credit);
+        }
         flight.resend_at = now.saturating_add(wait);
         self.resends.insert((flight.resend_at, credit));
         Some(Due { credit, sequence: *sequence, call: &flight.call })
@@ -97,21 +115,43 @@ impl Window {
 
     /// Frees the `credit` of a request that the node has answered, and notes how long that took.
     pub fn complete(&mut self, credit: u16, now: Duration) -> Option<Call> {
-        let Flight { call, start, .. } = self.credits.get(usize::from(credit))?.flight.as_ref()?;
+        let &Flight { ref call, start, sends, place, sent_at, .. } =
+            self.credits.get(usize::from(credit))?.flight.as_ref()?;
         // Its time is that of the slowest of its company, and says nothing about the path.
         if call.procedure.company().is_some() {
             return self.release(credit);
         }
         // One long pause of the caller's must not slow the resends of many later requests.
-        let sample = now.saturating_sub(*start).min(self.timing.longest_resend);
+        let sample = now.saturating_sub(start).min(self.timing.longest_resend);
         self.latency = Some(self.latency.map_or(sample, |mean| mean - mean / 8 + sample / 8));
+        // After a resend, nobody knows which copy was answered.
+        if sends == 1 {
+            self.hasten_overtaken(place, now.saturating_sub(sent_at));
+        }
         self.release(credit)
+    }
+
+    /// The send at `place` was answered after `latency`, so prompt requests before it are likely lost.
+    fn hasten_overtaken(&mut self, place: u64, latency: Duration) {
+        let wait = self.timing.resend_overtaken_after(latency);
+        while let Some(first) = self.in_line.first_entry().filter(|it| *it.key() < place) {
+            let credit = first.remove();
+            // One that stays unanswered is only slow, and backs off like any other.
+            if let Some(flight) = &mut self.credits[usize::from(credit)].flight
+                && flight.sends <= HASTENED_SENDS
+            {
+                self.resends.remove(&(flight.resend_at, credit));
+                flight.resend_at = flight.resend_at.min(flight.sent_at.saturating_add(wait));
+                self.resends.insert((flight.resend_at, credit));
+            }
+        }
     }
 
     /// Frees `credit` for its next sequence number.
     fn release(&mut self, credit: u16) -> Option<Call> {
         let Credit { sequence, flight } = self.credits.get_mut(usize::from(credit))?;
-        let Flight { call, start, resend_at, .. } = flight.take()?;
+        let Flight { call, start, place, resend_at, .. } = flight.take()?;
+        self.in_line.remove(&place);
         *sequence = sequence.wrapping_add(1);
         self.free.push(credit);
         self.resends.remove(&(resend_at, credit));

@@ -42,9 +42,15 @@ pub struct Remote {
     /// Its GID [default: the RoCEv2 one of the route's IPv4 address]
     #[arg(long, value_name = "N", requires = "node")]
     gid_index: Option<u8>,
-    /// The DSCP of this end's frames [default: 0]
+    /// The DSCP of this end's frames [default: the node's]
     #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(..64))]
     dscp: Option<u8>,
+    /// Their service level [default: the node's priority, or the DSCP's top three bits]
+    #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(..8))]
+    service_level: Option<u8>,
+    /// Spread each long request that can be divided over this many connections [default: 1]
+    #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(1..=16))]
+    stripes: Option<u8>,
     /// How long the agent and the node may take to answer [default: 10]
     #[arg(long, value_name = "SECONDS", requires = "node")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
@@ -108,6 +114,8 @@ impl Remote {
         (options.port, options.gid_index) = (self.device_port, self.gid_index);
         options.mtu = mtu.map(|mtu| mtu.bytes() as u32);
         options.dscp = self.dscp.unwrap_or(options.dscp);
+        options.service_level = self.service_level;
+        options.stripes = self.stripes.map_or(options.stripes, usize::from);
         options.timeout = self.timeout.map_or(options.timeout, |it| Duration::from_secs(it.into()));
         Ok(RemoteNode::new(
             self.node.as_deref().unwrap_or_default(),

@@ -98,6 +98,7 @@ struct Books {
     draining: Vec<Lease>,
     /// The node's count of failed queue pairs, when they were last looked for.
     failures_seen: u64,
+    class: Option<TrafficClass>,
     /// The queue pairs for plain verbs, by index.
     opened: BTreeMap<u16, Opened>,
     /// By port.
@@ -167,7 +168,13 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
 
     /// Sets how the node's frames are marked, and its VLAN.
     pub fn set_traffic_class(&mut self, class: TrafficClass) -> Result<()> {
+        self.books.class = Some(class);
         Ok(self.bus.set(map::TRAFFIC_CLASS, class)?)
+    }
+
+    /// The class that it has last set, which clients are told.
+    pub fn traffic_class(&self) -> TrafficClass {
+        self.books.class.unwrap_or(TrafficClass::DEFAULT)
     }
 
     /// The sizes that the node was built with.

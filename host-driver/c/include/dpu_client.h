@@ -121,6 +121,7 @@ typedef struct dpu_options {
     uint32_t has_gid_index;
     // By default the largest that both the port and the node have.
     uint32_t mtu;
+    // By default the node's.
     uint32_t dscp;
     // Requests in flight; more wait in the library. By default 32.
     uint32_t credits;
@@ -128,9 +129,14 @@ typedef struct dpu_options {
     uint64_t timeout_ms;
     // DPU_UNORDERED, or none.
     uint64_t flags;
+    // Counts only if has_service_level is set. By default it follows the node's priority.
+    uint32_t service_level;
+    uint32_t has_service_level;
+    // The connections over which a long AES-CTR request is spread. By default 1.
+    size_t stripes;
 } dpu_options;
 
-#define DPU_OPTIONS_INIT {sizeof(dpu_options), NULL, 0, 0, 0, 0, 0, 0, 0, 0}
+#define DPU_OPTIONS_INIT {sizeof(dpu_options), NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 
 // The name and the body are copied. The input and the output belong to the node until the ack has
 // been taken, or the connection closed. Each has less than 4 GiB, and may be empty.

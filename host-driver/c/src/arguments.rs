@@ -53,6 +53,7 @@ pub struct dpu_options {
     pub has_gid_index: u32,
     /// By default the largest that both the port and the node have.
     pub mtu: u32,
+    /// By default the node's.
     pub dscp: u32,
     /// Requests in flight; more wait in the library. By default 32.
     pub credits: u32,
@@ -60,6 +61,11 @@ pub struct dpu_options {
     pub timeout_ms: u64,
     /// DPU_UNORDERED, or none.
     pub flags: u64,
+    /// Counts only if has_service_level is set. By default it follows the node's priority.
+    pub service_level: u32,
+    pub has_service_level: u32,
+    /// The connections over which a long AES-CTR request is spread. By default 1.
+    pub stripes: usize,
 }
 
 /// A flag of dpu_options: operations on one key of the cache do not wait for each other.
@@ -160,7 +166,11 @@ impl dpu_options {
         options.gid_index = gid_index.transpose()?;
         options.mtu = given(self.mtu);
         options.dscp = byte(self.dscp, "the DSCP")?;
+        let level =
+            given(self.has_service_level).map(|_| byte(self.service_level, "the service level"));
+        options.service_level = level.transpose()?;
         options.credits = given(self.credits).map(|credits| credits as usize);
+        options.stripes = self.stripes.max(1);
         if self.timeout_ms != 0 {
             options.timeout = Duration::from_millis(self.timeout_ms);
         }

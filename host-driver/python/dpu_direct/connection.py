@@ -24,7 +24,9 @@ class Options(TypedDict, total=False):
     gid_index: int
     mtu: int
     dscp: int
+    service_level: int
     credits: int
+    stripes: int
     timeout: float
 
 

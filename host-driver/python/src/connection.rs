@@ -52,6 +52,8 @@ fn options_of(given: &Bound<PyDict>) -> PyResult<ConnectOptions> {
             "gid_index" => options.gid_index = value.extract().map_err(wrong)?,
             "mtu" => options.mtu = value.extract().map_err(wrong)?,
             "dscp" => options.dscp = value.extract().map_err(wrong)?,
+            "service_level" => options.service_level = value.extract().map_err(wrong)?,
+            "stripes" => options.stripes = value.extract().map_err(wrong)?,
             "credits" => options.credits = value.extract().map_err(wrong)?,
             "timeout" => {
                 options.timeout = duration("the time-out", value.extract().map_err(wrong)?)?

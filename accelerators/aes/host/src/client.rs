@@ -4,12 +4,13 @@ use std::mem;
 
 use dpu_client_core::procedure::{Loan, Part, Procedure, Round};
 use dpu_client_core::{Buffer, CallError, Control, Request, Secret, Status};
-use hdl_gen::{Bundle, U};
+use hdl_gen::Bundle;
 use zeroize::Zeroizing;
 
 use crate::abi::{
     self, Arguments, GCM_IV_BYTES, GCM_TAG_BYTES, GCM_TEXT_ALIGNMENT, GcmArguments, Mode,
 };
+use crate::stripes::Ctr;
 
 /// Memory of the library's own, which is wiped when it is dropped.
 type Private = Zeroizing<Vec<u8>>;
@@ -20,8 +21,7 @@ pub fn load_key(mode: Mode, key: &[u8]) -> Control {
 }
 
 pub fn ctr(counter: [u8; 16]) -> Request {
-    let arguments = Arguments { mode: Arguments::CTR, reserved: U::ZERO, counter };
-    Request::new(abi::NAME).body(arguments.to_bytes())
+    Request::new(abi::NAME).body(Arguments::ctr(counter).to_bytes()).procedure(Ctr)
 }
 
 pub fn gcm_encrypt(iv: [u8; GCM_IV_BYTES], associated: impl Into<Vec<u8>>) -> Request {

@@ -5,5 +5,7 @@ pub mod abi;
 pub mod client;
 #[cfg(feature = "driver")]
 pub mod driver;
+#[cfg(feature = "client")]
+mod stripes;
 #[cfg(feature = "workload")]
 pub mod workload;

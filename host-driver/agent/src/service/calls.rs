@@ -91,6 +91,7 @@ impl Service {
         self.check_library(library)?;
         let tenant = &self.tenants[&client];
         self.check_connections(tenant)?;
+        let class = agent.traffic_class();
         Ok(Welcome {
             version: VERSION,
             tenant: tenant.name.clone(),
@@ -99,6 +100,8 @@ impl Service {
             accelerators: tenant.allowed(agent.accelerators()),
             max_credits: self.slots_left(tenant).min(MAX_CREDITS),
             lease_ms: self.options.lease.as_millis() as u64,
+            dscp: Some(class.dscp.get() as u8).filter(|&dscp| dscp != 0),
+            priority: class.tagged.then_some(class.priority.get() as u8),
         })
     }
 

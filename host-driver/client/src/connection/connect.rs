@@ -16,8 +16,12 @@ use crate::connection::Session;
 use crate::handshake::{Applicant, check_credits};
 use crate::simulated::{self, SimulatedNic, SimulatedTransport};
 use crate::transport::{Mtu, TransportError};
-use crate::verbs::{Library, Nic, VerbsTransport};
+use crate::verbs::{Class, Library, Nic, VerbsTransport};
 use crate::{Timing, Transport};
+
+const MAX_STRIPES: usize = 16;
+/// A further stripe gets only long shares, of which a few keep it busy.
+const STRIPE_CREDITS: usize = 4;
 
 /// How to connect. The defaults suit most machines.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,11 +35,18 @@ pub struct ConnectOptions {
     pub gid_index: Option<u8>,
     /// The RoCE MTU; by default the largest that both the port and the node have.
     pub mtu: Option<u32>,
-    /// The DSCP of this end's frames, up to 63; by default 0.
+    /// The DSCP of this end's frames, up to 63; by default 0, which stands for the node's.
     pub dscp: u8,
+    /// Their service level, up to 7, from which some NICs take the Ethernet priority. By default it
+    /// is the node's priority, or without one the top three bits of the DSCP.
+    pub service_level: Option<u8>,
     /// How many requests may be in flight, up to 4,096; more wait in the library. By default 32,
     /// or what the tenant's quota has left.
     pub credits: Option<usize>,
+    /// Over how many connections to the node a long request is spread, if its accelerator can divide
+    /// it; up to 16, and by default 1. A lost packet then holds up only its own stripe. Each counts
+    /// against the tenant's quotas, and makes every control call.
+    pub stripes: usize,
     /// How long the agent and the node may take to answer; by default 10 s. Requests get a tenth
     /// more for each MiB of buffers in flight. A time-out ends the connection.
     pub timeout: Duration,
@@ -49,7 +60,9 @@ impl Default for ConnectOptions {
             gid_index: None,
             mtu: None,
             dscp: 0,
+            service_level: None,
             credits: None,
+            stripes: 1,
             timeout: Timing::default().timeout,
         }
     }
@@ -63,9 +76,25 @@ impl ConnectOptions {
                 refuse(TransportError::BadMtu(mtu).to_string())
             }
             Self { dscp: dscp @ 64.., .. } => refuse(format!("a DSCP is at most 63, not {dscp}")),
+            Self { service_level: Some(level @ 8..), .. } => {
+                refuse(format!("a service level is at most 7, not {level}"))
+            }
+            Self { stripes, .. } if !(1..=MAX_STRIPES).contains(&stripes) => {
+                refuse(format!("a connection has 1 to {MAX_STRIPES} stripes, not {stripes}"))
+            }
             Self { timeout: Duration::ZERO, .. } => refuse("the time-out must not be zero".into()),
             _ => self.credits.map_or(Ok(()), check_credits),
         }
+    }
+
+    /// The class of this end's frames, where the node's have `dscp` and `priority`.
+    pub(crate) fn choose_class(&self, dscp: Option<u8>, priority: Option<u8>) -> Class {
+        // The node's priority goes with the node's DSCP. Switches map another by its top bits.
+        let (dscp, priority) = match (self.dscp, dscp.unwrap_or(0) & 63) {
+            (own, nodes) if own == 0 || own == nodes => (nodes, priority),
+            (own, _) => (own, None),
+        };
+        Class { dscp, service_level: self.service_level.or(priority).unwrap_or(dscp >> 3) & 7 }
     }
 
     /// `limits` has the largest MTU of each end, and its name.
@@ -93,7 +122,10 @@ impl Connection {
         options.check()?;
         let credentials = Credentials::load(credentials).map_err(ConnectError::Credentials)?;
         if !list.contains(',') {
-            return Self::to_node(list, &credentials, options);
+            return Self::striped(list, &credentials, options);
+        }
+        if options.stripes > 1 {
+            return Err(ConnectError::BadOption("stripes need one node, not a list".into()));
         }
         if addresses(list).any(str::is_empty) {
             return Err(ConnectError::BadOption(format!("the list `{list}` has an empty address")));
@@ -112,7 +144,21 @@ impl Connection {
         let all = Vec::from_iter(addresses(list).map(String::from));
         let first = connect(&all[0], options)?;
         let others = all[1..].iter().map(|address| connect(address, &frugal));
-        Ok(first.followed_by(others.collect::<Result<_, _>>()?, all))
+        Ok(first.followed_by(others.collect::<Result<_, _>>()?, Some(all)))
+    }
+
+    fn striped(
+        address: &str,
+        credentials: &Credentials,
+        options: &ConnectOptions,
+    ) -> Result<Self, ConnectError> {
+        let first = Self::to_node(address, credentials, options)?;
+        if options.stripes == 1 {
+            return Ok(first);
+        }
+        let frugal = ConnectOptions { credits: Some(STRIPE_CREDITS), ..options.clone() };
+        let others = (1..options.stripes).map(|_| Self::to_node(address, credentials, &frugal));
+        Ok(first.followed_by(others.collect::<Result<_, _>>()?, None))
     }
 
     fn to_node(
@@ -138,7 +184,8 @@ impl Connection {
         let welcome = session.welcome().clone();
         let port = candidates.choose(source_towards(welcome.node_ip))?;
         let credits = options.credits.unwrap_or(welcome.default_credits());
-        let nic = Arc::new(Nic::open(port, credits, options.dscp)?);
+        let class = options.choose_class(welcome.dscp, welcome.priority);
+        let nic = Arc::new(Nic::open(port, credits, class)?);
         let limits = [(nic.largest_mtu()?, &*port.interface), (welcome.max_mtu, "the node")];
         let mtu = options.choose_mtu(limits)?;
 

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::{iter, mem, ptr};
 
 pub use abi::Library;
-pub use nic::Nic;
+pub use nic::{Class, Nic};
 
 use crate::transport::{
     Access, Completion, Endpoint, QpFault, RcPeer, Region, RegisterError, TransportError, UdPeer,

@@ -31,6 +31,14 @@ const RNR_TIMER_CODE: u8 = 1;
 /// About what a device pins for each receive and its completion.
 const BYTES_PER_CREDIT: usize = 128;
 
+/// How this end's frames are marked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Class {
+    pub dscp: u8,
+    /// Some devices take the Ethernet priority from this.
+    pub service_level: u8,
+}
+
 /// The RC queue pair, in a protection domain of its own, and the memory that it reaches.
 pub struct Nic {
     pub(super) pair: QueuePair,
@@ -38,13 +46,13 @@ pub struct Nic {
     pub(super) domain: Arc<Domain>,
     pub(super) port: Port,
     pub(super) max_reads: u8,
-    dscp: u8,
+    class: Class,
     /// An eventfd, which ends a wait.
     bell: File,
 }
 
 impl Nic {
-    pub fn open(port: &Port, credits: usize, dscp: u8) -> Result<Self, ConnectError> {
+    pub fn open(port: &Port, credits: usize, class: Class) -> Result<Self, ConnectError> {
         let library = Library::get().map_err(ConnectError::NoLibrary)?;
         let unusable = |why| ConnectError::NoDevice(format!("cannot open {}: {why}", port.device));
         let domain = Domain::open(library, &port.device).map_err(|it| unusable(it.to_string()))?;
@@ -76,7 +84,7 @@ impl Nic {
             domain,
             port: port.clone(),
             max_reads: limits.max_qp_rd_atom.clamp(0, MAX_READS) as u8,
-            dscp,
+            class,
             bell: bell.map_err(|cause| TransportError::Device(cause.into()))?.into(),
         })
     }
@@ -97,9 +105,8 @@ impl Nic {
             sgid_index: self.port.gid_index,
             hop_limit: HOP_LIMIT,
             // A device sets the ECN bits itself, if it reacts to congestion.
-            traffic_class: self.dscp << 2,
-            // Some devices take the Ethernet priority from this. Switches map a DSCP so by default.
-            sl: self.dscp >> 3,
+            traffic_class: self.class.dscp << 2,
+            sl: self.class.service_level,
             is_global: 1,
             port_num: self.port.number,
             ..<_>::default()

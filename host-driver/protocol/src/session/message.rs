@@ -92,6 +92,11 @@ pub struct Welcome {
     pub max_credits: usize,
     /// The session ends if the client makes no call for this long.
     pub lease_ms: u64,
+    /// The DSCP of the node's packets unless it is 0, and their priority if they have a VLAN tag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dscp: Option<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u8>,
 }
 
 impl Welcome {

@@ -10,6 +10,7 @@ use dpu_agent::service::{Options, Tenant};
 use dpu_agent::{Agent, AgentError, Policy, QueuePair};
 use dpu_protocol::Reason;
 use dpu_protocol::session::message::{Answer, Call, encode};
+use hdl_gen::U;
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
@@ -319,5 +320,19 @@ fn no_secret_reaches_the_log_or_the_metrics() {
     let token = grant.token.0;
     for secret in [&KEY[..12], "17, 34, 51", &format!("{token:x}"), &token.to_string()] {
         assert!(!shown.contains(secret), "{secret} is in:\n{shown}");
+    }
+}
+
+#[test]
+fn the_welcome_names_the_class_of_the_nodes_packets() {
+    let mut bench = Bench::new();
+    let alice = bench.add(Tenant::new("alice"));
+    let untagged = map::TrafficClass { dscp: U::new(26), ..map::TrafficClass::DEFAULT };
+    let tagged = map::TrafficClass { tagged: true, priority: U::new(5), ..untagged };
+    for (class, expected) in [(untagged, (Some(26), None)), (tagged, (Some(26), Some(5)))] {
+        bench.agent.set_traffic_class(class).unwrap();
+        let mut caller = bench.dial(&alice);
+        let [Answer::Welcome(welcome)] = &bench.say(&mut caller, HELLO)[..] else { panic!() };
+        assert_eq!((welcome.dscp, welcome.priority), expected);
     }
 }

@@ -50,7 +50,8 @@ fn drivers() -> impl Iterator<Item = &'static str> {
 fn open(machine: &Machine, credits: usize, dscp: u8) -> Result<Arc<Nic>, ConnectError> {
     let candidates = ConnectOptions::default().candidates(machine.classes.path())?;
     let port = candidates.choose(Some([192, 0, 2, 2].into()))?;
-    Nic::open(port, credits, dscp).map(Arc::new)
+    let class = ConnectOptions { dscp, ..<_>::default() }.choose_class(None, None);
+    Nic::open(port, credits, class).map(Arc::new)
 }
 
 fn transport(machine: &Machine, dscp: u8) -> VerbsTransport {
@@ -217,6 +218,31 @@ fn credits_go_up_to_the_devices_limit() {
         if most < MAX_CREDITS {
             let refusal = open(&machine, most + 1, 0).err().unwrap().to_string();
             assert!(refusal.ends_with("allows at most 4063 credits"), "{refusal}");
+        }
+    }
+}
+
+#[test]
+fn the_class_is_the_nodes_unless_the_options_give_another() {
+    let cases = [
+        ((0, None), (Some(26), None), [104, 3]),
+        ((0, None), (Some(26), Some(5)), [104, 5]),
+        ((26, None), (Some(26), Some(5)), [104, 5]),
+        ((40, None), (Some(26), Some(3)), [160, 5]),
+        ((0, Some(0)), (Some(26), Some(5)), [104, 0]),
+    ];
+    for driver in drivers() {
+        for ((dscp, service_level), (nodes_dscp, priority), expected) in cases {
+            let (machine, options) = (
+                Machine::new(driver, JUMBO),
+                ConnectOptions { dscp, service_level, ..<_>::default() },
+            );
+            let candidates = options.candidates(machine.classes.path()).unwrap();
+            let port = candidates.choose(Some([192, 0, 2, 2].into())).unwrap();
+            let nic = Nic::open(port, 4, options.choose_class(nodes_dscp, priority)).unwrap();
+            VerbsTransport::new(nic.into(), 4).unwrap().connect(PEER).unwrap();
+            let seen = machine.observe();
+            assert_eq!([seen.traffic_class, seen.service_level], expected.map(|it| [it; 2]));
         }
     }
 }

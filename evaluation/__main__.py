@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from . import aes, area, collectives, extensions, kv, network, published, suites
+from . import aes, area, collectives, extensions, kv, network, published, recovery, suites
 from .lab import ROOT, Failure, Lab
 from .page import Page, Results
 
@@ -25,9 +25,10 @@ USUAL: dict[str, Section] = {
     "rmt": extensions.programs,
     "cores": extensions.cores,
     "verbs": network.verbs,
-    "congestion": network.congestion,
 }
 SLOW: dict[str, Section] = {
+    "recovery": recovery.cases,
+    "congestion": network.congestion,
     "element-types": collectives.element_types,
     "several-nodes": collectives.several_nodes,
     "offload": collectives.offload,

@@ -30,7 +30,6 @@ def cases(lab: Lab) -> Results:
             [f"{large} --loss 0.001 {seed}" for seed in seeds],
             "Those, and `--loss 0.001 --seed N`",
         ),
-        ("With all faults, likewise", [f"{large} {ALL_FAULTS} {seed}" for seed in seeds], ""),
         ("16 clients, 4 KiB requests, depth 8", [small], f"`{small}`"),
         ("With all faults", [f"{small} {ALL_FAULTS}"], ""),
     ]

@@ -70,7 +70,10 @@ class Lab:
         return self.start([self._dpu, *shlex.split(arguments), "--json"], timed)
 
     def beside_nodes(self, nodes: int, arguments: str) -> Run:
-        return self.dpu(f"run --nodes {nodes} -- {shlex.quote(self._dpu)} {arguments}")
+        return self.under_run(f"--nodes {nodes}", arguments)
+
+    def under_run(self, flags: str, arguments: str) -> Run:
+        return self.dpu(f"run {flags} -- {shlex.quote(self._dpu)} {arguments}")
 
     def start(self, command: list[str], timed: bool = False) -> Run:
         with self._runs_lock:

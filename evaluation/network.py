@@ -1,6 +1,8 @@
 """The RoCEv2 engine alone: plain verbs, and congestion."""
 
-from .lab import Lab
+from statistics import mean
+
+from .lab import Lab, Run
 from .page import Results, table
 
 
@@ -29,20 +31,27 @@ def verbs(lab: Lab) -> Results:
 
 def congestion(lab: Lab) -> Results:
     times = f"--settle {lab.scaled(2500)} --measure {lab.scaled(1500)}"
+    cases = {"The node's port": "--direction in"}
+    for wrapping, program in [("", ""), (", in VXLAN", " --rmt examples/rmt/vxlan.toml")]:
+        for micros in (4, 20, 55):
+            case = f"A client's 25 Gb/s port, CNPs {micros} µs apart{wrapping}"
+            cases[case] = f"--cnp-interval {micros}{program}"
+    seeds = range(lab.scaled(10))
     runs = {
-        f"{place}: `--direction {direction}`": lab.dpu(
-            f"bench congestion --direction {direction} {times}"
-        )
-        for place, direction in [("The node's port", "in"), ("A client's 25 Gb/s port", "out")]
+        case: [lab.dpu(f"bench congestion {flags} {times} --seed {seed}") for seed in seeds]
+        for case, flags in cases.items()
     }
-    forms = [
-        "{0[utilisation]:.1%}",
-        "{0[fairness]:.3f}",
-        "{0[drops_while_settling]}, {0[drops_after_settling]}",
-    ]
-    cells = [[place, *(form.format(run) for form in forms)] for place, run in runs.items()]
-    return {
-        "congestion": table(
-            ["Bottleneck", "Used", "Jain's fairness", "Drops before, and once settled"], cells
-        )
-    }
+
+    def figures(runs: list[Run]) -> list[str]:
+        used, fair = ([run[key] for run in runs] for key in ("utilisation", "fairness"))
+        before = mean(run["drops_while_settling"] for run in runs)
+        return [
+            f"{mean(used):.1%}, {min(used):.1%}",
+            f"{mean(fair):.3f}, {min(fair):.3f}",
+            f"{before:.0f}",
+            str(sum(run["drops_after_settling"] for run in runs)),
+        ]
+
+    heading = ["Bottleneck", "Used", "Jain's fairness", "Drops at first", "Once settled", "Flags"]
+    cells = [[case, *figures(runs[case]), f"`{flags}`"] for case, flags in cases.items()]
+    return {"congestion": table(heading, cells)}

@@ -11,12 +11,15 @@ packages=(
 )
 # rdma_rxe uses crc32_generic without declaring it.
 modules=(virtio_pci virtio_net crc32_generic rdma_rxe rdma_ucm vxlan)
+# What only `counterpart` needs, and loads.
+packages+=(nftables)
+spare_modules=(veth geneve 8021q crc32c_generic nf_tables nft_nat nft_chain_nat)
 triplet=x86_64-linux-gnu
 sources=$root/tests/softroce/guest
 
 digest() { sha256sum | cut -c -16; }
 
-cache=$tools/softroce/$(echo "${packages[*]} ${modules[*]}" | digest)
+cache=$tools/softroce/$(echo "${packages[*]} ${modules[*]} ${spare_modules[*]}" | digest)
 unpacked=$cache/unpacked
 libraries=$unpacked/usr/lib/$triplet:$unpacked/lib/$triplet
 initramfs=$cache/initramfs-$(cat -- "${BASH_SOURCE[0]}" "$sources"/* | digest)
@@ -27,16 +30,16 @@ run_unpacked() { LD_LIBRARY_PATH=$libraries "$(unpacked_program "$1")" "${@:2}";
 # QEMU also uses the machine's libraries, so it may stop working when they change.
 has_packages() { run_unpacked qemu-system-x86_64 --version >/dev/null 2>&1; }
 
-# Keeps a kernel module, after those that it depends on. One that has no file is built in.
+# Usage: keep_module NAME LIST. Lists it after those that it depends on. One that has no file is built in.
 keep_module() {
     local file dependency kept=$scratch/unpacked/modules
     file=$(find "$scratch/kernel" -name "${1//[-_]/[-_]}.ko*" -print -quit)
     [[ -n $file && ! -e $kept/$1.ko ]] || return 0
     if [[ $file == *.xz ]]; then xzcat -- "$file"; else cat -- "$file"; fi >"$kept/$1.ko"
     for dependency in $(tr '\0' '\n' <"$kept/$1.ko" | sed -n 's/^depends=//p' | tr , ' '); do
-        keep_module "$dependency"
+        keep_module "$dependency" "$2"
     done
-    echo "$1" >>"$kept/order"
+    echo "$1" >>"$kept/$2"
 }
 
 # Fills $unpacked with the kernel, the packages, and whatever they need that the machine lacks.
@@ -68,7 +71,8 @@ unpack_packages() {
         esac
     done
     mv -- "$scratch"/kernel/boot/vmlinuz-* "$scratch/unpacked/vmlinuz"
-    for module in "${modules[@]}"; do keep_module "$module"; done
+    for module in "${modules[@]}"; do keep_module "$module" order; done
+    for module in "${spare_modules[@]}"; do keep_module "$module" spare; done
     rm -rf -- "$unpacked" "$cache"/initramfs-*
     mv -- "$scratch/unpacked" "$unpacked"
     has_packages || die "the QEMU in $unpacked does not run"
@@ -106,7 +110,9 @@ build_initramfs() {
     done
     # BusyBox's own `ip` cannot make a VXLAN device.
     add_binary "$(unpacked_program ip)" sbin
-    install -- "$sources/network" "$image/bin/"
+    add_binary "$(unpacked_program nft)" sbin
+    install -- "$sources"/{network,counterpart} "$image/bin/"
+    add_c_program frames "$sources/frames.c"
     add_c_program handshake "$sources/handshake.c"
     add_c_program verbs "$sources"/{verbs,checks,connection}.c -libverbs
     # libibverbs loads its provider at run time.

@@ -7,6 +7,7 @@ mod integrity;
 mod kv;
 mod lab;
 mod library;
+mod like_linux;
 mod lines;
 mod node;
 mod programs;

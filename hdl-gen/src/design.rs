@@ -28,6 +28,27 @@ pub struct Port {
     pub is_input: bool,
 }
 
+/// An instance that lies wholly in one [`Region`](crate::Region).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The names of the instances from the top down, with slashes between. The top's own is empty.
+    pub path: String,
+    /// The region's name. If an embedded design lies outside the main region, the names of its own
+    /// regions begin with that place, as in `second_accelerators`.
+    pub region: String,
+}
+
+/// UltraRAM of several rows that is [read](crate::Ram::read) in one cycle, through a multiplexer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BankedMemory {
+    /// Its name and its module's, as an error would give them.
+    pub name: String,
+    /// Its rows of 4,096 words.
+    pub rows: usize,
+}
+
 /// A checked design as SystemVerilog. The same description always gives the same bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Design {
@@ -35,6 +56,8 @@ pub struct Design {
     pub(crate) files: Vec<SourceFile>,
     pub(crate) ports: Vec<Port>,
     pub(crate) domains: Vec<String>,
+    pub(crate) placements: Vec<Placement>,
+    pub(crate) banked_memories: Vec<BankedMemory>,
 }
 
 impl Design {
@@ -77,6 +100,17 @@ impl Design {
     /// The names of the clock domains. The first, `main`, is that of `clk` and `rst`.
     pub fn clock_domains(&self) -> &[String] {
         &self.domains
+    }
+
+    /// The largest instances that lie in one region each. What is left is the logic of the modules
+    /// around them.
+    pub fn placements(&self) -> &[Placement] {
+        &self.placements
+    }
+
+    /// The deep memories that have no pipeline. Those of black boxes are not known.
+    pub fn banked_memories(&self) -> &[BankedMemory] {
+        &self.banked_memories
     }
 }
 

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     DrivenTwice,
     /// A signal is used in another clock domain without a synchroniser.
     ClockCrossing,
+    /// A path from one [`Region`](crate::Region) to another does not run straight between registers.
+    Border,
     /// A value is used in another stage of its pipeline than its own.
     Stage,
     /// A port, module or domain has a name that SystemVerilog or Verilator cannot take.

@@ -74,7 +74,8 @@ pub fn design(module: &Module, wrapper: &str, pins: &[(String, Pin)]) -> Design 
     let name = super::files::free_name(&format!("{wrapper}.sv"), is_taken);
     let text = text(module, wrapper, &ports, pins);
     files.push(SourceFile { name, text, modules: vec![wrapper.to_owned()] });
-    Design { top: wrapper.to_owned(), files, ports, domains: vec!["main".to_owned()] }
+    let (top, domains) = (wrapper.to_owned(), vec!["main".to_owned()]);
+    Design { top, files, ports, domains, placements: Vec::new(), banked_memories: Vec::new() }
 }
 
 fn text(module: &Module, wrapper: &str, ports: &[Port], pins: &[(String, Pin)]) -> String {

@@ -10,6 +10,7 @@ mod inlining;
 mod module;
 mod naming;
 mod netlist;
+mod physical;
 mod ports;
 mod process;
 mod signals;
@@ -66,6 +67,7 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
     let mut known = FxHashMap::default();
     let mut definition_of = vec![0; graph.instances.len()];
     let mut clocking = vec![Clocking::new(); graph.instances.len()];
+    let mut child_names = vec![Vec::new(); graph.instances.len()];
     for id in children_first(graph) {
         let instance = &graph.instances[id];
         if instance.embedded.is_some() {
@@ -75,13 +77,13 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
         let name = format!("{prefix}{}", instance.module);
         check_external("module", &name, instance.site)?;
         let netlist = Netlist::new(graph, id, &nodes[id]);
-        let (body, needs) = module::write(&netlist, &name, &clocking)?;
+        let (body, needs, names) = module::write(&netlist, &name, &clocking)?;
         let child = |&id: &InstanceId| match &graph.instances[id].embedded {
             Some(design) => Child::Embedded(design.top.clone()),
             None => Child::Definition(definition_of[id]),
         };
         let children: Vec<_> = instance.children.iter().map(child).collect();
-        clocking[id] = needs;
+        (clocking[id], child_names[id]) = (needs, names);
         let logic = (name.clone(), body.code().to_owned(), children.clone());
         definition_of[id] = *known.entry(logic).or_insert_with(|| {
             let body = body.with_comments();
@@ -108,6 +110,8 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
         domains: (graph.domains.iter().filter(|domain| domain.within.is_none()))
             .map(|domain| domain.name.clone())
             .collect(),
+        placements: physical::placements(graph, &child_names),
+        banked_memories: physical::banked_memories(graph),
     })
 }
 

@@ -12,11 +12,14 @@ use super::text::{Declaration, Text, logic};
 use super::usage::Usage;
 use super::wires::{Block, Wires};
 use crate::error::Error;
-use crate::ir::graph::{NodeId, Op, Storage};
+use crate::ir::graph::{CASCADE_HEIGHT, DeepAccess, NodeId, Op, Storage};
 use crate::ir::names::{Namespace, starts_with_words};
 
 /// Stands for a child's module name, which is settled once every module is known.
 pub const CHILD_NAME: char = '\0';
+
+/// Stops Vivado from merging a register with its equals.
+const KEEP: &str = "(* KEEP = \"TRUE\" *) ";
 
 pub struct Writer<'a> {
     pub netlist: &'a Netlist<'a>,
@@ -45,12 +48,13 @@ impl<'a> Logic<'a> {
     }
 }
 
-/// The text between a module's name and `endmodule`, and the clocks and resets that it reads.
+/// The text between a module's name and `endmodule`, the clocks and resets that it reads, and the
+/// names of its children.
 pub fn write(
     netlist: &Netlist<'_>,
     name: &str,
     of_instances: &[Clocking],
-) -> Result<(Text, Clocking), Error> {
+) -> Result<(Text, Clocking, Vec<String>), Error> {
     let mut usage = Usage::new(netlist);
     let needed = ports::clocking(netlist, &usage, of_instances);
     let gating = &Gating::new(netlist, &usage);
@@ -77,14 +81,17 @@ pub fn write(
     writer.state();
     writer.children(of_instances);
     writer.assertions();
-    Ok((writer.text, needed))
+    Ok((writer.text, needed, signals.instances().to_vec()))
 }
 
 impl Writer<'_> {
     pub fn line_name(&self, line: Line) -> String {
         match line {
             Line::Clock(_) if let Some(outer) = line.outside(self.netlist) => self.line_name(outer),
-            Line::Reset(domain) if let Some(outer) = line.outside(self.netlist) => {
+            Line::Reset(domain)
+                if !self.netlist.design.domains[domain].follows
+                    && let Some(outer) = line.outside(self.netlist) =>
+            {
                 let reset = self.signals.text(self.netlist.resets[&domain]);
                 let (open, close) = if reset.contains(' ') { ("(", ")") } else { ("", "") };
                 format!("({} | {open}{reset}{close})", self.line_name(outer))
@@ -100,7 +107,10 @@ impl Writer<'_> {
         let node = &self.netlist.graph.nodes[id];
         let attribute = match &node.op {
             Op::Register(register) if register.synchronizes => "(* ASYNC_REG = \"TRUE\" *) ",
+            // Such a bit may be a reset, whose equals lead to other dies.
+            Op::Register(it) if it.relays && it.starts_at_zero && node.width == 1 => KEEP,
             Op::Register(register) if register.relays => "(* SHREG_EXTRACT = \"NO\" *) ",
+            Op::Register(register) if register.carries_reset => KEEP,
             _ => "",
         };
         let (kind, value) = match &node.op {
@@ -109,15 +119,22 @@ impl Writer<'_> {
             Op::Register(it) if it.starts_at_zero => {
                 (logic(node.width).replace("logic", "bit"), " `ifndef VERILATOR = '0 `endif")
             }
+            Op::Register(it) if it.carries_reset => (logic(1), " `ifndef VERILATOR = '1 `endif"),
             _ => (logic(node.width), ""),
         };
         Declaration {
             kind: format!("{attribute}{kind}"),
             rest: format!("{}{value};", self.signals.text(id)),
-            has_unused_bits: self.usage.has_unused_bits(id),
+            has_unused_bits: self.usage.has_unused_bits(id) || self.is_leaf_of_reset(id),
             doc: node.doc.to_owned(),
             origin: matches!(node.op, Op::Register(_)).then(|| self.origin(id)),
         }
+    }
+
+    /// Such a leaf may turn out to have only registers that nothing reads.
+    fn is_leaf_of_reset(&self, id: NodeId) -> bool {
+        let Netlist { resets, design, .. } = self.netlist;
+        resets.iter().any(|(&domain, &reset)| reset == id && design.domains[domain].follows)
     }
 
     /// Where a node is declared. The module's own folder goes without saying.
@@ -194,6 +211,13 @@ impl Writer<'_> {
             let (kind, style) = match memory.storage {
                 Storage::Distributed => ("ram", "distributed"),
                 Storage::Block => ("ram", "block"),
+                Storage::Ultra if memory.ultra_rows() > 1 => {
+                    let is_cascaded = memory.access == Some(DeepAccess::Cascaded);
+                    let height = if is_cascaded { CASCADE_HEIGHT } else { 1 };
+                    let attributes = format!("ram_style = \"ultra\", cascade_height = {height}");
+                    self.text.declarations(1, &[with(&attributes)]);
+                    continue;
+                }
                 Storage::Ultra => ("ram", "ultra"),
                 Storage::Rom { is_block: true, .. } => ("rom", "block"),
                 // It is to become LUTs. Yosys would take Vivado's word for that to mean LUT RAM.

@@ -106,7 +106,9 @@ impl<'a> Namer<'a> {
             let is_free = match &node.op {
                 _ if port.is_input => true,
                 Op::Constant(..) => false,
-                Op::Register(register) if register.starts_at_zero => false,
+                Op::Register(register) if register.starts_at_zero || register.carries_reset => {
+                    false
+                }
                 _ if self.names.is_port[port.node] => false,
                 _ => {
                     self.usage.count(port.node) == 1 || !node.name.as_deref().is_some_and(is_other)

@@ -6,7 +6,7 @@ use super::ports::Line;
 use super::statements::{Arm, Statement};
 use super::text::{fits, quoted};
 use crate::ir::bits::Bits;
-use crate::ir::graph::{DomainId, MemoryId, NodeId, Storage};
+use crate::ir::graph::{DomainId, MemoryId, NodeId, Op, Storage};
 
 /// An arm of an `if`, as it is written.
 struct Branch<'a> {
@@ -28,6 +28,15 @@ impl<'a> Writer<'a> {
         for memory in self.usage.memories().map(|id| &self.netlist.graph.memories[id]) {
             if let Storage::Rom { words, .. } = &memory.storage {
                 self.fill(self.signals.text(memory.handle), words);
+            }
+        }
+        for id in self.usage.nodes() {
+            // Verilator objects to a value in the declaration, and the standard to this.
+            if matches!(&self.netlist.graph.nodes[id].op, Op::Register(it) if it.carries_reset) {
+                self.text.gap();
+                self.text.verbatim(0, "`ifdef VERILATOR");
+                self.text.line(1, &format!("initial {} = '1;", self.signals.text(id)));
+                self.text.verbatim(0, "`endif");
             }
         }
         self.gating.masked.iter().for_each(|&memory| self.masked_write(memory));

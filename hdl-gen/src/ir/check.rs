@@ -1,4 +1,4 @@
-//! The checks that need the whole design: drivers, latches, loops and clock crossings.
+//! The checks that need the whole design: drivers, latches, loops, and crossings of clocks and regions.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,6 +9,7 @@ pub fn check(graph: &Graph, errors: &mut Errors) {
     (0..graph.nodes.len()).filter_map(|id| driver_error(graph, id)).for_each(|it| errors.add(it));
     let order = combinational_order(graph, errors);
     Domains::trace(graph, &order, errors).check_state();
+    super::regions::check_borders(graph, &order, errors);
 }
 
 fn driver_error(graph: &Graph, id: NodeId) -> Option<Error> {

@@ -68,7 +68,7 @@ pub enum Op {
     Read(MemoryId, NodeId),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Register {
     pub domain: DomainId,
     pub reset_value: Option<NodeId>,
@@ -78,6 +78,14 @@ pub struct Register {
     pub starts_at_zero: bool,
     /// Whether it is there to cover a distance, and so must not become part of a shift register.
     pub relays: bool,
+    /// Whether it drives a reset: it starts at one, and is never merged with its equals.
+    pub carries_reset: bool,
+}
+
+impl Register {
+    pub fn new(domain: DomainId, reset_value: Option<NodeId>) -> Self {
+        Self { domain, reset_value, ..Self::default() }
+    }
 }
 
 /// A clock and a reset.
@@ -92,11 +100,14 @@ pub struct Domain {
     pub reset: Option<NodeId>,
     /// For a `reset_when`, the domain around it, whose reset applies too.
     pub within: Option<DomainId>,
+    /// Whether `reset` follows that of the domain around it, and so applies alone.
+    pub follows: bool,
 }
 
 impl Domain {
     pub fn new(name: &str, clock: DomainId) -> Self {
-        Self { name: name.to_owned(), clock, clock_port: None, reset: None, within: None }
+        let name = name.to_owned();
+        Self { name, clock, clock_port: None, reset: None, within: None, follows: false }
     }
 }
 
@@ -149,6 +160,15 @@ impl Node {
         self.assignments.iter().flat_map(|step| step.condition.into_iter().chain([step.value]))
     }
 
+    /// Whether it only passes bits on, with no gate or register.
+    pub fn is_wiring(&self) -> bool {
+        match self.op {
+            Op::Import(_) | Op::Slice(..) | Op::Concat(_) | Op::Repeat(_) => true,
+            Op::Wire => matches!(self.assignments[..], [only] if only.condition.is_none()),
+            _ => false,
+        }
+    }
+
     /// The nodes on which its value depends within one cycle.
     pub fn combinational_inputs(&self) -> Vec<NodeId> {
         if self.op == Op::Wire { self.assigned().collect() } else { self.operands() }
@@ -184,6 +204,8 @@ pub struct Instance {
     pub parent: InstanceId,
     /// The domain that is `clk` and `rst` inside it.
     pub domain: DomainId,
+    /// The region that it is placed in, if not in its parent's.
+    pub region: Option<&'static str>,
     pub children: Vec<InstanceId>,
     pub ports: Vec<Port>,
     pub assertions: Vec<Assertion>,
@@ -209,6 +231,7 @@ impl Instance {
             binding: None,
             parent,
             domain,
+            region: None,
             children,
             ports,
             assertions,
@@ -229,6 +252,21 @@ pub enum Storage {
     Ultra,
     Rom { words: Vec<Bits>, is_block: bool },
 }
+
+/// How the rows of a deep UltraRAM are joined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeepAccess {
+    /// By a multiplexer, so that a word comes after one cycle.
+    Banked,
+    /// By their cascade, with registers before it and after it.
+    Cascaded,
+}
+
+/// The words in one row of UltraRAMs, and the bits in one column.
+pub const ULTRA_WORDS: usize = 4096;
+pub const ULTRA_WIDTH: usize = 72;
+/// The most rows that one cascade joins.
+pub const CASCADE_HEIGHT: usize = 8;
 
 #[derive(Debug)]
 pub struct Write {
@@ -262,8 +300,17 @@ pub struct Memory {
     pub write: Option<Write>,
     /// Whether it may be read in another clock domain than it is written in.
     pub is_dual_clock: bool,
+    /// How it is read, once it is, if it is deeper than one UltraRAM.
+    pub access: Option<DeepAccess>,
     /// A node of the memory's width that stands for it in naming.
     pub handle: NodeId,
+}
+
+impl Memory {
+    /// The rows of UltraRAMs that it takes, if any.
+    pub fn ultra_rows(&self) -> usize {
+        if self.storage == Storage::Ultra { self.depth.div_ceil(ULTRA_WORDS) } else { 0 }
+    }
 }
 
 /// One arm of a `when` chain or of a `switch`.
@@ -325,6 +372,8 @@ pub struct Graph {
     /// The arm and the place of each assignment of a signal to a Rust variable outside that arm.
     pub confinements: Vec<(ScopeId, Site)>,
     pub stages: Stages,
+    /// For a register that needs no enable, the condition under which its value counts.
+    pub cues: FxHashMap<NodeId, NodeId>,
     /// By the name of their `localparam`.
     pub variants: FxHashMap<String, Variant>,
     pub sources: Sources,
@@ -354,6 +403,7 @@ impl Graph {
             tally: Tally::default(),
             confinements: Vec::new(),
             stages: Stages::default(),
+            cues: FxHashMap::default(),
             variants: FxHashMap::default(),
             sources: Sources::default(),
             errors: Errors::default(),

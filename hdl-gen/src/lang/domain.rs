@@ -5,11 +5,10 @@ use std::iter::successors;
 use super::boolean::Bool;
 use super::interface::leaves;
 use super::signal::Signal;
-use super::state::{reg_from_zero, wire};
-use super::uint::UInt;
+use super::state::{mark, reg, reg_from_zero, wire};
 use crate::error::ErrorKind;
 use crate::ir::context::{build, if_building};
-use crate::ir::graph::{Domain, DomainId, Graph, Op, TOP};
+use crate::ir::graph::{Domain, DomainId, Graph, TOP};
 use crate::ir::names::check_external;
 
 /// A clock and its synchronous reset.
@@ -112,15 +111,34 @@ impl ClockDomain {
 /// It stays on the current clock, so signals pass in and out freely. Its assertions rest meanwhile.
 #[track_caller]
 pub fn reset_when<R>(reset: Bool, body: impl FnOnce() -> R) -> R {
+    local_domain(reset, false).run(body)
+}
+
+/// As [`reset_when`], but `reset` applies alone, so that no gate lies between it and its loads. It must
+/// therefore cover the reset around it, as a [`reset_flag`] does.
+#[track_caller]
+pub fn reset_by<R>(reset: Bool, body: impl FnOnce() -> R) -> R {
+    local_domain(reset, true).run(body)
+}
+
+/// A register that is true from power-on, and after each cycle of reset.
+#[track_caller]
+pub fn reset_flag() -> Bool {
+    let flag = reg(true);
+    mark(flag.0, |register| register.carries_reset = true);
+    flag
+}
+
+#[track_caller]
+fn local_domain(reset: Bool, follows: bool) -> ClockDomain {
     let named = wire(reset);
-    let domain = build(|graph| {
+    build(|graph| {
         let (reset, within) = (Some(named.0.node(graph)), Some(graph.domain));
         let name = format!("local_{}", graph.domains.len());
         let clock = graph.domains[graph.domain].clock;
-        graph.domains.push(Domain { reset, within, ..Domain::new(&name, clock) });
+        graph.domains.push(Domain { reset, within, follows, ..Domain::new(&name, clock) });
         ClockDomain(graph.domains.len() - 1)
-    });
-    domain.run(body)
+    })
 }
 
 /// Brings a level from another domain into the current one, through two flip-flops.
@@ -136,17 +154,10 @@ pub fn synchronize(level: Bool) -> Bool {
 #[crate::named]
 pub(crate) fn synchronize_bits<S: Signal>(value: S) -> S {
     let (metastable, settled) = (reg_from_zero(value), reg_from_zero(value));
-    leaves(&(metastable, settled)).into_iter().for_each(allow_crossing);
+    for stage in leaves(&(metastable, settled)) {
+        mark(stage, |register| register.synchronizes = true);
+    }
     metastable.set(value);
     settled.set(metastable);
     settled
-}
-
-fn allow_crossing(stage: UInt) {
-    build(|graph| {
-        let node = stage.node(graph);
-        if let Op::Register(register) = &mut graph.nodes[node].op {
-            register.synchronizes = true;
-        }
-    });
 }

@@ -3,16 +3,18 @@
 use super::boolean::Bool;
 use super::bundle::{Bundle, bits_of};
 use super::interface::{Interface, Visitor};
+use super::naming::hint;
 use super::signal::{Operand, Signal};
 use super::stage::arriving;
 use super::uint::{UInt, concat, index_width};
 use crate::error::{ErrorKind, fail};
 use crate::ir::context::build;
-use crate::ir::graph::{self, Lane, MemoryId, Op, Storage, Write};
+use crate::ir::graph::{
+    self, ALWAYS, CASCADE_HEIGHT, DeepAccess, Lane, MemoryId, Op, Storage, ULTRA_WIDTH, Write,
+};
 
 /// The deepest memory that Verilator takes without complaint.
 const MAX_DEPTH: usize = 1 << 28;
-const ULTRA_WIDTH: usize = 72;
 /// The bits of three block RAMs, which are worth spending to save a column of UltraRAMs.
 const MAX_REMAINDER_BITS: usize = 3 * 36 * 1024;
 /// So is this much of a word at any depth, which takes two block RAMs for each UltraRAM.
@@ -117,14 +119,59 @@ impl<T: Operand + Copy> Ram<T> {
 
     /// Reads `address` when `enable` holds. The word arrives a cycle later, and stays until the
     /// next read.
+    ///
+    /// UltraRAM of over 4,096 words is then built from banks and a multiplexer, which is too slow
+    /// beyond 16,384. Use [`Ram::fetch`] for it where the time can be spared.
     #[track_caller]
     pub fn read(self, enable: Bool, address: UInt) -> T::Sig {
-        let mut word = self.memory.read(address).sample(enable);
-        super::naming::hint(&word, "word");
-        if let Some(remainder) = self.remainder {
-            word = concat([word, remainder.read(address).sample(enable)]);
+        self.choose_access(DeepAccess::Banked);
+        arriving(self.shape.with_bits(self.word_at(enable, address)), enable, 1)
+    }
+
+    /// As [`Ram::read`], but the word comes from a register, after as many cycles as the memory's depth
+    /// needs: 2, or for UltraRAM of over 4,096 words, 3 and one more for each 32,768 or part of it.
+    /// Nothing can stall it. [`Pipeline::fetch`](crate::Pipeline::fetch) does the counting.
+    #[track_caller]
+    pub fn fetch(self, enable: Bool, address: UInt) -> T::Sig {
+        let (mut is_due, mut address) = (enable.any_stage(), address.any_stage());
+        let rows = self.choose_access(DeepAccess::Cascaded);
+        let (before, after) =
+            if rows > 1 { (1, 1 + rows.div_ceil(CASCADE_HEIGHT)) } else { (0, 1) };
+        for _ in 0..before {
+            (is_due, address) = (is_due.delayed(), address.sample(is_due));
+            hint(&is_due, "fetches");
+            hint(&address, "fetched_address");
         }
-        arriving(self.shape.with_bits(word), enable, 1)
+        let mut word = self.word_at(is_due, address);
+        for _ in 0..after {
+            is_due = is_due.delayed();
+            word = word.sample(is_due);
+            hint(&word, "fetched");
+        }
+        arriving(self.shape.with_bits(word), enable, (before + 1 + after) as u32)
+    }
+
+    #[track_caller]
+    fn word_at(self, enable: Bool, address: UInt) -> UInt {
+        let word = self.memory.read(address).sample(enable);
+        hint(&word, "word");
+        concat([word].into_iter().chain(self.remainder.map(|it| it.read(address).sample(enable))))
+    }
+
+    /// Settles how its rows of UltraRAM are joined, if it has several, and gives their number.
+    #[track_caller]
+    fn choose_access(self, access: DeepAccess) -> usize {
+        let rows = build(|graph| graph.memories[self.memory.id].ultra_rows());
+        for memory in [self.memory].into_iter().chain(self.remainder).filter(|_| rows > 1) {
+            match build(|graph| graph.memories[memory.id].access.replace(access)) {
+                None => memory.register_write(),
+                Some(earlier) if earlier == access => {}
+                Some(_) => {
+                    fail(ErrorKind::Misuse, "a deep UltraRAM takes `read` or `fetch`, not both")
+                }
+            }
+        }
+        rows
     }
 
     /// The word at `address`, within the cycle. Only RAM that is made of LUTs can do that.
@@ -230,8 +277,14 @@ impl Memory {
                 graph.fail(ErrorKind::Misuse, message);
             }
             let handle = graph.push(Op::Pin(graph.domain), width);
-            let memory =
-                graph::Memory { storage, depth, write: None, is_dual_clock: false, handle };
+            let memory = graph::Memory {
+                storage,
+                depth,
+                write: None,
+                is_dual_clock: false,
+                access: None,
+                handle,
+            };
             graph.memories.push(memory);
             Self { id: graph.memories.len() - 1, handle: UInt::of(graph, handle), width, depth }
         })
@@ -265,6 +318,45 @@ impl Memory {
                 let message = format!("a memory has one write port, already used at {file}:{line}");
                 graph.fail(ErrorKind::DrivenTwice, message);
             }
+        });
+        self.register_write();
+    }
+
+    /// Puts registers before the write port of a cascaded memory, once it is known to be one and has
+    /// that port. Its reads wait a cycle too, so they see the same writes.
+    #[track_caller]
+    fn register_write(self) {
+        let taken = build(|graph| {
+            let memory = &mut graph.memories[self.id];
+            let is_cascaded = memory.access == Some(DeepAccess::Cascaded);
+            let write = memory.write.take_if(|_| is_cascaded)?;
+            Some((write, std::mem::replace(&mut graph.scope, ALWAYS)))
+        });
+        let Some((write, scope)) = taken else { return };
+        let signal = |id| build(|graph| UInt::of(graph, id));
+        let late = |name: &str, parts: Vec<graph::NodeId>| {
+            let registered = concat(parts.into_iter().map(signal)).sample(true.constant());
+            hint(&registered, name);
+            registered
+        };
+        let enable = Bool(signal(write.enable)).delayed();
+        hint(&enable, "writes");
+        let address = late("written_address", vec![write.address]);
+        let data = late("written", write.lanes.iter().map(|lane| lane.data).collect());
+        let mask = late("written_mask", write.lanes.iter().flat_map(|lane| lane.enable).collect());
+        let pieces = data.chunks(self.width / write.lanes.len()).into_iter().enumerate();
+        let lanes: Vec<_> = pieces
+            .map(|(at, data)| ((at < mask.width()).then(|| mask.bits(at..=at)), data))
+            .collect();
+        build(|graph| {
+            let lane = |(enable, data): (Option<UInt>, UInt)| Lane {
+                enable: enable.map(|it| it.node(graph)),
+                data: data.node(graph),
+            };
+            let lanes = lanes.into_iter().map(lane).collect();
+            let (enable, address) = (enable.0.node(graph), address.node(graph));
+            graph.memories[self.id].write = Some(Write { enable, address, lanes, ..write });
+            graph.scope = scope;
         });
     }
 

@@ -11,6 +11,8 @@ pub mod memory;
 pub mod module;
 #[allow(missing_docs, reason = "exported only through `internal`")]
 pub mod naming;
+pub mod region;
+pub mod reset_tree;
 pub mod signal;
 pub mod sint;
 pub mod stage;

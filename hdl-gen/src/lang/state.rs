@@ -55,14 +55,7 @@ pub fn reg_at_power_on<S: Signal>(initial: impl Operand<Sig = S>) -> S {
 #[track_caller]
 pub fn reg_from_zero<S: Signal>(shape: S) -> S {
     declare(shape, "a register", |graph, shape| {
-        let domain = graph.domain;
-        let register = Register {
-            domain,
-            reset_value: None,
-            synchronizes: false,
-            relays: false,
-            starts_at_zero: true,
-        };
+        let register = Register { starts_at_zero: true, ..Register::new(graph.domain, None) };
         graph.push(Op::Register(register), graph.width(shape))
     })
 }
@@ -96,10 +89,17 @@ pub fn wire_of<B: Bundle>() -> B::Sig {
 }
 
 pub(crate) fn register(graph: &mut Graph, width: usize, reset_value: Option<NodeId>) -> NodeId {
-    let domain = graph.domain;
-    let register =
-        Register { domain, reset_value, synchronizes: false, relays: false, starts_at_zero: false };
-    graph.push(Op::Register(register), width)
+    graph.push(Op::Register(Register::new(graph.domain, reset_value)), width)
+}
+
+/// Changes what the register `signal` is marked as.
+pub(crate) fn mark(signal: UInt, change: impl FnOnce(&mut Register)) {
+    build(|graph| {
+        let node = signal.node(graph);
+        if let Op::Register(register) = &mut graph.nodes[node].op {
+            change(register);
+        }
+    });
 }
 
 #[track_caller]

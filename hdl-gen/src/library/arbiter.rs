@@ -1,5 +1,6 @@
 //! Merging streams.
 
+use super::lanes::{LANE_BITS, Lanes, in_lanes};
 use crate::error::{ErrorKind, fail};
 use crate::prelude::*;
 
@@ -15,7 +16,7 @@ pub fn first_of(requests: &[Bool]) -> Vec<Bool> {
     requests.iter().map(grant).collect()
 }
 
-/// The option whose condition holds, given that exactly one does.
+/// The option whose condition holds. Of several it is the last, and of none the first.
 #[track_caller]
 pub fn one_hot_select<T: Signal>(options: impl IntoIterator<Item = (Bool, T)>) -> T {
     let mut options = options.into_iter();
@@ -31,7 +32,21 @@ pub fn one_hot_select<T: Signal>(options: impl IntoIterator<Item = (Bool, T)>) -
 pub fn priority<T: Signal>(inputs: impl IntoIterator<Item = Stream<T>>) -> Stream<T> {
     let inputs: Vec<_> = inputs.into_iter().collect();
     let grants = first_of(&inputs.iter().map(|input| input.valid).collect::<Vec<_>>());
-    merge(inputs, &grants).stage()
+    // Each `valid` selects by itself, as it is more often a register than its grant.
+    let first = one_hot_select(inputs.iter().rev().map(|input| (input.valid, input.payload)));
+    let merged = merge(inputs, &grants).with(first);
+    if first.width() <= LANE_BITS {
+        return merged.stage();
+    }
+    // No lane can have a `valid` of its own here, so all but the first load without asking for it.
+    let (is_full, has_room) = (reg(false), wire_of::<bool>());
+    is_full.set_when(has_room, merged.valid);
+    let load = |fire, payload| {
+        Lanes::map(payload, |lane, part: T| part.sample(if lane == 0 { fire } else { has_room }))
+    };
+    let staged = merged.stage_with(load);
+    has_room.set(staged.ready | !is_full);
+    staged
 }
 
 /// Merges `inputs`, which take turns. Latency 1, full rate.
@@ -42,11 +57,21 @@ pub fn round_robin<T: Signal>(inputs: impl IntoIterator<Item = Stream<T>>) -> St
 
 /// Round robin in which a turn lasts until a payload for which `ends_turn` holds.
 #[track_caller]
-#[named]
 pub(super) fn take_turns<T: Signal>(
     inputs: Vec<Stream<T>>,
     ends_turn: impl Fn(T) -> Bool,
 ) -> Stream<T> {
+    let endings = Vec::from_iter(inputs.iter().map(|input| ends_turn(input.payload)));
+    if inputs.first().is_some_and(|first| first.payload.width() > LANE_BITS) {
+        return in_lanes(inputs, |lane| rotate(lane, &endings));
+    }
+    rotate(inputs, &endings)
+}
+
+/// `endings` tell for each input whether its payload ends a turn.
+#[track_caller]
+#[named]
+fn rotate<T: Signal>(inputs: Vec<Stream<T>>, endings: &[Bool]) -> Stream<T> {
     let count = inputs.len();
     let latest: Vec<Bool> = (0..count).map(|_| reg(false)).collect();
     let in_turn = reg(false);
@@ -60,7 +85,7 @@ pub(super) fn take_turns<T: Signal>(
 
     let merged = merge(inputs, &grants);
     when(merged.fire(), || {
-        in_turn.set(!ends_turn(merged.payload));
+        in_turn.set(!one_hot_select(grants.iter().copied().zip(endings.iter().copied())));
         latest.iter().zip(&grants).for_each(|(latest, &grant)| latest.set(grant));
     });
     merged.stage()

@@ -1,7 +1,8 @@
 //! Connections that run against the order of the description.
 
 use super::stream::Inlet;
-use crate::internal::Visitor;
+use crate::internal::{Direction, Visitor};
+use crate::lang::interface::leaves;
 use crate::prelude::*;
 
 /// Declares a connection from a block that is described later: a value of a [`Bundle`]'s type, or a
@@ -24,6 +25,24 @@ use crate::prelude::*;
 #[track_caller]
 pub fn back_edge<T: Edge>() -> T::Declared {
     T::declare()
+}
+
+/// A back edge for any interface: one like `shape` that can be used now, and the function that feeds it.
+#[track_caller]
+pub fn back_edge_like<T: Interface>(shape: &T) -> (T, impl FnOnce(T) + use<T>) {
+    let early = shape.map_leaves("", &mut |_, _, leaf| wire_like(leaf));
+    let mut wires = leaves(&early).into_iter();
+    (early, move |source: T| {
+        source.map_leaves("", &mut |_, direction, leaf| {
+            let wire = wires.next().expect("the source has the shape's leaves");
+            if direction == Direction::Forward {
+                wire.set(leaf)
+            } else {
+                leaf.set(wire)
+            }
+            leaf
+        });
+    })
 }
 
 /// What a [`back_edge`] can carry.

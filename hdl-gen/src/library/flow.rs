@@ -1,5 +1,7 @@
 //! Values that arrive whether or not anyone is ready.
 
+use super::fifo::{Output, depth_for_full_rate, fifo_with};
+use super::lanes::{Lanes, is_registered, sample_freely};
 use crate::error::{ErrorKind, fail};
 use crate::ir::context::build;
 use crate::prelude::*;
@@ -48,7 +50,15 @@ impl<T: Signal> Flow<T> {
     #[track_caller]
     #[named]
     pub fn stage(self) -> Self {
-        let staged = Self::new(self.valid.delayed(), self.payload.sample(self.valid));
+        // Logic enables no more than one lane, as nothing has to stay.
+        let load = |payload: T| match is_registered(self.valid) {
+            true => payload.sample(self.valid),
+            false => Lanes::map(payload, |lane, part| match lane {
+                0 => part.sample(self.valid),
+                _ => sample_freely(part, self.valid),
+            }),
+        };
+        let staged = Self::new(self.valid.delayed(), load(self.payload));
         staged
     }
 
@@ -103,9 +113,35 @@ impl<T: Signal> Flow<T> {
     /// that is `slack` deep and starts work only then can never overflow the queue.
     #[track_caller]
     pub fn queue_with_slack(self, depth: usize, slack: usize) -> (Stream<T>, Bool) {
+        self.queue_with(Output::Registered, depth, slack)
+    }
+
+    #[track_caller]
+    pub(super) fn queue_with(
+        self,
+        output: Output,
+        depth: usize,
+        slack: usize,
+    ) -> (Stream<T>, Bool) {
         let offered = Stream::new(self.valid, self.payload);
         assert(!offered.valid | offered.ready, "a queue that cannot push back has overflowed");
-        super::fifo::fifo(offered, depth, slack)
+        fifo_with(output, offered, depth, slack)
+    }
+
+    /// As [`Flow::queue`], for up to 128 payloads, with a latency of 1. Its payload comes from RAM made
+    /// of LUTs, which is a level of logic, and not from a register.
+    #[track_caller]
+    pub fn short_queue(self, depth: usize) -> Stream<T> {
+        self.queue_with(Output::Direct, depth, 0).0
+    }
+
+    /// As [`Flow::queue_granting`], with a [short queue](Flow::short_queue) that is deep enough for
+    /// full rate.
+    #[track_caller]
+    pub fn short_queue_granting(self, has_room: Bool, slack: usize) -> Stream<T> {
+        let (queued, room) = self.queue_with(Output::Direct, depth_for_full_rate(slack), slack);
+        has_room.set(room);
+        queued
     }
 
     /// Queues a flow of which at most `depth` payloads can be waiting.

@@ -43,7 +43,7 @@ impl Distances {
             match (&node.op, &node.assignments[..]) {
                 _ if id < first_state => edges.extend(node.operands().into_iter().filter_map(edge)),
                 (Op::Register(register), [only]) if register.reset_value.is_none() => {
-                    let enable = only.condition.and_then(edge);
+                    let enable = graph.cues.get(&id).copied().or(only.condition).and_then(edge);
                     edges.extend(enable);
                     samples.extend(edge(only.value).map(|data| (enable, data)));
                 }

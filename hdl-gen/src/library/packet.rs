@@ -222,12 +222,12 @@ impl<H: Signal> Packets<H> {
     #[track_caller]
     #[named]
     pub fn push_front(self, fronts: &[UInt], which: UInt, room: usize) -> Self {
-        let (beat, is_first, is_spilling) = (self.payload, self.is_first(), reg(false));
+        let (beat, starts, is_spilling) = (self.payload, reg(true), reg(false));
         let (mut shifted, mut growth, mut fits) = (Vec::new(), Vec::new(), Vec::new());
         let previous = reg_like(beat.data);
         for &front in fronts {
             let kept = 8 * BEAT_BYTES - front.width();
-            let carried = (is_first & !is_spilling).select(front, previous.bits(kept..));
+            let carried = starts.select(front, previous.bits(kept..));
             shifted.push(concat([carried, beat.data.bits(..kept)]));
             let added = front.width() / 8 + room;
             growth.push(byte_count(added));
@@ -241,10 +241,9 @@ impl<H: Signal> Packets<H> {
         let grown = BeatSig { head: beat.head, data: which.choose(&shifted), bytes, last };
         let grown = Stream::new(self.valid, grown);
         self.ready.set(grown.ready & (last | !beat.last));
-        when(grown.fire(), || {
-            previous.set(beat.data);
-            is_spilling.set(beat.last & !last);
-        });
+        (starts, is_spilling).set_when(grown.fire(), (last, beat.last & !last));
+        // An enable apart from the stage's, or one net would have both as loads.
+        previous.set_when(grown.fire() & !is_spilling, beat.data);
         grown.stage()
     }
 }

@@ -1,10 +1,11 @@
 //! Pipelines whose stages all move together.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::panic::Location;
 
 use rustc_hash::FxHashMap;
 
+use super::lanes::{is_registered, sample_freely};
 use super::latency::Distances;
 use crate::error::{Error, ErrorKind, Site, fail};
 use crate::ir::context::build;
@@ -36,10 +37,23 @@ pub struct Pipeline {
     /// The wire that lets all stages move, unless they always do.
     moving: Option<Bool>,
     stage: Stage,
-    /// For each stage that has ended, whether an item leaves it.
-    fires: Vec<Bool>,
+    exits: Vec<Exit>,
     /// The register that takes a signal out of a stage, so that none is made twice.
     registers: RefCell<FxHashMap<(NodeId, u32), UInt>>,
+}
+
+/// The most bits of a stage that logic enables. `fire` has other loads too, such as the stage's reads.
+const ENABLED_BITS: usize = 528;
+
+/// The end of a stage.
+struct Exit {
+    /// Whether the stage holds an item, and whether that leaves it.
+    valid: Bool,
+    fire: Bool,
+    /// The bits that `fire` enables so far.
+    loads: Cell<usize>,
+    /// The same as `fire`, for the bits that it has no room for.
+    twin: OnceCell<Bool>,
 }
 
 /// What [`Pipeline::hold`] gives: the value itself, which now knows its stage.
@@ -105,14 +119,14 @@ impl Pipeline {
     pub fn from_flow<T: Signal>(input: Flow<T>) -> (Self, T) {
         let (valid, stage) = (input.valid.any_stage(), Stage::first_of_new_pipeline());
         let pipe =
-            Self { valid, moving: None, stage, fires: vec![], registers: RefCell::default() };
+            Self { valid, moving: None, stage, exits: vec![], registers: RefCell::default() };
         let payload = pipe.hold(input.payload.any_stage());
         (pipe, payload)
     }
 
     /// How many stages have ended: the cycles from the input to here, without stalls.
     pub fn latency(&self) -> usize {
-        self.fires.len()
+        self.exits.len()
     }
 
     /// Whether the current stage holds an item.
@@ -137,6 +151,13 @@ impl Pipeline {
     pub fn read<M: ReadPort>(&self, memory: M, address: UInt) -> M::Word {
         let (address, first_node) = (self.hold(address), build(|graph| graph.nodes.len()));
         self.time(memory.read_word(self.fire(), address), first_node)
+    }
+
+    /// As [`read`](Pipeline::read), by [`Ram::fetch`]: the way to read a deep memory.
+    #[track_caller]
+    pub fn fetch<T: Operand + Copy>(&self, memory: Ram<T>, address: UInt) -> T::Sig {
+        let address = self.hold(address);
+        self.ask(|| memory.fetch(self.fire(), address))
     }
 
     /// Describes a `block` that is started by [`fire`](Pipeline::fire) or by a
@@ -212,12 +233,46 @@ impl Pipeline {
     /// long or wide one is best followed by a [`cut`](Stream::cut) or a queue.
     #[track_caller]
     pub fn finish<T: Signal>(self, payload: T) -> Stream<T> {
+        let (result, moving) = self.result(payload);
+        moving.set(result.ready | !result.valid);
+        result
+    }
+
+    /// As [`finish`](Pipeline::finish) with a [`skid`](Stream::skid) after it, whose `ready` alone moves
+    /// the stages. So they wait for no logic.
+    #[track_caller]
+    pub fn finish_with_skid<T: Signal>(self, payload: T) -> Stream<T> {
+        let (result, moving) = self.result(payload);
+        moving.set(result.ready);
+        result.skid()
+    }
+
+    #[track_caller]
+    fn result<T: Signal>(self, payload: T) -> (Stream<T>, Bool) {
         let Some(moving) = self.moving else {
             fail(ErrorKind::Misuse, "a pipeline that begins with `from_flow` ends with `flow`");
         };
-        let result = Stream::new(self.valid, self.hold(payload).any_stage());
-        moving.set(result.ready | !result.valid);
-        result
+        (Stream::new(self.valid, self.hold(payload).any_stage()), moving)
+    }
+
+    /// The register that takes `leaf` out of stage `index`.
+    #[track_caller]
+    fn register(&self, leaf: UInt, index: usize) -> UInt {
+        let exit = &self.exits[index];
+        let loads = exit.loads.get() + leaf.width();
+        if loads <= ENABLED_BITS || is_registered(exit.fire) {
+            exit.loads.set(loads);
+            return leaf.sample(exit.fire);
+        }
+        let Some(moving) = self.moving else { return sample_freely(leaf, exit.fire) };
+        let Some(before) = self.exits[..index].last() else { return leaf.sample(moving) };
+        leaf.sample(*exit.twin.get_or_init(|| {
+            // Inverted, so that synthesis does not merge it with the stage's `valid`.
+            let is_empty = reg(true);
+            name_for_good(is_empty.0, &format!("is_empty_s{index}"));
+            is_empty.set_when(moving, !before.valid);
+            moving & !is_empty
+        }))
     }
 
     fn index_of(&self, leaf: UInt) -> Option<u32> {
@@ -252,7 +307,7 @@ impl Pipeline {
             for index in from..self.stage.index {
                 let key = (build(|graph| leaf.node(graph)), index);
                 leaf = *self.registers.borrow_mut().entry(key).or_insert_with(|| {
-                    let copy = leaf.sample(self.fires[index as usize]);
+                    let copy = self.register(leaf, index as usize);
                     build(|graph| {
                         let id = copy.peek(graph);
                         graph.nodes[id].site = site;
@@ -284,7 +339,13 @@ impl Pipeline {
 
     #[track_caller]
     pub fn end_stage(&mut self) {
-        self.fires.push(self.fire().any_stage());
+        let fire = self.fire().any_stage();
+        self.exits.push(Exit {
+            valid: self.valid,
+            fire,
+            loads: Cell::new(0),
+            twin: OnceCell::new(),
+        });
         self.stage.index += 1;
         let valid = reg(false);
         name_for_good(valid.0, &format!("valid_s{}", self.stage.index));

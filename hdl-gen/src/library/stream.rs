@@ -1,5 +1,7 @@
 //! Values that wait for their consumer.
 
+use super::fifo::{Output, depth_for_full_rate};
+use super::lanes::{LANE_BITS, in_lanes};
 use crate::internal::{Direction, Visitor, join};
 use crate::prelude::*;
 
@@ -121,6 +123,9 @@ impl<T: Signal> Stream<T> {
     /// Registers `valid` and the payload. Latency 1, full rate; `ready` stays combinational.
     #[track_caller]
     pub fn stage(self) -> Self {
+        if self.payload.width() > LANE_BITS {
+            return in_lanes(vec![self], |mut lane| lane.remove(0).stage());
+        }
         self.stage_with(|fire, payload| payload.sample(fire))
     }
 
@@ -139,11 +144,26 @@ impl<T: Signal> Stream<T> {
     #[track_caller]
     #[named]
     pub fn skid(self) -> Self {
+        if self.payload.width() > LANE_BITS {
+            return self.wide_skid();
+        }
         let (parked, spare) = (reg(false), reg_like(self.payload));
         let skid = Self::new(self.valid | parked, parked.select(spare, self.payload));
         self.ready.set(!parked);
         parked.set(skid.valid & !skid.ready);
         spare.set_when(self.fire() & !skid.ready, self.payload);
+        skid
+    }
+
+    /// Its spare loads in every cycle in which it is free, so that a register is the enable.
+    #[track_caller]
+    #[named]
+    fn wide_skid(self) -> Self {
+        let is_open = reg(true);
+        let spare = self.payload.sample(is_open);
+        let skid = Self::new(self.valid | !is_open, is_open.select(self.payload, spare));
+        self.ready.set(is_open);
+        is_open.set(!skid.valid | skid.ready);
         skid
     }
 
@@ -154,7 +174,8 @@ impl<T: Signal> Stream<T> {
     }
 
     /// A FIFO of at least `depth` payloads, a power of two, with every signal registered.
-    /// Latency 2 up to a depth of 128, and 3 beyond; full rate from a depth of 4.
+    /// Latency 2 up to a depth of 128, 3 beyond, and from 6 on in UltraRAM of over 4,096 words; full
+    /// rate from a depth of 4.
     #[track_caller]
     pub fn queue(self, depth: usize) -> Self {
         super::fifo::fifo(self, depth, 0).0
@@ -164,6 +185,23 @@ impl<T: Signal> Stream<T> {
     #[track_caller]
     pub fn queue_with_slack(self, depth: usize, slack: usize) -> (Self, Bool) {
         super::fifo::fifo(self, depth, slack)
+    }
+
+    /// Sends each payload through the pipeline that `stages` describes, and gives what that gives.
+    /// The pipeline never stalls, and so can [`fetch`](Pipeline::fetch): a payload enters only once a
+    /// queue at its end has room. That adds two levels of logic, and no cycle. Full rate.
+    #[track_caller]
+    #[named]
+    pub fn pipelined<V: Signal>(self, stages: impl FnOnce(&mut Pipeline, T) -> V) -> Stream<V> {
+        let has_room = wire_of::<bool>();
+        let (enters, payload) = self.accept_when(has_room);
+        let (mut pipe, payload) = Pipeline::from_flow(Flow::new(enters, payload));
+        let result = stages(&mut pipe, payload);
+        let (slack, results) = (pipe.latency(), pipe.flow(result));
+        let (results, room) =
+            results.queue_with(Output::Instant, depth_for_full_rate(slack), slack);
+        has_room.set(room);
+        results
     }
 
     /// Pairs each payload with the next of `other`.

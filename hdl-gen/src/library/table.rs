@@ -1,11 +1,15 @@
 //! Per-item state in RAM, for pipelines that read, modify and write it every cycle.
 
+use super::lanes::{is_registered, sample_freely};
 use super::pipeline::ReadPort;
 use crate::internal::Visitor;
 use crate::ir::context::build;
 use crate::lang::interface::leaves;
 use crate::lang::stage::arriving;
 use crate::prelude::*;
+
+/// Beyond so many bits, what a read keeps for one cycle is no load on an enable that logic drives.
+const WIDE: usize = 128;
 
 /// Names each address of a memory of `depth` words once after reset, one a cycle. Gives whether that
 /// is over, and the address.
@@ -58,7 +62,11 @@ impl<T: Signal> Table<T> {
         let is_written = |index: UInt| self.update.valid & written_index.eq(index);
         let index = self.words.wrap(index);
         let stored = self.words.read(enable, index);
-        let (read_index, overtaken, newer) = (index, is_written(index), written).sample(enable);
+        let (read_index, overtaken, newer) = match written.width() > WIDE && !is_registered(enable)
+        {
+            false => (index, is_written(index), written).sample(enable),
+            true => sample_freely((index, is_written(index), written), enable),
+        };
         let current = is_written(read_index).select(written, overtaken.select(newer, stored));
         arriving(current.sample(enable.delayed()), enable, 2)
     }

@@ -3,4 +3,5 @@
 mod embedding;
 mod errors;
 mod output;
+mod regions;
 mod stages;

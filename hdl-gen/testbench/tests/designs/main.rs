@@ -12,6 +12,7 @@ mod guide;
 mod library;
 mod memories;
 mod packets;
+mod physical;
 mod proofs;
 mod registers;
 mod signed;

@@ -14,21 +14,38 @@ BLOCKS = {
     "noc": "The NoC",
     "shared_sram": "The shared SRAM",
     "gate": "The gate",
+    "die_links": "The links between its dies",
 }
+BOARDS = ["u50", "u55c", "u200", "u250", "u280"]
+NETS = {"logic": "That logic drives", "reset": "A reset", "register": "That a register drives"}
 
 
 def blocks(lab: Lab) -> Results:
     def row(name: str, block: Report | Run) -> list[str]:
-        return [name, *(f"{block[key]:,g}" for key in [*RESOURCES, "levels"])]
+        return [name, *(f"{round(block[key], 1):,g}" for key in [*RESOURCES, "levels"])]
 
     # Yosys takes every core, and the plugin finds the node's modules in its cache.
-    node, plugin = lab.dpu("synth", timed=True), lab.dpu("synth --board u50", timed=True)
+    node = lab.dpu("synth", timed=True)
+    plugins = {board: lab.dpu(f"synth --board {board}", timed=True) for board in BOARDS}
+    plugin = plugins["u50"]
     rows = [row(name, node["blocks"][key]) for key, name in BLOCKS.items() if key in node["blocks"]]
-    die = [plugin["board"]["die_percent"][key.removeprefix("total_")] for key in RESOURCES]
     rows += [
         row("**The default node**, with its other blocks", node),
         row("**The plugin**: `--board u50`", plugin),
-        ["Its share of one die of a U50", *(f"{share:.0f}%" for share in die), ""],
-        ["The project's budget, for the node", "270,000", "760", "280", "10"],
+        ["The project's budget, for the node", "295,000", "", "", "10"],
     ]
-    return {"area": table(["Block", "LUTs", "BRAM36", "URAM", "Levels"], rows)}
+    loads = [[name, f"{plugin['fan_out'][key]['loads']:,}"] for key, name in NETS.items()]
+    return {
+        "area": table(["Block", "LUTs", "BRAM36", "URAM", "Levels"], rows),
+        "dies": table(["Board", "Die", "LUTs", "BRAM36", "URAM"], die_rows(plugins)),
+        "fan-out": table(["The plugin's net with the most loads", "Loads"], loads),
+    }
+
+
+def die_rows(plugins: dict[str, Run]) -> list[list[str]]:
+    shares = ["luts", "bram36", "uram"]
+    return [
+        [board.upper(), die["name"], *(f"{die['percent'][key]:.1f}%" for key in shares)]
+        for board, plugin in plugins.items()
+        for die in plugin["dies"]
+    ]

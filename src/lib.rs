@@ -3,14 +3,15 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | None | The client: start at [`Connection`]. It builds without Verilator and libibverbs |
-//! | `sim` | The `dpu` command as the function `run`, for a node of your own |
-//! | `default-node` | The `dpu` program. A release build carries the default node's model |
+//! | `agent` | The `dpu` program, and the same as the function `run` for a node of your own, with only the commands that a node's CPU needs |
+//! | `sim` | All other commands, and the simulator |
+//! | `default-node` | A release build carries the default node's model |
 //!
-//! Both features are on by default.
+//! All are on by default.
 
 #![warn(missing_docs)]
 
-#[cfg(feature = "sim")]
+#[cfg(feature = "agent")]
 mod commands;
 
 pub use dpu_host_driver::{
@@ -18,7 +19,7 @@ pub use dpu_host_driver::{
     Element, FileError, KeyCount, Operator, QpFault, Reason, Refusal, Request, RequestError,
     RequestId, Secret, TransportError, Withheld,
 };
-#[cfg(feature = "sim")]
+#[cfg(feature = "agent")]
 pub use {
     commands::run,
     dpu_abi::hverb::{self, HverbIn, HverbOut},
@@ -29,7 +30,7 @@ pub use {
 };
 
 /// An accelerator's host half: what the agent must know and do for it.
-#[cfg(feature = "sim")]
+#[cfg(feature = "agent")]
 pub mod host {
     pub use dpu_driver::{
         Caller, Driver, HostHalf, Metrics, Outcome, Quota, TenantId, Value, Waiting, Window,

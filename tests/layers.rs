@@ -72,3 +72,13 @@ fn a_client_compiles_no_emitter_no_rmt_compiler_no_agent_and_no_rtl() {
         assert!(!line_of("hdl-gen").unwrap().rsplit(')').next().unwrap().contains("emit"));
     }
 }
+
+#[test]
+fn an_agent_compiles_no_simulator() {
+    let packages = compiled("--package dpu-direct --no-default-features --features agent");
+    let has = |name: &str| packages.lines().any(|it| it.starts_with(&format!("{name} ")));
+    assert!(has("dpu-agent"));
+    for absent in ["dpu-sim", "dpu-workload", "hdl-testbench", "hdl-synth", "dpu-chart"] {
+        assert!(!has(absent), "{absent}");
+    }
+}

@@ -3,10 +3,9 @@
 use std::cell::LazyCell;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use dpu_driver::HostHalves;
 use dpu_hw::{ConfigError, Node, NodeBuilder};
-use dpu_workload::Neighbour;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Every command")]
@@ -27,16 +26,25 @@ pub struct Common<'a> {
     pub json: bool,
     /// Only the commands that need a node read the configuration.
     builder: LazyCell<Configured, Box<dyn FnOnce() -> Configured + 'a>>,
-    neighbours: Vec<Neighbour>,
+    #[cfg(feature = "sim")]
+    neighbours: Vec<dpu_workload::Neighbour>,
 }
 
 impl<'a> Common<'a> {
-    pub fn new(
-        Flags { config, json }: Flags,
-        builder: impl FnOnce() -> Configured + 'a,
-        neighbours: Vec<Neighbour>,
-    ) -> Self {
-        Self { config, json, builder: LazyCell::new(Box::new(builder)), neighbours }
+    pub fn new(Flags { config, json }: Flags, builder: impl FnOnce() -> Configured + 'a) -> Self {
+        Self {
+            config,
+            json,
+            builder: LazyCell::new(Box::new(builder)),
+            #[cfg(feature = "sim")]
+            neighbours: Vec::new(),
+        }
+    }
+
+    /// The same, knowing how a benchmark can keep each built-in accelerator busy.
+    #[cfg(feature = "sim")]
+    pub fn with_neighbours(self, all: impl Iterator<Item = dpu_workload::Neighbour>) -> Self {
+        Self { neighbours: all.collect(), ..self }
     }
 
     pub fn builder(&self) -> Result<&NodeBuilder> {
@@ -45,7 +53,11 @@ impl<'a> Common<'a> {
 
     /// Elaborates the node, which takes a moment, unless the program carries its model.
     pub fn node(&self) -> Result<Node> {
-        Ok(self.builder()?.build_knowing(crate::model::embedded_hash())?)
+        #[cfg(feature = "sim")]
+        let node = self.builder()?.build_knowing(crate::model::embedded_hash());
+        #[cfg(not(feature = "sim"))]
+        let node = self.builder()?.build();
+        Ok(node?)
     }
 
     /// The same, for a command that needs this accelerator.
@@ -58,9 +70,10 @@ impl<'a> Common<'a> {
         Ok(self.builder()?.host_halves()?)
     }
 
-    pub fn neighbour(&self, accelerator: &str) -> Result<Neighbour> {
+    #[cfg(feature = "sim")]
+    pub fn neighbour(&self, accelerator: &str) -> Result<dpu_workload::Neighbour> {
         let neighbour = self.neighbours.iter().find(|it| it.accelerator == accelerator);
-        neighbour.cloned().with_context(|| format!("`{accelerator}` cannot be kept busy"))
+        neighbour.cloned().ok_or_else(|| anyhow::anyhow!("`{accelerator}` cannot be kept busy"))
     }
 }
 

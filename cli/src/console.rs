@@ -26,7 +26,7 @@ pub fn note(text: impl Display) {
 
 /// Shows how many bytes are done: as a bar on a terminal, and otherwise as sparse lines. `total` is
 /// unknown for a pipe.
-pub fn progress(activity: &'static str, total: Option<u64>) -> dpu_workload::Progress<'static> {
+pub fn progress(activity: &'static str, total: Option<u64>) -> Box<dyn FnMut(u64) + Send> {
     let bar = io::stderr().is_terminal().then(|| bar(activity, total));
     let mut progress = Progress { activity, total, bar, last_line: Instant::now(), shown: 0 };
     if progress.bar.is_none() {

@@ -2,8 +2,6 @@
 
 use anyhow::Result;
 use clap::{ArgMatches, Args, Command};
-use dpu_driver::Quota;
-use dpu_workload::Neighbour;
 
 use crate::Common;
 
@@ -40,23 +38,12 @@ impl Subcommand {
 }
 
 /// What a built-in accelerator adds to the `dpu` command.
+#[cfg(feature = "sim")]
 #[derive(Default)]
 pub struct Kit {
     pub commands: Vec<Subcommand>,
     /// Those under `dpu bench`.
     pub benchmarks: Vec<Subcommand>,
-    pub quota_flags: Vec<QuotaFlag>,
     /// How another accelerator's benchmark can keep this one busy.
-    pub neighbour: Option<Neighbour>,
-}
-
-/// A flag of `dpu tenant` for one quota. If that has no default, `--no-NAME` lifts it again.
-#[derive(Clone, Copy)]
-pub struct QuotaFlag {
-    pub quota: Quota,
-    pub name: &'static str,
-    pub value_name: &'static str,
-    /// Its column in the list of tenants.
-    pub heading: &'static str,
-    pub parse: fn(&str) -> Result<u64, String>,
+    pub neighbour: Option<dpu_workload::Neighbour>,
 }

@@ -137,7 +137,7 @@ impl Simulation {
     /// Reads the set-up, if there is one, and checks all that needs no model of `node`.
     pub fn read_setup(&self, node: &Node) -> Result<Option<SetupFile>> {
         let Some(path) = &self.setup else { return Ok(None) };
-        let defaults = Defaults { node: NODE, mtu: self.mtu(), timeout: self.timeout };
+        let defaults = Defaults { mtu: self.mtu(), timeout: self.timeout };
         let file = SetupFile::read(path, defaults)?;
         // Only the model knows how much SRAM an accelerator wants.
         let wants: Vec<_> = node.accelerator_names().iter().map(|it| (it.clone(), 0)).collect();

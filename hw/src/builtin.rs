@@ -1,5 +1,6 @@
 //! The accelerators that a configuration can choose by name. They join a node as any other would.
 
+use dpu_driver::Quota;
 use dpu_toml::{Fault, Item};
 
 use crate::Accelerator;
@@ -17,6 +18,18 @@ pub struct Builtin {
     pub read_table: Option<ReadTable>,
     /// Makes it of those bytes.
     pub make: fn(&[u8]) -> Box<dyn Accelerator>,
+    pub quota_flags: &'static [QuotaFlag],
+}
+
+/// A flag of `dpu tenant` for one quota. If that has no default, `--no-NAME` lifts it again.
+#[derive(Clone, Copy, Debug)]
+pub struct QuotaFlag {
+    pub quota: Quota,
+    pub name: &'static str,
+    pub value_name: &'static str,
+    /// Its column in the list of tenants.
+    pub heading: &'static str,
+    pub parse: fn(&str) -> Result<u64, String>,
 }
 
 /// Names the list of a program's built-in accelerators.

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::builtin::{Builtin, Builtins};
+use crate::dies::Dies;
 use crate::opennic::Options;
 use crate::plain::VerilogCore;
 
@@ -30,6 +31,8 @@ pub struct Config<B> {
     pub(crate) settings: Vec<Vec<u8>>,
     pub(crate) rmt: Option<RmtSizes>,
     pub(crate) opennic: Options,
+    /// Unless the node's size is to decide.
+    pub(crate) dies: Option<Dies>,
     pub(crate) cores: Vec<VerilogCore>,
     list: PhantomData<B>,
 }
@@ -70,6 +73,7 @@ struct Keys {
     sizes: tables::SizeKeys,
     rmt: tables::RmtKeys,
     opennic: tables::OpennicKeys,
+    floorplan: tables::FloorplanKeys,
     accelerator: Vec<Spanned<core::Keys>>,
 }
 
@@ -84,6 +88,7 @@ fn read<B: Builtins>(root: &Item, folder: &Path) -> Result<Config<B>, Fault> {
         settings: B::ALL.iter().map(|it| it.settings(root)).collect::<Result<_, _>>()?,
         rmt: keys.rmt.sizes(),
         opennic: keys.opennic.into(),
+        dies: keys.floorplan.dies(),
         cores: core::read(&keys.accelerator, folder, B::ALL)?,
         list: PhantomData,
     })

@@ -2,14 +2,16 @@
 
 use dpu_abi::registers::{self, ACCELERATOR_WINDOW_BYTES};
 use dpu_abi::sizes::{Sizes, TICK_CYCLES};
+use hdl_gen::Border;
 use hdl_gen::axi_lite::{MasterSig, SlaveSig, axi_lite_slave};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap, Ro};
 
 /// The cycles that any block may take over a read.
 const BLOCK_LATENCY: usize = 4;
-/// A window adds a register on the way out, and the OR of all read data one on the way back.
-const READ_LATENCY: usize = BLOCK_LATENCY + 2;
+/// A window adds a register on the way out, and the OR of all read data one on the way back. Its
+/// accelerator may be on another die.
+const READ_LATENCY: usize = BLOCK_LATENCY + 2 + 2 * Border::CYCLES;
 /// How long after its sweep a table's block may take to notice.
 const SWEEP_MARGIN: u32 = 16;
 
@@ -36,7 +38,7 @@ pub struct Control {
     pub now: UInt,
 }
 
-/// Serves AXI-Lite, one access at a time, in about ten cycles each.
+/// Serves AXI-Lite, one access at a time, in about 14 cycles each.
 ///
 /// `block_data` is the read data of the node's own blocks, each zero for an address that is not its
 /// own, and `window_data` that of the accelerators.

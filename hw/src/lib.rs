@@ -7,6 +7,7 @@ mod builtin;
 mod config;
 mod control;
 mod debug;
+pub mod dies;
 pub mod gate;
 mod manual;
 mod memory;
@@ -17,7 +18,7 @@ mod port;
 mod top;
 
 pub use accelerator::Accelerator;
-pub use builtin::{Builtin, Builtins};
+pub use builtin::{Builtin, Builtins, QuotaFlag};
 pub use config::Config;
 pub use dpu_cores::Containment;
 pub use dpu_toml::ConfigError;

@@ -59,9 +59,9 @@ impl MemoryUsers {
         hverb.with_memory(replies)
     }
 
-    /// Takes the requests of the accelerator that was last [offered](Self::offer) the memory.
-    pub fn collect(&mut self, verbs: &mut HverbOut) {
-        if self.requests.len() < self.replies.len() {
+    /// Takes the requests of `accelerator`, if it has a window.
+    pub fn collect(&mut self, accelerator: &dyn Accelerator, verbs: &mut HverbOut) {
+        if accelerator.memory_bytes() > 0 {
             self.requests.push(verbs.memory.take().unwrap_or_else(|| MemoryRequests {
                 reads: Stream::new(false.constant(), MemoryRead::zeros()),
                 writes: Stream::new(false.constant(), Beat::<u32>::zeros()),

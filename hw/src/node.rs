@@ -11,6 +11,7 @@ use hdl_gen::black_box::BlackBox;
 use hdl_gen::prelude::*;
 use sha2::{Digest, Sha256};
 
+use crate::dies::{Dies, Sizing};
 use crate::manual::{self, Section};
 use crate::opennic::{self, Options};
 use crate::plain::VerilogCore;
@@ -60,6 +61,7 @@ pub struct NodeBuilder {
     sizes: Sizes,
     rmt: Option<RmtSizes>,
     opennic: Options,
+    dies: Option<Dies>,
     /// The built-in accelerators that the configuration chooses, each with its settings.
     chosen: Vec<(Builtin, Vec<u8>)>,
     /// All the built-in accelerators, also those that the node is without.
@@ -79,13 +81,14 @@ impl NodeBuilder {
 
     /// The same, after the built-in accelerators that `config` chooses.
     pub fn with_builtin<B: Builtins>(config: Config<B>) -> Self {
-        let Config { sizes, chosen, settings, rmt, opennic, cores, .. } = config;
+        let Config { sizes, chosen, settings, rmt, opennic, dies, cores, .. } = config;
         let make = |place: usize| (B::ALL[place].make)(&settings[place]);
         let own = cores.iter().map(|core| Box::new(core.clone()) as _);
         Self {
             sizes,
             rmt,
             opennic,
+            dies,
             chosen: chosen.iter().map(|&place| (B::ALL[place], settings[place].clone())).collect(),
             catalogue: (0..B::ALL.len()).map(make).collect(),
             builtins: chosen.len(),
@@ -130,7 +133,7 @@ impl NodeBuilder {
     /// SystemVerilog is needed. This version of the crate must have built that node before.
     #[doc(hidden)]
     pub fn build_knowing(&self, known: Option<u64>) -> Result<Node, BuildError> {
-        let &Self { sizes, rmt, opennic, builtins, ref accelerators, .. } = self;
+        let &Self { sizes, rmt, opennic, dies, builtins, ref accelerators, .. } = self;
         if !(1..=MAX_ACCELERATORS).contains(&accelerators.len()) {
             return Err(BuildError::AcceleratorCount(accelerators.len()));
         }
@@ -154,14 +157,17 @@ impl NodeBuilder {
         }
         let names = Vec::from_iter(accelerators.iter().map(|it| it.name().to_owned()));
         let settings = self.chosen.iter().flat_map(|(_, settings)| settings.clone());
-        let settings = Vec::from_iter(settings.chain(rmt.into_iter().flat_map(|it| it.to_bytes())));
+        let settings = settings.chain(rmt.into_iter().flat_map(|it| it.to_bytes()));
+        let settings = Vec::from_iter(settings.chain(dies.map(|it| it as u8)));
         let host_halves = self.host_halves()?;
         let hash = hash(&sizes, &settings, &names);
         let elaborate = move |accelerators: &[Box<dyn Accelerator>]| {
+            let mut sizing = Sizing::default();
             let design = Design::with_prefix("dpu_", "node", || {
-                top::node(&sizes, rmt.as_ref(), accelerators, builtins, &wanted, hash)
+                sizing =
+                    top::node(&sizes, rmt.as_ref(), accelerators, builtins, &wanted, hash, dies);
             })?;
-            Ok::<_, BuildError>(Rtl { plugin: opennic::plugin(&design, &opennic)?, design })
+            Ok::<_, BuildError>(Rtl { plugin: opennic::plugin(&design, &opennic)?, design, sizing })
         };
         let is_stock = names.len() == builtins && opennic == Options::DEFAULT;
         let rtl: MakeRtl = if is_stock && known == Some(hash) {
@@ -237,6 +243,7 @@ fn hash(sizes: &Sizes, settings: &[u8], names: &[String]) -> u64 {
 struct Rtl {
     design: Design,
     plugin: Design,
+    sizing: Sizing,
 }
 
 type MakeRtl = Box<dyn FnOnce() -> Rtl + Send>;
@@ -265,6 +272,11 @@ impl Node {
     /// The node in its wrapper for OpenNIC's 250 MHz box. The top module is `dpu_plugin`.
     pub fn plugin(&self) -> &Design {
         &self.rtl.plugin
+    }
+
+    /// How many dies it takes.
+    pub fn dies(&self) -> usize {
+        1 + usize::from(self.rtl.sizing.1.is_some())
     }
 
     /// What its `SIZES` register shows.
@@ -326,7 +338,7 @@ impl Node {
         let folder = if memory::has_port(self.design()) {
             vec![("README.md".to_owned(), memory::NO_PLUGIN.to_owned())]
         } else {
-            opennic::folder(self.plugin(), &self.opennic)
+            opennic::folder(self.plugin(), &self.opennic, self.rtl.sizing)
         };
         files.extend(folder.into_iter().map(|(path, text)| (format!("opennic/{path}"), text)));
         files.into_iter().map(|(path, text)| (path.into(), text)).collect()

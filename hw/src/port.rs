@@ -10,7 +10,9 @@ use hdl_gen::prelude::*;
 /// `tkeep` counts only on a last beat, up to its first zero. Bytes beyond it leave as zero.
 #[module]
 pub fn port(from_wire: Stream<TransferSig>, tx: Packets<()>) -> (Packets<()>, Stream<TransferSig>) {
-    let rx = to_packets(from_wire);
+    // The node's reset outlasts `rst`, and a beat that was taken meanwhile would be lost.
+    let is_running = true.constant().delayed();
+    let rx = to_packets(from_wire.pass_when(is_running));
     let to_wire = tx.skid().map(to_transfer).stage();
     (rx, to_wire)
 }

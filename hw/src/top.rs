@@ -22,12 +22,13 @@ use hdl_gen::axi_lite::Master;
 use hdl_gen::packet::{Beat, BeatSig, Packets};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
-use hdl_gen::{StreamEdge, axi_stream};
+use hdl_gen::{StreamEdge, axi_stream, reset_tree};
 
 use crate::Accelerator;
-use crate::accelerator::{inbox, instance, single_tenant};
+use crate::accelerator::{inbox, single_tenant};
 use crate::control::{Identity, control};
 use crate::debug::{AcceleratorTaps, EngineTaps, GateTaps, Trace, debug, loopback_tester, waits};
+use crate::dies::{self, Dies, Given, Returned, Sizing};
 use crate::gate::gate;
 use crate::memory::MemoryUsers;
 use crate::port::port;
@@ -41,7 +42,8 @@ pub fn node(
     builtins: usize,
     wanted: &[u32],
     hash: u64,
-) {
+    dies: Option<Dies>,
+) -> Sizing {
     let block_data = back_edge::<u32>();
     let window_data: Vec<_> = accelerators.iter().map(|_| back_edge::<u32>()).collect();
     let blocks_ready = back_edge::<bool>();
@@ -124,16 +126,22 @@ pub fn node(
     }
     blocks_ready.set(sram_ready & gate.ready & noc.ready);
 
-    let mut taps = Vec::new();
     let mut memory = MemoryUsers::new(accelerators);
-    for (index, (hverb, connect)) in noc.ports.into_iter().zip(connectors).enumerate() {
-        let tap = AcceleratorTaps::of(&hverb);
+    let watchers = Vec::from_iter(noc.ports.iter().map(AcceleratorTaps::of));
+    let mut given = Vec::new();
+    for (index, hverb) in noc.ports.into_iter().enumerate() {
         trace.watch_requests(&hverb);
         let hverb = memory.offer(&*accelerators[index], hverb.with_time(control.now));
-        let (mut verbs, read_data) =
-            instance(&*accelerators[index], sizes, hverb, control.windows[index]);
-        memory.collect(&mut verbs);
-        taps.push(tap(&verbs));
+        given.push(Given { hverb, csr: control.windows[index] });
+    }
+    let (returned, sizing) = dies::accelerators(accelerators, sizes, dies, given);
+    let mut taps = Vec::new();
+    for (index, ((returned, watch), connect)) in
+        returned.into_iter().zip(watchers).zip(connectors).enumerate()
+    {
+        let Returned { mut verbs, read_data } = returned;
+        memory.collect(&*accelerators[index], &mut verbs);
+        taps.push(watch(&verbs));
         trace.watch_writes(&verbs);
         connect(verbs);
         window_data[index].set(read_data);
@@ -143,6 +151,8 @@ pub fn node(
     let debug_data = debug(sizes, engine_taps, gate_taps, taps, control.now, control.csr);
     let data_path = rmt.csr_data | roce.csr_data | gate.read_data | noc.read_data;
     block_data.set(data_path | tester_data | debug_data);
+    reset_tree();
+    sizing
 }
 
 /// The match-action pipeline, or wires in a node that has none.

@@ -1,18 +1,24 @@
 //! The `dpu` command: arguments and output. The built-in accelerators bring their own commands.
 
+// The agent's modules also have what `dpu serve` and `dpu run` need of them.
+#![cfg_attr(not(feature = "sim"), allow(dead_code, unused_imports))]
+
 mod agent;
+#[cfg(feature = "sim")]
 mod bench;
+#[cfg(feature = "sim")]
 mod build;
 mod card;
 mod process;
 mod rmt;
+#[cfg(feature = "sim")]
 mod traffic;
 
 use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches};
 use dpu_builtin::Config;
-use dpu_cli::{Common, Exit, Flags, Subcommand, Usage, console, remote};
+use dpu_cli::{Common, Exit, Flags, Subcommand, Usage, console};
 use dpu_hw::NodeBuilder;
 
 const USAGE_STATUS: u8 = 2;
@@ -31,11 +37,15 @@ const USAGE_STATUS: u8 = 2;
 /// }
 /// ```
 pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
+    #[cfg(feature = "sim")]
     if process::guardian::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
     let Subcommand { command, run } = program();
-    let matches = remote::parse(command, process::command_line::take());
+    #[cfg(feature = "sim")]
+    let matches = dpu_cli::remote::parse(command, process::command_line::take());
+    #[cfg(not(feature = "sim"))]
+    let matches = command.try_get_matches();
     let matches = matches.unwrap_or_else(|error| error.exit());
     let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     hdl_files::inputs::start_recording();
@@ -47,8 +57,11 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
 
     let path = flags.config.clone();
     let configured = || Ok(builder(path.map(Config::load).transpose()?.unwrap_or_default()));
-    let neighbours = dpu_builtin::kits().into_iter().filter_map(|kit| kit.neighbour).collect();
-    let outcome = run(&matches, &Common::new(flags, configured, neighbours));
+    let common = Common::new(flags, configured);
+    #[cfg(feature = "sim")]
+    let common =
+        common.with_neighbours(dpu_builtin::kits().into_iter().filter_map(|kit| kit.neighbour));
+    let outcome = run(&matches, &common);
     // Only now is it known that nothing which a killed run left is an input of this one.
     hdl_files::scratch::sweep(&std::env::temp_dir());
     let Err(error) = outcome else { return ExitCode::SUCCESS };
@@ -59,8 +72,9 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
     if error.is::<Usage>() { ExitCode::from(USAGE_STATUS) } else { ExitCode::FAILURE }
 }
 
-/// All commands, in the order of the help.
-fn program() -> Subcommand {
+/// The commands that generate or simulate a node, or are its clients.
+#[cfg(feature = "sim")]
+fn development() -> Vec<Subcommand> {
     let mut commands = vec![
         Subcommand::new("generate", build::generate::run),
         Subcommand::new("synth", build::synth::run),
@@ -72,6 +86,16 @@ fn program() -> Subcommand {
         Subcommand::new("replay", traffic::replay::run),
         Subcommand::new("run", traffic::run::run),
         Subcommand::new("serve", traffic::serve::run),
+    ]);
+    commands
+}
+
+/// All commands, in the order of the help.
+fn program() -> Subcommand {
+    let mut commands = Vec::new();
+    #[cfg(feature = "sim")]
+    commands.extend(development());
+    commands.extend([
         Subcommand::new("rmt", rmt::run),
         Subcommand::new("card", card::run),
         Subcommand::new("agent", agent::run::run),

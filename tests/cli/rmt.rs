@@ -54,7 +54,7 @@ fn aes_keeps_its_rate_in_a_tunnel() {
 fn answers_are_quick_in_a_tunnel() {
     let folder = with_examples(Folder::new());
     for (bench, most_ns) in [
-        ("kv --workload c --records 20 --ops 20 --value-size 64 --clients 1 --depth 1", 500.0),
+        ("kv --workload c --records 20 --ops 20 --value-size 64 --clients 1 --depth 1", 540.0),
         ("rdma --op write --size 64 --messages 40", 400.0),
     ] {
         let report = folder.dpu(&format!("bench {bench} --rmt vxlan.toml")).json();

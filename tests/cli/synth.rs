@@ -31,3 +31,11 @@ fn a_part_of_a_block_is_routed() {
     assert!(number(&report, "/route/mhz") > 95.0 && number(&report, "/route/cells") > 10.0);
     assert_eq!(report["route"]["relative"], true);
 }
+
+#[test]
+#[ignore = "a soak of over a minute"]
+fn the_example_core_keeps_every_rule() {
+    let config = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/deflate/node.toml");
+    let report = Folder::new().dpu("synth --block deflate --config").arg(config).json();
+    assert!(number(&report, "/fan_out/logic/loads") <= 600.0, "{report}");
+}

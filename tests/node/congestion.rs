@@ -87,6 +87,7 @@ fn the_node_limits_its_reads_from_clients_that_ignore_cnps() {
     let rate =
         gigabits((later.wire_bytes - settled.wire_bytes) as usize, Picos::from_nanos(400_000));
     let report = scene.finish();
-    assert!(settled.dropped > 0 && report.network.switch.to_node.dropped == settled.dropped);
+    let dropped = [settled, later, report.network.switch.to_node].map(|it| it.dropped);
+    assert!(dropped[0] > 0 && dropped[2] == dropped[0], "{dropped:?} at {rate} Gb/s");
     assert!(rate >= 90.0 && report.counters["tx_cnps"] > 0, "{rate} Gb/s");
 }

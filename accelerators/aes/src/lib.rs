@@ -21,6 +21,7 @@ pub const BUILTIN: Builtin = Builtin {
     is_default: true,
     read_table: Some(config::read),
     make: |settings| Box::new(Aes(config::omitted(settings))),
+    quota_flags: &[],
 };
 
 /// The core behind the stream adapter.

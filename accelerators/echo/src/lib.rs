@@ -17,8 +17,13 @@ use hdl_gen::regmap::CsrBusSig;
 
 const NAME: &str = "echo";
 
-pub const BUILTIN: Builtin =
-    Builtin { name: NAME, is_default: true, read_table: None, make: |_| Box::new(Echo) };
+pub const BUILTIN: Builtin = Builtin {
+    name: NAME,
+    is_default: true,
+    read_table: None,
+    make: |_| Box::new(Echo),
+    quota_flags: &[],
+};
 
 struct Echo;
 

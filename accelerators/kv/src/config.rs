@@ -52,3 +52,11 @@ fn pages(size: &Spanned<Size>, is_in_memory: bool) -> Result<u32, Fault> {
     let allowed = format!("a multiple of {step} from {least} to {most} for values {place}");
     Err(Fault::must_be(size, allowed))
 }
+
+/// Reads the flag for a tenant's quota.
+pub fn quota(text: &str) -> Result<u64, String> {
+    match dpu_toml::size(text)? {
+        0 => Err("to keep a tenant from the cache, leave `kv` out of --accelerators".into()),
+        bytes => Ok(bytes),
+    }
+}

@@ -75,6 +75,9 @@ pub fn host_halves() -> HostHalves {
 ///     [opennic]
 ///     mtu = 4096                    # the largest RoCE MTU that the plugin sends: 256 to 4096
 ///     second_port = "pass-through"  # or "node", for a second node
+///
+///     [floorplan]
+///     # dies = 2  # or 1: by default the node's size decides
 /// "#)?;
 /// assert_eq!(config, dpu_builtin::Config::default());
 /// # Ok::<(), dpu_hw::ConfigError>(())

@@ -25,3 +25,9 @@ pub fn read(table: &Item) -> Result<Capacity, Fault> {
     }
     Ok(Capacity { groups, slots, pairs: keys.pairs.map_or(DEFAULT.pairs, |it| it.0) })
 }
+
+/// Reads the flag for a tenant's quota.
+pub fn groups(text: &str) -> Result<u64, String> {
+    let count = text.parse().ok().filter(|it| (1..=1 << 16).contains(it));
+    count.ok_or("expected a number from 1 to 65536".into())
+}

@@ -8,7 +8,7 @@ pub mod rtl;
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::sizes::Sizes;
 use dpu_driver::HostHalf;
-use dpu_hw::{Accelerator, Builtin, Containment};
+use dpu_hw::{Accelerator, Builtin, Containment, QuotaFlag};
 use dpu_reduce_host::abi::{self, Capacity, NAME};
 use dpu_reduce_host::driver;
 use hdl_gen::prelude::*;
@@ -19,6 +19,13 @@ pub const BUILTIN: Builtin = Builtin {
     is_default: true,
     read_table: Some(|table| Ok(config::read(table)?.to_bytes())),
     make: |settings| Box::new(Reduce(Capacity::from_bytes(settings).expect("it has been read"))),
+    quota_flags: &[QuotaFlag {
+        quota: driver::GROUPS,
+        name: "groups",
+        value_name: "N",
+        heading: "Groups",
+        parse: config::groups,
+    }],
 };
 
 struct Reduce(Capacity);

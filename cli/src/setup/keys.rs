@@ -112,7 +112,7 @@ struct RegisterKeys {
 
 pub fn read(root: &Item, defaults: Defaults) -> Result<Setup, Fault> {
     let keys: Keys = root.read_except(&["version"])?;
-    let mut setup = network(keys.network, defaults)?;
+    let mut setup = network(keys.network)?;
     setup.congestion = keys.congestion.parameters();
     setup.regions.extend(keys.region.into_iter().map(region));
     for table in keys.qp {
@@ -129,12 +129,14 @@ pub fn read(root: &Item, defaults: Defaults) -> Result<Setup, Fault> {
     Ok(setup)
 }
 
-fn network(keys: NetworkKeys, Defaults { node, .. }: Defaults) -> Result<Setup, Fault> {
+fn network(keys: NetworkKeys) -> Result<Setup, Fault> {
     if let (None, Some(priority)) = (keys.vlan, &keys.priority) {
         return Err(Fault::new(priority, "`priority` is part of a VLAN tag, so it needs `vlan`"));
     }
-    let mut setup =
-        Setup::new(keys.mac.map_or(node.mac, |it| it.0), keys.ip.map_or(node.ip, |it| it.0));
+    let mut setup = Setup::new(
+        keys.mac.map_or(Setup::DEFAULT_MAC, |it| it.0),
+        keys.ip.map_or(Setup::DEFAULT_IP, |it| it.0),
+    );
     setup.shares_address = keys.shares_address.unwrap_or(setup.shares_address);
     let class = &mut setup.class;
     class.tagged = keys.vlan.is_some();

@@ -9,8 +9,6 @@ use std::time::Duration;
 use anyhow::{Error, Result};
 use dpu_abi::sizes::Mtu;
 use dpu_agent::{AgentError, Entry, Setup, SetupError};
-use dpu_sim::wire::Host;
-use dpu_sim::{World, WorldError};
 use dpu_toml::{Format, TomlFile};
 
 /// Large enough for as many queue pairs as a node can have.
@@ -19,7 +17,6 @@ const FORMAT: Format = Format { noun: "set-up", version: 1, max_mib: 16, verbati
 /// What holds where the file says nothing.
 #[derive(Clone, Copy)]
 pub struct Defaults {
-    pub node: Host,
     pub mtu: Mtu,
     pub timeout: Duration,
 }
@@ -42,9 +39,10 @@ impl SetupFile {
     }
 
     /// Loads it into a simulated node, in place of any earlier set-up.
-    pub fn apply(&self, world: &mut World) -> Result<()> {
+    #[cfg(feature = "sim")]
+    pub fn apply(&self, world: &mut dpu_sim::World) -> Result<()> {
         world.set_up(&self.setup).map_err(|error| match error {
-            WorldError::Setup(error) => self.explain(error),
+            dpu_sim::WorldError::Setup(error) => self.explain(error),
             other => other.into(),
         })
     }

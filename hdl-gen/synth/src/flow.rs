@@ -178,8 +178,8 @@ pub(crate) fn write_sources(folder: &Path, files: &[(String, String)]) -> Result
     Ok(inputs)
 }
 
-/// Joins the modules into one netlist, in the form of Yosys's `write_json`, and adds the depths of
-/// their memories.
+/// Joins the modules into one netlist, in the form of Yosys's `write_json`, and adds what their
+/// sources say of their memories.
 fn merge(jobs: &[Job], output: &mut impl Write) -> io::Result<()> {
     write!(output, "{{\n  \"modules\": {{")?;
     for (index, job) in jobs.iter().enumerate() {
@@ -187,6 +187,8 @@ fn merge(jobs: &[Job], output: &mut impl Write) -> io::Result<()> {
         write!(output, "{separator}\n    {}: ", serde_json::to_string(&job.unit.name)?)?;
         let depths = serde_json::to_string(&job.unit.memory_depths)?;
         write!(output, "{{\n      \"memory_depths\": {depths},")?;
+        let banked = serde_json::to_string(&job.unit.banked_memories)?;
+        write!(output, "\n      \"banked_memories\": {banked},")?;
         let mut module = File::open(&job.result)?;
         // Past its own opening brace.
         module.seek_relative(1)?;

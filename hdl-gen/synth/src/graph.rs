@@ -84,6 +84,13 @@ impl<'a> Template<'a> {
         Ok(Self { module, timing, area, children, loads, names: OnceCell::new() })
     }
 
+    /// The nets of its ports that carry a reset, by their names.
+    pub fn reset_ports(&self) -> impl Iterator<Item = u32> {
+        let ports =
+            self.module.ports.iter().filter(|(name, _)| *name == "rst" || name.ends_with("_rst"));
+        ports.flat_map(|(_, port)| &port.bits).filter_map(|bit| bit.0)
+    }
+
     /// The vector that the source calls a net part of, and the net's index in it.
     pub fn name(&self, net: u32) -> Option<(&'a str, i64)> {
         self.names.get_or_init(|| self.module.names()).get(&net).copied()

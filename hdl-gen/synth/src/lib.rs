@@ -12,6 +12,7 @@
 
 mod area;
 mod cache;
+mod cascade;
 mod cells;
 mod error;
 mod fan_out;
@@ -24,6 +25,7 @@ mod rtlil;
 mod yosys;
 
 pub use area::Area;
+pub use cascade::Cascade;
 pub use error::{Error, Result};
 pub use fan_out::{FanOut, Net};
 pub use flow::{Options, Progress, synthesize};

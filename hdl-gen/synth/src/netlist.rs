@@ -73,6 +73,8 @@ pub(crate) struct Module {
     netnames: Entries<NetName>,
     /// The words of each memory in the source. It is no part of what Yosys writes.
     memory_depths: Entries<u64>,
+    /// Those whose `cascade_height` is 1. It is none either.
+    pub banked_memories: Vec<CompactString>,
 }
 
 /// Yosys calls the pieces of a memory `name.0.1` and so on.
@@ -89,13 +91,17 @@ impl Module {
     /// Its UltraRAMs, if each memory is a matrix of them as in AMD's UG949. Yosys needs fewer, since
     /// it packs the leftover bits of several rows into one.
     pub fn urams_in_columns(&self) -> u64 {
-        const ROW_WORDS: u64 = 4096;
         let mut packed = HashMap::<_, u64>::new();
         for (name, _) in self.cells.iter().filter(|(_, cell)| cell.kind.starts_with("URAM")) {
             *packed.entry(memory_name(name)).or_default() += 1;
         }
-        let rows = |name| self.memory_depths.find(name).map_or(1, |it| it.div_ceil(ROW_WORDS));
-        packed.into_iter().map(|(name, count)| count.next_multiple_of(rows(name).max(1))).sum()
+        packed.into_iter().map(|(name, count)| count.next_multiple_of(self.rows_of(name))).sum()
+    }
+
+    /// The rows of UltraRAMs that `memory` takes.
+    pub fn rows_of(&self, memory: &str) -> u64 {
+        const ROW_WORDS: u64 = 4096;
+        self.memory_depths.find(memory).map_or(1, |depth| depth.div_ceil(ROW_WORDS).max(1))
     }
 
     /// One more than the highest net number.

@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    Area, FanOut, Netlist, Result,
+    Area, Cascade, FanOut, Netlist, Result,
     cells::Terminal,
     graph::{Graph, Instance, Template},
     netlist::memory_name,
@@ -33,6 +33,11 @@ pub struct Report {
     pub levels: f64,
     /// The nets with the most loads.
     pub fan_out: FanOut,
+    /// The memories that are deeper than one UltraRAM.
+    pub cascades: Vec<Cascade>,
+    /// The path of each instance, which ends in a slash, and its area without its children.
+    #[serde(skip)]
+    pub instances: Vec<(String, Area)>,
     /// The direct children of the top module and of an opened one, by instance path.
     pub blocks: BTreeMap<String, Block>,
     /// The modules in use, by name.
@@ -110,6 +115,8 @@ impl Netlist {
             area: Area::default(),
             levels: ends.first().map_or(0.0, |end| end.levels),
             fan_out: FanOut::of(&graph),
+            cascades: self.cascades(),
+            instances: Vec::new(),
             blocks: BTreeMap::new(),
             modules: BTreeMap::new(),
             worst: ends.iter().take(options.worst).map(|end| trace(&graph, end)).collect(),
@@ -121,6 +128,7 @@ impl Netlist {
         for (index, instance) in graph.instances.iter().enumerate() {
             let area = graph.templates[instance.module].area;
             report.area += area;
+            report.instances.push((instance.path.clone(), area));
             let definition = report.modules.entry(instance.module.into()).or_default();
             definition.instances += 1;
             definition.area += area;

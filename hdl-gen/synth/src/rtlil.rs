@@ -10,6 +10,8 @@ pub struct Unit {
     pub text: String,
     /// The words of each of its memories.
     pub memory_depths: BTreeMap<String, u64>,
+    /// Those whose `cascade_height` is 1.
+    pub banked_memories: Vec<String>,
 }
 
 struct Module<'a> {
@@ -29,7 +31,12 @@ pub fn split(design: &str) -> Vec<Unit> {
         let children = cell_types.into_iter().filter_map(|name| by_name.get(name));
         let text = children.map(|child| child.black_box()).chain([module.as_top()]).collect();
         let memory_depths = module.body.iter().filter_map(|line| memory_depth(line)).collect();
-        Unit { name: plain(module.name), text, memory_depths }
+        Unit {
+            name: plain(module.name),
+            text,
+            memory_depths,
+            banked_memories: module.banked_memories(),
+        }
     };
     modules.iter().filter(|module| !module.is_black_box()).map(unit).collect()
 }
@@ -66,6 +73,12 @@ fn parse(design: &str) -> Vec<Module<'_>> {
 impl Module<'_> {
     fn is_black_box(&self) -> bool {
         self.attributes.iter().any(|line| line.starts_with("attribute \\blackbox "))
+    }
+
+    fn banked_memories(&self) -> Vec<String> {
+        let declarations = self.body.split_inclusive(|line| !line.starts_with("attribute "));
+        let banked = declarations.filter(|lines| lines.contains(&"attribute \\cascade_height 1"));
+        banked.filter_map(|lines| Some(memory_depth(lines.last()?)?.0)).collect()
     }
 
     fn black_box(&self) -> String {

@@ -130,7 +130,7 @@ fn loads_add_up_over_the_modules_that_a_net_reaches() {
     let mut modules = two_stages();
     modules["top"]["cells"]["third"] = json!({"type": "stage", "connections": {"a": [3]}});
     modules["top"]["cells"]["clocked"] = cell("FDRE", json!({"C": [3], "R": [3]}), json!({}));
-    let FanOut { logic, register } = report(modules).unwrap().fan_out;
+    let FanOut { logic, register, .. } = report(modules).unwrap().fan_out;
     assert_eq!((logic.loads, logic.name.as_str(), register.loads), (5, "first/y[0]", 1));
 }
 

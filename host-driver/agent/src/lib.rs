@@ -18,6 +18,7 @@ mod rmt;
 mod scratch;
 pub mod service;
 mod setup;
+mod socket;
 mod sram;
 mod sweep;
 mod tenancy;
@@ -49,6 +50,7 @@ pub use queue_pairs::{Binding, QueuePair};
 pub use regions::Region;
 pub use scratch::PERFTEST_PORT;
 pub use setup::{Entry, Setup, SetupError};
+pub use socket::{Socket, SocketError};
 pub use tenancy::{Mark, PrivateCore};
 
 use drivers::Driven;

@@ -61,6 +61,11 @@ impl Entry {
 }
 
 impl Setup {
+    /// The addresses of a node whose set-up names none.
+    pub const DEFAULT_MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
+    /// See [`Self::DEFAULT_MAC`].
+    pub const DEFAULT_IP: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+
     /// Nothing but these addresses.
     pub fn new(mac: [u8; 6], ip: Ipv4Addr) -> Self {
         let (class, congestion) = (TrafficClass::DEFAULT, congestion::Parameters::DEFAULT);
@@ -188,7 +193,11 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             self.bus.get(map::sram_wanted(index)).map(|bytes| (name.clone(), bytes))
         });
         let wants: Vec<_> = wants.collect::<Result<_, _>>().map_err(AgentError::from)?;
-        let alignments = setup.plan(&self.sizes, &wants)?;
+        let mut room = self.sizes;
+        if let Some(scratch) = self.books.scratch {
+            (room.sram_bytes, room.regions) = (room.sram_bytes - scratch.length, room.regions - 1);
+        }
+        let alignments = setup.plan(&room, &wants)?;
         self.books.scratch.map_or(Ok(()), |_| setup.spare_scratch())?;
         // Before the node can be called, so that no request meets a core that is half set.
         self.load_registers(&setup.registers)?;

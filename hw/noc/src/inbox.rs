@@ -48,7 +48,7 @@ pub fn address_segments(
 /// Holds one port's segments.
 ///
 /// It always has room, because a READ is made only once its pages are set aside, and a page is
-/// enough for a header and four beats. Latency 4, full rate.
+/// enough for a header and four beats. Latency 4, or 7 beyond 256 KiB; full rate.
 #[module]
 fn inbox(pages: usize, beats: Flow<BeatSig<SegmentSig>>) -> Packets<SegmentSig> {
     let heads = beats.filter(beats.is_first()).map(|beat| beat.head).queue(pages);

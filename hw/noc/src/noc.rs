@@ -89,7 +89,7 @@ pub fn posts_feedback() -> (HverbOut, impl FnOnce(HverbOut)) {
 /// `wanted` is the bytes of SRAM window that each accelerator asks for.
 ///
 /// Each cycle it takes one claim, buffer, packet of a WRITE or retirement, and moves a beat each
-/// way. On a node of up to three accelerators a verdict takes 12 cycles, and work leaves 14 after
+/// way. On a node of up to three accelerators a verdict takes 12 cycles, and work leaves 12 after
 /// its packet's last beat. Only a port without a stored inbox can hold `read_data` up.
 #[module]
 pub fn noc(

@@ -43,11 +43,11 @@ pub struct Framing {
 /// Cuts WRITEs into pieces of at most their MTU, and offers each once all its data is stored. So
 /// an accelerator that stalls in mid-packet never holds the shared link.
 ///
-/// The data is whole beats: none for an empty piece. Latency 3 from a piece's last beat, full rate,
-/// but for a cycle that a reply's claim takes.
+/// The data is whole beats: none for an empty piece. Latency 2 from a piece's last beat, full rate,
+/// but for a cycle that a reply's claim takes. Logic reads `writes` at once, and drives their `ready`.
 #[module]
 pub fn outbox(writes: Packets<WriteSig>) -> (Stream<PieceSig>, Stream<UInt>) {
-    let (cuts, beats) = cut_at_mtu(writes.cut());
+    let (cuts, beats) = cut_at_mtu(writes);
     let (piece, reply_length) = cuts.payload;
     let (openings, cuts) = cuts.fork();
     let (handle, length, yes) = (piece.handle, reply_length.widen(16), true.constant());

@@ -22,7 +22,7 @@ pub fn claim_channel(
     (passed, verdicts)
 }
 
-/// Passes a port's pieces on, and queues their notices. Latency 1 out and 3 back, full rate.
+/// Passes a port's pieces on, and queues their notices. Latency 0 out and 3 back, full rate.
 #[module]
 pub fn write_channel(
     pieces: Stream<PieceSig>,
@@ -33,6 +33,6 @@ pub fn write_channel(
     let has_credit = credits(OPEN_NOTICES, pieces.fire() & notify, written.fire());
     // `notify` is known late in the cycle, so it is asked only of a piece that has waited.
     let needs_none = (pieces.valid & !pieces.ready & !notify).delayed();
-    let passed = pieces.pass_when(has_credit | needs_none).cut();
+    let passed = pieces.pass_when(has_credit | needs_none).skid();
     (passed, written)
 }

@@ -24,7 +24,7 @@ const FAN_IN: usize = 4;
 /// reset, which takes a cycle a word; accesses wait for that. Addresses wrap.
 ///
 /// It writes a beat and reads a beat in every cycle, and an access that is not aligned may take one
-/// cycle more. A read's data starts after 8 cycles. User 0's write is `written` 2 cycles after its
+/// cycle more. A read's data starts after 10 cycles, at the default size. User 0's write is `written` 2 cycles after its
 /// end, and must have no gaps. Otherwise, whatever a user does, it holds up no other.
 #[module]
 pub fn shared_sram(sizes: &Sizes, users: Vec<SramRequests>) -> (Vec<SramReplies>, Bool) {
@@ -49,24 +49,27 @@ pub fn shared_sram(sizes: &Sizes, users: Vec<SramRequests>) -> (Vec<SramReplies>
     let (changes, done) = write::word_writer(writes);
     written.set(done);
 
-    let reads = take_turns(reads, round_robin).pass_when(ready);
-    let word = back_edge::<[u8; BEAT_BYTES]>();
-    let (wanted, beats) = read::word_reader(reads, index_width(depth), word);
-    fetched.set(beats);
-
-    let zeros = WordWrite { index: swept, data: word.zeroed(), mask: u64::MAX.constant() };
+    let zeros =
+        WordWrite { index: swept, data: changes.payload.data.zeroed(), mask: u64::MAX.constant() };
     let changes = Flow::new(changes.valid | !ready, ready.select(changes.payload, zeros));
-    word.set(sram_words(depth, changes, wanted));
+    let wanted = Flow::feedback_like(swept);
+    let word = sram_words(depth, changes, wanted);
+
+    let reads = take_turns(reads, round_robin).pass_when(ready);
+    let (indices, beats) =
+        read::word_reader(reads, index_width(depth), word, latency(wanted.valid, word));
+    wanted.set(indices);
+    fetched.set(beats);
     (replies, ready)
 }
 
-/// The memory itself. A read sees the changes of earlier cycles, and its word comes a cycle later.
+/// The memory itself. A read sees the changes of earlier cycles.
 #[module]
 fn sram_words(depth: usize, changes: Flow<WordWrite>, wanted: Flow<UInt>) -> UInt {
     let words = Ram::<[u8; BEAT_BYTES]>::ultra(depth);
     let WordWrite { index, data, mask } = changes.payload;
     words.write_bytes(changes.valid, index, data, mask);
-    words.read(wanted.valid, wanted.payload)
+    words.fetch(wanted.valid, wanted.payload)
 }
 
 /// Requests that can be given to [`shared_sram`] now, and a function that feeds them later.

@@ -55,7 +55,7 @@ pub fn insert_icrc(frames: Packets<()>) -> Packets<()> {
     let place = ends_here.select(place, spills.pack().repeat(16).widen(8 * BEAT_BYTES));
     let pattern = concat([icrc.bits(16..), icrc.bits(..16)]).repeat(WORDS);
     step!(pipe, sealed = BeatSig { data: (beat.data & !place) | (pattern & place), ..beat });
-    pipe.finish(sealed)
+    pipe.finish_with_skid(sealed)
 }
 
 /// The 32-bit words in a beat.

@@ -155,7 +155,7 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let (packets, [replied, requested, _]) = merge([responder.packets, requester.packets, cnps]);
     (reply_addressed, request_addressed).set((replied, requested));
     let frames = packetize::packetizer(sizes, packets, requester.opened, network, class);
-    sealed.set(icrc::insert_icrc(packet::merge([frames, answers, mailbox.sent]).skid()).skid());
+    sealed.set(icrc::insert_icrc(packet::merge([frames, answers, mailbox.sent]).skid()));
 
     let ([forwarded, from_host], [executed, refused]) = (edge.tallies, responder.tallies);
     let [responded, recovered, failed] = requester.tallies;

@@ -51,14 +51,18 @@ pub fn packetizer(
     let path = pipe.read(paths, paths.wrap(head.qp));
     meet!(pipe, path, head);
     let (headers, extension, size) = headers_of(head, path, network, class);
+    // A size selects a whole beat, so it goes ahead, and waits for its headers in a register.
+    let sizes = pipe.flow(size).short_queue(8).cut();
     step!(pipe, headers);
     let checksum = ipv4_checksum(&mut pipe, headers.ip);
-    let (mut headers, extension, size) = pipe.get((headers, extension, size));
+    let (mut headers, extension) = pipe.get((headers, extension));
     headers.ip.checksum = checksum;
-    let fronts = pipe.finish((concat([headers.pack_big_endian(), extension]), size)).skid();
+    let fronts = pipe.finish(concat([headers.pack_big_endian(), extension])).skid();
+    let (_, size) = sizes.accept_when(fronts.fire());
+    let fronts = fronts.map(|front| (front, size));
 
     let padded = payloads.map(|beat| pad_to_words(beat.with_head(())));
-    let bodies = padded.push_front(&[uint(0, 0)], uint(0, 0), ICRC_BYTES).queue(8);
+    let bodies = padded.push_front(&[uint(0, 0)], uint(0, 0), ICRC_BYTES).queue(8).skid();
     let frames = join_headers(fronts, bodies);
     let is_first = frames.is_first();
     let at_least = is_first.select(MIN_FRAME_BYTES, byte_count(0));

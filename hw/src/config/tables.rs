@@ -1,4 +1,4 @@
-//! The tables `[sizes]`, `[rmt]` and `[opennic]`.
+//! The tables `[sizes]`, `[rmt]`, `[opennic]` and `[floorplan]`.
 
 use dpu_abi::rmt::{RmtSizes, Shape};
 use dpu_abi::sizes::{Mtu, PAGE_BYTES, Sizes};
@@ -7,6 +7,7 @@ use dpu_toml::{KIB, MIB};
 use hdl_gen::packet::BEAT_BYTES;
 use serde::Deserialize;
 
+use crate::dies::Dies;
 use crate::opennic::{Options, SecondPort};
 
 /// The least holds the longest READ, and a reserve beside it.
@@ -84,5 +85,17 @@ impl From<OpennicKeys> for Options {
             mtu: keys.mtu.and_then(|it| Mtu::from_size(it.0 as usize)).unwrap_or(Self::DEFAULT.mtu),
             second_port: keys.second_port.unwrap_or(Self::DEFAULT.second_port),
         }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FloorplanKeys {
+    dies: Option<Number<u8, 1, 2>>,
+}
+
+impl FloorplanKeys {
+    pub fn dies(self) -> Option<Dies> {
+        self.dies.map(|it| if it.0 == 1 { Dies::One } else { Dies::Two })
     }
 }

@@ -41,7 +41,7 @@ struct Slots {
 /// Keeps each of `arrivals` in its slot and delivers it, and again whenever `repeats` names it.
 ///
 /// A request goes straight to an accelerator for which none waits, with latency 1. Otherwise it
-/// leaves its slot only for one that has room for it, so a stuck one blocks nobody. That takes 8
+/// leaves its slot only for one that has room for it, so a stuck one blocks nobody. That takes 11
 /// cycles, and all accelerators together get a beat a cycle.
 #[module]
 pub fn dispatch(
@@ -62,17 +62,20 @@ pub fn dispatch(
     let repeated = Flow::new(is_repeated, repeat);
 
     let fetched = back_edge::<Flow<Beat<Addressed<Request>>>>();
+    let late = fetched.stage().payload;
     let (mut due, mut requests) = (Vec::new(), Vec::new());
     for port in 0..accelerators {
         let own = |beats: Requests| {
             beats.filter(beats.payload.head.port.eq(port)).map(|it| it.with_head(it.head.item))
         };
-        let (arrived, fetched) = (own(arrivals), own(fetched));
+        let arrived = own(arrivals);
+        // Each port has a register of its own for this, as it selects a whole beat.
+        let fetched = Flow::new(own(fetched).valid.delayed(), late.with_head(late.head.item));
         let (waiting, has_room) = (Occupancy::new(count), back_edge::<bool>());
         let (starts, is_clear) = (arrived.valid & is_first, waiting.is_empty & has_room);
         let went_straight = is_clear.sample(starts);
         let straight = arrived.filter(is_first.select(is_clear, went_straight));
-        let door = fetched.or(straight).queue_through(DOOR_REQUESTS * SLOT_BEATS).stage();
+        let door = fetched.or(straight).short_queue(DOOR_REQUESTS * SLOT_BEATS);
 
         let joins = (starts & !is_clear) | repeated.for_port(port).valid;
         waiting.track(joins, fetched.valid & fetched.payload.last);
@@ -83,7 +86,7 @@ pub fn dispatch(
         due.push(tickets.pass_when(has_room).skid());
         requests.push(door);
     }
-    fetched.set(fetch(slots, gather(due)).into_flow());
+    fetched.set(fetch(slots, gather(due)));
     requests
 }
 
@@ -128,19 +131,19 @@ fn look_up(
     tickets.cut()
 }
 
-/// Reads each ticket's request. Latency 2.
+/// Reads each ticket's request. It never stalls.
 #[named]
-fn fetch(slots: Slots, due: Stream<AddressedSig<TicketSig>>) -> Packets<AddressedSig<RequestSig>> {
+fn fetch(slots: Slots, due: Stream<AddressedSig<TicketSig>>) -> Requests {
     let AddressedSig { port, item: TicketSig { handle, final_beat } } = due.payload;
     let (beats, index, last) = due.repeat(SLOT_BEATS, |index| index.eq(final_beat));
-    let addresses = beats.with(slots.bodies.wrap(concat([index, handle.slot])));
-    let words = addresses.stage_with(|go, address| {
-        let LabelSig { connection, input_length, output_capacity, kind, final_bytes } =
-            slots.labels.read(go, slots.labels.wrap(handle.slot));
-        let (port, handle, last) = (port, handle, last).sample(go);
-        let item = RequestSig { handle, connection, input_length, output_capacity, kind };
-        let (data, bytes) = (slots.bodies.read(go, address), last.select(final_bytes, BEAT_BYTES));
-        BeatSig { head: AddressedSig { port, item }, data, bytes, last }
-    });
-    words.stage()
+    let (mut pipe, (port, handle, index, last)) =
+        Pipeline::from_flow(beats.with((port, handle, index, last)).into_flow());
+    let data = pipe.fetch(slots.bodies, slots.bodies.wrap(concat([index, handle.slot])));
+    let label = pipe.fetch(slots.labels, slots.labels.wrap(handle.slot));
+    meet!(pipe, data, label, port, handle, last);
+
+    let LabelSig { connection, input_length, output_capacity, kind, final_bytes } = label;
+    let item = RequestSig { handle, connection, input_length, output_capacity, kind };
+    let bytes = last.select(final_bytes, BEAT_BYTES);
+    pipe.flow(BeatSig { head: AddressedSig { port, item }, data, bytes, last })
 }

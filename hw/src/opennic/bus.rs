@@ -74,21 +74,14 @@ fn one_at_a_time<T: Signal>(flow: Flow<T>) -> Stream<T> {
     stream
 }
 
-/// A block behind the bus. It takes a write's address and data together.
-#[derive(Clone, Copy, Signal)]
-pub struct Target {
-    pub slave: SlaveSig,
-    pub is_resetting: Bool,
-}
-
-/// Gives each access to its port's node, or else to the plugin's own registers, which are the last
-/// of `targets`. It answers with zero for a node that is in reset.
+/// Gives each access to its port's node, or else to the plugin's own registers, which come last.
+/// Each of these targets has one of `answers`.
 #[module]
 pub fn bus_dispatch(
     accesses: Stream<AccessSig>,
-    targets: Vec<Target>,
-) -> (Vec<MasterSig>, Flow<UInt>) {
-    let (address, nodes) = (accesses.payload.address, targets.len() - 1);
+    answers: Vec<Flow<UInt>>,
+) -> (Vec<Stream<AccessSig>>, Flow<UInt>) {
+    let (address, nodes) = (accesses.payload.address, answers.len() - 1);
     let own_bits = index_width(OWN_BYTES as usize);
     // A node that is alone keeps the upper half of its accelerators' windows.
     let is_second = address.bit(PORT_BIT) & (!address.bit(ACCELERATOR_BIT) | (nodes > 1));
@@ -96,22 +89,24 @@ pub fn bus_dispatch(
     let is_own = offset.bits(own_bits..).eq(PLUGIN.offset >> own_bits);
     let target = is_own.select(nodes, is_second.pack().widen(2));
 
-    let (mut masters, mut answers) = (Vec::new(), Vec::new());
-    for (index, accesses) in accesses.route(target, targets.len()).into_iter().enumerate() {
-        let address = if index < nodes { offset } else { address };
-        let (master, answer) =
-            bus_master(accesses.map(|it| AccessSig { address, ..it }), targets[index]);
-        masters.push(master);
-        answers.push((answer.valid, answer.payload));
-    }
-    let answers = Flow::new(any(answers.iter().map(|it| it.0)), one_hot_select(answers)).stage();
-    (masters, answers)
+    let addressed = |(index, accesses): (usize, Stream<AccessSig>)| {
+        accesses.map(|it| AccessSig { address: if index < nodes { offset } else { address }, ..it })
+    };
+    let routed = accesses.route(target, answers.len()).into_iter().enumerate().map(addressed);
+    let answers = answers.into_iter().map(|it| (it.valid, it.payload));
+    let answer = Flow::new(any(answers.clone().map(|it| it.0)), one_hot_select(answers)).stage();
+    (routed.collect(), answer)
 }
 
-/// Holds each access until `target` has responded, or is reset.
-#[named]
-fn bus_master(accesses: Stream<AccessSig>, target: Target) -> (MasterSig, Flow<UInt>) {
-    let (Target { slave, is_resetting }, is_sent) = (target, reg(false));
+/// Holds each access until `slave`, which takes a write's address and data together, has responded.
+/// It answers with zero for one that is in reset.
+#[module]
+pub fn bus_master(
+    accesses: Stream<AccessSig>,
+    slave: SlaveSig,
+    is_resetting: Bool,
+) -> (MasterSig, Flow<UInt>) {
+    let is_sent = reg(false);
     let is_offered = accesses.valid & !is_sent;
     let (is_done, access) = accesses.accept_when(slave.bvalid | slave.rvalid | is_resetting);
     is_sent.set((is_sent | (is_offered & (slave.awready | slave.arready))) & !is_done);

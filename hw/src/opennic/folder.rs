@@ -3,7 +3,8 @@
 use dpu_abi::opennic::PORTS;
 use hdl_gen::{Design, Port};
 
-use super::{BOARDS, Options};
+use super::{BOARDS, Board, Options};
+use crate::dies::Sizing;
 
 /// The commit of Xilinx/open-nic-shell that the plugin is written for.
 const SHELL_COMMIT: &str = "940907fc99fc8d73dbea0028b3a23095a660a42a";
@@ -26,18 +27,21 @@ const TEMPLATES: [(&str, &str); 8] = templates![
 ];
 
 /// The path within the folder, and the text, of each file.
-pub fn folder(plugin: &Design, options: &Options) -> Vec<(String, String)> {
+pub fn folder(plugin: &Design, options: &Options, sizing: Sizing) -> Vec<(String, String)> {
     let sources = plugin.files().iter();
     let mut files: Vec<_> =
         sources.map(|it| (format!("rtl/{}", it.name), format!("{TIMESCALE}{}", it.text))).collect();
     let list = files.iter().map(|(path, _)| format!("{path}\n")).collect();
     files.push(("files.f".to_owned(), list));
 
-    let values = values(plugin, options);
+    let mut values = values(plugin, options);
+    values.push(("@DIES@", if sizing.1.is_some() { "two dies" } else { "one die" }.into()));
     let fill = |template: &str| {
         values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value))
     };
     files.extend(TEMPLATES.map(|(path, template)| (path.to_owned(), fill(template))));
+    let pblocks = |board: &Board| (format!("floorplan/{}.xdc", board.name), board.pblocks(plugin));
+    files.extend(BOARDS.iter().filter(|board| board.holds(options.nodes(), sizing)).map(pblocks));
     files
 }
 
@@ -63,7 +67,10 @@ fn values(plugin: &Design, options: &Options) -> Vec<(&'static str, String)> {
         ),
         ("@BOARD_NAMES@", join(usable().map(|it| format!("`{}`", it.name)), ", ")),
         ("@BOARD_PORTS@", join(BOARDS.map(|it| format!("{} {}", it.name, it.ports)), " ")),
-        ("@BOARD_PARTS@", join(BOARDS.map(|it| format!("        {} {}", it.name, it.part)), "\n")),
+        (
+            "@BOARD_PARTS@",
+            join(usable().map(|it| format!("        {} {}", it.name, it.part)), "\n"),
+        ),
         ("@WIRES@", join(wires.map(Pin::wire), "\n")),
         ("@CONNECTIONS@", join(pins.iter().map(Pin::connection), ",\n")),
         ("@WIRE_OUTPUTS@", assignments(Lanes::Wire, "")),

@@ -6,6 +6,7 @@ use hdl_gen::prelude::*;
 use hdl_gen::regmap::{RegMap, Ro};
 
 use super::Options;
+use super::lanes::{Arrivals, Departures};
 
 /// The cycles that a [`RegMap`] takes over a read.
 const READ_LATENCY: usize = 2;
@@ -21,11 +22,8 @@ pub struct Events {
 /// What happens between a port and the wire, or the host.
 #[derive(Clone, Copy, Signal)]
 pub struct Side {
-    pub frame_in: Bool,
-    pub reset_drop: Bool,
-    pub frame_out: Bool,
-    pub too_long: Bool,
-    pub is_stalled: Bool,
+    pub from: Arrivals,
+    pub to: Departures,
 }
 
 #[module]
@@ -37,19 +35,19 @@ pub fn plugin_registers(axi: MasterSig, ports: Vec<Events>, options: &Options) -
         map.ro(of(port, PLUGIN), Plugin { mtu: options.mtu, has_node: port < options.nodes() });
         map.ro(of(port, RESETS), count_resets(is_resetting));
         let (to_wire_stalled, to_host_stalled) =
-            (wire.is_stalled.delayed(), host.is_stalled.delayed());
+            (wire.to.is_stalled.delayed(), host.to.is_stalled.delayed());
         map.ro(of(port, LANES), LanesSig { to_wire_stalled, to_host_stalled });
         for (register, event) in [
-            (FROM_WIRE, wire.frame_in),
-            (TO_WIRE, wire.frame_out),
-            (FROM_HOST, host.frame_in),
-            (TO_HOST, host.frame_out),
-            (TO_WIRE_TOO_LONG, wire.too_long),
-            (TO_HOST_TOO_LONG, host.too_long),
+            (FROM_WIRE, wire.from.ends),
+            (TO_WIRE, wire.to.ends),
+            (FROM_HOST, host.from.ends),
+            (TO_HOST, host.to.ends),
+            (TO_WIRE_TOO_LONG, wire.to.too_long),
+            (TO_HOST_TOO_LONG, host.to.too_long),
         ] {
             map.count(of(port, register), event);
         }
-        let drops = wire.reset_drop.pack().widen(2).increment_if(host.reset_drop);
+        let drops = wire.from.is_dropped.pack().widen(2).increment_if(host.from.is_dropped);
         map.count_by(of(port, RESET_DROPS), drops);
     }
     read_data.set(map.finish());

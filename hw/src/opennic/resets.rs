@@ -2,6 +2,7 @@
 
 use dpu_abi::opennic::PORTS;
 use hdl_gen::prelude::*;
+use hdl_gen::{Border, Region};
 
 /// In cycles of `axil_aclk`, as is the next.
 const SHORT_RESET_CYCLES: usize = 32;
@@ -59,4 +60,16 @@ fn carry(runs: Bool) -> Bool {
     let running = reg_at_power_on(false);
     running.set(synchronize(runs));
     running
+}
+
+/// `reset`, as it arrives in the region `to`. It holds there from power-on too.
+pub fn remote_reset(to: Region, reset: Bool) -> Bool {
+    let is_running = Border { from: Region::MAIN, to }.word(!reset);
+    to.run(|| reset_unless(is_running))
+}
+
+/// A module, so that it can be placed.
+#[module]
+fn reset_unless(is_running: Bool) -> Bool {
+    !is_running
 }

@@ -1,31 +1,32 @@
 //! The plugin's top module, `dpu_plugin`, whose ports are those of a box with two lanes.
 //!
 //! ```text
-//! adap_rx  ─► lane_in ─►┌──────────────┐─► lane_count ─► lane_out ─► adap_tx     for each port
-//! qdma_h2c ─► lane_in ─►│ node or none │─► lane_count ─► lane_out ─► qdma_c2h
+//! adap_rx  ═► lane_in ─►┌──────────────┐─► lane_count ─► lane_out ═► adap_tx     for each port
+//! qdma_h2c ═► lane_in ─►│ node or none │─► lane_count ─► lane_out ═► qdma_c2h
 //!                       └──────────────┘
 //! s_axil ⇄ bus_crossing ⇄ bus_dispatch ⇄ nodes, plugin_registers
 //! box_rstn, mod_rstn ─► resets
 //! ```
 //!
-//! A port's reset reaches its node and `lane_count`; the shell's also the other lane blocks; and
-//! only power-up the bus.
+//! Each `═►` is a link from one die to the next. A port's reset reaches its node and `lane_count`; the
+//! shell's also the other lane blocks and the links; and only power-up the bus.
 
 use std::array;
 
 use dpu_abi::memory;
 use dpu_abi::opennic::{MAX_TO_HOST_BYTES, PORTS};
-use hdl_gen::Embedded;
-use hdl_gen::axi_lite::{Master, MasterSig, Slave};
+use hdl_gen::axi_lite::{Master, Slave};
 use hdl_gen::axi_stream::{Transfer, TransferSig};
 use hdl_gen::packet::BEAT_BYTES;
 use hdl_gen::prelude::*;
+use hdl_gen::{Border, Embedded, Region};
 
 use super::Options;
-use super::bus::{Target, bus_crossing, bus_dispatch};
+use super::bus::{AccessSig, bus_crossing, bus_dispatch, bus_master};
+use super::floorplan::{ADAPTER, QDMA, SECOND};
 use super::lanes::{Labelled, lane_count, lane_in, lane_out};
 use super::registers::{Events, Side, plugin_registers};
-use super::resets::resets;
+use super::resets::{Resets, remote_reset, resets};
 
 /// In `tuser_src` and `tuser_dst`, the bit of the host's function 0 and that of port 0.
 const HOST_BIT: usize = 0;
@@ -43,13 +44,20 @@ struct BoxStream {
     tuser_dst: U<{ PORTS * 16 }>,
 }
 
-/// What leaves a port.
-#[derive(Interface)]
-struct Port {
-    to_wire: Stream<Labelled>,
-    to_host: Stream<Labelled>,
-    events: Events,
+/// Where a port's blocks are, with its resets as they arrive there.
+#[derive(Clone, Copy)]
+struct Site {
+    region: Region,
+    /// The border from the plugin's own region, if that is another.
+    border: Option<Border>,
+    bus: ClockDomain,
+    shell: ClockDomain,
+    port: ClockDomain,
+    is_resetting: Bool,
 }
+
+/// Something for the wire, and the same for the host.
+type Both<T> = [T; 2];
 
 /// Wraps `node`, which has the ports of `dpu_node`.
 pub fn plugin(node: &Design, options: &Options) -> Result<Design, hdl_gen::Error> {
@@ -68,79 +76,128 @@ fn describe(node: &Design, options: &Options) {
     fast.drive_reset(resets.power_up);
     axil.drive_reset(resets.axil_power_up);
     let shell = fast.with_reset("shell", resets.shell);
+    let shell_ends = [ADAPTER, QDMA]
+        .map(|end| end.with_domain(fast.with_reset(end.name(), remote_reset(end, resets.shell))));
 
-    let answers = Flow::feedback::<u32>();
-    let (slave, accesses) = bus_crossing(axi, answers, &axil);
+    let answered = Flow::feedback::<u32>();
+    let (slave, accesses) = bus_crossing(axi, answered, &axil);
     output("s_axil", slave);
+    let answers = Vec::from_iter((0..=options.nodes()).map(|_| Flow::feedback::<u32>()));
+    let (accesses, answer) = bus_dispatch(accesses, answers.clone());
+    answered.set(answer);
+    let mut targets = accesses.into_iter().zip(answers);
+    let mut next_target = || targets.next().expect("each node is a target, and the plugin too");
 
     let arriving = box_input("s_axis_adap_rx_250mhz").into_iter().zip(box_input("s_axis_qdma_h2c"));
     let (mut to_wire, mut to_host, mut events) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut masters, mut targets) = (Vec::new(), Vec::new());
     for (index, (from_wire, from_host)) in arriving.enumerate() {
-        let is_resetting = resets.ports[index];
-        let domain = fast.with_reset(&format!("port{index}"), is_resetting);
-        let inside = |[rx, h2c]: [Stream<TransferSig>; 2]| {
-            if index >= options.nodes() {
-                return [h2c, rx];
-            }
-            let has_memory = crate::memory::has_port(node);
-            let node = Embedded::new("node", node);
-            if has_memory {
-                export_memory(&node, index);
-            }
-            masters.push(node.port::<Master>("s_axil"));
-            targets.push(Target { slave: node.port::<Slave>("s_axil"), is_resetting });
-            [
-                exchange(&node, "s_axis_rx", rx, "m_axis_tx"),
-                exchange(&node, "s_axis_host", h2c, "m_axis_host"),
-            ]
+        let has_node = index < options.nodes();
+        let site = Site::new(index, has_node, &resets, shell);
+        let inside = |[rx, h2c]: Both<_>| match has_node {
+            true => embed(node, index, site, [rx, h2c], next_target()),
+            false => [h2c, rx],
         };
-        let port = shell.run(|| port(from_wire, from_host, is_resetting, options, domain, inside));
-        to_wire.push(port.to_wire);
-        to_host.push(port.to_host);
-        events.push(port.events);
+        let ([tx, c2h], happened) = port(site, shell_ends, [from_wire, from_host], options, inside);
+        to_wire.push(tx);
+        to_host.push(c2h);
+        events.push(site.border.map_or(happened, |border| border.back().word(happened)));
     }
     box_output("m_axis_adap_tx_250mhz", to_wire, HOST_BIT, WIRE_BIT);
     box_output("m_axis_qdma_c2h", to_host, WIRE_BIT, HOST_BIT);
 
-    let own: MasterSig = back_edge::<Master>();
-    masters.push(own);
-    let slave = plugin_registers(own, events, options);
-    targets.push(Target { slave, is_resetting: false.constant() });
-    let (requests, answered) = bus_dispatch(accesses, targets);
-    masters.into_iter().zip(requests).for_each(|(master, request)| master.set(request));
-    answers.set(answered);
+    let ((accesses, answer), own) = (next_target(), back_edge::<Slave>());
+    let (master, own_answer) = bus_master(accesses, own, false.constant());
+    // The counters are too many for the gate that makes the bus's reset.
+    let late_reset = reg(true);
+    late_reset.set(false);
+    let counters = fast.with_reset("counters", late_reset);
+    own.set(counters.run(|| plugin_registers(master, events, options)));
+    answer.set(own_answer);
 }
 
-/// Puts the lanes of one port around what `inside` describes in `domain`. That takes and gives the
-/// wire's stream and then the host's.
+impl Site {
+    /// A second node has a die of its own. All else is with the first.
+    fn new(index: usize, has_node: bool, resets: &Resets, shell: ClockDomain) -> Self {
+        let (fast, name) = (ClockDomain::current(), format!("port{index}"));
+        if index == 0 || !has_node {
+            let is_resetting = resets.ports[index];
+            let port = fast.with_reset(&name, is_resetting);
+            return Self {
+                region: Region::MAIN,
+                border: None,
+                bus: fast,
+                shell,
+                port,
+                is_resetting,
+            };
+        }
+        let is_resetting = remote_reset(SECOND, resets.ports[index]);
+        let bus = fast.with_reset("second_bus", remote_reset(SECOND, resets.power_up));
+        Self {
+            region: SECOND,
+            border: Some(Border {
+                from: Region::MAIN.with_domain(fast),
+                to: SECOND.with_domain(bus),
+            }),
+            bus,
+            shell: fast.with_reset("second_shell", remote_reset(SECOND, resets.shell)),
+            port: fast.with_reset(&name, is_resetting),
+            is_resetting,
+        }
+    }
+}
+
+/// Puts the links and lanes of one port around what `inside` describes.
 #[named]
 fn port(
-    from_wire: Stream<TransferSig>,
-    from_host: Stream<TransferSig>,
-    is_resetting: Bool,
+    site: Site,
+    shell_ends: Both<Region>,
+    [from_wire, from_host]: Both<Stream<TransferSig>>,
     options: &Options,
-    domain: ClockDomain,
-    inside: impl FnOnce([Stream<TransferSig>; 2]) -> [Stream<TransferSig>; 2],
-) -> Port {
-    let frames_in = [&from_wire, &from_host].map(|it| it.fire() & it.payload.tlast);
-    let (rx, rx_drop) = lane_in(from_wire, is_resetting);
-    let (h2c, h2c_drop) = lane_in(from_host, is_resetting);
-    let counted = domain.run(|| inside([rx, h2c]).map(lane_count));
+    inside: impl FnOnce(Both<Stream<TransferSig>>) -> Both<Stream<TransferSig>>,
+) -> (Both<Stream<Labelled>>, Events) {
+    let (lanes, is_resetting) = (site.region.with_domain(site.shell), site.is_resetting);
+    let [wire_border, host_border] = shell_ends.map(|from| Border { from, to: lanes });
+    let (rx, from_wire) = lanes.run(|| lane_in(wire_border.stream(from_wire), is_resetting));
+    let (h2c, from_host) = lanes.run(|| lane_in(host_border.stream(from_host), is_resetting));
+    let counted = site.region.with_domain(site.port).run(|| inside([rx, h2c]).map(lane_count));
     let [tx, c2h] = counted;
-    let (to_wire, wire_drop) = lane_out(tx, is_resetting, options.max_to_wire_beats());
-    let (to_host, host_drop) = lane_out(c2h, is_resetting, MAX_TO_HOST_BYTES / BEAT_BYTES);
+    let (tx, to_wire) = lanes.run(|| lane_out(tx, is_resetting, options.max_to_wire_beats()));
+    let (c2h, to_host) = lanes.run(|| lane_out(c2h, is_resetting, MAX_TO_HOST_BYTES / BEAT_BYTES));
+    let tx = wire_border.back().stream(tx);
+    let c2h = host_border.back().stream(c2h);
+    let (wire, host) =
+        (Side { from: from_wire, to: to_wire }, Side { from: from_host, to: to_host });
+    ([tx, c2h], Events { is_resetting, wire, host })
+}
 
-    let side = |frame_in, reset_drop, out: &Stream<Labelled>, too_long| Side {
-        frame_in,
-        reset_drop,
-        frame_out: out.fire() & out.payload.transfer.tlast,
-        too_long,
-        is_stalled: out.valid & !out.ready,
+/// Instantiates the node of port `index`, which serves `accesses` and sets their `answer`.
+#[named]
+fn embed(
+    design: &Design,
+    index: usize,
+    site: Site,
+    [rx, h2c]: Both<Stream<TransferSig>>,
+    (accesses, answer): (Stream<AccessSig>, Flow<UInt>),
+) -> Both<Stream<TransferSig>> {
+    let node = Embedded::new("node", design);
+    if crate::memory::has_port(design) {
+        export_memory(&node, index);
+    }
+    let serve = |accesses| {
+        let slave = node.port::<Slave>("s_axil");
+        let (master, answer) = site.bus.run(|| bus_master(accesses, slave, site.is_resetting));
+        node.port::<Master>("s_axil").set(master);
+        answer
     };
-    let wire = side(frames_in[0], rx_drop, &to_wire, wire_drop);
-    let host = side(frames_in[1], h2c_drop, &to_host, host_drop);
-    Port { to_wire, to_host, events: Events { is_resetting, wire, host } }
+    answer.set(match site.border {
+        Some(border) => border.back().word(serve(border.stream(accesses))),
+        None => serve(accesses),
+    });
+    [
+        exchange(&node, "s_axis_rx", rx, "m_axis_tx"),
+        exchange(&node, "s_axis_host", h2c, "m_axis_host"),
+    ]
 }
 
 /// Makes the memory port of the node on port `index` one of the plugin's own.

@@ -1,5 +1,6 @@
 //! The plugin folder, as the shell's box and build script see it.
 
+mod floorplan;
 mod includes;
 mod scripts;
 

@@ -18,6 +18,11 @@ impl Folder {
             .args(settings.split_whitespace()))
     }
 
+    fn constraints(&self, board: &str) -> [String; 2] {
+        ["dpu_plugin", &format!("floorplan/{board}")]
+            .map(|it| format!("{}/{it}.xdc", self.path().display()))
+    }
+
     fn all_rtl(&self) -> Vec<String> {
         let files = self.node.plugin().files().iter();
         files.map(|file| format!("{}/rtl/{}", self.path().display(), file.name)).collect()
@@ -40,7 +45,9 @@ fn the_build_script_adds_every_file_and_changes_only_the_include_path() {
     {
         let said = folder.tcl(BUILD, &settings).unwrap();
         assert_eq!(after(&said, "read_verilog")[1..], folder.all_rtl());
-        assert_eq!(after(&said, "read_xdc"), [format!("{path}/dpu_plugin.xdc")]);
+        let board =
+            settings.strip_prefix("board ").map_or("au250", |it| it.split(' ').next().unwrap());
+        assert_eq!(after(&said, "read_xdc"), folder.constraints(board));
         assert_eq!(after(&said, "changed"), [format!("include_dirs {path}/box_250mhz")]);
         assert!(!said.contains("WARNING"), "{said}");
     }
@@ -81,6 +88,22 @@ fn the_timing_script_reads_every_file_and_fails_on_negative_slack() {
         assert_eq!(after(&said, "read_verilog"), folder.all_rtl());
         assert!(after(&said, "synth_design")[0].contains(board.part));
         assert!(after(&said, "changed").is_empty(), "{said}");
+        assert_eq!(after(&said, "read_xdc"), folder.constraints(board.name));
+        let placed = board.place(folder.node.plugin()).into_iter();
+        let pblocks = placed.map(|(die, paths)| format!("dpu_slr{die} {}", paths.join(" ")));
+        assert_eq!(after(&said, "add_cells_to_pblock"), Vec::from_iter(pblocks));
+        // Every port but the clocks has a delay.
+        let patterns = Vec::from_iter(
+            after(&said, "set_input_delay").into_iter().flat_map(str::split_whitespace),
+        );
+        for port in folder.node.plugin().ports().iter().filter(|it| !it.name.ends_with("aclk")) {
+            assert!(
+                patterns.iter().any(|it| port.name.starts_with(it.trim_end_matches('*'))),
+                "{}",
+                port.name
+            );
+        }
+        assert_eq!(after(&said, "set_output_delay"), after(&said, "set_input_delay"));
     }
     for (settings, reason) in [
         ("argv au50 slack-setup -0.002", "the worst setup slack is -0.002 ns"),

@@ -2,7 +2,7 @@
 #
 #   tclsh vivado.tcl FOLDER SCRIPT [VARIABLE VALUE]...
 #
-# Prints each file that a command is given and each global variable that SCRIPT changes.
+# Prints each file, pblock and timed port that a command is given, and each global variable that SCRIPT changes.
 
 proc take_files {command files} {
     foreach file $files {
@@ -17,9 +17,15 @@ proc get_files {files} { take_files get_files $files }
 proc get_timing_paths {check args} { return $check }
 proc get_property {name check} { return [set ::slack$check] }
 proc synth_design {args} { puts "synth_design $args" }
+proc get_pblocks {name} { return $name }
+proc get_cells {args} { return [lindex $args 0] }
+proc get_ports {args} { return [lindex $args 0] }
+proc add_cells_to_pblock {pblock cells} { puts "add_cells_to_pblock $pblock $cells" }
+proc set_input_delay {args} { puts "set_input_delay [lindex $args end]" }
+proc set_output_delay {args} { puts "set_output_delay [lindex $args end]" }
 foreach command {
-    create_clock get_cells get_clocks get_ports opt_design phys_opt_design place_design
-    report_timing_summary report_utilization route_design set_max_delay set_property
+    create_clock create_pblock get_clocks opt_design phys_opt_design place_design
+    report_timing_summary report_utilization resize_pblock route_design set_max_delay set_property
 } {
     proc $command {args} {}
 }

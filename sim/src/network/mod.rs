@@ -11,7 +11,6 @@ mod switch;
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::net::Ipv4Addr;
 
 pub(crate) use capture::PcapSink;
 pub use clients::client_host;
@@ -23,6 +22,8 @@ pub use link::{
 pub use port::{BEAT_BYTES, MAX_FRAME_BYTES, RxBeat};
 pub use switch::{QueueCounters, SwitchConfig, SwitchCounters};
 
+use dpu_agent::Setup;
+
 use crate::rnic::{Counters, Rnic, RnicConfig};
 use crate::time::{Picos, SimClock};
 use crate::wire::Host;
@@ -33,7 +34,7 @@ pub(crate) use port::{RxBuffer, TxBuffer};
 use switch::Switch;
 
 /// The addresses of the simulated node.
-pub const NODE: Host = Host { mac: [2, 0, 0, 0, 0, 1], ip: Ipv4Addr::new(192, 0, 2, 1) };
+pub const NODE: Host = Host { mac: Setup::DEFAULT_MAC, ip: Setup::DEFAULT_IP };
 
 type Hook = Box<dyn FnMut(Direction, u64, &mut Vec<u8>) -> Fate>;
 type Tap = Box<dyn FnMut(Direction, Picos, &[u8])>;

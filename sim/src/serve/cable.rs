@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
-use super::socket::Socket;
 use super::tap::Tap;
 use super::{Event, Remote, ServeError};
+use super::{Socket, socket};
 
 /// The longest frame that QEMU sends. The node's port drops and counts those that it cannot hold.
 pub(super) const MAX_FRAME_BYTES: usize = 68 * 1024;
@@ -30,7 +30,7 @@ impl Cable {
     ///
     /// It replaces a socket on which nobody listens, and removes its own when it is dropped.
     pub fn socket(path: &Path) -> Result<Self, ServeError> {
-        Socket::listen(path).map(Kind::Socket).map(Self)
+        Ok(Self(Kind::Socket(Socket::listen(path)?)))
     }
 
     /// Attaches to a TAP device. If there is none of this name, it makes one for the time being.
@@ -42,7 +42,7 @@ impl Cable {
         let (take_place, places) = mpsc::sync_channel(INBOUND_FRAMES);
         let inlet = Inlet { server, take_place };
         match &self.0 {
-            Kind::Socket(socket) => socket.start(inlet),
+            Kind::Socket(socket) => socket::start(socket, inlet),
             Kind::Tap(tap) => tap.start(inlet),
         }
         Intake { places, freed: 0 }

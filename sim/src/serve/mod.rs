@@ -20,13 +20,12 @@ mod socket;
 mod tap;
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 pub use cable::Cable;
+pub use dpu_agent::Socket;
 pub use programs::Host;
 pub use resident::Resident;
-pub use socket::Socket;
 
 use crate::time::Picos;
 use crate::{World, WorldError};
@@ -43,8 +42,8 @@ const LAST_WORK: Picos = Picos::from_nanos(200_000);
 pub enum ServeError {
     #[error(transparent)]
     World(#[from] WorldError),
-    #[error("cannot listen on {}: {cause}", path.display())]
-    Socket { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Socket(#[from] dpu_agent::SocketError),
     #[error("cannot use the TAP device {name}: {cause}")]
     Tap { name: String, cause: io::Error },
 }

@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use dpu_cli::{QuotaFlag, usage, values};
+use dpu_cli::{usage, values};
 use dpu_driver::{Limits, Quota};
+use dpu_hw::{Builtins, QuotaFlag};
 
 /// The key of each quota that is to change, and its limit, or `None` for its default. Only an update
 /// has the flags that lift one.
 pub struct Changes<const IS_UPDATE: bool>(Vec<(String, Option<u64>)>);
 
 fn flags() -> impl Iterator<Item = QuotaFlag> {
-    dpu_builtin::kits().into_iter().flat_map(|kit| kit.quota_flags)
+    dpu_builtin::List::ALL.iter().flat_map(|builtin| builtin.quota_flags).copied()
 }
 
 /// The heading of a quota's column.

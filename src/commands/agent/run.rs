@@ -7,14 +7,13 @@ use std::sync::mpsc::{self, Receiver};
 use anyhow::{Context, Result, ensure};
 use dpu_abi::rmt::RMT_SIZES;
 use dpu_abi::sizes::Mtu;
+use dpu_agent::Socket;
 use dpu_agent::service::Server;
 use dpu_agent::{AnyAgent, Program, Setup, SetupError};
 use dpu_card::Fec;
 use dpu_cli::setup::{self, SetupFile};
 use dpu_cli::{Common, console, usage};
 use dpu_driver::{HostHalves, Registers};
-use dpu_sim::network::NODE;
-use dpu_sim::serve::Socket;
 use serde::Serialize;
 use serde_json::json;
 
@@ -125,9 +124,11 @@ impl Duty {
         let mut defaults = Defaults { metrics: Some(DEFAULT_METRICS), ..Defaults::default() };
         defaults.options.max_mtu = around.max_mtu;
         let (mtu, timeout) = (around.max_mtu, defaults.options.policy.timeout);
-        let read = |path| SetupFile::read(path, setup::Defaults { node: NODE, mtu, timeout });
+        let read = |path| SetupFile::read(path, setup::Defaults { mtu, timeout });
         let file = arguments.setup.as_deref().map(read).transpose()?;
-        let setup = file.as_ref().map_or(Setup::new(NODE.mac, NODE.ip), |it| it.setup().clone());
+        let setup = file
+            .as_ref()
+            .map_or(Setup::new(Setup::DEFAULT_MAC, Setup::DEFAULT_IP), |it| it.setup().clone());
         // A node with the host's addresses has the host's routes too.
         defaults.interface = around.interface.filter(|_| setup.shares_address);
         program.compile(registers.get(RMT_SIZES)?)?;

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use dpu_agent::Socket;
 use dpu_agent::service::{Linux, Options, Prefix, Server};
 use dpu_agent::{AnyAgent, PERFTEST_PORT};
 use dpu_cli::{console, usage};
 use dpu_driver::HostHalves;
 use dpu_protocol::session::DEFAULT_PORT;
 use dpu_protocol::session::manifest::Signer;
-use dpu_sim::serve::Socket;
 
 use super::tenant::State;
 use crate::commands::rmt::{Control, Kept};

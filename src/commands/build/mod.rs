@@ -3,4 +3,5 @@
 mod block;
 mod board;
 pub mod generate;
+mod rules;
 pub mod synth;

@@ -1,4 +1,4 @@
-//! `dpu synth`: area and logic depth, as Yosys estimates them.
+//! `dpu synth`: area, logic depth and fan-out, as Yosys estimates them.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -14,20 +14,21 @@ use hdl_synth::{
 };
 use serde_json::json;
 
-use super::{block, board};
+use super::board::Die;
+use super::rules::MAX_LEVELS;
+use super::{block, board, rules};
 
-/// The most logic between two registers that 250 MHz is taken to allow.
-const MAX_LEVELS: f64 = 10.0;
 /// Beyond these a block outgrows the device of `--route`, or takes nextpnr hours.
 const MAX_ROUTED_LUTS: u64 = 15_000;
 const MAX_ROUTED_BRAM36: f64 = 100.0;
 const BRAM36_PER_URAM: f64 = 8.0;
 const NODE: &str = "dpu_node";
+const RESET_REGISTER: &str = "dpu_reset_register";
 
-/// Estimate area and logic depth with Yosys
+/// Estimate area and logic depth with Yosys, and refuse what would probably miss 250 MHz
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Include the OpenNIC wrapper, and show the share of u50, u55c, u200, u250 or u280
+    /// Include the OpenNIC wrapper, and judge each die of u50, u55c, u200, u250 or u280
     #[arg(long, value_name = "NAME", value_parser = board::parse)]
     board: Option<Board>,
     /// Map only this block of the node, such as rmt or roce/requester, and list its parts
@@ -68,32 +69,24 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     report.blocks = by_name(mem::take(&mut report.blocks), board.map(|_| top));
     netlist.map(Output::commit).transpose()?;
 
-    let deepest = report.worst.first().map(|end| end.name.clone()).unwrap_or_default();
+    let dies = board.map_or(Vec::new(), |it| board::dies(it, &it.place(design), &report.instances));
+    let outermost = block.and_then(|path| path.split('/').next());
+    let limit = |name: Option<&str>| match outermost.or(name) {
+        Some(name) if node.is_half_rate(name) => 2.0 * MAX_LEVELS,
+        _ => MAX_LEVELS,
+    };
+    let mut faults = rules::levels(&report, limit);
+    faults.extend(rules::fan_out(&report.fan_out));
+    faults.extend(report.cascades.iter().filter_map(rules::cascade));
+    faults.extend(dies.iter().flat_map(|it| rules::die(it, node.dies())));
+
     report.worst.truncate(arguments.paths);
     console::print(if common.json {
-        to_json(&report, routed, arguments)?
+        to_json(&report, &dies, routed, arguments)?
     } else {
-        to_text(&report, routed, arguments)
+        to_text(&report, &dies, routed, arguments)
     })?;
-    let limit = |name: &str| if node.is_half_rate(name) { 2.0 * MAX_LEVELS } else { MAX_LEVELS };
-    if block.is_none() && report.blocks.keys().any(|name| node.is_half_rate(name)) {
-        for (name, Block { levels, .. }) in &report.blocks {
-            let limit = limit(name);
-            ensure!(
-                *levels <= limit,
-                "{name} has {levels:.2} logic levels, and its limit is {limit}"
-            );
-        }
-        return Ok(());
-    }
-    let limit = block.and_then(|path| path.split('/').next()).map_or(MAX_LEVELS, limit);
-    ensure!(
-        report.levels <= limit,
-        "the path to {deepest} has {:.2} logic levels, and the limit is {limit}; \
-         --paths N lists the deepest",
-        report.levels
-    );
-    Ok(())
+    rules::require_none(&faults)
 }
 
 fn map(top: &str, files: &[(String, String)], netlist: Option<&Path>) -> Result<Netlist> {
@@ -120,7 +113,8 @@ fn route(
     Ok(router.route(mapped, files, &Options::default())?)
 }
 
-/// Adds up the like blocks of two nodes, and all those of the module `wrapper` as `opennic`.
+/// Adds up the like blocks of two nodes, all those of the module `wrapper` as `opennic`, and the
+/// registers of a reset tree as `reset`.
 fn by_name(blocks: BTreeMap<String, Block>, wrapper: Option<&str>) -> BTreeMap<String, Block> {
     let mut named = BTreeMap::<String, Block>::new();
     for (path, mut block) in blocks {
@@ -132,6 +126,7 @@ fn by_name(blocks: BTreeMap<String, Block>, wrapper: Option<&str>) -> BTreeMap<S
                 "opennic"
             }
         };
+        let name = if block.module == RESET_REGISTER { "reset" } else { name };
         (named.entry(name.strip_prefix("u_").unwrap_or(name).to_owned()))
             .and_modify(|sum| {
                 sum.area += block.area;
@@ -142,10 +137,16 @@ fn by_name(blocks: BTreeMap<String, Block>, wrapper: Option<&str>) -> BTreeMap<S
     named
 }
 
-fn to_json(report: &Report, routed: Option<Routed>, arguments: &Arguments) -> Result<String> {
+fn to_json(
+    report: &Report,
+    dies: &[Die],
+    routed: Option<Routed>,
+    arguments: &Arguments,
+) -> Result<String> {
     let mut object = serde_json::to_value(report.area)?;
     object["levels"] = json!(report.levels);
     object["fan_out"] = serde_json::to_value(&report.fan_out)?;
+    object["cascades"] = serde_json::to_value(&report.cascades)?;
     object["blocks"] = serde_json::to_value(&report.blocks)?;
     object["paths"] = serde_json::to_value(&report.worst)?;
     object["estimate"] = json!(true);
@@ -158,11 +159,12 @@ fn to_json(report: &Report, routed: Option<Routed>, arguments: &Arguments) -> Re
     }
     if let Some(board) = &arguments.board {
         object["board"] = board::to_json(&report.area, board);
+        object["dies"] = serde_json::to_value(dies)?;
     }
     Ok(object.to_string())
 }
 
-fn to_text(report: &Report, routed: Option<Routed>, arguments: &Arguments) -> String {
+fn to_text(report: &Report, dies: &[Die], routed: Option<Routed>, arguments: &Arguments) -> String {
     let board = arguments.board.as_ref();
     let whole = match (&arguments.block, board) {
         (Some(_), _) => "Whole block",
@@ -182,16 +184,17 @@ fn to_text(report: &Report, routed: Option<Routed>, arguments: &Arguments) -> St
     ];
     lines.extend(report.blocks.iter().map(|(name, block)| row(name, block.area, block.levels)));
     lines.push(row(whole, report.area, report.levels));
-    let FanOut { logic, register } = &report.fan_out;
+    let FanOut { logic, register, reset } = &report.fan_out;
     lines.push(format!("\nMost loads on logic:      {:6}  {}", logic.loads, logic.name));
     lines.push(format!("Most loads on a register: {:6}  {}", register.loads, register.name));
+    lines.push(format!("Most loads on a reset:    {:6}  {}", reset.loads, reset.name));
     lines.extend(routed.map(|Routed { mhz, cells }| {
         format!(
             "\nRouted by nextpnr: {mhz:.0} MHz with {cells} logic cells. That is on a Lattice ECP5, so \
              it is only relative."
         )
     }));
-    lines.extend(board.map(|board| board::to_text(&report.area, board)));
+    lines.extend(board.map(|board| board::to_text(&report.area, board, dies)));
     lines.extend(report.worst.iter().flat_map(path_lines));
     lines.join("\n")
 }

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use dpu_card::{Address, Card, Device, Role, Sysfs};
-use dpu_cli::{Common, model};
-use dpu_sim::{World, WorldOptions};
+use dpu_cli::Common;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Card")]
@@ -57,14 +56,21 @@ impl Choice {
         if let Some(device) = self.device()? {
             return act(&mut device.open(role)?);
         }
-        let node = common.node()?;
-        let mut world = World::new(
-            &model::load_card(&node, None)?,
-            node.host_halves(),
-            &WorldOptions::default(),
-        )?;
-        world.with_card(|card| Ok(act(card)))?
+        with_simulated_card(common, act)
     }
+}
+
+#[cfg(feature = "sim")]
+fn with_simulated_card<T>(common: &Common, act: impl FnOnce(&mut Card) -> Result<T>) -> Result<T> {
+    let node = common.node()?;
+    let model = dpu_cli::model::load_card(&node, None)?;
+    let mut world = dpu_sim::World::new(&model, node.host_halves(), &Default::default())?;
+    world.with_card(|card| Ok(act(card)))?
+}
+
+#[cfg(not(feature = "sim"))]
+fn with_simulated_card<T>(_: &Common, _: impl FnOnce(&mut Card) -> Result<T>) -> Result<T> {
+    Err(dpu_cli::usage("--card sim needs the simulator, and this program was built without `sim`"))
 }
 
 fn name(text: &str) -> Result<Name, String> {

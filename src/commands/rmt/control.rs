@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use dpu_abi::rmt::RMT_SIZES;
+use dpu_agent::Socket;
 use dpu_agent::{Agent, Program};
 use dpu_cli::console;
 use dpu_driver::{RegisterBus, Registers};
-use dpu_sim::serve::Socket;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

@@ -91,9 +91,9 @@ fn large_values_fill_the_link() {
 }
 
 #[test]
-fn a_get_leaves_an_idle_node_within_300_ns() {
+fn a_get_leaves_an_idle_node_within_340_ns() {
     let (latency, _) = node_latency(&KvBench { clients: 1, depth: 1, ..few_records() }, 20);
-    assert!(latency.max <= 300, "{latency:?}");
+    assert!(latency.max <= 340, "{latency:?}");
 }
 
 #[test]

@@ -50,8 +50,10 @@ pub fn aes_cipher(omitted: &Omitted, blocks: Flow<UInt>, key: KeySig) -> Flow<UI
 /// Blocks with a long key after their first four whole rounds, and those with a short one as late.
 #[named]
 fn extra_rounds(omitted: &Omitted, whitened: Stage, key: KeySig) -> Stage {
-    let only_if = |keep: Bool| Stage { valid: whitened.valid & keep, ..whitened.clone() };
-    let (long, mut short) = (only_if(key.is_long), only_if(!key.is_long).delayed());
+    let long = Stage { valid: whitened.valid & key.is_long, ..whitened.clone() };
+    // Both kinds enter the delay, so that no logic enables it.
+    let mut short =
+        Stage { valid: (whitened.valid & !key.is_long).delayed(), ..whitened.delayed() };
     // A long key is its own first two round keys.
     let (earlier, round_key) = (key.bytes.bytes(..16), key.bytes.bytes(16..));
     let schedule = ScheduleSig { earlier, round_key, is_long: true.constant() };

@@ -66,10 +66,12 @@ pub fn ghash(sizes: &Sizes, steps: Flow<HashStep>) -> (Flow<UInt>, Bool) {
     step!(pipe, opens, starts, factor, addend);
 
     let (has_turned, is_new) = (opens, starts).sample(pipe.fire());
-    pipe.filter(!opens);
     let latest = wire_like(saved);
     let before = has_turned.select(is_new.select(0, saved), latest);
-    meet!(pipe, hash = multiply_add(&pipe, Aim::Shallow, [before, factor, addend]), closes, slot);
+    // What the step that opens makes of `latest` is never used.
+    let hash = multiply_add(&pipe, Aim::Shallow, [before, factor, addend]);
+    pipe.filter(!opens);
+    meet!(pipe, hash, closes, slot);
 
     latest.set(hash);
     by_slot.write(pipe.fire(), slot, hash);

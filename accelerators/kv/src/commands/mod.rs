@@ -1,11 +1,10 @@
-//! `dpu kv`, the benchmarks, and the tenants' quota.
+//! `dpu kv` and the benchmarks.
 
 mod bench;
 mod bench_cpu;
 mod keys;
 
-use dpu_cli::{Kit, QuotaFlag, Subcommand, values};
-use dpu_kv_host::driver::BYTES;
+use dpu_cli::{Kit, Subcommand};
 
 pub fn kit() -> Kit {
     Kit {
@@ -14,20 +13,6 @@ pub fn kit() -> Kit {
             Subcommand::new("kv", bench::run),
             Subcommand::new("kv-cpu", bench_cpu::run),
         ],
-        quota_flags: vec![QuotaFlag {
-            quota: BYTES,
-            name: "kv-quota",
-            value_name: "BYTES",
-            heading: "KV quota",
-            parse: quota,
-        }],
         ..Kit::default()
-    }
-}
-
-fn quota(text: &str) -> Result<u64, String> {
-    match values::size(text)? {
-        0 => Err("to keep a tenant from the cache, leave `kv` out of --accelerators".into()),
-        bytes => Ok(bytes),
     }
 }

@@ -1,7 +1,7 @@
 //! The pipeline in which every request takes effect. It never stalls.
 //!
 //! ```text
-//! cycle    0  1         2  3  4  5     6  7
+//! cycle    0  1         2  3  4  5     6  7  8  9
 //!          hash         index          entries: the whole key, and its value's first page
 //!          namespace    quota
 //! ```
@@ -33,7 +33,7 @@ struct Entry {
     value: Value,
 }
 
-/// Takes an order every second cycle, whatever its key. Latency 9.
+/// Takes an order every second cycle, whatever its key. Latency 10, with the default number of keys.
 #[module]
 pub fn kv_lookup(
     sizes: &Sizes,
@@ -66,17 +66,18 @@ pub fn kv_lookup(
     inserts.set(pipe.valid() & action.eq(Action::Store));
     removes.set(pipe.valid() & action.is_any(&[Action::Delete, Action::Evict]));
     let entries = Ram::<Entry>::new(capacity.key_places as usize);
-    let old = pipe.read(entries, entries.wrap(finding.occupied));
-    meet!(pipe, old, order, finding, is_store = inserts);
+    let old = pipe.fetch(entries, entries.wrap(finding.occupied));
+    step!(pipe, order, finding, is_store = inserts);
 
     let OrderSig { key, value, .. } = order;
     entries.write(pipe.fire() & is_store, entries.wrap(finding.target), EntrySig { key, value });
-    step!(pipe, order, action, status, finding, old, namespace);
+    meet!(pipe, order, action, status, finding, old, namespace);
 
     let order = OrderSig { action, status, ..order };
     let (outcome, effect) = conclude(order, finding, old);
     // Only every second stage can hold an order.
-    let outcomes = pipe.flow(outcome).queue_granting(has_room, 16, pipe.latency().div_ceil(2) + 1);
+    let outcomes =
+        pipe.flow(outcome).short_queue_granting(has_room, pipe.latency().div_ceil(2) + 1);
     let moves = moves(pipe.flow(order), namespace, finding, old);
     Looked { outcomes, moves, effects: pipe.flow(effect).stage(), is_ready }
 }

@@ -67,7 +67,7 @@ pub fn inbox_bytes(capacity: &Capacity) -> u32 {
 /// The cache, and its registers' read data. Its pages lie behind `hverb.memory` if there is one.
 ///
 /// It starts a request every second cycle and moves a beat of values each way in every cycle. On
-/// chip, a GET takes 14 cycles from its request's last beat to its reply's first.
+/// chip, a GET takes 18 cycles from its request's last beat to its reply's first.
 #[named]
 pub fn cache(
     sizes: &Sizes,
@@ -95,7 +95,8 @@ pub fn cache(
     let (commits, write_failed) =
         commit::kv_commit(sizes, intake.waiting, filler.filled, pages.written);
 
-    let orders = priority([evictions.stream(), commits, intake.orders]);
+    // Two choices of two, so that a register selects each key.
+    let orders = priority([priority([evictions.stream(), commits]), intake.orders]);
     let lookup = lookup::kv_lookup(sizes, capacity, settings, orders);
     let (balances, has_accounts) = accounts::kv_accounts(capacity, settings.quotas, lookup.moves);
     let (victims, overfull) = evictor::kv_evictor(capacity, balances, page_taken, lookup.effects);

@@ -9,7 +9,7 @@ use crate::rtl::messages::WORD_BITS;
 
 /// Stands in for the memory port, for accesses that start at a page's first word and end within it.
 ///
-/// A read takes 2 cycles and a write 1. Each moves a word a cycle, and neither ever fails.
+/// A read takes 5 cycles at the default size, and a write 1. Each moves a word a cycle, and neither ever fails.
 #[module]
 pub fn kv_store(capacity: &Capacity, accesses: MemoryRequests) -> MemoryReplies {
     let MemoryRequests { reads, writes } = accesses;
@@ -25,8 +25,11 @@ pub fn kv_store(capacity: &Capacity, accesses: MemoryRequests) -> MemoryReplies 
     let read = reads.payload;
     let (reads, word, ends_read) =
         reads.repeat(1 << WORD_BITS, |word| (word + 1).eq(read.words.resize(WORD_BITS)));
-    let addresses = reads.with(within(read.address, word));
-    let fetched = addresses.stage_with(|go, at| (words.read(go, at), ends_read.sample(go)));
-    let data = fetched.stage().skid().map(|(data, last)| BeatSig::full(never, data, last));
+    let data =
+        reads.with((within(read.address, word), ends_read)).pipelined(|pipe, (address, last)| {
+            meet!(pipe, data = pipe.fetch(words, address), last);
+            (data, last)
+        });
+    let data = data.map(|(data, last)| BeatSig::full(never, data, last));
     MemoryReplies { data, written }
 }

@@ -64,9 +64,10 @@ fn combine_pieces(rule: Rule, is_first: Bool, held: Vec<UInt>, new: Vec<UInt>, n
         let (is_better, has_nan) = *higher;
 
         let nan: UInt = joins.select(0, rule.is_f16.select(0x7e00, uint(PIECE, 0x7fc0)));
-        let chosen: UInt = (is_first | is_better).select(new[at], held[at]);
-        let result: UInt = (rule.is_sum & !is_first).select(sums[at].bits(..PIECE), chosen);
-        Some(has_nan.select(nan, result))
+        // Each piece has selects of its own, where one for the beat would have too many loads.
+        let adds = rule.is_sum & !is_first;
+        let source = [has_nan | (!adds & (is_first | is_better)), has_nan | adds];
+        Some(source.pack().choose(&[held[at], new[at], sums[at].bits(..PIECE), nan]))
     };
     let pieces: Vec<UInt> =
         (0..PIECES).rev().scan((bool::zeros(), bool::zeros()), decide).collect();

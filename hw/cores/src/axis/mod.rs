@@ -16,6 +16,7 @@ use dpu_abi::raap::Status;
 use hdl_gen::axi_stream::{Word, narrow};
 use hdl_gen::black_box::{BlackBox, Instance};
 use hdl_gen::prelude::*;
+use hdl_gen::reset_by;
 
 use self::journal::{JobSig, Reply, core_journal};
 pub use self::journal::{Order, register_port};
@@ -110,7 +111,7 @@ pub fn axis_core(
 ) -> (CoreOut, Option<Reply>) {
     let CoreIn { is_reset, input, arguments } = given;
     let pace = Pace::new(core.is_half_rate);
-    let pins = Pins(core, reset_when(is_reset, || core.black_box.instance()));
+    let pins = Pins(core, reset_by(is_reset, || core.black_box.instance()));
     let is_running = pace.is_running(is_reset);
     pins.set("clk", pace.clock());
     pins.set("rst", if core.resets_low { is_running } else { !is_running });
@@ -121,12 +122,14 @@ pub fn axis_core(
         Some(accesses) => {
             let answer = wire_like(Reply { failed: is_reset, data: u32::zeros() });
             let journal = core_journal(order, is_reset, accesses, answer);
-            answer.set(reset_when(is_reset, || lite_master(&pins, pace, journal.accesses)));
+            answer.set(reset_by(is_reset, || lite_master(&pins, pace, journal.accesses)));
             (journal.is_ready, journal.is_stale, Some(journal.reply))
         }
     };
-    let out = reset_when(is_reset, || {
-        let takes = offer(&pins, pace, narrow(input.skid(), core.input_bytes));
+    // A beat's bits have a net of their own, which leaves the register's loads to the core.
+    let words = reset_when(is_reset, || narrow(input.skid(), core.input_bytes));
+    let out = reset_by(is_reset, || {
+        let takes = offer(&pins, pace, words);
         let (words, breaks_handshake) = collect(&pins, pace, is_running);
         CoreOut {
             result: close_gaps(words),

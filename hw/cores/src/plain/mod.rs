@@ -165,13 +165,15 @@ pub fn packet_core<A: Bundle>(
     given: CoreIn,
     core: impl FnOnce(Packets<A::Sig>) -> Packets<Enum<Status>>,
 ) -> CoreOut {
-    reset_when(given.is_reset, || {
-        // The last tenant's data must not show, even while it is not valid.
-        let input = given.input.skid().stage_with(|go, beat| {
+    // The last tenant's data must not show, even while it is not valid.
+    let input = reset_when(given.is_reset, || {
+        given.input.skid().stage_with(|go, beat| {
             let held = reg(beat.zeroed());
             held.set_when(go, beat);
             held
-        });
+        })
+    });
+    hdl_gen::reset_by(given.is_reset, || {
         let takes = input.tap().map(|beat| beat.last);
         let output = core(input.map_head(|()| A::unpack(given.arguments)));
         let offer = Flow::new(output.valid, output.payload);

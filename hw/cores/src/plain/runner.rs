@@ -116,11 +116,11 @@ pub fn plain_runner(
     }
 }
 
-/// Holds for `cycles` after `begins`, and after the node's reset.
+/// Holds for `cycles` after `begins`, after the node's reset, and from power-on.
 #[named]
 fn stretch(begins: Bool, cycles: u32) -> Bool {
     let full = uint(index_width(cycles as usize), (cycles - 1).into());
-    let (holds, left) = (reg(true), reg(full));
+    let (holds, left) = (hdl_gen::reset_flag(), reg(full));
     when(holds, || (holds, left).set((left.any(), left - 1)));
     when(begins, || (holds, left).set((true.constant(), full)));
     holds

@@ -41,13 +41,14 @@ struct BeatPlan {
     bytes: UInt,
 }
 
-/// Asks for the words of each read, which come back as `word` a cycle later, and makes a packet of
-/// them. Latency 4; full rate, and a cycle more for a read that is not aligned.
+/// Asks for the words of each read, which come back as `word` so many `cycles` later, and makes a
+/// packet of them. That takes 2 more; full rate, and a cycle more for a read that is not aligned.
 #[module]
 pub fn word_reader(
     reads: Stream<AddressedSig<SramReadSig>>,
     index_bits: usize,
     word: UInt,
+    cycles: usize,
 ) -> (Flow<UInt>, Flow<AddressedSig<BeatSig<()>>>) {
     let plans = reads.map(|read| plan(read, index_bits)).stage();
     let (is_busy, plan) = (plans.valid, plans.payload);
@@ -58,12 +59,10 @@ pub fn word_reader(
     let wanted = Flow::new(is_busy, plan.first_index + step.resize(index_bits));
 
     let makes_beat = is_busy & !(plan.is_unaligned & step.eq(0));
-    let beats = Flow::new(makes_beat, (plan.beat, last)).delayed_by(2);
-    let has_arrived = is_busy.delayed();
-    let later = word.sample(has_arrived);
-    let earlier = later.sample(has_arrived);
+    let beats = Flow::new(makes_beat, (plan.beat, last)).delayed_by(cycles);
+    let earlier = word.sample(is_busy.delayed_by(cycles));
     let fetched = beats.map(|(BeatPlan { port, skipped, bytes }, last)| {
-        let (data, bytes) = (straddle(earlier, later, skipped), last.select(bytes, BEAT_BYTES));
+        let (data, bytes) = (straddle(earlier, word, skipped), last.select(bytes, BEAT_BYTES));
         AddressedSig { port, item: BeatSig { head: (), data, bytes, last }.zero_tail() }
     });
     (wanted, fetched.stage())

@@ -47,13 +47,19 @@ pub fn word_writer(
     let end = beat.bytes + offset.widen(COUNT_BITS);
     let before_end = !(!uint(2 * BEAT_BYTES, 0) << end);
     let fitting = before_end.bits(..BEAT_BYTES) & (!uint(BEAT_BYTES, 0) << offset);
-    let (carried, previous) = (before_end.bits(BEAT_BYTES..), beat.data).sample(is_taken);
+    let (carried, latest) = (before_end.bits(BEAT_BYTES..), beat.data).sample(is_taken);
     let mask = is_spilling.select(0, fitting) | is_inside.select(carried, 0);
-    let data = straddle(previous, beat.data, !offset);
 
     let spills = !is_spilling & beat.last & end.gt(BEAT_BYTES);
     let ends = is_spilling | (beat.last & !spills);
     when(is_busy, || (is_spilling, is_inside).set((spills, !ends)));
-    let changes = Flow::new(is_busy, WordWrite { index, data, mask }).stage();
+    // The bytes are moved after the stage, where registers select them.
+    let previous = latest.sample(is_taken.delayed());
+    let changes = Flow::new(is_busy, (index, !offset, mask)).stage();
+    let changes = changes.map(|(index, skipped, mask)| WordWrite {
+        index,
+        data: straddle(previous, latest, skipped),
+        mask,
+    });
     (changes, Flow::new(is_busy & ends, AddressedSig { port, item: () }).stage())
 }

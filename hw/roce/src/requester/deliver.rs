@@ -51,10 +51,11 @@ pub fn deliverer(
         (Ram::<[u8; BEAT_BYTES]>::block(BERTHS * MTU_BEATS), concat([index, berth]));
     kept.write(moves & kind.eq(DeliveryKind::Keep), place, payload.data);
     let passed = decided.filter(kind.is_any(&[DeliveryKind::Accept, DeliveryKind::Fail]));
-    let read_data = passed.stage_with(|go, beat| {
-        let from_berth = kept.read(go & has_waited, place);
-        let (beat, has_waited) = (beat, has_waited).sample(go);
-        BeatSig { data: has_waited.select(from_berth, beat.data), ..beat }
+    let from_berth = kept.read(passed.fire() & has_waited, place);
+    let staged = passed.map(|beat| (beat, has_waited)).stage();
+    let read_data = staged.map(|(beat, has_waited)| BeatSig {
+        data: has_waited.select(from_berth, beat.data),
+        ..beat
     });
     (read_data.cut(), has_room)
 }

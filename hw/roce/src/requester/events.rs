@@ -63,7 +63,7 @@ pub fn requester_events(
     room: RoomSig,
     is_open: Bool,
 ) -> Flow<Event> {
-    let (responses, posts) = (sources.responses, sources.posts);
+    let (responses, posts) = (sources.responses, sources.posts.skid());
     let send_turns = sources.send_turns.skid();
     let is_port_free = room.sends & !send_turns.valid;
     let retire_turns = wants_retire.queue(queue_pairs).skid();

@@ -144,7 +144,7 @@ pub struct Requester {
     pub probes: RequesterProbes,
 }
 
-/// Work leaves as a packet 8 cycles after its last beat, or about 20 if it needs a turn. Payloads
+/// Work leaves as a packet 10 cycles after its last beat, or about 22 if it needs a turn. Payloads
 /// move at one beat a cycle.
 #[module]
 pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
@@ -193,7 +193,7 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
     });
 
     Requester {
-        packets: store.packets.map_head(|(send, request)| heads::outgoing(send, request)).skid(),
+        packets: store.packets.map_head(|(send, request)| heads::outgoing(send, request)),
         read_data,
         retired: store.retired,
         liveness: tracked.liveness,

@@ -55,7 +55,7 @@ struct Memories {
 }
 
 /// Stores and fetches one beat a cycle each, and frees one page a cycle. Work is posted a cycle
-/// after its last beat; a packet starts 2 cycles after its send.
+/// after its last beat; a packet starts 4 cycles after its send, at the default size.
 #[module]
 pub fn replay_store(
     sizes: &Sizes,
@@ -130,7 +130,7 @@ fn store(ram: Memories, work: Packets<WorkSig>, free_pages: Stream<UInt>) -> Str
     posts
 }
 
-/// Gives each send's request and payload, and whether a whole beat has just been read. Latency 2.
+/// Gives each send's request and payload, and whether a whole beat has just been read.
 #[named]
 fn fetch(ram: Memories, sends: Stream<SendSig>) -> (Packets<(SendSig, RequestSig)>, Bool) {
     let (send, later_page) = (sends.payload, reg_like(sends.payload.entry));
@@ -145,13 +145,21 @@ fn fetch(ram: Memories, sends: Stream<SendSig>) -> (Packets<(SendSig, RequestSig
     later_page.set_when(reads.fire() & in_page.all(), next_page);
 
     let fetched_whole_beat = (reads.fire() & is_whole).delayed();
-    let packets = reads.stage_with(|go, address| {
-        let request = ram.requests.read(go, ram.requests.wrap(send.entry));
-        let data = ram.data.read(go, ram.data.wrap(address));
-        let (send, bytes, last) = (send, bytes, last).sample(go);
-        BeatSig { head: (send, request), data, bytes, last }
-    });
-    (packets.stage(), fetched_whole_beat)
+    let packets = reads.map(|address| (address, send, bytes, last)).pipelined(
+        |pipe, (address, send, bytes, last)| {
+            let request = pipe.fetch(ram.requests, ram.requests.wrap(send.entry));
+            meet!(
+                pipe,
+                data = pipe.fetch(ram.data, ram.data.wrap(address)),
+                request,
+                send,
+                bytes,
+                last
+            );
+            BeatSig { head: (send, request), data, bytes, last }
+        },
+    );
+    (packets, fetched_whole_beat)
 }
 
 /// Gives each retirement's entry and owner, and the tag of each entry that is `looked_up`. They share a

@@ -35,7 +35,7 @@ enum Phase {
     Done,
 }
 
-/// Searches from the latest result back, three cycles a step, once `search` is valid. Gives whether
+/// Searches from the latest result back, a fetch and a cycle for each step, once `search` is valid. Gives whether
 /// the search is over, whether it found the PSN, and the value; and keeps them until `is_taken`.
 #[module]
 pub fn atomic_history(
@@ -49,8 +49,9 @@ pub fn atomic_history(
     history.write(results.valid, history.wrap(place.pack()), (psn, value));
 
     let (phase, is_found, looking) = (reg(Phase::Idle), reg(false), reg_like(search.payload));
-    let stored = history.read(phase.eq(Phase::Read), history.wrap(looking.latest.pack()));
-    let (psn, value) = stored.sample(phase.eq(Phase::Wait));
+    let reads = phase.eq(Phase::Read) & looking.saved.any();
+    let (psn, value) = history.fetch(reads, history.wrap(looking.latest.pack()));
+    let arrives = reads.delayed_by(latency(reads, psn) - 1);
     switch(phase, |state| match state {
         Phase::Idle => {
             when(search.valid, || {
@@ -60,7 +61,7 @@ pub fn atomic_history(
             });
         }
         Phase::Read => phase.set(looking.saved.any().select(Phase::Wait, Phase::Done)),
-        Phase::Wait => phase.set(Phase::Compare),
+        Phase::Wait => phase.set_when(arrives, Phase::Compare),
         Phase::Compare => {
             looking.latest.slot.set(looking.latest.slot - 1);
             looking.saved.set(looking.saved - 1);

@@ -26,7 +26,7 @@ impl<T: Signal> Rings<T> {
         Self { items: Ram::like(shape, queue_pairs * WAITING) }
     }
 
-    /// The item after the front. Latency 1.
+    /// The item after the front. Latency 1, as a longer fetch would slow each QP's loop.
     pub fn following(self, enable: Bool, qp: UInt, ring: RingSig<T>) -> T {
         self.items.read(enable & ring.any, concat([ring.next, qp]))
     }

@@ -7,7 +7,7 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::engine::ReceiveSig;
-use dpu_abi::registers::{QpCommandSig, RegionCommandSig};
+use dpu_abi::registers::{QpAction, QpCommandSig, RegionCommandSig};
 use dpu_abi::sizes::Sizes;
 use hdl_gen::prelude::*;
 
@@ -76,6 +76,8 @@ pub fn sequencer(
     meet!(pipe, reach, event, qp, compared = compare(qp, event.request));
 
     let (admission, packet) = (admit(qp, event.request, compared, reach), NextPacket::of(qp));
+    let [asks_to_open, asks_to_close] =
+        [QpAction::Open, QpAction::Close].map(|it| command.action.eq(it).delayed());
     step!(pipe, event, old = qp, admission, packet, following_answer, following_buffer);
 
     let holds_work = old.has_replies() | old.receives.any | is_draining;
@@ -87,6 +89,8 @@ pub fn sequencer(
         following_answer,
         following_buffer,
         command,
+        asks_to_open,
+        asks_to_close,
         holds_work,
         can_ack: room.acks,
     };

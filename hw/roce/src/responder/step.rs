@@ -2,7 +2,7 @@
 
 use dpu_abi::counters::Counter;
 use dpu_abi::engine::{ReceiveSig, ReceivedSig};
-use dpu_abi::registers::{QpAction, QpCommandSig};
+use dpu_abi::registers::QpCommandSig;
 use dpu_abi::sizes::{Mtu, RECEIVES_PER_QP, RESPONDER_RESOURCES};
 use dpu_abi::wire::{AckKind, Aeth, AethSig, Opcode};
 use hdl_gen::prelude::*;
@@ -77,6 +77,9 @@ pub struct Step {
     pub following_answer: AnswerSig,
     pub following_buffer: BufferSig,
     pub command: QpCommandSig,
+    /// What that command does, decoded ahead.
+    pub asks_to_open: Bool,
+    pub asks_to_close: Bool,
     pub holds_work: Bool,
     pub can_ack: Bool,
 }
@@ -111,7 +114,7 @@ impl Step {
         switch(event.cause, |cause| match cause {
             Cause::Request => self.take_request(effects),
             Cause::Command => {
-                let opens = self.command.action.eq(QpAction::Open) & !self.holds_work;
+                let opens = self.asks_to_open & !self.holds_work;
                 effects.new.set_when(opens, old.opened(self.command));
                 when(self.closes(), || self.stop(effects));
             }
@@ -135,7 +138,7 @@ impl Step {
     }
 
     pub fn closes(self) -> Bool {
-        self.event.cause.eq(Cause::Command) & self.command.action.eq(QpAction::Close)
+        self.event.cause.eq(Cause::Command) & self.asks_to_close
     }
 
     fn stop(self, effects: Effects) {

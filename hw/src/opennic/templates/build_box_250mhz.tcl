@@ -43,6 +43,12 @@ apply {{folder} {
 
     # The constraints name the shell's clocks, which exist only once its IP has been linked.
     set constraints [list [file join $folder dpu_plugin.xdc]]
+    set floorplan [file join $folder floorplan $board.xdc]
+    if {[file exists $floorplan]} {
+        lappend constraints $floorplan
+    } else {
+        puts "WARNING: \[DPU-Direct\] The plugin has no floorplan for $board, and will probably miss timing"
+    }
     read_xdc -ref dpu_plugin $constraints
     set_property USED_IN_SYNTHESIS false [get_files $constraints]
     set_property PROCESSING_ORDER LATE [get_files $constraints]

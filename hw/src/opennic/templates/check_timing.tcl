@@ -6,7 +6,8 @@
 #
 #   vivado -mode batch -source check_timing.tcl -tclargs BOARD
 #
-# It leaves its reports in the current directory. Paths to and from the ports are not timed.
+# It leaves its reports in the current directory. It uses the board's floorplan if there is one, and
+# leaves the shell half of each cycle at every port.
 
 apply {{folder arguments} {
     set parts {
@@ -26,7 +27,18 @@ apply {{folder arguments} {
 
     create_clock -name axis_aclk -period 4.000 [get_ports axis_aclk]
     create_clock -name axil_aclk -period 8.000 [get_ports axil_aclk]
+    foreach {clock half ports} {
+        axis_aclk 2.000 {s_axis_* m_axis_*}
+        axil_aclk 4.000 {s_axil_* box_rstn mod_rst*}
+    } {
+        set_input_delay -clock $clock -max $half [get_ports $ports -filter {DIRECTION == IN}]
+        set_output_delay -clock $clock -max $half [get_ports $ports -filter {DIRECTION == OUT}]
+    }
     read_xdc [list [file join $folder dpu_plugin.xdc]]
+    set floorplan [file join $folder floorplan $board.xdc]
+    if {[file exists $floorplan]} {
+        read_xdc [list $floorplan]
+    }
     opt_design
     place_design
     phys_opt_design

@@ -76,8 +76,8 @@ fn every_lane_moves_a_beat_a_cycle() {
         let mut rig = Rig::new(Options::DEFAULT, 3);
         let frames = noise(&mut rig, vec![length; count]);
         send_everywhere(&mut rig, &frames, 0.0);
-        // The last frame is stored before it leaves.
-        let cycles = (count + 1) * length.div_ceil(64) + 12;
+        // The last frame is stored before it leaves, and passes a link at each end.
+        let cycles = (count + 1) * length.div_ceil(64) + 18;
         rig.run(cycles as u64 / 2);
         let lanes = rig.paths.iter().enumerate();
         let lanes = lanes.filter(|&(to, _)| to == TO_WIRE || length <= map::MAX_TO_HOST_BYTES);

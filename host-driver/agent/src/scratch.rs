@@ -1,6 +1,7 @@
 //! The region on which perftest's clients work, in a protection domain that has nothing else.
 
 use dpu_abi::mailbox::{FIRST_LENT_QP, LEND_QUEUE_PAIRS};
+use dpu_abi::raap::PROBE;
 use dpu_driver::{RegisterBus, Registers};
 
 use super::queue_pairs::Owner;
@@ -35,7 +36,14 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         };
         setup.spare_scratch().map_err(|refusal| refusal.cause)?;
 
-        let room = self.sram.untouched_bytes().min(self.sizes.sram_bytes / 2).max(LEAST_BYTES);
+        // Without room for the probe, no tenant could connect.
+        let probe = if books.regions.contains_key(&PROBE.rkey) { 0 } else { LEAST_BYTES };
+        let room = self
+            .sram
+            .untouched_bytes()
+            .saturating_sub(probe)
+            .min(self.sizes.sram_bytes / 2)
+            .max(LEAST_BYTES);
         let region = Region::new(RKEY, ADDRESS, 1 << room.ilog2());
         let region = Region { domain: SCRATCH_DOMAIN, ..region };
         self.bus.set(LEND_QUEUE_PAIRS, true)?;

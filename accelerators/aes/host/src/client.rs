@@ -20,8 +20,13 @@ pub fn load_key(mode: Mode, key: &[u8]) -> Control {
     Control::new(abi::NAME, abi::LOAD).with("usage", mode.usage()).with("key", Secret::new(key))
 }
 
+/// A request with no body yet. If it is given one of counter mode, it can be striped.
+pub fn request() -> Request {
+    Request::new(abi::NAME).procedure(Ctr)
+}
+
 pub fn ctr(counter: [u8; 16]) -> Request {
-    Request::new(abi::NAME).body(Arguments::ctr(counter).to_bytes()).procedure(Ctr)
+    request().body(Arguments::ctr(counter).to_bytes())
 }
 
 pub fn gcm_encrypt(iv: [u8; GCM_IV_BYTES], associated: impl Into<Vec<u8>>) -> Request {

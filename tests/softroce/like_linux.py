@@ -246,9 +246,23 @@ class LikeLinux(unittest.TestCase):
         ours, theirs = self.both(name, on("wire", [*good, *bad, ask]) + on("host", leaving))
         # Linux may write a checksum of zero as 0xffff.
         self.agree(*([without_id(it) for it in seen["host"]] for seen in (ours, theirs)), len(good))
-        ports = {frame[50:]: frame[34:36] for frame in ours["wire"]}
-        by_flow = [{ports[padded(OUT / packet)] for packet in flow} for flow in flows]
-        self.assertEqual([len(it) for it in by_flow], [1] * len(flows))
+        for seen in ours, theirs:
+            ports = {frame[50:]: frame[34:36] for frame in seen["wire"]}
+            by_flow = [{ports[padded(OUT / packet)] for packet in flow} for flow in flows]
+            self.assertEqual([len(it) for it in by_flow], [1] * len(flows))
+            # Any hash lets a few flows share a port. The node's has no random key, so more can be asked.
+            self.assertGreaterEqual(len(set().union(*by_flow)), len(flows) - 3)
+            if seen is ours:
+                self.assertEqual([by_flow.count(it) for it in by_flow[2:4]], [1, 1], "a field is not hashed")
+
+        def plain(frame: bytes) -> bytes:
+            return changed(without_id(frame), 34, bytes(2)) if frame[12:14] == b"\x08\x00" else frame
+
+        # RFC 6040 copies a mark to the outer header, and Linux keeps to RFC 3168, which does not.
+        wire = [plain(it) for it in ours["wire"]]
+        self.assertEqual(sum(it[15] == 0x68 | CE for it in wire), 2)
+        wire = [changed(it, 15, bytes([0x68 | ECT_0])) if it[15] == 0x68 | CE else it for it in wire]
+        self.agree(wire, [plain(it) for it in theirs["wire"]], len(leaving) + 1)
 
     def test_vxlan(self) -> None:
         header = pack(">II", 8 << 24, 42 << 8)

@@ -7,7 +7,7 @@ use anyhow::Result;
 use dpu_abi::sizes::Mtu;
 use dpu_agent::Policy;
 use dpu_hw::Node;
-use dpu_sim::network::{NODE, Outage, SwitchConfig};
+use dpu_sim::network::{Outage, SwitchConfig};
 use dpu_sim::rnic::Style as RnicStyle;
 use dpu_sim::time::Picos;
 use dpu_sim::wire::Host;

@@ -79,11 +79,11 @@ pub(crate) fn accelerators(
     let home = footprint();
     let (arrived, deliver) = back_edge_like(&given);
     let (returned, blocks) = Unplaced::run(|| {
-        let build = |(accelerator, it): (&Box<dyn Accelerator>, Given)| {
-            let (verbs, read_data) = instance(&**accelerator, sizes, it.hverb, it.csr);
+        let build = |(accelerator, it): (&dyn Accelerator, Given)| {
+            let (verbs, read_data) = instance(accelerator, sizes, it.hverb, it.csr);
             Returned { verbs, read_data }
         };
-        Vec::from_iter(accelerators.iter().zip(arrived).map(build))
+        Vec::from_iter(accelerators.iter().map(Box::as_ref).zip(arrived).map(build))
     });
     let whole = footprint();
     if dies.unwrap_or_else(|| Dies::needed(whole)) == Dies::One {

@@ -59,7 +59,13 @@ pub fn names(graph: &Graph, variants: &[Variant<'_>], embedded: &[SourceFile]) -
         }
         for index in family {
             let name = namespace.try_claim(&names[index]);
-            let placed = || names[index].clone() + &suffix(Trait::Module(1), index);
+            let placed = || match suffix(Trait::Module(1), index) {
+                // It is used all over this design, and an embedded one may have its name.
+                none if none.is_empty() && !embedded.is_empty() => {
+                    format!("{}_in_{}", names[index], graph.instances[TOP].module)
+                }
+                parent => names[index].clone() + &parent,
+            };
             names[index] = name.unwrap_or_else(|| namespace.claim(&placed()));
         }
     }

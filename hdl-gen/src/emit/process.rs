@@ -35,6 +35,7 @@ impl<'a> Writer<'a> {
             if matches!(&self.netlist.graph.nodes[id].op, Op::Register(it) if it.carries_reset) {
                 self.text.gap();
                 self.text.verbatim(0, "`ifdef VERILATOR");
+                self.text.verbatim(1, "/* verilator lint_off MULTIDRIVEN */");
                 self.text.line(1, &format!("initial {} = '1;", self.signals.text(id)));
                 self.text.verbatim(0, "`endif");
             }

@@ -20,6 +20,5 @@ pub fn kit() -> Kit {
             Subcommand::new("aes-core", bench_core::run),
         ],
         neighbour: Some(Neighbour { accelerator: NAME, control, request: || client::ctr([0; 16]) }),
-        ..Kit::default()
     }
 }

@@ -1,7 +1,7 @@
 //! Values that arrive whether or not anyone is ready.
 
 use super::fifo::{Output, depth_for_full_rate, fifo_with};
-use super::lanes::{Lanes, is_registered, sample_freely};
+use super::lanes::sample_when;
 use crate::error::{ErrorKind, fail};
 use crate::ir::context::build;
 use crate::prelude::*;
@@ -50,15 +50,7 @@ impl<T: Signal> Flow<T> {
     #[track_caller]
     #[named]
     pub fn stage(self) -> Self {
-        // Logic enables no more than one lane, as nothing has to stay.
-        let load = |payload: T| match is_registered(self.valid) {
-            true => payload.sample(self.valid),
-            false => Lanes::map(payload, |lane, part| match lane {
-                0 => part.sample(self.valid),
-                _ => sample_freely(part, self.valid),
-            }),
-        };
-        let staged = Self::new(self.valid.delayed(), load(self.payload));
+        let staged = Self::new(self.valid.delayed(), sample_when(self.valid, self.payload));
         staged
     }
 

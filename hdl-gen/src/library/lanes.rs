@@ -125,3 +125,15 @@ pub fn sample_freely<T: Signal>(value: T, valid: Bool) -> T {
     });
     sampled
 }
+
+/// `value` a cycle after `valid` has held. Logic enables no more than one lane, as nothing has to stay.
+#[track_caller]
+pub fn sample_when<T: Signal>(valid: Bool, value: T) -> T {
+    if value.width() <= LANE_BITS || is_registered(valid) {
+        return value.sample(valid);
+    }
+    Lanes::map(value, |lane, part| match lane {
+        0 => part.sample(valid),
+        _ => sample_freely(part, valid),
+    })
+}

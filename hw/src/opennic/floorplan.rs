@@ -73,7 +73,6 @@ impl Board {
 #[cfg(test)]
 mod tests {
     use super::super::BOARDS;
-    use super::*;
 
     #[test]
     fn regions_that_a_border_joins_are_at_most_one_die_apart() {

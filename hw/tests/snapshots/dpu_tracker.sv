@@ -101,80 +101,80 @@ module dpu_tracker (
   // The index of its payload's last beat.
   output logic [5:0]  out_sends_payload_final_beat,                   // tracker.rs:102
   output logic        out_retirements_valid,                          // tracker.rs:98
-  output logic [14:0] out_retirements_payload_entry,                  // hdl-gen/src/library/flow.rs:57
-  output logic        out_retirements_payload_failed,                 // hdl-gen/src/library/flow.rs:57
+  output logic [14:0] out_retirements_payload_entry,                  // tracker.rs:98
+  output logic        out_retirements_payload_failed,                 // tracker.rs:98
   output logic        out_deliveries_valid,                           // tracker.rs:128
-  output logic [1:0]  out_deliveries_payload_kind,                    // hdl-gen/src/library/flow.rs:57
-  output logic [14:0] out_deliveries_payload_entry,                   // hdl-gen/src/library/flow.rs:57
-  output logic [15:0] out_deliveries_payload_position,                // hdl-gen/src/library/flow.rs:57
-  output logic [15:0] out_deliveries_payload_length,                  // hdl-gen/src/library/flow.rs:57
-  output logic        out_deliveries_payload_ends_read,               // hdl-gen/src/library/flow.rs:57
+  output logic [1:0]  out_deliveries_payload_kind,                    // tracker.rs:128
+  output logic [14:0] out_deliveries_payload_entry,                   // tracker.rs:128
+  output logic [15:0] out_deliveries_payload_position,                // tracker.rs:128
+  output logic [15:0] out_deliveries_payload_length,                  // tracker.rs:128
+  output logic        out_deliveries_payload_ends_read,               // tracker.rs:128
   // The payload is in `berth` of the siding. One to keep goes there.
-  output logic        out_deliveries_payload_has_waited,              // hdl-gen/src/library/flow.rs:57
-  output logic [3:0]  out_deliveries_payload_berth,                   // hdl-gen/src/library/flow.rs:57
+  output logic        out_deliveries_payload_has_waited,              // tracker.rs:128
+  output logic [3:0]  out_deliveries_payload_berth,                   // tracker.rs:128
   // One for each response, in the same cycle as its delivery.
   output logic        out_rulings_valid,                              // tracker.rs:129
-  output logic [2:0]  out_rulings_payload_response_kind,              // hdl-gen/src/library/flow.rs:57
-  output logic [23:0] out_rulings_payload_response_qp_number,         // hdl-gen/src/library/flow.rs:57
-  output logic [31:0] out_rulings_payload_response_source_ip,         // hdl-gen/src/library/flow.rs:57
-  output logic [23:0] out_rulings_payload_response_psn,               // hdl-gen/src/library/flow.rs:57
+  output logic [2:0]  out_rulings_payload_response_kind,              // tracker.rs:129
+  output logic [23:0] out_rulings_payload_response_qp_number,         // tracker.rs:129
+  output logic [31:0] out_rulings_payload_response_source_ip,         // tracker.rs:129
+  output logic [23:0] out_rulings_payload_response_psn,               // tracker.rs:129
   // An RNR timer code or a NAK code.
-  output logic [4:0]  out_rulings_payload_response_code,              // hdl-gen/src/library/flow.rs:57
+  output logic [4:0]  out_rulings_payload_response_code,              // tracker.rs:129
   // For READ data: its bytes, and whether its opcode says that they end the READ.
-  output logic [15:0] out_rulings_payload_response_length,            // hdl-gen/src/library/flow.rs:57
-  output logic        out_rulings_payload_response_is_last,           // hdl-gen/src/library/flow.rs:57
+  output logic [15:0] out_rulings_payload_response_length,            // tracker.rs:129
+  output logic        out_rulings_payload_response_is_last,           // tracker.rs:129
   // It has a congestion mark.
-  output logic        out_rulings_payload_response_is_marked,         // hdl-gen/src/library/flow.rs:57
+  output logic        out_rulings_payload_response_is_marked,         // tracker.rs:129
   // It has been waiting in `berth`. Otherwise it has just arrived.
-  output logic        out_rulings_payload_ticket_has_waited,          // hdl-gen/src/library/flow.rs:57
-  output logic [3:0]  out_rulings_payload_ticket_berth,               // hdl-gen/src/library/flow.rs:57
-  output logic        out_rulings_payload_ticket_is_overdue,          // hdl-gen/src/library/flow.rs:57
-  output logic        out_rulings_payload_waits,                      // hdl-gen/src/library/flow.rs:57
+  output logic        out_rulings_payload_ticket_has_waited,          // tracker.rs:129
+  output logic [3:0]  out_rulings_payload_ticket_berth,               // tracker.rs:129
+  output logic        out_rulings_payload_ticket_is_overdue,          // tracker.rs:129
+  output logic        out_rulings_payload_waits,                      // tracker.rs:129
   output logic        out_observations_valid,                         // tracker.rs:130
-  output logic [9:0]  out_observations_payload_0,                     // hdl-gen/src/library/flow.rs:55
-  output logic        out_observations_payload_1_opens,               // hdl-gen/src/library/flow.rs:55
+  output logic [9:0]  out_observations_payload_0,                     // tracker.rs:130
+  output logic        out_observations_payload_1_opens,               // tracker.rs:130
   // It sends the packet with `sent_psn` for the first time.
-  output logic        out_observations_payload_1_sends,               // hdl-gen/src/library/flow.rs:55
-  output logic [23:0] out_observations_payload_1_sent_psn,            // hdl-gen/src/library/flow.rs:55
+  output logic        out_observations_payload_1_sends,               // tracker.rs:130
+  output logic [23:0] out_observations_payload_1_sent_psn,            // tracker.rs:130
   // The oldest PSN that is not complete.
-  output logic [23:0] out_observations_payload_1_oldest_psn,          // hdl-gen/src/library/flow.rs:55
+  output logic [23:0] out_observations_payload_1_oldest_psn,          // tracker.rs:130
   // It goes back because of what its peer has sent, or because of its timer.
-  output logic        out_observations_payload_1_finds_gap,           // hdl-gen/src/library/flow.rs:55
-  output logic        out_observations_payload_1_times_out,           // hdl-gen/src/library/flow.rs:55
+  output logic        out_observations_payload_1_finds_gap,           // tracker.rs:130
+  output logic        out_observations_payload_1_times_out,           // tracker.rs:130
   // A READ response has met congestion.
-  output logic        out_observations_payload_1_is_marked,           // hdl-gen/src/library/flow.rs:55
-  output logic [23:0] out_observations_payload_1_timeout,             // hdl-gen/src/library/flow.rs:55
+  output logic        out_observations_payload_1_is_marked,           // tracker.rs:130
+  output logic [23:0] out_observations_payload_1_timeout,             // tracker.rs:130
   // Each QP's timer, whenever it may have changed.
   output logic        out_deadlines_valid,                            // tracker.rs:120
   output logic [9:0]  out_deadlines_payload_0,
   // A value of the time base.
-  output logic [31:0] out_deadlines_payload_1_time,                   // hdl-gen/src/library/flow.rs:55
+  output logic [31:0] out_deadlines_payload_1_time,                   // tracker.rs:120
   // Whether any timer is running.
   output logic        out_deadlines_payload_1_armed,
   output logic        out_liveness_valid,                             // tracker.rs:132
-  output logic [9:0]  out_liveness_payload_0,                         // hdl-gen/src/library/flow.rs:55
-  output logic        out_liveness_payload_1_is_ready,                // hdl-gen/src/library/flow.rs:55
+  output logic [9:0]  out_liveness_payload_0,                         // tracker.rs:132
+  output logic        out_liveness_payload_1_is_ready,                // tracker.rs:132
   // A packet is on its way, and the QP's timer runs.
-  output logic        out_liveness_payload_1_awaits_answer,           // hdl-gen/src/library/flow.rs:55
+  output logic        out_liveness_payload_1_awaits_answer,           // tracker.rs:132
   // The time-outs since the peer last answered. After one, the peer is *silent*.
-  output logic [4:0]  out_liveness_payload_1_timeouts,                // hdl-gen/src/library/flow.rs:55
+  output logic [4:0]  out_liveness_payload_1_timeouts,                // tracker.rs:132
   // Urging it would cancel the back-off of its timer.
-  output logic        out_liveness_payload_1_may_hurry,               // hdl-gen/src/library/flow.rs:55
+  output logic        out_liveness_payload_1_may_hurry,               // tracker.rs:132
   // It has been hurried `HURRIED_PROBES` times in vain, so urging it would fail it.
-  output logic        out_liveness_payload_1_is_overdue,              // hdl-gen/src/library/flow.rs:55
+  output logic        out_liveness_payload_1_is_overdue,              // tracker.rs:132
   // Its round trip is so long that line rate takes more than the usual share.
-  output logic        out_liveness_payload_1_window_is_distant,       // hdl-gen/src/library/flow.rs:55
+  output logic        out_liveness_payload_1_window_is_distant,       // tracker.rs:132
   // Unless this is 0, congestion or loss limits its outstanding READs: to 16 steps less this many.
-  output logic [3:0]  out_liveness_payload_1_window_throttle,         // hdl-gen/src/library/flow.rs:55
+  output logic [3:0]  out_liveness_payload_1_window_throttle,         // tracker.rs:132
   output logic        out_paces_valid,                                // tracker.rs:125
   // The QP's index.
-  output logic [15:0] out_paces_payload_qp,                           // hdl-gen/src/library/flow.rs:57
+  output logic [15:0] out_paces_payload_qp,                           // tracker.rs:125
   // Without the FCS; 0 if it sent none.
-  output logic [15:0] out_paces_payload_frame_bytes,                  // hdl-gen/src/library/flow.rs:57
-  output logic        out_paces_payload_wants_turn,                   // hdl-gen/src/library/flow.rs:57
+  output logic [15:0] out_paces_payload_frame_bytes,                  // tracker.rs:125
+  output logic        out_paces_payload_wants_turn,                   // tracker.rs:125
   // The index of each QP that fails here.
   output logic        out_failures_valid,                             // tracker.rs:126
-  output logic [9:0]  out_failures_payload,                           // hdl-gen/src/library/flow.rs:57
+  output logic [9:0]  out_failures_payload,                           // tracker.rs:126
   output logic        out_opened_valid,                               // tracker.rs:133
   // Its number on the wire. The low bits are its index, and the rest must match too: change them
   // when a QP is reused, and late frames for its former self are dropped.
@@ -197,28 +197,28 @@ module dpu_tracker (
   output logic        out_tallies_2_valid,
   output logic [6:0]  out_tallies_2_payload,
   output logic        out_probes_progress_valid,                      // probe.rs:39
-  output logic [9:0]  out_probes_progress_payload_0,                  // hdl-gen/src/library/flow.rs:55
-  output logic [31:0] out_probes_progress_payload_1_peer_ip,          // hdl-gen/src/library/flow.rs:55
-  output logic [23:0] out_probes_progress_payload_1_number,           // hdl-gen/src/library/flow.rs:55
-  output logic [3:0]  out_probes_progress_payload_1_state,            // hdl-gen/src/library/flow.rs:55
-  output logic [2:0]  out_probes_progress_payload_1_mtu,              // hdl-gen/src/library/flow.rs:55
-  output logic        out_probes_progress_payload_1_holds_work,       // hdl-gen/src/library/flow.rs:55
+  output logic [9:0]  out_probes_progress_payload_0,                  // probe.rs:39
+  output logic [31:0] out_probes_progress_payload_1_peer_ip,          // probe.rs:39
+  output logic [23:0] out_probes_progress_payload_1_number,           // probe.rs:39
+  output logic [3:0]  out_probes_progress_payload_1_state,            // probe.rs:39
+  output logic [2:0]  out_probes_progress_payload_1_mtu,              // probe.rs:39
+  output logic        out_probes_progress_payload_1_holds_work,       // probe.rs:39
   // The oldest PSN that is not complete, the first never sent, and the next to give out.
-  output logic [23:0] out_probes_progress_payload_1_oldest_psn,       // hdl-gen/src/library/flow.rs:55
-  output logic [23:0] out_probes_progress_payload_1_unsent_psn,       // hdl-gen/src/library/flow.rs:55
-  output logic [23:0] out_probes_progress_payload_1_next_psn,         // hdl-gen/src/library/flow.rs:55
+  output logic [23:0] out_probes_progress_payload_1_oldest_psn,       // probe.rs:39
+  output logic [23:0] out_probes_progress_payload_1_unsent_psn,       // probe.rs:39
+  output logic [23:0] out_probes_progress_payload_1_next_psn,         // probe.rs:39
   // The time-outs, and the RNR NAKs, since it last made progress.
-  output logic [4:0]  out_probes_progress_payload_1_timeouts,         // hdl-gen/src/library/flow.rs:55
-  output logic [2:0]  out_probes_progress_payload_1_rnr_naks,         // hdl-gen/src/library/flow.rs:55
+  output logic [4:0]  out_probes_progress_payload_1_timeouts,         // probe.rs:39
+  output logic [2:0]  out_probes_progress_payload_1_rnr_naks,         // probe.rs:39
   // Whether it is waiting as an RNR NAK asked.
-  output logic        out_probes_progress_payload_1_awaits_receiver,  // hdl-gen/src/library/flow.rs:55
+  output logic        out_probes_progress_payload_1_awaits_receiver,  // probe.rs:39
   output logic        out_probes_silences_valid,                      // probe.rs:40
-  output logic [9:0]  out_probes_silences_payload_0,                  // hdl-gen/src/library/flow.rs:57
-  output logic [31:0] out_probes_silences_payload_1_time,             // hdl-gen/src/library/flow.rs:57
+  output logic [9:0]  out_probes_silences_payload_0,                  // probe.rs:40
+  output logic [31:0] out_probes_silences_payload_1_time,             // probe.rs:40
   // What its oldest READ still lacked.
-  output logic [15:0] out_probes_silences_payload_1_read_bytes,       // hdl-gen/src/library/flow.rs:57
+  output logic [15:0] out_probes_silences_payload_1_read_bytes,       // probe.rs:40
   // The payload of its oldest request.
-  output logic [15:0] out_probes_silences_payload_1_sent_bytes        // hdl-gen/src/library/flow.rs:57
+  output logic [15:0] out_probes_silences_payload_1_sent_bytes        // probe.rs:40
 );
   localparam logic [2:0] CAUSE_COMMAND = 3'd0;
   // The responder has put the QP in error.
@@ -619,15 +619,15 @@ module dpu_tracker (
   logic         qp_awaits_send_s4;                        // tracker.rs:102
   logic         qp_awaits_retire_s4;                      // tracker.rs:102
   logic         staged_valid;                             // tracker.rs:112
-  logic [9:0]   staged_payload;                           // hdl-gen/src/library/flow.rs:57
-  logic [9:0]   states_payload_0;                         // hdl-gen/src/library/flow.rs:55
-  logic [3:0]   states_payload_1_state;                   // hdl-gen/src/library/flow.rs:55
-  logic [4:0]   states_payload_1_recovery_retries;        // hdl-gen/src/library/flow.rs:55
-  logic         states_payload_1_recovery_is_hurried;     // hdl-gen/src/library/flow.rs:55
-  logic [4:0]   states_payload_1_recovery_missed_probes;  // hdl-gen/src/library/flow.rs:55
-  logic         states_payload_1_timer_armed;             // hdl-gen/src/library/flow.rs:55
-  logic         states_payload_2_is_distant;              // hdl-gen/src/library/flow.rs:55
-  logic [3:0]   states_payload_2_throttle;                // hdl-gen/src/library/flow.rs:55
+  logic [9:0]   staged_payload;                           // tracker.rs:112
+  logic [9:0]   states_payload_0;                         // tracker.rs:120
+  logic [3:0]   states_payload_1_state;                   // tracker.rs:120
+  logic [4:0]   states_payload_1_recovery_retries;        // tracker.rs:120
+  logic         states_payload_1_recovery_is_hurried;     // tracker.rs:120
+  logic [4:0]   states_payload_1_recovery_missed_probes;  // tracker.rs:120
+  logic         states_payload_1_timer_armed;             // tracker.rs:120
+  logic         states_payload_2_is_distant;              // tracker.rs:120
+  logic [3:0]   states_payload_2_throttle;                // tracker.rs:120
 
   logic        events_valid;
   logic [2:0]  events_payload_cause;

@@ -8,8 +8,8 @@ module psn_filter (
   input  logic        rx_ack_req,
   output logic        rx_ready,
   output logic        out_valid,    // output.rs:24
-  output logic [23:0] out_psn,      // hdl-gen/src/library/stream.rs:124
-  output logic        out_ack_req,  // hdl-gen/src/library/stream.rs:124
+  output logic [23:0] out_psn,      // hdl-gen/src/library/stream.rs:129
+  output logic        out_ack_req,  // hdl-gen/src/library/stream.rs:129
   input  logic        out_ready
 );
   logic [23:0] expected;  // output.rs:21

@@ -1,6 +1,7 @@
 //! What a node is built from: the TOML file of `--config`.
 
 mod core;
+mod sources;
 mod tables;
 mod wiring;
 
@@ -9,7 +10,8 @@ use std::path::Path;
 
 use dpu_abi::rmt::RmtSizes;
 use dpu_abi::sizes::Sizes;
-use dpu_toml::{ConfigError, Fault, Format, Item, Spanned, TomlFile};
+use dpu_toml::values::Named;
+use dpu_toml::{ConfigError, Fault, Format, Item, TomlFile};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -74,7 +76,9 @@ struct Keys {
     rmt: tables::RmtKeys,
     opennic: tables::OpennicKeys,
     floorplan: tables::FloorplanKeys,
-    accelerator: Vec<Spanned<core::Keys>>,
+    /// Here only its form is checked.
+    #[serde(rename = "accelerator")]
+    _cores: Vec<Named<IgnoredAny>>,
 }
 
 fn read<B: Builtins>(root: &Item, folder: &Path) -> Result<Config<B>, Fault> {
@@ -89,7 +93,7 @@ fn read<B: Builtins>(root: &Item, folder: &Path) -> Result<Config<B>, Fault> {
         rmt: keys.rmt.sizes(),
         opennic: keys.opennic.into(),
         dies: keys.floorplan.dies(),
-        cores: core::read(&keys.accelerator, folder, B::ALL)?,
+        cores: core::read(root.get("accelerator").map_or(&[], Item::elements), folder, B::ALL)?,
         list: PhantomData,
     })
 }

@@ -1,16 +1,16 @@
 //! The tables `[[accelerator]]`: plain cores in Verilog.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use dpu_abi::cores::{Access, AddressBits, MAX_RESTORED};
 use dpu_abi::raap::MAX_BODY_BYTES;
 use dpu_cores::{AxisCore, CYCLES_PER_MICROSECOND, Limits};
 use dpu_toml::values::{Named, Number, OneOrMany, Scalar, Size, U32, U64};
-use dpu_toml::{Fault, Place, Spanned};
-use hdl_gen::black_box::{Module, Value as Parameter, Verilog};
+use dpu_toml::{Fault, Item, Place, Spanned};
 use serde::Deserialize;
 
+use super::sources::{self, Sources};
 use super::wiring::{Shape, Wiring};
 use crate::Builtin;
 use crate::node::name_fault;
@@ -19,7 +19,6 @@ use crate::plain::{MAX_TIMEOUT_US, VerilogCore};
 /// Verilog tells capitals from small letters.
 pub const VERBATIM: &[&str] = &["parameters", "defines", "ports", "tie"];
 
-type Paths = OneOrMany<Spanned<String>>;
 /// A number whose range is checked only if the core has a use for it.
 type Bits = Option<Spanned<Scalar>>;
 
@@ -28,18 +27,9 @@ type Bits = Option<Spanned<Scalar>>;
 pub struct Keys {
     name: Spanned<String>,
     pub top: Spanned<String>,
-    sources: Spanned<Paths>,
     data_width: Bits,
     input_width: Bits,
     output_width: Bits,
-    #[serde(default)]
-    parameters: Named<Scalar>,
-    #[serde(default)]
-    defines: Named<Scalar>,
-    #[serde(default)]
-    include_dirs: Paths,
-    #[serde(default)]
-    memory_files: Paths,
     pub ports: Option<Spanned<Named<OneOrMany<String>>>>,
     #[serde(default)]
     pub tie: Named<U64>,
@@ -69,23 +59,24 @@ enum Level {
 
 /// Reads each table's sources. Paths count from `folder`.
 pub fn read(
-    tables: &[Spanned<Keys>],
+    tables: &[Item],
     folder: &Path,
     builtins: &[Builtin],
 ) -> Result<Vec<VerilogCore>, Fault> {
     let mut cores = Vec::<VerilogCore>::new();
     for table in tables {
-        let (keys, name) = (table.get_ref(), table.get_ref().name.get_ref());
+        let (keys, sources): (Keys, Sources) = (table.read_except(sources::KEYS)?, table.read()?);
+        let name = keys.name.get_ref();
         let earlier = cores.iter().map(|core| core.name.as_str());
         let taken = Vec::from_iter(builtins.iter().map(|it| it.name).chain(earlier));
         if let Some(reason) = name_fault(name, &taken) {
             let message = format!("{name:?} cannot name an accelerator: {reason}");
             return Err(Fault::new(&keys.name, message));
         }
-        let core = keys.core(table.at(), folder)?;
+        let core = keys.core(table.at, &sources, folder)?;
         for other in &cores {
             let outcome = core.axis.black_box.check_beside(&other.axis.black_box);
-            outcome.map_err(|error| Fault::new(&keys.sources, error))?;
+            outcome.map_err(|error| Fault::new(&sources, error))?;
         }
         cores.push(core);
     }
@@ -97,9 +88,9 @@ impl Keys {
         self.reset_active == Some(Level::Low)
     }
 
-    fn core(&self, table: usize, folder: &Path) -> Result<VerilogCore, Fault> {
+    fn core(&self, table: usize, sources: &Sources, folder: &Path) -> Result<VerilogCore, Fault> {
         let (name, shape) = (self.name.get_ref().clone(), self.shape(table)?);
-        let module = self.module(folder)?;
+        let module = sources.module(folder)?;
         let Wiring { pins, ports, address_bits } = Wiring::of(self, &module, &shape)?;
         let presets = self.presets(address_bits)?;
         let black_box = module.wrap(&format!("dpu_{name}_box"), pins).map_err(|error| {
@@ -154,34 +145,6 @@ impl Keys {
         })
     }
 
-    fn module(&self, folder: &Path) -> Result<Module, Fault> {
-        let find = |paths: &Paths, kind: &str, exists: fn(&Path) -> bool| {
-            let path = |name: &Spanned<String>| match folder.join(name.get_ref()) {
-                path if exists(&path) => Ok(path),
-                path => Err(Fault::because(name, format!("there is no {kind} {}", path.display()))),
-            };
-            paths.0.iter().map(path).collect::<Result<Vec<PathBuf>, _>>()
-        };
-        let sources = find(self.sources.get_ref(), "file", Path::is_file)?;
-        let mut verilog =
-            sources.into_iter().fold(Verilog::new(self.top.get_ref()), Verilog::source);
-        let folders = find(&self.include_dirs, "folder", Path::is_dir)?;
-        verilog = folders.into_iter().chain([folder.into()]).fold(verilog, Verilog::include_dir);
-        let memories = find(&self.memory_files, "file", Path::is_file)?;
-        verilog = memories.into_iter().fold(verilog, Verilog::memory_file);
-        for (name, value) in self.parameters.iter() {
-            verilog = verilog.parameter(name, parameter(value.get_ref()));
-        }
-        for (name, value) in self.defines.iter() {
-            verilog = match value.get_ref() {
-                Scalar::Flag(false) => verilog,
-                Scalar::Text(text) => verilog.define(name, text),
-                number => verilog.define(name, &parameter(number).to_string()),
-            };
-        }
-        verilog.read().map_err(|error| Fault::new(&self.top, error))
-    }
-
     /// The address and the word of each of `registers`, in the order of the file.
     fn presets(&self, address_bits: AddressBits) -> Result<Vec<(u32, u32)>, Fault> {
         if let Some((_, extra)) = self.registers.get(MAX_RESTORED) {
@@ -205,13 +168,5 @@ impl Keys {
             Err(Fault::new(value, format!("the register {address:#x} {problem}")))
         };
         self.registers.iter().map(preset).collect()
-    }
-}
-
-fn parameter(value: &Scalar) -> Parameter {
-    match *value {
-        Scalar::Integer(number) => number.into(),
-        Scalar::Flag(flag) => i64::from(flag).into(),
-        Scalar::Text(ref text) => text.as_str().into(),
     }
 }

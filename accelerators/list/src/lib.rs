@@ -77,7 +77,7 @@ pub fn host_halves() -> HostHalves {
 ///     second_port = "pass-through"  # or "node", for a second node
 ///
 ///     [floorplan]
-///     # dies = 2  # or 1: by default the node's size decides
+///     #dies = 2  # or 1: by default the node's size decides
 /// "#)?;
 /// assert_eq!(config, dpu_builtin::Config::default());
 /// # Ok::<(), dpu_hw::ConfigError>(())

@@ -48,9 +48,9 @@ pub struct Remote {
     /// Their service level [default: the node's priority, or the DSCP's top three bits]
     #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(..8))]
     service_level: Option<u8>,
-    /// Spread each long request that can be divided over this many connections [default: 1]
-    #[arg(long, value_name = "N", requires = "node", value_parser = value_parser!(u8).range(1..=16))]
-    stripes: Option<u8>,
+    /// Open no further queue pairs for the node to use on a lossy network
+    #[arg(long, requires = "node")]
+    no_stripes: bool,
     /// How long the agent and the node may take to answer [default: 10]
     #[arg(long, value_name = "SECONDS", requires = "node")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
@@ -115,7 +115,7 @@ impl Remote {
         options.mtu = mtu.map(|mtu| mtu.bytes() as u32);
         options.dscp = self.dscp.unwrap_or(options.dscp);
         options.service_level = self.service_level;
-        options.stripes = self.stripes.map_or(options.stripes, usize::from);
+        options.stripes = !self.no_stripes;
         options.timeout = self.timeout.map_or(options.timeout, |it| Duration::from_secs(it.into()));
         Ok(RemoteNode::new(
             self.node.as_deref().unwrap_or_default(),

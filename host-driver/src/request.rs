@@ -21,7 +21,6 @@ impl Request {
     pub fn new(accelerator: impl Into<Cow<'static, str>>) -> Self {
         Self(match accelerator.into() {
             name if name == dpu_kv_host::abi::NAME => dpu_kv_host::client::request(),
-            name if name == dpu_aes_host::abi::NAME => dpu_aes_host::client::request(),
             name => dpu_client_core::Request::new(name),
         })
     }

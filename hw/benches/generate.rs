@@ -32,6 +32,7 @@ fn engines(count: usize) {
         let heard = RoceIn {
             rx: input_stream::<Beat<Destination>>(&name("rx")),
             turns_back: true,
+            unordered_ports: u32::MAX,
             port_frames: ["arrives", "leaves"].map(|port| input::<bool>(&name(port))),
             from_host: input_stream::<Beat<()>>(&name("from_host")),
             work: input_stream::<Beat<Work>>(&name("work")),

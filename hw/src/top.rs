@@ -81,6 +81,7 @@ pub fn node(
     let heard = RoceIn {
         rx: rmt.inward,
         turns_back: rmt_sizes.is_some(),
+        unordered_ports: trusted(accelerators),
         port_frames,
         from_host,
         work: work.stream(),
@@ -153,6 +154,12 @@ pub fn node(
     block_data.set(data_path | tester_data | debug_data);
     reset_tree();
     sizing
+}
+
+/// A bit for each accelerator that needs no guard. Any other might rely on the order of its verbs.
+fn trusted(accelerators: &[Box<dyn Accelerator>]) -> u32 {
+    let ports = (0..accelerators.len()).filter(|&it| accelerators[it].containment().is_none());
+    ports.fold(0, |mask, port| mask | 1 << port)
 }
 
 /// The match-action pipeline, or wires in a node that has none.

@@ -22,6 +22,7 @@ use crate::{Folder, Run};
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
 const APPLICATION: Application = Application {
+    stripes: None,
     endpoint: Endpoint {
         mac: [2, 0, 0, 0, 0, 2],
         ip: std::net::Ipv4Addr::new(192, 0, 2, 2),

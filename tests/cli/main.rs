@@ -36,7 +36,6 @@ mod run;
 mod serve;
 mod setup;
 mod several_nodes;
-mod stripes;
 mod synth;
 #[path = "../../examples/own-node/src/tail.rs"]
 mod tail;

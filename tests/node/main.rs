@@ -17,6 +17,7 @@ mod silence;
 mod sizes;
 mod skipping;
 mod start;
+mod stripes;
 mod tenants;
 mod transfers;
 mod verbs;

@@ -7,8 +7,8 @@ use dpu_sim::{Report, WorldOptions};
 
 use crate::scene::{MIB, Scene, gigabits};
 
-fn one_request(mut scene: Scene, style: Style, length: usize) -> (f64, Report) {
-    let client = scene.connect_with(|options| options.rnic = options.rnic.styled(style));
+fn one_request(mut scene: Scene, style: Style, stripes: bool, length: usize) -> (f64, Report) {
+    let client = scene.connect_with(|it| (it.rnic, it.stripes) = (it.rnic.styled(style), stripes));
     scene.world.settle().unwrap();
     scene.post(client, length);
     let report = scene.finish();
@@ -16,28 +16,41 @@ fn one_request(mut scene: Scene, style: Style, length: usize) -> (f64, Report) {
 }
 
 /// The mean of a run in each style, each with a seed of its own.
-fn mean_rate(length: usize, damage: fn(&mut LinkConfig)) -> f64 {
+fn mean_rate(stripes: bool, length: usize, damage: fn(&mut LinkConfig)) -> f64 {
     let rate = |(seed, style)| {
         let scene = Scene::with(|WorldOptions { link, .. }| {
             link.seed = seed;
             damage(link);
         });
-        one_request(scene, style, length).0
+        one_request(scene, style, stripes, length).0
     };
     (0..).zip(Style::ALL).map(rate).sum::<f64>() / Style::ALL.len() as f64
 }
 
+fn loses(link: &mut LinkConfig) {
+    link.loss = 0.01;
+}
+
+fn has_every_fault(link: &mut LinkConfig) {
+    [link.loss, link.reorder, link.duplicate, link.corrupt] = [0.01; 4];
+}
+
 #[test]
-fn one_percent_of_loss_leaves_three_quarters_of_the_rate() {
-    let rate = mean_rate(4 * MIB, |link| link.loss = 0.01);
+fn stripes_keep_most_of_the_rate() {
+    let rates = [loses, has_every_fault, |link: &mut LinkConfig| link.reorder = 0.1];
+    let rates = rates.map(|damage: fn(&mut LinkConfig)| mean_rate(true, 8 * MIB, damage));
+    assert!(rates.iter().zip([85.0, 70.0, 45.0]).all(|(&rate, least)| rate >= least), "{rates:?}");
+}
+
+#[test]
+fn without_them_one_percent_of_loss_leaves_three_quarters_of_the_rate() {
+    let rate = mean_rate(false, 4 * MIB, loses);
     assert!(rate >= 70.0, "{rate} Gb/s");
 }
 
 #[test]
-fn one_percent_of_every_fault_leaves_half_of_the_rate() {
-    let rate = mean_rate(2 * MIB, |link| {
-        [link.loss, link.reorder, link.duplicate, link.corrupt] = [0.01; 4];
-    });
+fn and_one_percent_of_every_fault_leaves_half() {
+    let rate = mean_rate(false, 2 * MIB, has_every_fault);
     assert!(rate >= 46.0, "{rate} Gb/s");
 }
 
@@ -52,7 +65,7 @@ fn reordered_read_data_costs_next_to_nothing() {
             false => Fate::Pass,
         }
     });
-    let (rate, report) = one_request(scene, Style::Mlx5, 4 * MIB);
+    let (rate, report) = one_request(scene, Style::Mlx5, false, 4 * MIB);
     assert!(
         rate >= 80.0 && report.counters["retransmits"] < 40,
         "{rate} Gb/s, {:?}",
@@ -67,7 +80,7 @@ fn far_away(micros: u64) -> Scene {
 #[test]
 fn a_lone_connection_takes_the_window_that_a_long_link_needs() {
     for (micros, least) in [(5, 90.0), (25, 35.0)] {
-        let (rate, report) = one_request(far_away(micros), Style::Mlx5, 8 * MIB);
+        let (rate, report) = one_request(far_away(micros), Style::Mlx5, true, 8 * MIB);
         assert!(rate >= least, "{rate} Gb/s with {micros} µs each way");
         assert_eq!(report.counters["retransmits"], 0);
     }

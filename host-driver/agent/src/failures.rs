@@ -24,7 +24,10 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let mut failures = Vec::new();
         if count != self.books.failures_seen {
             for connection in Vec::from_iter(self.books.live.keys().copied()) {
-                let cause = cause_of(self.queue_pair(connection)?.state);
+                // When one of its queue pairs fails, the node stops the others as if it had refused them.
+                let mut states = self.states_of(connection)?;
+                states.sort_by_key(|&state| state == QpState::RefusedPeer);
+                let cause = states.into_iter().find_map(cause_of);
                 failures.extend(cause.map(|it| (connection, Reason::ConnectionFailed.because(it))));
             }
             self.books.failures_seen = count;

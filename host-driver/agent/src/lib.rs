@@ -20,6 +20,7 @@ pub mod service;
 mod setup;
 mod socket;
 mod sram;
+mod stripes;
 mod sweep;
 mod tenancy;
 
@@ -32,7 +33,7 @@ use dpu_abi::registers::{
     self as map, ConnectionCommand, DatagramQp, Network, QpAction, QpCommand, QpPath, QpPolicy,
     QpStatus, ResponderPolicy, TrafficClass, WhitelistCommand, WhitelistEntry,
 };
-use dpu_abi::sizes::{MAX_ACCELERATORS, Mtu, Sizes};
+use dpu_abi::sizes::{MAX_ACCELERATORS, Mtu, STRIPES, Sizes};
 use dpu_driver::{BusError, Caller, HostHalves, RegisterBus, Registers};
 use dpu_protocol::handshake::{Application, Grant, RcPeer, Token, UdPeer};
 use hdl_gen::{U, Variants};
@@ -96,6 +97,8 @@ struct Books {
     live: BTreeMap<u16, Lease>,
     /// Whose each live connection is, and the indices of the accelerators that it may call.
     callers: BTreeMap<u16, (Caller, Vec<u8>)>,
+    /// By the connection that they are lent to.
+    stripes: BTreeMap<u16, [Lease; STRIPES]>,
     /// Revoked connections of which the node may still hold work.
     draining: Vec<Lease>,
     /// The node's count of failed queue pairs, when they were last looked for.
@@ -196,7 +199,9 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
 
     /// What is free to be granted.
     pub fn vacancy(&self) -> Vacancy {
-        Vacancy { draining: self.books.draining.len(), ..self.pool.vacancy() }
+        let free = self.pool.vacancy();
+        let queue_pairs = free.queue_pairs + STRIPES * self.books.stripes.len();
+        Vacancy { queue_pairs, draining: self.books.draining.len(), ..free }
     }
 
     /// The names of the node's accelerators, by index.
@@ -231,6 +236,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.reclaim()?;
         let user = Mark::of_tenant(&policy.tenant);
         let withheld = self.withhold_cores(user, &mut accelerators)?;
+        self.free_any_queue_pair()?;
         let lease = self.pool.take(credits as u32)?;
         let caller = Caller::new(lease.connection, policy.tenant, policy.limits.clone());
         if let Err(error) = self.connect_drivers(&caller, &mut accelerators) {
@@ -265,22 +271,31 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let opened = self
             .open(&lease, endpoint.max_reads, queue_pair)
             .and_then(|()| self.mark_cores(user, &accelerators))
-            .and_then(|()| Ok(self.bus.secret_command(map::WHITELIST, whitelist)?));
+            .and_then(|()| self.lend_stripes(connection, queue_pair, application.stripes))
+            .and_then(|lent| {
+                Ok(self.bus.secret_command(map::WHITELIST, whitelist).map(|()| lent)?)
+            });
         self.books.live.insert(connection, lease);
         self.books
             .callers
             .insert(connection, (caller, accelerators.iter().map(|it| it.1).collect()));
-        if let Err(error) = opened {
-            // If the node cannot even revoke it, the lease stays taken, which is the safe side.
-            let _ = self.revoke(connection);
-            return Err(error);
-        }
+        // If the node cannot even revoke it, the lease stays taken, which is the safe side.
+        let stripes = opened.inspect_err(|_| drop(self.revoke(connection)))?;
         // A client makes no RC requests, so its first PSN does not matter.
         let (receive_psn, send_psn) = (psn.get() as u32, 0);
         let gate = UdPeer { ip: self.ip_seen_by(endpoint.ip), ..self.gate };
         let peer = RcPeer { ip: gate.ip, qpn, receive_psn, send_psn, mtu };
         let errors = self.errors_of(&accelerators);
-        Ok(Grant { connection, token: Token(token), gate, peer, accelerators, withheld, errors })
+        Ok(Grant {
+            connection,
+            token: Token(token),
+            gate,
+            peer,
+            stripes,
+            accelerators,
+            withheld,
+            errors,
+        })
     }
 
     /// Shuts a connection out, fails its work, and has the drivers erase its state. What it held is
@@ -331,7 +346,9 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     fn shut(&mut self, lease: &Lease) -> Result<()> {
         let nobody = WhitelistCommand { connection: lease.connection.into(), entry: NOBODY };
         self.bus.command(map::WHITELIST, nobody)?;
-        self.act_on_queue_pair(lease, QpAction::Close).map(drop)
+        // Its own comes first, so that no success can be reported after a stripe's work has failed.
+        self.act_on_queue_pair(lease, QpAction::Close)?;
+        self.close_stripes(lease.connection).map(drop)
     }
 
     fn free(&mut self, lease: Lease) {
@@ -368,7 +385,9 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Whether the node holds nothing more of a closed queue pair.
     fn has_drained(&mut self, lease: &Lease) -> Result<bool> {
         // Its slots come first: until they are free, an accelerator may give it more work.
-        Ok(self.clear(lease, 0)? && !self.act_on_queue_pair(lease, QpAction::Query)?.holds_work)
+        Ok(self.clear(lease, 0)?
+            && !self.act_on_queue_pair(lease, QpAction::Query)?.holds_work
+            && self.take_stripes_back(lease.connection)?)
     }
 
     /// Resets a connection's slots and its READ credits; `false` if the node still holds work of it.

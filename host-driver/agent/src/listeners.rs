@@ -61,6 +61,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         if self.books.opened.values().filter(|it| it.owner == owner).count() >= most as usize {
             return Err(AgentError::Crowded(most));
         }
+        self.free_any_queue_pair()?;
         let settings = QueuePair { number: self.pool.fresh_number()?, ..settings };
         self.open_for(owner, &settings)?;
         if let Some(binding) = settings.binding

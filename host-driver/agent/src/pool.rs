@@ -71,6 +71,17 @@ impl Pool {
         Ok(Lease { connection, qp_number, slots })
     }
 
+    /// Takes the highest `N` free queue pairs whose indices run on from a multiple of `N`, under fresh numbers.
+    pub fn take_run<const N: usize>(&mut self) -> Option<[Lease; N]> {
+        let free: BTreeMap<usize, u32> =
+            self.free_numbers.iter().map(|&it| (self.index_of(it).into(), it)).collect();
+        let is_whole = |first: &usize| first % N == 0 && free.range(*first..first + N).count() == N;
+        let first = free.keys().rev().copied().find(is_whole)?;
+        let numbers: [u32; N] =
+            std::array::from_fn(|place| self.next_number(free[&(first + place)]));
+        Some(numbers.map(|number| self.take_number(number, 0).expect("it is free")))
+    }
+
     pub fn vacancy(&self) -> Vacancy {
         let slots = self.free_slots.iter().map(|(&start, &end)| (start..end).len()).sum();
         Vacancy { queue_pairs: self.free_numbers.len(), slots, draining: 0 }

@@ -151,6 +151,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             return Err(AgentError::GateInUse(number));
         }
         self.reclaim()?;
+        self.free_queue_pair(number)?;
         let lease = self.pool.take_number(number, accelerator.is_some().into())?;
         let index = lease.connection;
         self.books

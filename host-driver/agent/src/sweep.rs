@@ -23,6 +23,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         });
         for place in places.clone() {
             self.shut(&place)?;
+            self.end_striping(place.connection)?;
         }
         self.each_driver(|driver, window| driver.take_over(window))?;
         self.forget_regions()?;

@@ -132,8 +132,8 @@ typedef struct dpu_options {
     // Counts only if has_service_level is set. By default it follows the node's priority.
     uint32_t service_level;
     uint32_t has_service_level;
-    // The connections over which a long AES-CTR request is spread. By default 1.
-    size_t stripes;
+    // Unless this is 0, no further queue pairs are opened for the node to use on a lossy network.
+    size_t no_stripes;
 } dpu_options;
 
 #define DPU_OPTIONS_INIT {sizeof(dpu_options), NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}

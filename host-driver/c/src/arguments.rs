@@ -64,8 +64,8 @@ pub struct dpu_options {
     /// Counts only if has_service_level is set. By default it follows the node's priority.
     pub service_level: u32,
     pub has_service_level: u32,
-    /// The connections over which a long AES-CTR request is spread. By default 1.
-    pub stripes: usize,
+    /// Unless this is 0, no further queue pairs are opened for the node to use on a lossy network.
+    pub no_stripes: usize,
 }
 
 /// A flag of dpu_options: operations on one key of the cache do not wait for each other.
@@ -170,7 +170,7 @@ impl dpu_options {
             given(self.has_service_level).map(|_| byte(self.service_level, "the service level"));
         options.service_level = level.transpose()?;
         options.credits = given(self.credits).map(|credits| credits as usize);
-        options.stripes = self.stripes.max(1);
+        options.stripes = self.no_stripes == 0;
         if self.timeout_ms != 0 {
             options.timeout = Duration::from_millis(self.timeout_ms);
         }

@@ -165,7 +165,6 @@ fn null_and_bad_arguments_are_named() {
             (dpu_options { port: 256, ..options }, "the port cannot be 256"),
             (dpu_options { mtu: 1500, ..options }, "not 1500"),
             (dpu_options { flags: 2, ..options }, "the flags cannot be 0x2"),
-            (dpu_options { stripes: 17, ..options }, "1 to 16 stripes, not 17"),
             (dpu_options { service_level: 8, has_service_level: 1, ..options }, "at most 7, not 8"),
             (dpu_options { credits: 5000, ..options }, "not 5000"),
             (dpu_options { device: c"\xff".as_ptr(), ..options }, "not UTF-8"),

@@ -27,8 +27,15 @@ impl<T: Transport + ?Sized> Applicant<T> {
             mtu,
             receipts_address: receipts.address,
             receipts_rkey: receipts.rkey,
+            stripes: transport.stripes(),
         };
         Ok(Self { transport, receipts, application })
+    }
+
+    /// Does not offer the transport's stripes.
+    pub fn without_stripes(mut self) -> Self {
+        self.application.stripes = None;
+        self
     }
 
     /// What to tell the agent.
@@ -40,6 +47,7 @@ impl<T: Transport + ?Sized> Applicant<T> {
     pub fn accept(self, grant: Grant, timing: Timing) -> Result<Client<T>, ConnectError> {
         let Self { mut transport, receipts, application } = self;
         transport.connect(grant.peer)?;
+        grant.stripes.map_or(Ok(()), |numbers| transport.connect_stripes(grant.peer, numbers))?;
         (0..application.credits).try_for_each(|_| transport.post_receive())?;
         Ok(Client::new(transport, grant, receipts, application.credits, timing))
     }

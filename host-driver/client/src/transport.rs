@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 pub use dpu_abi::sizes::Mtu;
-pub use dpu_protocol::handshake::{Endpoint, RcPeer, UdPeer};
+pub use dpu_protocol::handshake::{Endpoint, RcPeer, Stripes, UdPeer};
 use serde::{Deserialize, Serialize};
 
 use crate::Buffer;
@@ -21,6 +21,17 @@ pub trait Transport {
     ///
     /// A transport connects once, since not every NIC can reuse a queue pair.
     fn connect(&mut self, peer: RcPeer) -> Result<(), TransportError>;
+
+    /// Its further RC queue pairs, if it has any. They reach the same memory, and take no receives.
+    fn stripes(&self) -> Option<Stripes> {
+        None
+    }
+
+    /// Makes each of those serve the queue pair that has its place in `numbers`, and is otherwise like
+    /// the `peer` that the transport has just been connected to.
+    fn connect_stripes(&mut self, _peer: RcPeer, _numbers: Stripes) -> Result<(), TransportError> {
+        Ok(())
+    }
 
     /// Takes `buffer` and lets the node reach `range` of it, with `access` and no other right.
     fn register(
@@ -70,8 +81,8 @@ pub trait Transport {
     /// Takes the oldest completion, if there is one.
     fn poll(&mut self) -> Result<Option<Completion>, TransportError>;
 
-    /// Puts the RC queue pair in its error state. From then on the node reaches no memory through
-    /// it, and every posted receive completes as [`Completion::Flushed`].
+    /// Puts the RC queue pairs in their error state. From then on the node reaches no memory through
+    /// them, and every posted receive completes as [`Completion::Flushed`].
     fn abort(&mut self) -> Result<(), TransportError>;
 }
 

@@ -3,10 +3,13 @@
 use std::fmt;
 use std::net::Ipv4Addr;
 
-use dpu_abi::sizes::Mtu;
+use dpu_abi::sizes::{Mtu, STRIPES};
 use serde::{Deserialize, Serialize};
 
 use crate::hexadecimal::{self, wide};
+
+/// The numbers of one end's further RC queue pairs. They have the settings of its first.
+pub type Stripes = [u32; STRIPES];
 
 /// What a client asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +23,15 @@ pub struct Application {
     #[serde(with = "wide")]
     pub receipts_address: u64,
     pub receipts_rkey: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stripes: Option<Stripes>,
+}
+
+impl Application {
+    /// All of the client's queue pairs that the node may send to.
+    pub fn rc_qpns(&self) -> impl Iterator<Item = u32> + use<> {
+        [self.endpoint.rc_qpn].into_iter().chain(self.stripes.into_iter().flatten())
+    }
 }
 
 /// What the agent answers.
@@ -31,6 +43,9 @@ pub struct Grant {
     pub gate: UdPeer,
     /// Where READs and WRITEs come from.
     pub peer: RcPeer,
+    /// The peers of the client's stripes, if it has offered some and the node has them to spare.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stripes: Option<Stripes>,
     /// The name and index of each accelerator that the client may call.
     pub accelerators: Vec<(String, u8)>,
     /// The cores that it could call too if they were shared, and why it does not have each.

@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
     dscp: int
     service_level: int
     credits: int
-    stripes: int
+    stripes: bool
     timeout: float
 
 

@@ -22,7 +22,14 @@ fn start(node: MockNode) -> Result<Agent<MockNode>, AgentError> {
 
 fn application(credits: usize) -> Application {
     let mtu = Mtu::from_size(1024).unwrap();
-    Application { endpoint: ENDPOINT, credits, mtu, receipts_address: 0x7000, receipts_rkey: 9 }
+    Application {
+        endpoint: ENDPOINT,
+        credits,
+        mtu,
+        receipts_address: 0x7000,
+        receipts_rkey: 9,
+        stripes: None,
+    }
 }
 
 fn grant(agent: &mut Agent<MockNode>, credits: usize) -> Result<Grant, AgentError> {

@@ -24,6 +24,7 @@ fn connect(credits: usize) -> (Client<MockTransport>, MockTransport) {
 pub fn connect_to(accelerator: &str, credits: usize) -> (Client<MockTransport>, MockTransport) {
     let (transport, ip) = (MockTransport::default(), ENDPOINT.ip);
     let grant = Grant {
+        stripes: None,
         connection: 0x0105,
         token: Token(TOKEN),
         gate: UdPeer { ip, qpn: 0x11, qkey: 1 },

@@ -56,6 +56,7 @@ pub fn connect_with(credits: usize, timeout: Duration) -> (Connection, StandIn) 
     let (node, mut timing) = (StandIn::default(), Timing::default());
     (timing.timeout, timing.longest_resend) = (timeout, Duration::from_secs(600));
     let grant = Grant {
+        stripes: None,
         connection: 0,
         token: Token(1),
         gate: UdPeer { ip: IP, qpn: 1, qkey: 1 },

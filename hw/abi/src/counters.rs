@@ -119,6 +119,8 @@ counters! {
     TxHeldDrops = 45,
     /// Times that a QP probed its peer before the time-out, after two round trips without progress.
     EarlyProbes = 50,
+    /// Request packets sent on a stripe, repeats included.
+    StripedPackets = 51,
 
     /// Packets kept for the agent, such as those of the connection manager.
     RxMail = 62,

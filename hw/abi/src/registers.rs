@@ -103,6 +103,8 @@ hdl_gen::registers! {
     pub const QUEUE_PAIR: Command<QpCommand, QpStatus> = Command::at(0x1100);
     /// Sets one region of the shared SRAM. One with no rights is not in use.
     pub const REGION: Command<RegionCommand, ()> = Command::at(0x1200);
+    /// Gives a connection its stripes, or takes them away. Answers 1 if the former ones are still in use.
+    pub const SET_STRIPES: Command<StripesCommand, bool> = Command::at(0x1300);
 
     /// How many slots hold a request.
     pub const BUSY_SLOTS: Ro<u32> = Ro::at(0x2000);
@@ -166,6 +168,14 @@ pub struct RegionCommand {
     pub index: u32,
     pub rkey: u32,
     pub region: Region,
+}
+
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StripesCommand {
+    pub connection: u16,
+    /// The index of the first of eight open QPs to the connection's client, a multiple of eight.
+    pub first: u16,
+    pub enable: bool,
 }
 
 /// A window of the shared SRAM, which must lie inside it.

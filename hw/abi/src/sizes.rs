@@ -10,6 +10,8 @@ pub const TICK_CYCLES: usize = 256;
 pub const RESPONDER_RESOURCES: usize = 16;
 /// The receives that can be posted on one QP.
 pub const RECEIVES_PER_QP: usize = 16;
+/// The further QPs that a connection may have, over which the node spreads its work on a lossy path.
+pub const STRIPES: usize = 8;
 /// The most accelerators that a node can have.
 pub const MAX_ACCELERATORS: usize = 31;
 

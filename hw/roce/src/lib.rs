@@ -58,6 +58,8 @@ pub struct RoceIn {
     pub rx: Packets<Enum<Destination>>,
     /// Whether a frame of `rx` can be for the wire.
     pub turns_back: bool,
+    /// A bit for each accelerator whose READs and WRITEs may overtake each other, on stripes.
+    pub unordered_ports: u32,
     /// Whether a frame ends at the port in this cycle: one that arrives, and one that leaves.
     pub port_frames: [Bool; 2],
     pub from_host: Packets<()>,
@@ -91,7 +93,8 @@ pub struct RoceOut {
 /// for them.
 #[module]
 pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
-    let RoceIn { rx, turns_back, port_frames, from_host, work, receives, urges, sram, now } = node;
+    let RoceIn { rx, turns_back, port_frames, from_host, work, receives, urges, sram, now, .. } =
+        node;
     let queue_pairs = sizes.queue_pairs as usize;
     let report = wire_like(Report::idle());
     let sealed = back_edge::<Stream<Beat<()>>>();
@@ -126,8 +129,10 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
         urges,
         limits,
         addressed: request_addressed,
+        stripes_commands: settings.stripes_commands,
+        is_congested: headers.notices.valid,
     };
-    let requester = requester(sizes, asked, now);
+    let requester = requester(sizes, node.unordered_ports, asked, now);
     let asked = ResponderIn {
         requests: headers.requests,
         payloads: payloads.requests,
@@ -158,16 +163,17 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     sealed.set(icrc::insert_icrc(packet::merge([frames, answers, mailbox.sent]).skid()));
 
     let ([forwarded, from_host], [executed, refused]) = (edge.tallies, responder.tallies);
-    let [responded, recovered, failed] = requester.tallies;
+    let [responded, recovered, failed, striped] = requester.tallies;
     let arrived = Flow::new(port_frames[0], Counter::RxFrames.constant());
     let sent = Flow::new(port_frames[1], Counter::TxFrames.constant());
     let mailed = mailbox.tally;
     report.set(Report {
         qp_status,
+        are_stripes_in_use: requester.are_stripes_in_use,
         next_deadline: requester.next_deadline,
         tallies: [
             arrived, sent, forwarded, from_host, overflowed, classified, answered, responded,
-            recovered, failed, executed, refused, mailed,
+            recovered, failed, executed, refused, mailed, striped,
         ],
     });
     RoceOut {

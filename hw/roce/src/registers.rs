@@ -3,8 +3,8 @@
 use dpu_abi::counters::Counter;
 use dpu_abi::registers::{
     DATAGRAM_QP, DatagramQpSig, Deadline, DeadlineSig, NETWORK, NEXT_DEADLINE, NetworkSig,
-    QUEUE_PAIR, QpCommandSig, QpStatus, QpStatusSig, REGION, RegionCommandSig, TRAFFIC_CLASS,
-    TrafficClassSig,
+    QUEUE_PAIR, QpCommandSig, QpStatus, QpStatusSig, REGION, RegionCommandSig, SET_STRIPES,
+    StripesCommandSig, TRAFFIC_CLASS, TrafficClassSig,
 };
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, RegMap};
@@ -12,7 +12,7 @@ use hdl_gen::regmap::{CsrBusSig, RegMap};
 use crate::Tally;
 
 /// The sources of events to count.
-const TALLIES: usize = 13;
+const TALLIES: usize = 14;
 /// The counters that two of them can raise in one cycle.
 const SHARED: [Counter; 5] = [
     Counter::RxOverflows,
@@ -44,6 +44,7 @@ pub struct Settings {
     pub datagram_qp: DatagramQpSig,
     /// Each command's payload stays until its status has been reported.
     pub qp_commands: Stream<QpCommandSig>,
+    pub stripes_commands: Flow<StripesCommandSig>,
     pub read_data: UInt,
 }
 
@@ -51,6 +52,7 @@ pub struct Settings {
 #[derive(Clone, Copy, Signal)]
 pub struct Report {
     pub qp_status: Flow<QpStatusSig>,
+    pub are_stripes_in_use: Flow<Bool>,
     pub next_deadline: DeadlineSig,
     pub tallies: [Tally; TALLIES],
 }
@@ -59,6 +61,7 @@ impl Report {
     pub fn idle() -> Self {
         Self {
             qp_status: Flow::new(bool::zeros(), QpStatus::zeros()),
+            are_stripes_in_use: Flow::new(bool::zeros(), bool::zeros()),
             next_deadline: Deadline::zeros(),
             tallies: [Flow::new(bool::zeros(), Counter::zeros()); TALLIES],
         }
@@ -73,6 +76,10 @@ pub fn roce_registers(csr: CsrBusSig, report: Report) -> Settings {
     let (qp_commands, qp_status) = map.command(QUEUE_PAIR);
     qp_status.set(report.qp_status.stage());
     map.ro(NEXT_DEADLINE, report.next_deadline);
+
+    let (stripes_commands, are_stripes_in_use) = map.command(SET_STRIPES);
+    let stripes_commands = stripes_commands.into_flow();
+    are_stripes_in_use.set(report.are_stripes_in_use);
 
     let (regions, region_is_set) = map.command(REGION);
     let (class, regions) = (map.rw(TRAFFIC_CLASS), regions.into_flow());
@@ -93,5 +100,13 @@ pub fn roce_registers(csr: CsrBusSig, report: Report) -> Settings {
             map.count(counter.register(), once);
         }
     }
-    Settings { network, class, regions, datagram_qp, qp_commands, read_data: map.finish() }
+    Settings {
+        network,
+        class,
+        regions,
+        datagram_qp,
+        qp_commands,
+        stripes_commands,
+        read_data: map.finish(),
+    }
 }

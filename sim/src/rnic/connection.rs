@@ -1,6 +1,9 @@
 //! The queues and memory behind one transport, or one plain queue pair.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
 
 use dpu_client_core::transport::{Completion, UdPeer};
 
@@ -57,7 +60,10 @@ pub(super) struct Datagram {
 pub(super) struct Connection {
     /// Whether it is a plain RC queue pair, which uses one of its two numbers, and no transport.
     pub is_plain: bool,
-    pub memory: Memory,
+    /// Its protection domain, which its stripes share.
+    pub memory: Rc<RefCell<Memory>>,
+    /// The indices of those, each of which uses only its RC queue pair.
+    pub stripes: Range<usize>,
     pub datagrams: VecDeque<Datagram>,
     pub datagram_psn: Psn,
     /// Present from `connect` on. It outlasts a fault, in order to send the NAK.

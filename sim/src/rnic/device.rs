@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
+use std::rc::Rc;
 
 use dpu_client_core::transport::Completion;
 
@@ -166,10 +167,11 @@ impl Device {
             }
             return Ok(());
         }
+        let memory = Rc::clone(&connection.memory);
         let mut context = Context {
             config: &self.config,
             counters: &mut self.counters,
-            memory: &mut connection.memory,
+            memory: &mut memory.borrow_mut(),
             receives: &mut connection.receives,
             accepts_sends: connection.is_plain,
             ready_at: now + self.config.memory_latency,
@@ -348,8 +350,9 @@ impl Device {
         let (now, connection) = (self.clock.get(), &mut self.connections[qp.connection]);
         let responder = connection.responder.as_mut()?;
         let to = self.neighbours.resolve(responder.peer.ip, now)?;
-        let counters = &mut self.counters;
-        let packet = match responder.next_packet(now, &connection.memory, counters) {
+        let (counters, memory) = (&mut self.counters, Rc::clone(&connection.memory));
+        let memory = memory.borrow();
+        let packet = match responder.next_packet(now, &memory, counters) {
             Ok(Some(response)) => response,
             Ok(None) => connection.requester.as_mut()?.next_packet(now, counters)?,
             Err(fault) => {

@@ -32,6 +32,8 @@ pub use shared_port::SharedPort;
 pub use transport::SimTransport;
 pub use work::{Arrival, Event, Outcome, Remote, Work, WorkError};
 
+use dpu_abi::sizes::STRIPES;
+
 use crate::time::{Picos, SimClock};
 use crate::wire::Host;
 use connection::Connection;
@@ -153,6 +155,19 @@ impl Rnic {
         SimTransport { device: Rc::clone(&self.0), index: connections.len() - 1 }
     }
 
+    /// The same, with [stripes](dpu_client_core::Transport::stripes).
+    pub fn open_with_stripes(&self) -> SimTransport {
+        let transport = self.open();
+        let connections = &mut self.0.borrow_mut().connections;
+        let (first, memory) = (connections.len(), Rc::clone(&connections[transport.index].memory));
+        connections.resize_with(first + STRIPES, || Connection {
+            memory: memory.clone(),
+            ..<_>::default()
+        });
+        connections[transport.index].stripes = first..first + STRIPES;
+        transport
+    }
+
     /// Creates a plain RC queue pair. It costs no time while it is idle.
     pub fn create_rc(&self) -> RcQueuePair {
         let transport = self.open();
@@ -199,7 +214,7 @@ impl Rnic {
 
     /// Whether any buffer is still registered, which at the end of a run is a leak.
     pub fn holds_buffers(&self) -> bool {
-        self.0.borrow().connections.iter().any(|connection| !connection.memory.is_empty())
+        self.0.borrow().connections.iter().any(|connection| !connection.memory.borrow().is_empty())
     }
 
     pub(crate) fn set_doorbell(&self, ring: impl Fn() + 'static) {

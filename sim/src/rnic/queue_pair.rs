@@ -56,7 +56,7 @@ impl RcQueuePair {
     pub fn share(&self, bytes: Vec<u8>) -> Remote {
         let Device { connections, region_names, .. } = &mut *self.0.device.borrow_mut();
         let (range, rights) = (0..bytes.len(), [Access::RemoteRead, Access::RemoteWrite]);
-        let memory = &mut connections[self.0.index].memory;
+        let memory = &mut connections[self.0.index].memory.borrow_mut();
         let region = memory.register(region_names, Buffer::from(bytes), range, &rights);
         let region = region.expect("all of a vector can be read and written");
         Remote { address: region.address, rkey: region.rkey }
@@ -65,7 +65,7 @@ impl RcQueuePair {
     /// A copy of what [`share`](Self::share) put at `remote`, as it is now.
     pub fn shared(&self, remote: Remote) -> Option<Vec<u8>> {
         let region = Region::new(remote.address, remote.rkey);
-        self.0.connection().memory.contents(&region).map(<[u8]>::to_vec)
+        self.0.connection().memory.borrow().contents(&region).map(<[u8]>::to_vec)
     }
 
     /// Puts it in the error state, which flushes its work and its receives.

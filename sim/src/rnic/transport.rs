@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use dpu_abi::sizes::Mtu;
 use dpu_client_core::transport::{
-    Access, Completion, Endpoint, RcPeer, Region, RegisterError, TransportError, UdPeer,
+    Access, Completion, Endpoint, RcPeer, Region, RegisterError, Stripes, TransportError, UdPeer,
 };
 use dpu_client_core::{Buffer, Transport};
 
@@ -30,7 +30,7 @@ impl SimTransport {
     /// Takes the rkey and the range of each run of bytes that the peer has written since the last
     /// call. The first call starts that record.
     pub(crate) fn take_writes(&self) -> Vec<(u32, Range<usize>)> {
-        self.connection().memory.journal.replace(Vec::new()).unwrap_or_default()
+        self.connection().memory.borrow_mut().journal.replace(Vec::new()).unwrap_or_default()
     }
 
     /// Copies bytes into a region, from `offset` on.
@@ -40,8 +40,9 @@ impl SimTransport {
         offset: usize,
         bytes: &[u8],
     ) -> Result<(), TransportError> {
-        let mut connection = self.connection();
-        let all = connection.memory.contents_mut(region).ok_or(TransportError::UnknownRegion)?;
+        let connection = self.connection();
+        let mut memory = connection.memory.borrow_mut();
+        let all = memory.contents_mut(region).ok_or(TransportError::UnknownRegion)?;
         let (range, length) = (offset..offset.saturating_add(bytes.len()), all.len());
         let room = all.get_mut(range.clone()).ok_or(TransportError::BadRange(range, length))?;
         room.copy_from_slice(bytes);
@@ -51,8 +52,10 @@ impl SimTransport {
     /// Enters the error state, in which it answers nothing.
     pub(super) fn disconnect(&self) {
         let mut device = self.device.borrow_mut();
-        device.connections[self.index].responder = None;
-        device.fail(self.index, None);
+        for index in device.connections[self.index].stripes.clone().chain([self.index]) {
+            device.connections[index].responder = None;
+            device.fail(index, None);
+        }
         (device.doorbell)();
     }
 
@@ -99,6 +102,25 @@ impl Transport for SimTransport {
         Ok(())
     }
 
+    fn stripes(&self) -> Option<Stripes> {
+        let numbers = self.connection().stripes.clone().map(|index| Qp::rc(index).number());
+        Vec::from_iter(numbers).try_into().ok()
+    }
+
+    fn connect_stripes(&mut self, peer: RcPeer, numbers: Stripes) -> Result<(), TransportError> {
+        numbers.into_iter().try_for_each(check_24_bits)?;
+        let connections = &mut self.device.borrow_mut().connections;
+        let stripes = connections[self.index].stripes.clone();
+        for (stripe, qpn) in connections[stripes].iter_mut().zip(numbers) {
+            if stripe.failed
+                || stripe.responder.replace(Responder::new(RcPeer { qpn, ..peer })).is_some()
+            {
+                return Err(TransportError::AlreadyConnected);
+            }
+        }
+        Ok(())
+    }
+
     fn register(
         &mut self,
         buffer: Buffer,
@@ -106,16 +128,21 @@ impl Transport for SimTransport {
         access: Access,
     ) -> Result<Region, RegisterError> {
         let Device { connections, region_names, .. } = &mut *self.device.borrow_mut();
-        connections[self.index].memory.register(region_names, buffer, range, &[access])
+        connections[self.index].memory.borrow_mut().register(region_names, buffer, range, &[access])
     }
 
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {
-        self.connection().memory.deregister(region).ok_or(TransportError::UnknownRegion)
+        self.connection()
+            .memory
+            .borrow_mut()
+            .deregister(region)
+            .ok_or(TransportError::UnknownRegion)
     }
 
     fn peek(&self, region: &Region, offset: usize, bytes: &mut [u8]) -> Result<(), TransportError> {
         let connection = self.connection();
-        let all = connection.memory.contents(region).ok_or(TransportError::UnknownRegion)?;
+        let memory = connection.memory.borrow();
+        let all = memory.contents(region).ok_or(TransportError::UnknownRegion)?;
         let range = offset..offset.saturating_add(bytes.len());
         let wanted = all.get(range.clone()).ok_or(TransportError::BadRange(range, all.len()))?;
         bytes.copy_from_slice(wanted);
@@ -130,6 +157,7 @@ impl Transport for SimTransport {
     ) -> Result<(), TransportError> {
         self.connection()
             .memory
+            .borrow_mut()
             .contents_mut(region)
             .map(|bytes| change(&mut bytes[..length]))
             .ok_or(TransportError::UnknownRegion)
@@ -171,12 +199,15 @@ impl Drop for SimTransport {
     fn drop(&mut self) {
         let device = &mut *self.device.borrow_mut();
         let connection = &mut device.connections[self.index];
-        (connection.responder, connection.requester) = (None, None);
-        connection.memory = Memory::default();
+        connection.requester = None;
+        connection.memory.replace(Memory::default());
         connection.datagrams.clear();
         connection.receives.clear();
         connection.completions.clear();
-        device.attend(Qp::rc(self.index));
+        for index in connection.stripes.clone().chain([self.index]) {
+            device.connections[index].responder = None;
+            device.attend(Qp::rc(index));
+        }
         (device.doorbell)();
     }
 }

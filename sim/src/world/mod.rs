@@ -127,7 +127,8 @@ impl World {
     /// Adds a client on an RNIC of its own, with a connection from the agent.
     pub fn connect(&mut self, options: &ConnectOptions) -> Result<ClientId> {
         let rnic = self.add_rnic(options.rnic);
-        let applicant = Applicant::new(Box::new(rnic.open()), options.credits, options.mtu)?;
+        let transport = if options.stripes { rnic.open_with_stripes() } else { rnic.open() };
+        let applicant = Applicant::new(Box::new(transport), options.credits, options.mtu)?;
         let grant =
             self.with_agent(|agent| agent.grant(applicant.application(), &options.policy))?;
         match applicant.accept(grant.clone(), options.timing) {

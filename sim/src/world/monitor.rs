@@ -43,8 +43,10 @@ pub(super) struct Monitor {
 
 struct Connection {
     mtu: u32,
-    /// The node has sent all PSNs before this one.
-    next_psn: Psn,
+    /// That of the node's first packet, on each queue pair.
+    first_psn: Psn,
+    /// The node has sent all PSNs before this one, by the number of the client's queue pair.
+    next_psns: BTreeMap<u32, Psn>,
     credits: Vec<Track>,
 }
 
@@ -64,9 +66,10 @@ impl Monitor {
     }
 
     pub fn watch(&mut self, client: usize, grant: &Grant, credits: usize) {
-        let (mtu, next_psn) = (grant.peer.mtu.bytes() as u32, Psn::new(grant.peer.receive_psn));
+        let (mtu, first_psn) = (grant.peer.mtu.bytes() as u32, Psn::new(grant.peer.receive_psn));
         let credits = vec![Track::default(); credits];
-        self.connections.insert(client, Connection { mtu, next_psn, credits });
+        self.connections
+            .insert(client, Connection { mtu, first_psn, next_psns: BTreeMap::new(), credits });
         self.clients.insert(grant.connection, client);
     }
 
@@ -111,7 +114,7 @@ impl Monitor {
                         connection.final_write(time, wire_time(frame.len()), immediate);
                     }
                     (None, Some(reth)) if opcode == Opcode::READ_REQUEST && follows_reads => {
-                        connection.read(time, reth.rkey);
+                        connection.read(time, packet.bth.qpn, reth.rkey);
                     }
                     _ => {}
                 }
@@ -182,19 +185,20 @@ impl Connection {
     /// Whether a packet of the node is a request that it has not sent before.
     fn is_new(&mut self, packet: &Packet) -> bool {
         let (opcode, psn) = (packet.bth.opcode, packet.bth.psn);
-        if opcode.is_response() || psn.is_before(self.next_psn) {
+        let next_psn = self.next_psns.entry(packet.bth.qpn).or_insert(self.first_psn);
+        if opcode.is_response() || psn.is_before(*next_psn) {
             return false;
         }
         let read = packet.reth.filter(|_| opcode == Opcode::READ_REQUEST);
-        self.next_psn = psn + read.map_or(1, |reth| reth.length.div_ceil(self.mtu).max(1));
+        *next_psn = psn + read.map_or(1, |reth| reth.length.div_ceil(self.mtu).max(1));
         true
     }
 
     /// Notes the READ that took the latest PSNs.
-    fn read(&mut self, time: Picos, rkey: u32) {
+    fn read(&mut self, time: Picos, qpn: u32, rkey: u32) {
         if let Some(track) = self.credits.iter_mut().find(|it| it.input_rkey == Some(rkey)) {
             track.stages.first_read.get_or_insert(time);
-            track.last_data_psn = Some(self.next_psn.previous());
+            track.last_data_psn = Some(self.next_psns[&qpn].previous());
         }
     }
 
@@ -231,7 +235,10 @@ mod tests {
         let mut monitor = Monitor::new(Some(Timeline::create(&folder.path().join("t")).unwrap()));
         let credits = vec![Track { sequence: 5, ..Track::default() }; 2];
         let start = Psn::new(0xff_fffe);
-        monitor.connections.insert(0, Connection { mtu: 256, next_psn: start, credits });
+        monitor.connections.insert(
+            0,
+            Connection { mtu: 256, first_psn: start, next_psns: BTreeMap::new(), credits },
+        );
 
         let input = RemoteBuffer { address: 0, rkey: 9, length: 600 };
         let [stale, header] = [4, 5]

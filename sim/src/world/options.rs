@@ -76,11 +76,13 @@ pub struct ConnectOptions {
     pub policy: Policy,
     /// How its RNIC behaves.
     pub rnic: RnicConfig,
+    /// Whether it offers the node stripes, as it does by default.
+    pub stripes: bool,
 }
 
 impl Default for ConnectOptions {
     fn default() -> Self {
         let (timing, policy, rnic) = Default::default();
-        Self { credits: 8, mtu: Mtu::MAX, timing, policy, rnic }
+        Self { credits: 8, mtu: Mtu::MAX, timing, policy, rnic, stripes: true }
     }
 }

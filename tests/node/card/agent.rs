@@ -26,8 +26,14 @@ const TURN: Duration = Duration::from_millis(10);
 fn client(address: &str, credentials: &Credentials, granted: &Sender<()>) -> ControlError {
     let Host { mac, ip } = client_host(1);
     let endpoint = Endpoint { mac, ip, ud_qpn: 0x20, rc_qpn: 0x21, max_reads: 16 };
-    let application =
-        Application { endpoint, credits: 1, mtu: Mtu::MAX, receipts_address: 0, receipts_rkey: 1 };
+    let application = Application {
+        endpoint,
+        credits: 1,
+        mtu: Mtu::MAX,
+        receipts_address: 0,
+        receipts_rkey: 1,
+        stripes: None,
+    };
     let mut session = Session::open_as(address, credentials, None, PATIENCE).unwrap();
     session.apply(&application).unwrap();
     granted.send(()).unwrap();

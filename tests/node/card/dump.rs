@@ -69,8 +69,14 @@ fn a_client_without_receives_is_named() {
     let healthy = scene.connect();
     let mut transport = scene.world.network().add_client(RnicConfig::default()).open();
     let endpoint = transport.endpoint();
-    let application =
-        Application { endpoint, credits: 1, mtu: Mtu::MAX, receipts_address: 0, receipts_rkey: 0 };
+    let application = Application {
+        endpoint,
+        credits: 1,
+        mtu: Mtu::MAX,
+        receipts_address: 0,
+        receipts_rkey: 0,
+        stripes: None,
+    };
     let grant = scene.world.with_agent(|it| it.grant(&application, &Policy::default())).unwrap();
     transport.connect(grant.peer).unwrap();
     let (connection, token) = (grant.connection, grant.token.0);

@@ -52,6 +52,7 @@ impl RawClient {
         let receipts = register(credits * raap::Receipt::BYTES, Access::RemoteWrite);
         let buffers = [Access::RemoteRead, Access::RemoteWrite].map(|it| register(size, it));
         let application = Application {
+            stripes: None,
             endpoint: transport.endpoint(),
             credits,
             mtu,

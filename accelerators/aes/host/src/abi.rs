@@ -31,10 +31,6 @@ pub struct Arguments {
 
 impl Arguments {
     pub const CTR: u8 = 0;
-
-    pub fn ctr(counter: [u8; 16]) -> Self {
-        Self { mode: Self::CTR, reserved: U::ZERO, counter }
-    }
 }
 
 /// The body of a request in Galois/counter mode.

@@ -4,13 +4,12 @@ use std::mem;
 
 use dpu_client_core::procedure::{Loan, Part, Procedure, Round};
 use dpu_client_core::{Buffer, CallError, Control, Request, Secret, Status};
-use hdl_gen::Bundle;
+use hdl_gen::{Bundle, U};
 use zeroize::Zeroizing;
 
 use crate::abi::{
     self, Arguments, GCM_IV_BYTES, GCM_TAG_BYTES, GCM_TEXT_ALIGNMENT, GcmArguments, Mode,
 };
-use crate::stripes::Ctr;
 
 /// Memory of the library's own, which is wiped when it is dropped.
 type Private = Zeroizing<Vec<u8>>;
@@ -20,13 +19,9 @@ pub fn load_key(mode: Mode, key: &[u8]) -> Control {
     Control::new(abi::NAME, abi::LOAD).with("usage", mode.usage()).with("key", Secret::new(key))
 }
 
-/// A request with no body yet. If it is given one of counter mode, it can be striped.
-pub fn request() -> Request {
-    Request::new(abi::NAME).procedure(Ctr)
-}
-
 pub fn ctr(counter: [u8; 16]) -> Request {
-    request().body(Arguments::ctr(counter).to_bytes())
+    let arguments = Arguments { mode: Arguments::CTR, reserved: U::ZERO, counter };
+    Request::new(abi::NAME).body(arguments.to_bytes())
 }
 
 pub fn gcm_encrypt(iv: [u8; GCM_IV_BYTES], associated: impl Into<Vec<u8>>) -> Request {

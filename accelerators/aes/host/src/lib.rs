@@ -5,7 +5,5 @@ pub mod abi;
 pub mod client;
 #[cfg(feature = "driver")]
 pub mod driver;
-#[cfg(feature = "client")]
-mod stripes;
 #[cfg(feature = "workload")]
 pub mod workload;

@@ -1,5 +1,6 @@
 //! Who may have what: the service's rules, in one place.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
 use dpu_abi::raap::MAX_CREDITS;
@@ -62,51 +63,58 @@ impl Service {
         (tenant.max_slots as usize).saturating_sub(held)
     }
 
-    /// Judges an application, and names the session that it supersedes, if there is one.
+    /// Judges an application, and names the sessions that it supersedes.
     pub(super) fn check_application(
         &self,
         id: SessionId,
         application: &Application,
         node_ip: Ipv4Addr,
-    ) -> Result<Option<SessionId>, Refusal> {
+    ) -> Result<Vec<SessionId>, Refusal> {
         require(self.seat(id).holding.is_none(), Reason::Invalid, || {
             "the session has a connection already".into()
         })?;
         self.check_values(application, node_ip)?;
-        let (tenant, Endpoint { ip, rc_qpn, .. }) = (self.tenant_of(id), application.endpoint);
+        let (tenant, ip) = (self.tenant_of(id), application.endpoint.ip);
         self.check_address(id, ip)?;
 
         // A NIC gives a number to one queue pair at a time, so if the holder is this tenant, that
         // one is dead. If it is another, who cannot be asked, it keeps what it has.
-        let holder = self.sessions.iter().find_map(|(&id, session)| {
-            session.seat().filter(|seat| seat.target() == Some((ip, rc_qpn))).zip(Some(id))
-        });
-        let is_free = holder.is_none_or(|(seat, _)| seat.tenant == tenant.fingerprint);
-        require(is_free, Reason::Forbidden, || {
-            format!("queue pair {rc_qpn:#x} at {ip} belongs to another tenant's connection")
-        })?;
-
-        let left = self.slots_left(tenant) + holder.map_or(0, |(seat, _)| seat.credits());
+        let (mut superseded, mut left) = (Vec::new(), self.slots_left(tenant));
+        for (&other, session) in &self.sessions {
+            let Some(seat) = session.seat() else { continue };
+            let Some(qpn) = application.rc_qpns().find(|&qpn| seat.has_target(ip, qpn)) else {
+                continue;
+            };
+            require(seat.tenant == tenant.fingerprint, Reason::Forbidden, || {
+                format!("queue pair {qpn:#x} at {ip} belongs to another tenant's connection")
+            })?;
+            superseded.push(other);
+            left += seat.credits();
+        }
         require(application.credits <= left, Reason::Quota, || {
             let (quota, wanted) = (tenant.max_slots, application.credits);
             format!("the tenant has {left} of its quota of {quota} slots left, not {wanted}")
         })?;
-        Ok(holder.map(|(_, id)| id))
+        Ok(superseded)
     }
 
     fn check_values(&self, application: &Application, node_ip: Ipv4Addr) -> Result<(), Refusal> {
         let Application { endpoint, credits, mtu, .. } = *application;
-        let (Endpoint { ip, ud_qpn, rc_qpn, .. }, max_mtu) = (endpoint, self.options.max_mtu);
+        let (Endpoint { ip, ud_qpn, .. }, max_mtu) = (endpoint, self.options.max_mtu);
         if !(1..=MAX_CREDITS).contains(&credits) {
             return Err(AgentError::Credits(credits).into());
         }
         require(mtu <= max_mtu, Reason::Invalid, || {
             format!("the node's MTU is at most {}, not {}", max_mtu.bytes(), mtu.bytes())
         })?;
-        let are_ordinary = ORDINARY_QPS.contains(&ud_qpn) && ORDINARY_QPS.contains(&rc_qpn);
+        let are_ordinary =
+            application.rc_qpns().chain([ud_qpn]).all(|it| ORDINARY_QPS.contains(&it));
         require(are_ordinary, Reason::Invalid, || {
             "a queue pair's number must be from 2 to 0xfffffe".into()
         })?;
+        let are_distinct =
+            BTreeSet::from_iter(application.rc_qpns()).len() == application.rc_qpns().count();
+        require(are_distinct, Reason::Invalid, || "a queue pair is named twice".into())?;
         require(is_peer(ip, node_ip), Reason::Invalid, || {
             format!("{ip} cannot be a client's address")
         })

@@ -111,7 +111,7 @@ impl Service {
         application: Application,
         agent: &mut AnyAgent,
     ) -> Result<(), Refusal> {
-        if let Some(former) = self.check_application(id, &application, agent.ip())? {
+        for former in self.check_application(id, &application, agent.ip())? {
             let refusal = Reason::Superseded.because("a later session has its queue pair");
             self.end(former, refusal, agent);
         }

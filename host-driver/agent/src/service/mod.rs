@@ -195,9 +195,10 @@ impl Seat {
         self.holding.as_ref().map_or(0, |it| it.application.credits)
     }
 
-    /// The client's address and RC queue pair: all that the node will send to.
-    fn target(&self) -> Option<(Ipv4Addr, u32)> {
-        self.holding.as_ref().map(|it| (it.application.endpoint.ip, it.application.endpoint.rc_qpn))
+    /// Whether the node may send to this queue pair for it.
+    fn has_target(&self, ip: Ipv4Addr, qpn: u32) -> bool {
+        let application = self.holding.as_ref().map(|it| &it.application);
+        application.is_some_and(|it| it.endpoint.ip == ip && it.rc_qpns().any(|own| own == qpn))
     }
 }
 

@@ -24,12 +24,6 @@ pub trait Procedure: Any + Send {
         None
     }
 
-    /// Likewise shares it out among up to so many `stripes`: connections to one node, which have all
-    /// made the same control calls.
-    fn stripe(&self, stripes: usize, body: &[u8], lent: &mut [Loan; 2]) -> Option<Division> {
-        None
-    }
-
     /// Checks the request when it is posted, and lays its round out.
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
         Ok(())
@@ -65,9 +59,9 @@ pub struct Round<'a> {
     pub states: &'a mut States,
 }
 
-/// A request that several nodes, or stripes, serve together.
+/// A request that several nodes serve together.
 pub struct Division {
-    /// One for each node, or for each of the first stripes, in their order.
+    /// One for each node, in their order.
     pub shares: Vec<Request>,
     pub unite: Unite,
 }

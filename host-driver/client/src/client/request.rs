@@ -86,21 +86,8 @@ impl Request {
 
     /// Has its procedure [divide](Procedure::divide) it. If that does not, it stays as it is.
     pub(crate) fn divide(&mut self, nodes: usize, states: &mut States) -> Option<Division> {
-        self.share_out(|request, lent| request.procedure.divide(nodes, lent, states))
-    }
-
-    /// The same for [stripes](Procedure::stripe).
-    pub(crate) fn stripe(&mut self, stripes: usize) -> Option<Division> {
-        self.flaw.is_none().then_some(())?;
-        self.share_out(|request, lent| request.procedure.stripe(stripes, &request.body, lent))
-    }
-
-    fn share_out(
-        &mut self,
-        divide: impl FnOnce(&Self, &mut [Loan; 2]) -> Option<Division>,
-    ) -> Option<Division> {
         let mut lent = [self.input.take(), self.output.take()].map(Loan::new);
-        let division = divide(self, &mut lent);
+        let division = self.procedure.divide(nodes, &mut lent, states);
         [self.input, self.output] = lent.map(Loan::unlent);
         division
     }

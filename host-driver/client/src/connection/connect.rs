@@ -19,10 +19,6 @@ use crate::transport::{Mtu, TransportError};
 use crate::verbs::{Class, Library, Nic, VerbsTransport};
 use crate::{Timing, Transport};
 
-const MAX_STRIPES: usize = 16;
-/// A further stripe gets only long shares, of which a few keep it busy.
-const STRIPE_CREDITS: usize = 4;
-
 /// How to connect. The defaults suit most machines.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -43,10 +39,9 @@ pub struct ConnectOptions {
     /// How many requests may be in flight, up to 4,096; more wait in the library. By default 32,
     /// or what the tenant's quota has left.
     pub credits: Option<usize>,
-    /// Over how many connections to the node a long request is spread, if its accelerator can divide
-    /// it; up to 16, and by default 1. A lost packet then holds up only its own stripe. Each counts
-    /// against the tenant's quotas, and makes every control call.
-    pub stripes: usize,
+    /// Whether to open eight more queue pairs, over which the node spreads long requests on a network
+    /// that loses or reorders; by default it does.
+    pub stripes: bool,
     /// How long the agent and the node may take to answer; by default 10 s. Requests get a tenth
     /// more for each MiB of buffers in flight. A time-out ends the connection.
     pub timeout: Duration,
@@ -62,7 +57,7 @@ impl Default for ConnectOptions {
             dscp: 0,
             service_level: None,
             credits: None,
-            stripes: 1,
+            stripes: true,
             timeout: Timing::default().timeout,
         }
     }
@@ -78,9 +73,6 @@ impl ConnectOptions {
             Self { dscp: dscp @ 64.., .. } => refuse(format!("a DSCP is at most 63, not {dscp}")),
             Self { service_level: Some(level @ 8..), .. } => {
                 refuse(format!("a service level is at most 7, not {level}"))
-            }
-            Self { stripes, .. } if !(1..=MAX_STRIPES).contains(&stripes) => {
-                refuse(format!("a connection has 1 to {MAX_STRIPES} stripes, not {stripes}"))
             }
             Self { timeout: Duration::ZERO, .. } => refuse("the time-out must not be zero".into()),
             _ => self.credits.map_or(Ok(()), check_credits),
@@ -122,10 +114,7 @@ impl Connection {
         options.check()?;
         let credentials = Credentials::load(credentials).map_err(ConnectError::Credentials)?;
         if !list.contains(',') {
-            return Self::striped(list, &credentials, options);
-        }
-        if options.stripes > 1 {
-            return Err(ConnectError::BadOption("stripes need one node, not a list".into()));
+            return Self::to_node(list, &credentials, options);
         }
         if addresses(list).any(str::is_empty) {
             return Err(ConnectError::BadOption(format!("the list `{list}` has an empty address")));
@@ -144,21 +133,7 @@ impl Connection {
         let all = Vec::from_iter(addresses(list).map(String::from));
         let first = connect(&all[0], options)?;
         let others = all[1..].iter().map(|address| connect(address, &frugal));
-        Ok(first.followed_by(others.collect::<Result<_, _>>()?, Some(all)))
-    }
-
-    fn striped(
-        address: &str,
-        credentials: &Credentials,
-        options: &ConnectOptions,
-    ) -> Result<Self, ConnectError> {
-        let first = Self::to_node(address, credentials, options)?;
-        if options.stripes == 1 {
-            return Ok(first);
-        }
-        let frugal = ConnectOptions { credits: Some(STRIPE_CREDITS), ..options.clone() };
-        let others = (1..options.stripes).map(|_| Self::to_node(address, credentials, &frugal));
-        Ok(first.followed_by(others.collect::<Result<_, _>>()?, None))
+        Ok(first.followed_by(others.collect::<Result<_, _>>()?, all))
     }
 
     fn to_node(
@@ -185,7 +160,7 @@ impl Connection {
         let port = candidates.choose(source_towards(welcome.node_ip))?;
         let credits = options.credits.unwrap_or(welcome.default_credits());
         let class = options.choose_class(welcome.dscp, welcome.priority);
-        let nic = Arc::new(Nic::open(port, credits, class)?);
+        let nic = Arc::new(Nic::open(port, credits, class, options.stripes)?);
         let limits = [(nic.largest_mtu()?, &*port.interface), (welcome.max_mtu, "the node")];
         let mtu = options.choose_mtu(limits)?;
 
@@ -228,6 +203,7 @@ impl Connection {
         let credits = options.credits.unwrap_or(welcome.default_credits());
         let mtu = options.choose_mtu([(Mtu::MAX, "the RNIC"), (welcome.max_mtu, "the node")])?;
         let applicant = Applicant::new(transport, credits, mtu)?;
+        let applicant = if options.stripes { applicant } else { applicant.without_stripes() };
         let grant = session.apply(applicant.application())?;
         Self::start(applicant.accept(grant, Timing::with_timeout(options.timeout))?, nic, session)
     }

@@ -37,10 +37,8 @@ pub struct Connection {
     /// Held through a change of several steps.
     changing: Mutex<()>,
     threads: Vec<JoinHandle<()>>,
-    /// Those to the further nodes of a list, or its further stripes.
+    /// Those to the further nodes of a list.
     others: Vec<Connection>,
-    /// Held while a control call goes round the stripes, so that all get them in the same order.
-    controlling: Mutex<()>,
 }
 
 impl Connection {
@@ -52,9 +50,8 @@ impl Connection {
     ) -> io::Result<Self> {
         let accelerators = client.accelerators().map(String::from).collect();
         let queues = Arc::new(Queues::new(client, device));
-        let (changing, threads, others, controlling) = Default::default();
-        let mut connection =
-            Self { queues, lease, accelerators, changing, threads, others, controlling };
+        let (changing, threads, others) = Default::default();
+        let mut connection = Self { queues, lease, accelerators, changing, threads, others };
         connection.spawn("dpu-timers", |queues, lease| {
             queues.serve();
             // Without the first node the others are of no use, and must not wait for this client.
@@ -71,9 +68,8 @@ impl Connection {
         Ok(connection)
     }
 
-    /// Makes it the first of several. The `addresses` are its own, and then those of the `others`;
-    /// without any, those are its stripes.
-    fn followed_by(mut self, others: Vec<Self>, addresses: Option<Vec<String>>) -> Self {
+    /// Makes it the first of several. The `addresses` are its own, and then those of the `others`.
+    fn followed_by(mut self, others: Vec<Self>, addresses: Vec<String>) -> Self {
         let queues = others.iter().map(|other| other.queues.clone()).collect();
         self.several.get_or_init(|| Several {
             addresses,
@@ -86,17 +82,12 @@ impl Connection {
 
     /// Its connection to each node, from itself on.
     pub fn nodes(&self) -> Vec<&Self> {
-        iter::once(self).chain(&self.others[self.stripes().len()..]).collect()
-    }
-
-    /// Its further connections to the same node.
-    fn stripes(&self) -> &[Self] {
-        if self.address_of(0).is_some() { &[] } else { &self.others }
+        iter::once(self).chain(&self.others).collect()
     }
 
     /// The address of one of [those](Self::nodes), if there are several.
     pub fn address_of(&self, node: usize) -> Option<&str> {
-        Some(self.several.get()?.addresses.as_ref()?.get(node)?)
+        Some(self.several.get()?.addresses.get(node)?)
     }
 
     /// The names of the accelerators that it may call.
@@ -104,19 +95,8 @@ impl Connection {
         &self.accelerators
     }
 
-    /// Has the agent pass a call on to an accelerator's driver, and waits for the answer. Each
-    /// further stripe then makes the same call.
+    /// Has the agent pass a call on to an accelerator's driver, and waits for the answer.
     pub fn control(&self, call: &Control) -> Result<Value, ControlError> {
-        let _in_order = lock(&self.controlling);
-        let answer = self.control_first_stripe(call)?;
-        let repeated = self.stripes().iter().try_for_each(|it| it.control(call).map(drop));
-        // Stripes that differ, as in their keys, would give wrong results.
-        repeated.inspect_err(|cause| self.end(ConnectionError::Control(cause.clone())))?;
-        Ok(answer)
-    }
-
-    /// The same for a call that concerns only requests which are never striped.
-    pub fn control_first_stripe(&self, call: &Control) -> Result<Value, ControlError> {
         match self.error() {
             None => self.lease.control(call),
             Some(ConnectionError::Control(cause)) => Err(cause),
@@ -127,7 +107,7 @@ impl Connection {
     /// Closes it, and waits until the agent has it back, as dropping it would.
     pub fn release(&self) {
         self.close();
-        iter::once(self).chain(&self.others).for_each(|it| it.lease.release());
+        self.nodes().into_iter().for_each(|node| node.lease.release());
     }
 
     /// Runs `change` while no other thread runs one.

@@ -14,7 +14,7 @@ use super::several::{Gathering, Several};
 use crate::procedure::Division;
 use crate::simulated::SimulatedNic;
 use crate::transport::{Access, TransportError};
-use crate::{Ack, Buffer, CallError, Client, ConnectionError, Request, RequestId, Transport, lock};
+use crate::{Ack, Buffer, Client, ConnectionError, Request, RequestId, Transport, lock};
 
 /// How long a caller polls before it sleeps. Waking it costs some tens of microseconds.
 const SPIN: Duration = Duration::from_micros(100);
@@ -178,7 +178,7 @@ impl Queues {
         self.others().iter().for_each(|other| other.close());
     }
 
-    /// Those of the further nodes or stripes.
+    /// Those of the further nodes.
     fn others(&self) -> &[Arc<Self>] {
         self.several.get().map_or(&[], |several| &several.others)
     }
@@ -291,10 +291,7 @@ impl Queues {
         let (mut state, nodes) = (lock(&self.state), 1 + self.others().len());
         state.is_waiting = state.sleepers > 0;
         let now = self.present();
-        let division = self.several.get().and_then(|several| match several.addresses {
-            Some(_) => request.divide(nodes, state.client.states()),
-            None => request.stripe(nodes),
-        });
+        let division = (nodes > 1).then(|| request.divide(nodes, state.client.states())).flatten();
         let Some(Division { mut shares, unite }) = division else {
             let id = state.submit(recipient, request, now);
             return (state, id);
@@ -321,13 +318,6 @@ impl Queues {
 
     fn accept_share(&self, id: RequestId, node: usize, ack: Ack) {
         let mut state = lock(&self.state);
-        // The caller knows of one connection, so that ends with any of its stripes.
-        if let Err(CallError::NotSent(cause) | CallError::OutcomeUnknown(cause)) = &ack.result
-            && self.several.get().is_some_and(|several| several.addresses.is_none())
-        {
-            state.client.end(cause.clone(), self.now());
-            self.device.wake();
-        }
         self.gather(&mut state, id, node, ack);
         self.advance(&mut state);
         self.rest(&state);
@@ -338,7 +328,7 @@ impl Queues {
             (state.gatherings.entry(id), self.several.get())
             && entry.get_mut().note(node, ack)
         {
-            let whole = entry.remove().end(id, several.addresses.as_deref(), self.present());
+            let whole = entry.remove().end(id, &several.addresses, self.present());
             self.hand_out(state, whole);
         }
     }

@@ -1,4 +1,4 @@
-//! A connection to several nodes, or several stripes to one, which share the requests that can be divided.
+//! A connection to several nodes, which share the requests that can be divided.
 //!
 //! It is a connection to each. That to the first takes all requests, hands the others their shares,
 //! and gathers the acks. A thread may take its lock while it holds another's, but never the reverse.
@@ -12,8 +12,8 @@ use crate::{Ack, CallError, ConnectionError, RequestId};
 
 /// What the first connection knows of the list of nodes.
 pub(super) struct Several {
-    /// Of all nodes. `None` if the others are stripes.
-    pub addresses: Option<Vec<String>>,
+    /// Of all nodes.
+    pub addresses: Vec<String>,
     pub others: Vec<Arc<Queues>>,
     /// Held while a request is posted, so that all nodes get their shares in the same order.
     pub posting: Mutex<()>,
@@ -38,14 +38,12 @@ impl Gathering {
     }
 
     /// The ack of the whole request.
-    pub fn end(self, id: RequestId, addresses: Option<&[String]>, now: Duration) -> Ack {
-        let named = |(node, ack): (usize, Ack)| match addresses {
-            Some(all) => {
-                Ack { result: ack.result.map_err(|it| name_lost_node(it, &all[node])), ..ack }
-            }
-            None => ack,
+    pub fn end(self, id: RequestId, addresses: &[String], now: Duration) -> Ack {
+        let named = |(ack, address): (Ack, &String)| Ack {
+            result: ack.result.map_err(|error| name_lost_node(error, address)),
+            ..ack
         };
-        let acks = self.acks.into_iter().flatten().enumerate().map(named);
+        let acks = self.acks.into_iter().flatten().zip(addresses).map(named);
         let (result, [input, output]) = (self.unite)(acks.collect());
         Ack { id, result, input, output, latency: now.saturating_sub(self.posted_at), credit: None }
     }

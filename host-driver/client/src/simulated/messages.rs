@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::transport::{Access, Completion, Endpoint, RcPeer, UdPeer};
+use crate::transport::{Access, Completion, Endpoint, RcPeer, Stripes, UdPeer};
 
 /// Both ends must have the same.
 pub const VERSION: u32 = 1;
@@ -51,6 +51,7 @@ pub enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Verb {
     Connect(RcPeer),
+    ConnectStripes(RcPeer, Stripes),
     /// Makes a region of zeros. [`Answer::Region`].
     Register {
         length: usize,
@@ -100,7 +101,7 @@ pub enum News {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
-    Opened(Endpoint),
+    Opened(Endpoint, Option<Stripes>),
     Region { address: u64, rkey: u32 },
     Time(Duration),
     Counters(BTreeMap<String, u64>),

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::messages::{self, Answer, News, Order, Purpose, Rest, Verb};
 use crate::connection::Device;
 use crate::socket::Socket;
-use crate::transport::{Access, Completion, Endpoint, TransportError};
+use crate::transport::{Access, Completion, Endpoint, Stripes, TransportError};
 use crate::{Buffer, lock};
 
 pub struct SimulatedNic {
@@ -66,9 +66,9 @@ impl SimulatedNic {
     }
 
     /// Waits for the simulator's first message.
-    pub(super) fn endpoint(&self) -> Result<Endpoint, TransportError> {
-        let Answer::Opened(endpoint) = self.answer()? else { return Err(misfit()) };
-        Ok(endpoint)
+    pub(super) fn endpoint(&self) -> Result<(Endpoint, Option<Stripes>), TransportError> {
+        let Answer::Opened(endpoint, stripes) = self.answer()? else { return Err(misfit()) };
+        Ok((endpoint, stripes))
     }
 
     /// Takes the turns that have come, which shows their completions, and gives the latest's time.

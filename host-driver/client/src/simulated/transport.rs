@@ -7,18 +7,20 @@ use super::SimulatedNic;
 use super::messages::{Answer, MAX_PART_BYTES, Order, Verb};
 use super::nic::Loan;
 use crate::transport::{
-    Access, Completion, Endpoint, RcPeer, Region, RegisterError, TransportError, UdPeer,
+    Access, Completion, Endpoint, RcPeer, Region, RegisterError, Stripes, TransportError, UdPeer,
 };
 use crate::{Buffer, Transport};
 
 pub struct SimulatedTransport {
     nic: Arc<SimulatedNic>,
     endpoint: Endpoint,
+    stripes: Option<Stripes>,
 }
 
 impl SimulatedTransport {
     pub fn new(nic: Arc<SimulatedNic>) -> Result<Self, TransportError> {
-        Ok(Self { endpoint: nic.endpoint()?, nic })
+        let (endpoint, stripes) = nic.endpoint()?;
+        Ok(Self { nic, endpoint, stripes })
     }
 
     fn make_region(
@@ -56,6 +58,14 @@ impl Transport for SimulatedTransport {
 
     fn connect(&mut self, peer: RcPeer) -> Result<(), TransportError> {
         self.nic.tell(Verb::Connect(peer), &[])
+    }
+
+    fn stripes(&self) -> Option<Stripes> {
+        self.stripes
+    }
+
+    fn connect_stripes(&mut self, peer: RcPeer, numbers: Stripes) -> Result<(), TransportError> {
+        self.nic.tell(Verb::ConnectStripes(peer, numbers), &[])
     }
 
     fn register(

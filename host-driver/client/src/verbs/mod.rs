@@ -21,7 +21,8 @@ pub use abi::Library;
 pub use nic::{Class, Nic};
 
 use crate::transport::{
-    Access, Completion, Endpoint, QpFault, RcPeer, Region, RegisterError, TransportError, UdPeer,
+    Access, Completion, Endpoint, QpFault, RcPeer, Region, RegisterError, Stripes, TransportError,
+    UdPeer,
 };
 use crate::{Buffer, Transport, dma_buf};
 use abi::*;
@@ -76,9 +77,18 @@ impl Transport for VerbsTransport {
             return Err(TransportError::AlreadyConnected);
         }
         self.phase = Phase::Connected;
-        self.nic.connect(peer).map_err(TransportError::Device)?;
+        self.nic.connect(&self.nic.pair, peer).map_err(TransportError::Device)?;
         let path = self.nic.path_to(peer.ip);
         self.datagrams.aim(&self.nic.domain, path).map_err(TransportError::Device)
+    }
+
+    fn stripes(&self) -> Option<Stripes> {
+        Vec::from_iter(self.nic.stripes.iter().map(|pair| pair.number)).try_into().ok()
+    }
+
+    fn connect_stripes(&mut self, peer: RcPeer, numbers: Stripes) -> Result<(), TransportError> {
+        let connect = |(pair, qpn)| self.nic.connect(pair, RcPeer { qpn, ..peer });
+        self.nic.stripes.iter().zip(numbers).try_for_each(connect).map_err(TransportError::Device)
     }
 
     fn register(
@@ -168,7 +178,10 @@ impl Transport for VerbsTransport {
     }
 
     fn abort(&mut self) -> Result<(), TransportError> {
-        let outcome = self.nic.pair.enter(IBV_QPS_ERR, <_>::default(), 0);
+        // Each is tried, even after a failure.
+        let pairs = iter::once(&self.nic.pair).chain(&self.nic.stripes);
+        let outcomes = pairs.map(|pair| pair.enter(IBV_QPS_ERR, <_>::default(), 0));
+        let outcome = outcomes.fold(Ok(()), Result::and);
         self.phase = if outcome.is_ok() { Phase::Stopped } else { Phase::Unstoppable };
         outcome.map_err(TransportError::Device)
     }

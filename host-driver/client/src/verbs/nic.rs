@@ -8,6 +8,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use dpu_abi::sizes::STRIPES;
 use dpu_abi::wire::IP_OVERHEAD_BYTES;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
@@ -39,9 +40,11 @@ pub struct Class {
     pub service_level: u8,
 }
 
-/// The RC queue pair, in a protection domain of its own, and the memory that it reaches.
+/// The RC queue pairs, in a protection domain of their own, and the memory that they reach.
 pub struct Nic {
     pub(super) pair: QueuePair,
+    /// All of them, or none.
+    pub(super) stripes: Vec<QueuePair>,
     pub(super) memory: Memory,
     pub(super) domain: Arc<Domain>,
     pub(super) port: Port,
@@ -52,7 +55,12 @@ pub struct Nic {
 }
 
 impl Nic {
-    pub fn open(port: &Port, credits: usize, class: Class) -> Result<Self, ConnectError> {
+    pub fn open(
+        port: &Port,
+        credits: usize,
+        class: Class,
+        has_stripes: bool,
+    ) -> Result<Self, ConnectError> {
         let library = Library::get().map_err(ConnectError::NoLibrary)?;
         let unusable = |why| ConnectError::NoDevice(format!("cannot open {}: {why}", port.device));
         let domain = Domain::open(library, &port.device).map_err(|it| unusable(it.to_string()))?;
@@ -68,18 +76,19 @@ impl Nic {
             let sends = CompletionQueue::new(&domain, 1, false)?;
             let receives = CompletionQueue::new(&domain, credits, true)?;
             let pair = QueuePair::new(IBV_QPT_RC, (sends, 1), (receives, credits as u32), 0)?;
-            let settings = ibv_qp_attr {
-                port_num: port.number,
-                qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-                ..<_>::default()
-            };
-            // From here on it can be put in its error state. Nothing reaches it before RTR.
-            let own = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-            pair.enter(IBV_QPS_INIT, settings, own).map(|()| pair)
+            initialise(pair, port.number)
         };
+        let pair = make().map_err(|cause| pinning(credits * BYTES_PER_CREDIT, cause))?;
+        // A stripe completes nothing, so any queue serves. A device that is short of them does without.
+        let stripe = |_| {
+            let queue = || (pair.sends.clone(), 1);
+            initialise(QueuePair::new(IBV_QPT_RC, queue(), queue(), 0)?, port.number)
+        };
+        let stripes = (0..STRIPES).filter(|_| has_stripes).map(stripe).collect::<io::Result<_>>();
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         Ok(Self {
-            pair: make().map_err(|cause| pinning(credits * BYTES_PER_CREDIT, cause))?,
+            stripes: stripes.unwrap_or_default(),
+            pair,
             memory: Memory::new(domain.clone()),
             domain,
             port: port.clone(),
@@ -113,9 +122,9 @@ impl Nic {
         }
     }
 
-    /// Takes the queue pair from INIT to serving `peer`. That cannot be done twice, since irdma
+    /// Takes one of its queue pairs from INIT to serving `peer`. That cannot be done twice, since irdma
     /// takes none from RESET back to INIT.
-    pub(super) fn connect(&self, peer: RcPeer) -> io::Result<()> {
+    pub(super) fn connect(&self, pair: &QueuePair, peer: RcPeer) -> io::Result<()> {
         let settings = ibv_qp_attr {
             ah_attr: self.path_to(peer.ip),
             path_mtu: IBV_MTU_256 + (peer.mtu.bytes() / 256).ilog2(),
@@ -131,10 +140,18 @@ impl Nic {
         };
         let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
         let responder = IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-        self.pair.enter(IBV_QPS_RTR, settings, path | responder)?;
+        pair.enter(IBV_QPS_RTR, settings, path | responder)?;
         let retries = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
-        self.pair.enter(IBV_QPS_RTS, settings, retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC)
+        pair.enter(IBV_QPS_RTS, settings, retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC)
     }
+}
+
+/// From here on a queue pair can be put in its error state. Nothing reaches it before RTR.
+fn initialise(pair: QueuePair, port_num: u8) -> io::Result<QueuePair> {
+    let qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    let settings = ibv_qp_attr { port_num, qp_access_flags, ..<_>::default() };
+    let own = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+    pair.enter(IBV_QPS_INIT, settings, own).map(|()| pair)
 }
 
 impl Device for Nic {

@@ -46,6 +46,7 @@ fn new_agent() -> Agent<MockNode> {
 fn application(rc_qpn: u32, credits: usize) -> Application {
     let endpoint = Endpoint { rc_qpn, ..ENDPOINT };
     Application {
+        stripes: None,
         endpoint,
         credits,
         mtu: Mtu::MAX,

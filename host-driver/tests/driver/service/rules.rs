@@ -192,6 +192,28 @@ fn a_queue_pair_is_taken_over_only_by_its_own_tenant() {
 }
 
 #[test]
+fn stripes_are_guarded_like_the_first_queue_pair() {
+    let mut bench = Bench::new();
+    let (alice, bob) = (bench.add(Tenant::new("alice")), bench.add(Tenant::new("bob")));
+    let (mut holder, mut other) = (bench.join(&alice), bench.join(&bob));
+    let striped = |rc_qpn, first: u32| {
+        let stripes = Some(std::array::from_fn(|place| first + place as u32));
+        Call::Apply(Application { stripes, ..application(rc_qpn, 1) })
+    };
+    assert_eq!(bench.call(&mut holder, &striped(0x21, 0x30)), Yes);
+    for (rc_qpn, first, reason) in [
+        (0x37, 0x40, Reason::Forbidden),
+        (0x50, 0x1a, Reason::Forbidden),
+        (0x50, 0x37, Reason::Forbidden),
+        (0x50, 0x50, Reason::Invalid),
+        (0x50, 0xff_fffa, Reason::Invalid),
+    ] {
+        assert_eq!(bench.call(&mut other, &striped(rc_qpn, first)), Refused(reason));
+    }
+    assert_eq!(bench.call(&mut other, &striped(0x50, 0x38)), Yes);
+}
+
+#[test]
 fn a_lease_frees_all_that_a_silent_client_held() {
     let mut bench = Bench::new();
     let (mut silent, mut alive) = (connect(&mut bench, "a", 0x21), connect(&mut bench, "b", 0x22));

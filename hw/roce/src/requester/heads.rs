@@ -35,8 +35,7 @@ pub fn outgoing(send: SendSig, request: RequestSig) -> OutgoingSig {
         qp: send.qp,
         opcode,
         psn: send.psn,
-        // A repeat always asks, since the packet that would have asked may never be posted.
-        wants_ack: request.wants_ack | send.is_repeat,
+        wants_ack: request.wants_ack | send.must_ask,
         extension: request.verb.eq(Verb::SendWithImmediate).select(of_send, of_others),
         length: request.verb.eq(Verb::Read).select(0, request.length),
     }

@@ -1,9 +1,9 @@
 //! The requester: READ, WRITE and SEND, and their recovery from loss.
 //!
 //! ```text
-//!           timers, paths ⇄ ┌─────────┐ ─ sends ─────── fetch ─ packets
-//! work ─ store ─── posts ── │ tracker │ ─ retirements ─ release ─ retired
-//!      responses ─ siding ⇄ └─────────┘ ─ deliveries ── deliverer ─ READ data
+//!                    timers, paths ⇄ ┌─────────┐ ─ sends ─────── fetch ─ packets
+//! work ─ store ─── dealer ── posts ── │ tracker │ ─ retirements ─ release ─ retired
+//!               responses ─ siding ⇄ └─────────┘ ─ deliveries ── deliverer ─ resequencer ─ READ data
 //! ```
 //!
 //! Each piece of work is one request packet, and is known by the first page that it has in the
@@ -19,11 +19,13 @@ mod queue_pair;
 mod replay;
 mod respond;
 mod siding;
+mod striping;
 mod timers;
 mod tracker;
 
-use dpu_abi::engine::{LivenessSig, ReadDataSig, RetiredSig, WorkSig};
-use dpu_abi::registers::{DeadlineSig, QpCommandSig, QpPathSig, QpStatusSig};
+use dpu_abi::counters::Counter;
+use dpu_abi::engine::{Liveness, LivenessSig, ReadDataSig, RetiredSig, WorkSig};
+use dpu_abi::registers::{DeadlineSig, QpCommandSig, QpPathSig, QpStatusSig, StripesCommandSig};
 use dpu_abi::sizes::{Mtu, Sizes};
 use hdl_gen::packet::{BEAT_BYTES, Packets};
 use hdl_gen::prelude::*;
@@ -31,6 +33,7 @@ use hdl_gen::prelude::*;
 use self::events::Sources;
 use self::paths::Path;
 use self::siding::{Berth, Ruling};
+use self::striping::{ArrivalSig, DealerIn, Release, Signs, Tenure};
 use crate::Tally;
 use crate::congestion::{LimitSig, PaceSig};
 use crate::packetize::OutgoingSig;
@@ -66,7 +69,9 @@ struct Send {
     psn: Psn,
     /// The bytes of a READ that have arrived, and are not asked for again.
     skip: u16,
-    is_repeat: bool,
+    /// It asks for an ACK whatever its work says, as the packet that would ask may never follow it.
+    /// That holds for a repeat, and on a stripe.
+    must_ask: bool,
     payload_bytes: U<13>,
     /// The index of its payload's last beat.
     final_beat: U<{ index_width(MTU_BEATS) }>,
@@ -127,6 +132,9 @@ pub struct RequesterIn {
     pub limits: Flow<LimitSig>,
     /// One of its packets has been given its peer's address.
     pub addressed: Bool,
+    pub stripes_commands: Flow<StripesCommandSig>,
+    /// A CNP or a marked packet has come.
+    pub is_congested: Bool,
 }
 
 #[derive(Interface)]
@@ -140,14 +148,16 @@ pub struct Requester {
     pub opened: Flow<QpPathSig>,
     pub qp_status: Flow<QpStatusSig>,
     pub next_deadline: DeadlineSig,
-    pub tallies: [Tally; 3],
+    /// One for each command about stripes.
+    pub are_stripes_in_use: Flow<Bool>,
+    pub tallies: [Tally; 4],
     pub probes: RequesterProbes,
 }
 
 /// Work leaves as a packet 10 cycles after its last beat, or about 22 if it needs a turn. Payloads
 /// move at one beat a cycle.
 #[module]
-pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
+pub fn requester(sizes: &Sizes, unordered_ports: u32, asked: RequesterIn, now: UInt) -> Requester {
     let RequesterIn { work, responses, payloads, stops, urges, limits, addressed, .. } = asked;
     let posts = back_edge::<Stream<Post>>();
     let expiries = back_edge::<Stream<u16>>();
@@ -155,20 +165,26 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
     let rulings = back_edge::<Flow<Ruling>>();
     let queue_pairs = sizes.queue_pairs as usize;
     let paths = Flow::feedback_like((uint(index_width(queue_pairs), 0), Path::zeros()));
+    let liveness = Flow::feedback_like((uint(index_width(queue_pairs), 0), Liveness::zeros()));
+    let tenure = back_edge::<Tenure>();
+    let releases = back_edge::<Flow<Release>>();
+    let may_post = back_edge::<bool>();
 
+    let health = striping::health(tenure, liveness, urges);
     let siding = siding::siding(responses, rulings);
     let command = asked.commands.payload;
     let sources = Sources {
         responses: siding.offers,
         commands: asked.commands.with(command.path.number),
-        stops,
+        stops: priority([stops.map(|qp| qp.widen(16)), health.stops]),
         send_turns: asked.turns,
         expiries: expiries.stream(),
-        urges,
+        urges: health.urges,
         posts: posts.stream(),
     };
     let tracked = tracker::tracker(sizes, sources, command, limits, paths, room, now);
     rulings.set(tracked.rulings);
+    liveness.set(tracked.liveness);
     paths.set(paths::paths(queue_pairs, tracked.observations, now).stage());
 
     let (expired, next_deadline) = timers::timers(sizes, tracked.deadlines, now);
@@ -176,14 +192,45 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
 
     // A delivery's tag is read at once, as the entry may soon be another's.
     let delivered = tracked.deliveries.map(|delivery| delivery.entry);
+    let is_striped = tenure.is_stripe(tracked.sends.payload.qp);
+    let sends = tracked.sends.map(|send| SendSig { must_ask: send.must_ask | is_striped, ..send });
+    let retirements = tracked.retirements.map(|(_, retirement)| retirement);
     let store =
-        replay::replay_store(sizes, work, tracked.sends, tracked.retirements, delivered, addressed);
-    posts.set(store.posts);
+        replay::replay_store(sizes, work, may_post, sends, retirements, delivered, addressed);
+
+    let arrivals = store.arrivals.map(|work| ArrivalSig::of(work, unordered_ports));
+    let heard = DealerIn {
+        arrivals,
+        posts: store.posts,
+        retirements: tracked.retirements.map(|(qp, _)| qp),
+        releases,
+        lookups: delivered,
+        holds_back: health.holds_back,
+    };
+    let dealer = striping::dealer(sizes, tenure, heard);
+    posts.set(dealer.posts);
+    may_post.set(dealer.has_room);
+    let gaps = tracked.observations.filter(tracked.observations.payload.1.finds_gap).map(|it| it.0);
+    let signs = Signs { arrivals, gaps, is_congested: asked.is_congested };
+    let is_idle = dealer.is_idle & !health.is_stopping;
+    let (held, are_stripes_in_use) = striping::tenure(
+        queue_pairs,
+        signs,
+        asked.stripes_commands,
+        is_idle,
+        health.is_broken,
+        now,
+    );
+    tenure.set(held);
+
     let deliveries = tracked.deliveries.map(|delivery| DeliverySig {
         berth: delivery.has_waited.select(delivery.berth, siding.next_berth),
         ..delivery
     });
-    let (read_data, can_deliver) = deliver::deliverer(deliveries, store.tag, store.label, payloads);
+    let (segments, can_deliver) =
+        deliver::deliverer(deliveries, store.tag, store.label, dealer.place, payloads);
+    let (read_data, released) = striping::resequencer(sizes, segments, dealer.is_ring_in_use);
+    releases.set(released);
     room.set(RoomSig {
         sends: store.can_send,
         short_sends: store.can_send_short,
@@ -192,17 +239,20 @@ pub fn requester(sizes: &Sizes, asked: RequesterIn, now: UInt) -> Requester {
         siding: siding.has_room,
     });
 
+    let [responded, recovered, failed] = tracked.tallies;
+    let striped = sends.filter(is_striped).map(|_| Counter::StripedPackets.constant());
     Requester {
         packets: store.packets.map_head(|(send, request)| heads::outgoing(send, request)),
         read_data,
         retired: store.retired,
-        liveness: tracked.liveness,
+        liveness: health.liveness,
         paces: tracked.paces,
         failures: tracked.failures,
         opened: tracked.opened,
         qp_status: tracked.qp_status,
         next_deadline,
-        tallies: tracked.tallies,
+        are_stripes_in_use,
+        tallies: [responded, recovered, failed, striped],
         probes: tracked.probes,
     }
 }

@@ -31,7 +31,9 @@ pub struct Request {
 
 #[derive(Interface)]
 pub struct Store {
-    pub posts: Stream<PostSig>,
+    /// Work as its last beat is taken, and a cycle later, when it is whole.
+    pub arrivals: Flow<WorkSig>,
+    pub posts: Flow<PostSig>,
     /// The tag of each entry that is `looked_up`, a cycle later.
     pub tag: TagSig,
     /// Its label, at the same time.
@@ -60,6 +62,7 @@ struct Memories {
 pub fn replay_store(
     sizes: &Sizes,
     work: Packets<WorkSig>,
+    may_post: Bool,
     sends: Flow<SendSig>,
     retirements: Flow<RetirementSig>,
     looked_up: Flow<UInt>,
@@ -75,7 +78,7 @@ pub fn replay_store(
     };
     let freed = back_edge::<Flow<Page>>();
     let free_pages = free_list(pages, freed, Prefer::Freed).skid().map(|it| it.widen(Page::WIDTH));
-    let posts = store(ram, work.skid(), free_pages);
+    let (arrivals, posts) = store(ram, work.skid(), free_pages, may_post);
 
     let (orders, has_room) = sends.queue_through_with_slack(32, IN_FLIGHT);
     let (packets, fetched_whole_beat) = fetch(ram, orders);
@@ -98,18 +101,34 @@ pub fn replay_store(
     let label = ram.labels.read(looked_up.valid, ram.labels.wrap(looked_up.payload));
     let retired = release(ram, owned, freed);
 
-    Store { posts, tag, label, packets, retired, can_send, can_send_short: has_room, can_retire }
+    Store {
+        arrivals,
+        posts,
+        tag,
+        label,
+        packets,
+        retired,
+        can_send,
+        can_send_short: has_room,
+        can_retire,
+    }
 }
 
 #[named]
-fn store(ram: Memories, work: Packets<WorkSig>, free_pages: Stream<UInt>) -> Stream<PostSig> {
+fn store(
+    ram: Memories,
+    work: Packets<WorkSig>,
+    free_pages: Stream<UInt>,
+    may_post: Bool,
+) -> (Flow<WorkSig>, Flow<PostSig>) {
     let (is_first, in_page) = (work.is_first(), work.beat_index(BEAT_BITS));
-    let (needs_page, has_room) = (in_page.eq(0), back_edge::<bool>());
-    let (taken, beat) = work.accept_when(has_room & (free_pages.valid | !needs_page));
+    let needs_page = in_page.eq(0);
+    let (taken, beat) = work.accept_when(may_post & (free_pages.valid | !needs_page));
     let (opens_page, new_page) = free_pages.accept_when(taken & needs_page);
     let (page, entry) = (new_page.sample(opens_page), new_page.sample(taken & is_first));
     ram.next_page.write(opens_page & !is_first, page, new_page);
 
+    let arrivals = Flow::new(taken & beat.last, beat.head);
     let stored = Flow::new(taken, (beat, in_page)).stage();
     let (beat, in_page) = stored.payload;
     ram.data.write(stored.valid, ram.data.wrap(concat([in_page, page])), beat.data);
@@ -124,10 +143,7 @@ fn store(ram: Memories, work: Packets<WorkSig>, free_pages: Stream<UInt>) -> Str
     ram.owners.write(is_whole, ram.owners.wrap(entry), owner);
     ram.labels.write(is_whole, ram.labels.wrap(entry), immediate.bits(..16));
 
-    let whole = Flow::new(is_whole, PostSig { entry, qp, is_read, length });
-    let (posts, room) = whole.queue_through_with_slack(16, 3);
-    has_room.set(room);
-    posts
+    (arrivals, Flow::new(is_whole, PostSig { entry, qp, is_read, length }))
 }
 
 /// Gives each send's request and payload, and whether a whole beat has just been read.

@@ -33,7 +33,8 @@ use crate::schedule::precedes;
 #[derive(Interface)]
 pub struct Tracked {
     pub sends: Flow<SendSig>,
-    pub retirements: Flow<RetirementSig>,
+    /// With their QPs' indices.
+    pub retirements: Flow<(UInt, RetirementSig)>,
     pub deliveries: Flow<DeliverySig>,
     /// One for each response, in the same cycle as its delivery.
     pub rulings: Flow<RulingSig>,
@@ -95,7 +96,7 @@ pub fn tracker(
 
     let facts = assess(qp, path, near, event.cause, plan, room.retirements, now);
     let retirement = RetirementSig { entry: qp.work.head, failed: !facts.head_is_done };
-    let retirements = pipe.flow(retirement).filter(facts.retires).stage();
+    let retirements = pipe.flow((event.index, retirement)).filter(facts.retires).stage();
     let has_berth = event.ticket.has_waited.select(!event.ticket.is_overdue, room.siding);
     let judged = respond::judge(qp, event.response, distances, has_berth, now);
     let send = send(qp, near, event, facts);
@@ -224,7 +225,7 @@ fn send(qp: QueuePairSig, near: Neighbours, event: Event, facts: Facts) -> SendS
         qp: event.index.widen(16),
         psn: resumes_read.select(reads.current.psn, is_post.select(qp.next_psn, near.cursor.psn)),
         skip: resumes_read.select(reads.received, 0),
-        is_repeat: facts.is_repeat & !is_post,
+        must_ask: facts.is_repeat & !is_post,
         payload_bytes,
         final_beat: LastBeat::of_length(payload_bytes).index.bits(..index_width(MTU_BEATS)),
     }

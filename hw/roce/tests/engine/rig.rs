@@ -56,6 +56,7 @@ impl Rig {
             let node = RoceIn {
                 rx: frames.map_head(|()| Destination::Normal.constant()),
                 turns_back: false,
+                unordered_ports: 1,
                 port_frames,
                 from_host,
                 work: posted,

@@ -44,9 +44,12 @@ struct Turn {
 
 impl Nic {
     pub fn open(rnic: &Rnic, outlet: Outlet) -> Self {
-        let transport = rnic.open();
+        let transport = rnic.open_with_stripes();
         transport.take_writes();
-        outlet.send(encode(&News::Answer(Answer::Opened(transport.endpoint())), &[]));
+        outlet.send(encode(
+            &News::Answer(Answer::Opened(transport.endpoint(), transport.stripes())),
+            &[],
+        ));
         Self {
             transport,
             regions: HashMap::new(),
@@ -112,6 +115,7 @@ impl Nic {
     fn drive(&mut self, verb: Verb, bytes: &[u8]) -> Result<(), TransportError> {
         match verb {
             Verb::Connect(peer) => self.transport.connect(peer),
+            Verb::ConnectStripes(peer, numbers) => self.transport.connect_stripes(peer, numbers),
             Verb::Register { length, access } => {
                 let copy = vec![0; length.min(MAX_REGION_BYTES)].into();
                 let region = self.transport.register(copy, 0..length, access);

@@ -69,9 +69,7 @@ pub fn join(connection: &Connection, name: &str, place: Membership) -> Result<()
         // The first node comes last, since its membership lets collectives be divided.
         for (index, node) in nodes.iter().enumerate().rev() {
             outlast_former_group(node);
-            if let Err(error) =
-                node.control_first_stripe(&place.call(&format!("{name}{}", suffix(index))))
-            {
+            if let Err(error) = node.control(&place.call(&format!("{name}{}", suffix(index)))) {
                 nodes[index + 1..].iter().for_each(|joined| drop(leave_node(joined)));
                 return Err(at_node(connection.address_of(index), error));
             }
@@ -95,7 +93,7 @@ pub fn leave(connection: &Connection) -> Result<(), ControlError> {
 fn leave_node(node: &Connection) -> Result<(), ControlError> {
     let call = node.with_client(resign);
     if node.accelerators().iter().any(|name| name == abi::NAME) {
-        node.control_first_stripe(&call)?;
+        node.control(&call)?;
     }
     outlast_former_group(node);
     Ok(())

@@ -51,7 +51,7 @@ fn open(machine: &Machine, credits: usize, dscp: u8) -> Result<Arc<Nic>, Connect
     let candidates = ConnectOptions::default().candidates(machine.classes.path())?;
     let port = candidates.choose(Some([192, 0, 2, 2].into()))?;
     let class = ConnectOptions { dscp, ..<_>::default() }.choose_class(None, None);
-    Nic::open(port, credits, class).map(Arc::new)
+    Nic::open(port, credits, class, true).map(Arc::new)
 }
 
 fn transport(machine: &Machine, dscp: u8) -> VerbsTransport {
@@ -65,6 +65,7 @@ fn connect(machine: &Machine, credits: usize) -> (Client<VerbsTransport>, Arc<Ni
     let transport = VerbsTransport::new(nic.clone(), credits).unwrap();
     let accelerators = vec![("upper".into(), 0)];
     let grant = Grant {
+        stripes: None,
         connection: 0,
         token: Token(1),
         gate: GATE,
@@ -239,7 +240,7 @@ fn the_class_is_the_nodes_unless_the_options_give_another() {
             );
             let candidates = options.candidates(machine.classes.path()).unwrap();
             let port = candidates.choose(Some([192, 0, 2, 2].into())).unwrap();
-            let nic = Nic::open(port, 4, options.choose_class(nodes_dscp, priority)).unwrap();
+            let nic = Nic::open(port, 4, options.choose_class(nodes_dscp, priority), true).unwrap();
             VerbsTransport::new(nic.into(), 4).unwrap().connect(PEER).unwrap();
             let seen = machine.observe();
             assert_eq!([seen.traffic_class, seen.service_level], expected.map(|it| [it; 2]));
@@ -282,6 +283,23 @@ fn abort_ends_all_access_for_good_whether_or_not_it_was_connected() {
             assert_eq!(machine.read(qpn, lent), None);
             assert_eq!(*transport.deregister(region).unwrap(), [7]);
         }
+    }
+}
+
+#[test]
+fn stripes_reach_the_same_memory_and_are_aborted_too() {
+    for driver in drivers() {
+        let machine = Machine::new(driver, JUMBO);
+        let mut transport = transport(&machine, 0);
+        let region = transport.register(vec![7].into(), 0..1, Access::RemoteRead).unwrap();
+        let lent = RemoteBuffer { address: region.address, rkey: region.rkey, length: 1 };
+        let stripes = transport.stripes().unwrap();
+        transport.connect(PEER).unwrap();
+        transport.connect_stripes(PEER, [8, 9, 10, 11, 12, 13, 14, 15]).unwrap();
+        assert!(stripes.iter().all(|&qpn| machine.read(qpn, lent) == Some(vec![7])));
+        transport.abort().unwrap();
+        assert!(stripes.iter().all(|&qpn| machine.read(qpn, lent).is_none()));
+        assert_eq!(*transport.deregister(region).unwrap(), [7]);
     }
 }
 

@@ -6,26 +6,24 @@ from .aes import ALL_FAULTS, MIB
 from .lab import Lab, Run
 from .page import Results, size_name, table
 
-STRIPES = 8
-
 
 def cases(lab: Lab) -> Results:
     bench = f"bench aes --size {size_name(lab.scaled(8 * MIB))} --requests 1"
     seeds = [f"--seed {seed}" for seed in range(lab.scaled(10))]
 
-    def whole(flags: str) -> list[Run]:
+    def striped(flags: str) -> list[Run]:
         return [lab.dpu(f"{bench} {flags} {seed}") for seed in seeds]
 
-    def striped(flags: str) -> list[Run]:
-        return [lab.under_run(f"{flags} {seed}", f"{bench} --stripes {STRIPES}") for seed in seeds]
+    def plain(flags: str) -> list[Run]:
+        return [lab.under_run(f"{flags} {seed}", f"{bench} --no-stripes") for seed in seeds]
 
     faults = {"1% loss": "--loss 0.01", "All faults": ALL_FAULTS, "10% reordering": "--reorder 0.1"}
     others = {
         "1% loss, with Soft-RoCE's style": "--loss 0.01 --rnic rxe",
         "With `hfi`'s": "--loss 0.01 --rnic hfi",
     }
-    rows = [(case, whole(flags), striped(flags), flags) for case, flags in faults.items()]
-    rows += [(case, whole(flags), [], flags) for case, flags in others.items()]
+    rows = [(case, striped(flags), plain(flags), flags) for case, flags in faults.items()]
+    rows += [(case, striped(flags), [], flags) for case, flags in others.items()]
     # Without faults, the seed changes only the data.
     for micros in (5, 25):
         flags = f"--link-delay {1000 * micros}"
@@ -39,10 +37,10 @@ def cases(lab: Lab) -> Results:
         return ", ".join(f"{it:.1f}" for it in figures)
 
     cells = [
-        [case, goodput(one), goodput(several), "" if flags == ALL_FAULTS else f"`{flags}`"]
-        for case, one, several, flags in rows
+        [case, goodput(usual), goodput(bare), "" if flags == ALL_FAULTS else f"`{flags}`"]
+        for case, usual, bare, flags in rows
     ]
-    heading = ["Link", "One connection, Gb/s", f"{STRIPES} stripes, Gb/s", "Flags"]
+    heading = ["Link", "Gb/s", "Without stripes", "Flags"]
     tails = [run["client_latency_ns"]["p99"] / 1000 for run in caches]
     tail = (
         f"Under `dpu bench kv {ycsb}`, the clients' p99 is {mean(tails):.1f} µs "

@@ -198,7 +198,7 @@ fn stripes_are_guarded_like_the_first_queue_pair() {
     let (mut holder, mut other) = (bench.join(&alice), bench.join(&bob));
     let striped = |rc_qpn, first: u32| {
         let stripes = Some(std::array::from_fn(|place| first + place as u32));
-        Call::Apply(Application { stripes, ..application(rc_qpn, 1) })
+        Call::Apply(dpu_protocol::handshake::Application { stripes, ..application(rc_qpn, 1) })
     };
     assert_eq!(bench.call(&mut holder, &striped(0x21, 0x30)), Yes);
     for (rc_qpn, first, reason) in [

@@ -5,7 +5,7 @@ use dpu_abi::debug::AcceleratorLink;
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::raap::{self, RequestHeader, Status};
 use dpu_abi::registers::{QpState, accelerator_window};
-use dpu_abi::sizes::{Mtu, Sizes};
+use dpu_abi::sizes::{Mtu, STRIPES, Sizes};
 use dpu_agent::Policy;
 use dpu_builtin::Config;
 use dpu_card::{Cause, Dump};
@@ -52,8 +52,9 @@ fn a_busy_node_shows_its_work_and_has_no_culprit() {
     scene.world.settle().unwrap();
     let idle = dump(&mut scene.world);
     assert_eq!((idle.requests.len(), idle.held_pages, idle.accelerators[0].inbox_bytes), (0, 0, 0));
-    assert_eq!(idle.queue_pairs.len(), 2);
-    for ((qp, grant), client) in idle.queue_pairs.iter().zip(&grants).zip(clients) {
+    assert_eq!(idle.queue_pairs.len(), 2 * (1 + STRIPES));
+    for (grant, client) in grants.iter().zip(clients) {
+        let qp = idle.queue_pairs.iter().find(|it| it.connection == grant.connection).unwrap();
         assert_eq!((qp.number, qp.peer), (grant.peer.qpn, client_host(client.index()).ip));
         assert_eq!((qp.oldest_psn, qp.unsent_psn), (qp.next_psn, qp.next_psn));
         // Each 4 KiB takes a PSN to read and one to write, and the end a few more.

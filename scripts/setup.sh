@@ -119,6 +119,15 @@ need_build_tools() {
     export VERILATOR=$tools/verilator/bin/verilator
 }
 
+# Early releases of Verilator 5 refuse some valid cores.
+prefer_recent_verilator() {
+    [[ -n ${VERILATOR:-} ]] && return
+    at_least "$(version_of verilator --version)" "$verilator_next_version" && return
+    if from_conda_forge verilator "$verilator_next_version"; then
+        export VERILATOR=$tools/verilator/bin/verilator
+    fi
+}
+
 need_yosys() {
     [[ -n ${YOSYS:-} ]] && return
     at_least "$(version_of yosys -V)" "$yosys_version" && return

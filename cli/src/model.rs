@@ -5,11 +5,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use dpu_hw::Node;
-use hdl_testbench::verilator::{
-    self, BuildOptions, Library, Model, Sources, WaveFormat, check_black_box,
-};
+use hdl_testbench::verilator::{BuildOptions, Library, Model, Sources, WaveFormat};
 
 use super::console;
 
@@ -39,22 +37,12 @@ pub fn load_card(node: &Node, trace: Option<WaveFormat>) -> Result<Library> {
     build(node, &Sources::from(node.plugin()), trace)
 }
 
-/// `node`, once each of its cores in Verilog has compiled by itself. That takes moments, and words
-/// a mistake in terms of the user's files.
+/// `node`, after the warnings about the sources of its cores.
 pub fn checked(node: &Node) -> Result<&Node> {
-    for (name, black_box, _) in node.verilog_cores() {
-        match check_black_box(black_box) {
-            Err(error @ verilator::Error::MissingTool { .. }) if black_box.needs_elaboration() => {
-                bail!("the numbers and memory files of `{name}` cannot be checked: {error}");
-            }
-            Err(verilator::Error::MissingTool { .. }) => {
-                console::note(format!(
-                    "Without Verilator, the sources of `{name}` are not checked"
-                ));
-            }
-            outcome => outcome?,
-        }
-    }
+    let warnings = node.verilog_cores().flat_map(|(_, black_box, _)| black_box.warnings());
+    // Cores may share a source.
+    let mut seen = std::collections::HashSet::new();
+    warnings.filter(|it| seen.insert(*it)).for_each(|it| console::note(format!("warning: {it}")));
     Ok(node)
 }
 

@@ -9,11 +9,14 @@ use crate::ir::{check, context, graph::Graph};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SourceFile {
-    /// The module's name, followed by `.sv`; or a plain form of the source's own name.
+    /// The module's name, followed by `.sv`; or a plain form of the source's own name, which
+    /// has a folder if it would clash without.
     pub name: String,
     /// The file's contents.
     pub text: String,
     pub(crate) modules: Vec<String>,
+    #[cfg(feature = "emit")]
+    pub(crate) outside: Option<hdl_sources::Source>,
 }
 
 /// A port of the top module.
@@ -54,6 +57,7 @@ pub struct BankedMemory {
 pub struct Design {
     pub(crate) top: String,
     pub(crate) files: Vec<SourceFile>,
+    pub(crate) models: Vec<SourceFile>,
     pub(crate) ports: Vec<Port>,
     pub(crate) domains: Vec<String>,
     pub(crate) placements: Vec<Placement>,
@@ -80,6 +84,24 @@ impl Design {
         check::check(&graph, &mut errors);
         errors.take()?;
         crate::emit::design(&graph, prefix)
+    }
+
+    /// The module `top`, as `text` has it, to be [`Embedded`](crate::Embedded). Its ports are `clk`,
+    /// `rst` and the one-bit `outputs`. Nothing of it is checked.
+    #[cfg(feature = "emit")]
+    #[doc(hidden)]
+    pub fn handwritten(top: &str, text: String, outputs: &[&str]) -> Self {
+        let port = |name: &str, is_input| Port { name: name.to_owned(), width: 1, is_input };
+        let inputs = ["clk", "rst"].map(|name| port(name, true));
+        Self {
+            top: top.to_owned(),
+            files: vec![SourceFile::generated(top, text)],
+            models: Vec::new(),
+            ports: inputs.into_iter().chain(outputs.iter().map(|name| port(name, false))).collect(),
+            domains: vec!["main".to_owned()],
+            placements: Vec::new(),
+            banked_memories: Vec::new(),
+        }
     }
 
     /// The name of the top module.
@@ -115,6 +137,11 @@ impl Design {
 }
 
 impl SourceFile {
+    #[cfg(feature = "emit")]
+    pub(crate) fn generated(module: &str, text: String) -> Self {
+        Self { name: format!("{module}.sv"), text, modules: vec![module.to_owned()], outside: None }
+    }
+
     /// The modules that it defines.
     pub fn modules(&self) -> &[String] {
         &self.modules

@@ -15,6 +15,7 @@ mod node;
 pub mod opennic;
 mod plain;
 mod port;
+mod rtl_folder;
 mod top;
 
 pub use accelerator::Accelerator;
@@ -22,5 +23,7 @@ pub use builtin::{Builtin, Builtins, QuotaFlag};
 pub use config::Config;
 pub use dpu_cores::Containment;
 pub use dpu_toml::ConfigError;
+#[doc(hidden)]
+pub use node::name_fault;
 pub use node::{BuildError, Node, NodeBuilder};
 pub use plain::StreamCore;

@@ -15,7 +15,7 @@ use crate::dies::{Dies, Sizing};
 use crate::manual::{self, Section};
 use crate::opennic::{self, Options};
 use crate::plain::VerilogCore;
-use crate::{Accelerator, Builtin, Builtins, Config, accelerator, memory, top};
+use crate::{Accelerator, Builtin, Builtins, Config, accelerator, memory, rtl_folder, top};
 
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
@@ -198,7 +198,8 @@ impl NodeBuilder {
 
 /// Why a user's accelerator cannot have that name. The agent drives the registers of any that has a
 /// built-in one's, so those are `taken` even in a node without them.
-pub(crate) fn name_fault(name: &str, taken: &[&str]) -> Option<String> {
+#[doc(hidden)]
+pub fn name_fault(name: &str, taken: &[&str]) -> Option<String> {
     let is_plain = name.len() <= MAX_NAME_BYTES
         && name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
@@ -327,20 +328,25 @@ impl Node {
 
     /// The relative path and the text of `rtl/*.sv`, `files.f`, `registers.md`, `registers.h` and
     /// all that is in `opennic/`.
+    /// A user's file that is not UTF-8 needs [`Node::contents`].
     pub fn files(&self) -> Vec<(PathBuf, String)> {
-        let sources = self.design().files().iter();
-        let mut files: Vec<_> =
-            sources.map(|file| (format!("rtl/{}", file.name), file.text.clone())).collect();
-        let list = files.iter().map(|(path, _)| format!("{path}\n")).collect();
-        files.push(("files.f".to_owned(), list));
-        files.push(("registers.md".to_owned(), manual::markdown(&self.sections)));
-        files.push(("registers.h".to_owned(), manual::header(&self.sections)));
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        self.contents().into_iter().map(|(path, bytes)| (path, text(bytes))).collect()
+    }
+
+    /// The same as bytes.
+    pub fn contents(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let mut files = rtl_folder::contents(self.design());
+        files.push(("registers.md".to_owned(), manual::markdown(&self.sections).into()));
+        files.push(("registers.h".to_owned(), manual::header(&self.sections).into()));
         let folder = if memory::has_port(self.design()) {
-            vec![("README.md".to_owned(), memory::NO_PLUGIN.to_owned())]
+            vec![("README.md".to_owned(), memory::NO_PLUGIN.into())]
         } else {
-            opennic::folder(self.plugin(), &self.opennic, self.rtl.sizing)
+            let rest = opennic::folder(self.plugin(), &self.opennic, self.rtl.sizing).into_iter();
+            let rest = rest.map(|(path, text)| (path, text.into()));
+            rtl_folder::contents_in_shell(self.plugin()).into_iter().chain(rest).collect()
         };
-        files.extend(folder.into_iter().map(|(path, text)| (format!("opennic/{path}"), text)));
-        files.into_iter().map(|(path, text)| (path.into(), text)).collect()
+        files.extend(folder.into_iter().map(|(path, bytes)| (format!("opennic/{path}"), bytes)));
+        files.into_iter().map(|(path, bytes)| (path.into(), bytes)).collect()
     }
 }

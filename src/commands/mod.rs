@@ -76,6 +76,7 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
 #[cfg(feature = "sim")]
 fn development() -> Vec<Subcommand> {
     let mut commands = vec![
+        Subcommand::new("new", build::new::run),
         Subcommand::new("generate", build::generate::run),
         Subcommand::new("synth", build::synth::run),
     ];

@@ -126,7 +126,7 @@ fn a_register_beyond_the_cores_address_port_is_refused() {
         ("[B - 1:0]", "", "the core's 6 address bits"),
         ("[B-1:0]", "parameters.A = 6", "the core's 7 address bits"),
         ("[`W-1:0]", "defines.W = 4", "the core's 4 address bits"),
-        ("[2*A:0]", "", "the width of `s_axil_awaddr` cannot be told: give `address_bits`"),
+        ("[2*A:0]", "parameters.A = 3", "the core's 7 address bits"),
         ("[2*A:0]", "address_bits = 9", "`s_axil_awaddr` of `keeper` has a width of 11"),
         ("[8:0]", "argument_bits = 2", "`s_axis_tuser` of `keeper` has a width of 1"),
         ("[8:0]", "error_bits = 1", "`keeper` has no port `m_axis_tuser`"),

@@ -66,7 +66,10 @@ fn an_input_is_never_replaced_or_removed() {
     // A file that one run wrote, and that the next no longer makes but reads.
     folder.dpu(&format!("{CORE} out")).succeeds();
     symlink("out/rtl/lut.sv", folder.path("renamed.sv")).unwrap();
-    folder.write("node.toml", folder.text("node.toml").replace("rtl/lut.sv", "renamed.sv"));
+    folder.write(
+        "node.toml",
+        folder.text("node.toml").replace("rtl/lut.sv", "renamed.sv") + "include_dirs = ['rtl']",
+    );
     let report = folder.dpu(&format!("{CORE} out --force")).json();
     assert_eq!(report["removed"], serde_json::json!(["opennic/rtl/lut.sv"]));
     assert!(folder.path("renamed.sv").is_file());

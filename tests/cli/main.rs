@@ -36,6 +36,7 @@ mod run;
 mod serve;
 mod setup;
 mod several_nodes;
+mod sources;
 mod synth;
 #[path = "../../examples/own-node/src/tail.rs"]
 mod tail;

@@ -54,8 +54,8 @@ impl Output {
         self.draft.is_none()
     }
 
-    pub fn write(&self, text: &str) -> Result<()> {
-        self.file().write_all(text.as_bytes()).with_context(|| cannot_write(&self.name))
+    pub fn write(&self, contents: impl AsRef<[u8]>) -> Result<()> {
+        self.file().write_all(contents.as_ref()).with_context(|| cannot_write(&self.name))
     }
 
     /// Puts the finished file in the target's place.

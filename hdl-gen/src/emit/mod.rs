@@ -103,9 +103,11 @@ pub fn design(graph: &Graph, prefix: &str) -> Result<Design, Error> {
     let files = definitions.iter().enumerate().map(|(index, definition)| {
         file(graph, definition, &names[index], &names, rom_copies[index] >= MANY_INSTANCES)
     });
+    let (models, embedded): (_, Vec<_>) = embedded.into_iter().partition(SourceFile::is_model);
     Ok(Design {
         top: names[definition_of[TOP]].clone(),
         files: embedded.into_iter().chain(files).collect(),
+        models,
         ports: top_ports(graph, &clocking[TOP]),
         domains: (graph.domains.iter().filter(|domain| domain.within.is_none()))
             .map(|domain| domain.name.clone())
@@ -120,7 +122,7 @@ fn embedded_files(graph: &Graph, prefix: &str) -> Result<Vec<SourceFile>, Error>
     let top = format!("{prefix}{}", graph.instances[TOP].module);
     let mut files = Vec::<SourceFile>::new();
     for instance in &graph.instances {
-        for file in instance.embedded.iter().flat_map(Design::files) {
+        for file in instance.embedded.iter().flat_map(|it| it.files.iter().chain(&it.models)) {
             add_file(&mut files, file, &top).map_err(|module| {
                 let message = format!("two different modules are called `{module}`");
                 Error::new(ErrorKind::Name, instance.site, message)
@@ -170,7 +172,7 @@ fn file(
         text.push_str("\n  /* verilator no_inline_module */\n");
     }
     text.push_str("endmodule\n");
-    SourceFile { name: format!("{name}.sv"), text, modules: vec![name.to_owned()] }
+    SourceFile::generated(name, text)
 }
 
 fn top_ports(graph: &Graph, clocking: &Clocking) -> Vec<Port> {

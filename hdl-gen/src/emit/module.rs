@@ -87,6 +87,9 @@ pub fn write(
 impl Writer<'_> {
     pub fn line_name(&self, line: Line) -> String {
         match line {
+            Line::Clock(domain) if let Some(&clock) = self.netlist.clocks.get(&domain) => {
+                self.signals.text(clock).to_owned()
+            }
             Line::Clock(_) if let Some(outer) = line.outside(self.netlist) => self.line_name(outer),
             Line::Reset(domain)
                 if !self.netlist.design.domains[domain].follows

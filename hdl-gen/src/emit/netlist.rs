@@ -28,6 +28,8 @@ pub struct Netlist<'a> {
     pub checks: Vec<Check<'a>>,
     /// The resets that it makes.
     pub resets: BTreeMap<DomainId, NodeId>,
+    /// The clocks that it makes.
+    pub clocks: BTreeMap<DomainId, NodeId>,
 }
 
 /// An arm of a `when` chain or of a `switch`, without what is constant in its condition.
@@ -91,7 +93,10 @@ impl<'a> Netlist<'a> {
         let domains =
             design.domains.iter().enumerate().filter_map(|(id, it)| Some((id, it.reset?)));
         let own = domains.filter(|&(_, reset)| design.nodes[reset].instance == id);
-        let resets = own.map(|(domain, reset)| (domain, copier.copy_of(reset))).collect();
+        let resets: BTreeMap<_, _> =
+            own.map(|(domain, reset)| (domain, copier.copy_of(reset))).collect();
+        let derived = resets.keys().filter_map(|&id| Some((id, design.domains[id].clock_signal?)));
+        let clocks = derived.map(|(domain, clock)| (domain, copier.copy_of(clock))).collect();
         Self {
             design,
             id,
@@ -101,6 +106,7 @@ impl<'a> Netlist<'a> {
             children,
             checks,
             resets,
+            clocks,
         }
     }
 

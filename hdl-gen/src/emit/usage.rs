@@ -31,6 +31,7 @@ impl<'a> Usage<'a> {
         let ports = outputs.chain(passed.filter(|port| port.is_input));
         let checks = netlist.checks.iter().map(|check| (check.holds, "check"));
         let resets = netlist.resets.values().map(|&reset| (reset, "reset"));
+        let resets = resets.chain(netlist.clocks.values().map(|&clock| (clock, "clock")));
         let mut pending: Vec<_> =
             ports.map(|port| (port.node, port.name)).chain(checks).chain(resets).collect();
         let mut usage = Self {

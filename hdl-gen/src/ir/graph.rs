@@ -96,6 +96,8 @@ pub struct Domain {
     pub clock: DomainId,
     /// What the top module calls that clock, if not by the usual name.
     pub clock_port: Option<String>,
+    /// The signal that clocks it, in place of a port.
+    pub clock_signal: Option<NodeId>,
     /// The signal that resets it, in place of a port.
     pub reset: Option<NodeId>,
     /// For a `reset_when`, the domain around it, whose reset applies too.
@@ -107,7 +109,8 @@ pub struct Domain {
 impl Domain {
     pub fn new(name: &str, clock: DomainId) -> Self {
         let name = name.to_owned();
-        Self { name, clock, clock_port: None, reset: None, within: None, follows: false }
+        let (clock_port, clock_signal) = (None, None);
+        Self { name, clock, clock_port, clock_signal, reset: None, within: None, follows: false }
     }
 }
 

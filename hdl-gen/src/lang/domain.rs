@@ -26,6 +26,20 @@ impl ClockDomain {
         build(|graph| Self::add(graph, name, graph.domains.len()))
     }
 
+    /// A new domain inside the current module, which the signal `clock` drives. Its `reset` applies
+    /// alone, and must be of the new domain: give a wire, and set that afterwards.
+    #[track_caller]
+    pub fn derived(name: &str, clock: Bool, reset: Bool) -> Self {
+        let (clock, domain) = (wire(clock), local_domain(reset, true));
+        build(|graph| {
+            check_external("clock domain", name, graph.site).unwrap_or_else(|error| error.raise());
+            let signal = clock.0.node(graph);
+            let new = &mut graph.domains[domain.0];
+            (new.name, new.clock, new.clock_signal) = (name.to_owned(), domain.0, Some(signal));
+        });
+        domain
+    }
+
     fn add(graph: &mut Graph, name: &str, clock: DomainId) -> Self {
         check_external("clock domain", name, graph.site).unwrap_or_else(|error| error.raise());
         if graph.domains.iter().any(|other| other.name == name) {

@@ -21,7 +21,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    Error, Netlist, Result,
+    Core, Error, Netlist, Result,
     cache::Cache,
     rtlil::{self, Unit},
     yosys::Yosys,
@@ -39,6 +39,8 @@ pub struct Options {
     pub yosys: Option<PathBuf>,
     /// The cache folder, in place of `$HDL_CACHE_DIR` or the user's.
     pub cache_dir: Option<PathBuf>,
+    /// Users' cores, which the design's own files instantiate.
+    pub cores: Vec<Core>,
 }
 
 /// Says that Yosys is starting on a module that was not in the cache.
@@ -69,7 +71,7 @@ pub fn synthesize(
     let cache = Cache::new(options.cache_dir.as_deref());
     let _ = cache.prune();
     let flow = Flow { top, yosys, cache, folder: scratch.path() };
-    let units = flow.elaborate(files)?;
+    let units = flow.elaborate(files, &options.cores)?;
     let jobs: Vec<_> = units.iter().map(|unit| flow.job(unit)).collect();
     flow.map_all(&jobs, progress)?;
 
@@ -97,13 +99,14 @@ struct Job<'a> {
 }
 
 impl Flow<'_> {
-    fn elaborate(&self, files: &[(String, String)]) -> Result<Vec<Unit>> {
+    fn elaborate(&self, files: &[(String, String)], cores: &[Core]) -> Result<Vec<Unit>> {
         let top = self.top;
         if top.is_empty() || !top.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') {
             return Err(Error(format!("`{top}` is not a plain module name")));
         }
         let inputs = write_sources(self.folder, files)?;
-        let script = format!("hierarchy -top {top}; write_rtlil design.il");
+        let cores = read_cores(&self.yosys, self.folder, cores)?;
+        let script = format!("{cores}hierarchy -top {top}; write_rtlil design.il");
         let mut arguments = vec!["-f", "verilog -sv", "-p", &script];
         arguments.extend(inputs.iter().map(String::as_str));
         self.yosys.run(self.folder, top, &arguments)?;
@@ -156,6 +159,17 @@ impl Flow<'_> {
         let _ = self.cache.store(&job.key, module);
         write(&job.result, module)
     }
+}
+
+/// Elaborates each of `cores` under `folder`, and gives the commands that read the results.
+pub(crate) fn read_cores(yosys: &Yosys, folder: &Path, cores: &[Core]) -> Result<String> {
+    let command = |(index, core): (usize, &Core)| {
+        let own = Scratch::new_in(folder).map_err(Error::file(folder))?;
+        write(&folder.join(format!("core{index}.il")), core.elaborate(yosys, own.path())?)?;
+        // Cores may share modules.
+        Ok(format!("read_rtlil -nooverwrite core{index}.il; "))
+    };
+    cores.iter().enumerate().map(command).collect()
 }
 
 /// Puts `files` under `folder`, and gives the paths from there of those that are no headers.

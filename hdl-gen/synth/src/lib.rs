@@ -14,6 +14,7 @@ mod area;
 mod cache;
 mod cascade;
 mod cells;
+mod cores;
 mod error;
 mod fan_out;
 mod flow;
@@ -26,6 +27,7 @@ mod yosys;
 
 pub use area::Area;
 pub use cascade::Cascade;
+pub use cores::{Core, CoreFile, Usage};
 pub use error::{Error, Result};
 pub use fan_out::{FanOut, Net};
 pub use flow::{Options, Progress, synthesize};

@@ -12,7 +12,7 @@ use std::{env, fs};
 use hdl_files::Scratch;
 use serde::{Deserialize, Serialize};
 
-use crate::flow::{read, write, write_sources};
+use crate::flow::{read, read_cores, write, write_sources};
 use crate::netlist::Direction;
 use crate::yosys::Yosys;
 use crate::{Error, Netlist, Options, Result};
@@ -72,8 +72,9 @@ impl Router {
         let inputs = write_sources(folder, files)?;
         write(&folder.join("wrapper.sv"), wrapper(netlist, top))?;
         // The styles of RAM are those of another maker.
+        let cores = read_cores(&yosys, folder, &options.cores)?;
         let script = format!(
-            "hierarchy -top {WRAPPER}; setattr -unset ram_style a:ram_style; \
+            "{cores}hierarchy -top {WRAPPER}; setattr -unset ram_style a:ram_style; \
              synth_ecp5 -nowidelut -nodsp -top {WRAPPER} -json mapped.json"
         );
         let mut arguments = vec!["-f", "verilog -sv", "-p", &script, "wrapper.sv"];

@@ -1,14 +1,23 @@
 //! The keys of an `[[accelerator]]` table that say what its core is made of.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use dpu_toml::values::{Named, OneOrMany, Scalar};
+use dpu_toml::values::{Dotted, Named, OneOrMany};
 use dpu_toml::{Fault, Place, Spanned};
-use hdl_gen::black_box::{Module, Value as Parameter, Verilog};
+use hdl_gen::black_box::{Module, Value, Verilog};
 use serde::Deserialize;
 
 /// The keys that only [`Sources`] reads.
-pub const KEYS: &[&str] = &["sources", "parameters", "defines", "include_dirs", "memory_files"];
+pub const KEYS: &[&str] = &[
+    "sources",
+    "models",
+    "parameters",
+    "defines",
+    "include_dirs",
+    "memory_files",
+    "verilator_flags",
+    "vhdl_library",
+];
 
 type Paths = OneOrMany<Spanned<String>>;
 
@@ -17,13 +26,28 @@ pub struct Sources {
     top: Spanned<String>,
     sources: Spanned<Paths>,
     #[serde(default)]
-    parameters: Named<Scalar>,
+    models: Paths,
+    parameters: Option<Dotted<Given>>,
     #[serde(default)]
-    defines: Named<Scalar>,
+    defines: Named<Given>,
     #[serde(default)]
     include_dirs: Paths,
     #[serde(default)]
     memory_files: Paths,
+    #[serde(default)]
+    verilator_flags: OneOrMany<String>,
+    vhdl_library: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a number, true, false or a string")]
+enum Given {
+    Integer(i64),
+    /// Too large for the other, and not to be rounded.
+    Large(u64),
+    Real(f64),
+    Flag(bool),
+    Text(String),
 }
 
 impl Place for &Sources {
@@ -35,38 +59,50 @@ impl Place for &Sources {
 impl Sources {
     /// Reads the sources. Paths count from `folder`.
     pub fn module(&self, folder: &Path) -> Result<Module, Fault> {
-        let find = |paths: &Paths, kind: &str, exists: fn(&Path) -> bool| {
-            let path = |name: &Spanned<String>| match folder.join(name.get_ref()) {
-                path if exists(&path) => Ok(path),
-                path => Err(Fault::because(name, format!("there is no {kind} {}", path.display()))),
-            };
-            paths.0.iter().map(path).collect::<Result<Vec<PathBuf>, _>>()
-        };
-        let sources = find(self.sources.get_ref(), "file", Path::is_file)?;
-        let mut verilog =
-            sources.into_iter().fold(Verilog::new(self.top.get_ref()), Verilog::source);
-        let folders = find(&self.include_dirs, "folder", Path::is_dir)?;
-        verilog = folders.into_iter().chain([folder.into()]).fold(verilog, Verilog::include_dir);
-        let memories = find(&self.memory_files, "file", Path::is_file)?;
-        verilog = memories.into_iter().fold(verilog, Verilog::memory_file);
-        for (name, value) in self.parameters.iter() {
-            verilog = verilog.parameter(name, parameter(value.get_ref()));
+        let mut verilog = Verilog::new(self.top.get_ref());
+        for name in &self.include_dirs.0 {
+            let path = folder.join(name.get_ref());
+            if !path.is_dir() {
+                return Err(Fault::because(name, format!("there is no folder {}", path.display())));
+            }
+            verilog = verilog.include_dir(path);
         }
-        for (name, value) in self.defines.iter() {
-            verilog = match value.get_ref() {
-                Scalar::Flag(false) => verilog,
-                Scalar::Text(text) => verilog.define(name, text),
-                number => verilog.define(name, &parameter(number).to_string()),
+        for (paths, are_models) in [(self.sources.get_ref(), false), (&self.models, true)] {
+            for name in &paths.0 {
+                let added = verilog.add_from(folder, name.get_ref().as_ref(), are_models);
+                added.map_err(|error| Fault::because(name, error))?;
+            }
+        }
+        for name in &self.memory_files.0 {
+            let added = verilog.memory_files_from(folder, name.get_ref().as_ref());
+            added.map_err(|error| Fault::because(name, error))?;
+        }
+        verilog = verilog.include_dir(folder);
+        for (name, given) in self.parameters.iter().flat_map(|it| it.0.iter()) {
+            verilog = verilog.parameter(name, given.get_ref().value());
+        }
+        for (name, given) in self.defines.iter() {
+            verilog = match given.get_ref() {
+                Given::Flag(false) => verilog,
+                Given::Text(text) => verilog.define(name, text),
+                number => verilog.define(name, &number.value().to_string()),
             };
         }
+        let flags = self.verilator_flags.0.iter().flat_map(|flags| flags.split_whitespace());
+        verilog = flags.fold(verilog, Verilog::verilator_flag);
+        verilog = self.vhdl_library.as_deref().into_iter().fold(verilog, Verilog::vhdl_library);
         verilog.read().map_err(|error| Fault::new(&self.top, error))
     }
 }
 
-fn parameter(value: &Scalar) -> Parameter {
-    match *value {
-        Scalar::Integer(number) => number.into(),
-        Scalar::Flag(flag) => i64::from(flag).into(),
-        Scalar::Text(ref text) => text.as_str().into(),
+impl Given {
+    fn value(&self) -> Value {
+        match *self {
+            Self::Integer(number) => number.into(),
+            Self::Large(number) => Value::Literal(format!("64'd{number}")),
+            Self::Real(number) => Value::real(number),
+            Self::Flag(flag) => i64::from(flag).into(),
+            Self::Text(ref text) => text.as_str().into(),
+        }
     }
 }

@@ -8,38 +8,31 @@ use crate::dies::Sizing;
 
 /// The commit of Xilinx/open-nic-shell that the plugin is written for.
 const SHELL_COMMIT: &str = "940907fc99fc8d73dbea0028b3a23095a660a42a";
-/// The shell's files have one, and simulators refuse a mix of files with and without.
-const TIMESCALE: &str = "`timescale 1ns/1ps\n";
 
 macro_rules! templates {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("templates/", $path)))),*] };
 }
 
-const TEMPLATES: [(&str, &str); 8] = templates![
+const TEMPLATES: [(&str, &str); 9] = templates![
     "README.md",
     "build_box_250mhz.tcl",
     "check_timing.tcl",
     "dpu_plugin.xdc",
+    "read_sources.tcl",
     "box_250mhz/box_250mhz_address_map.v",
     "box_250mhz/box_250mhz_address_map_inst.vh",
     "box_250mhz/box_250mhz_axi_crossbar.tcl",
     "box_250mhz/user_plugin_250mhz_inst.vh",
 ];
 
-/// The path within the folder, and the text, of each file.
+/// The path within the folder, and the text, of each file but the RTL.
 pub fn folder(plugin: &Design, options: &Options, sizing: Sizing) -> Vec<(String, String)> {
-    let sources = plugin.files().iter();
-    let mut files: Vec<_> =
-        sources.map(|it| (format!("rtl/{}", it.name), format!("{TIMESCALE}{}", it.text))).collect();
-    let list = files.iter().map(|(path, _)| format!("{path}\n")).collect();
-    files.push(("files.f".to_owned(), list));
-
     let mut values = values(plugin, options);
     values.push(("@DIES@", if sizing.1.is_some() { "two dies" } else { "one die" }.into()));
     let fill = |template: &str| {
         values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value))
     };
-    files.extend(TEMPLATES.map(|(path, template)| (path.to_owned(), fill(template))));
+    let mut files = Vec::from(TEMPLATES.map(|(path, template)| (path.to_owned(), fill(template))));
     let pblocks = |board: &Board| (format!("floorplan/{}.xdc", board.name), board.pblocks(plugin));
     files.extend(BOARDS.iter().filter(|board| board.holds(options.nodes(), sizing)).map(pblocks));
     files

@@ -12,6 +12,7 @@ proc take_files {command files} {
     }
 }
 proc read_verilog {args} { take_files read_verilog [lindex $args end] }
+proc read_mem {files} { take_files read_mem $files }
 proc read_xdc {args} { take_files read_xdc [lindex $args end] }
 proc get_files {files} { take_files get_files $files }
 proc get_timing_paths {check args} { return $check }

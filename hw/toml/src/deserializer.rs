@@ -38,6 +38,7 @@ impl<'de> Deserializer<'de> for &Item {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match &self.value {
             Value::Text(text) => visitor.visit_str(text),
+            &Value::Real(number) => visitor.visit_f64(number),
             &Value::Flag(flag) => visitor.visit_bool(flag),
             &Value::Integer(Some(number)) => match (number.try_into(), number.try_into()) {
                 (Ok(number), _) => visitor.visit_u64(number),

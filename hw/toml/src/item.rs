@@ -25,11 +25,12 @@ pub struct Item {
 pub(crate) enum Value {
     Text(String),
     Integer(Option<i128>),
+    Real(f64),
     Flag(bool),
     List(Vec<Item>),
     /// In the order of the file.
     Table(Vec<Item>),
-    /// No format has fractions or dates.
+    /// No format has dates or infinite numbers.
     Other,
 }
 
@@ -51,7 +52,11 @@ impl Item {
                 Value::Integer(i128::from_str_radix(it.as_str(), it.radix()).ok())
             }
             DeValue::Boolean(flag) => Value::Flag(flag),
-            DeValue::Float(_) | DeValue::Datetime(_) => Value::Other,
+            DeValue::Float(it) => {
+                let number = it.as_str().parse().ok().filter(|number: &f64| number.is_finite());
+                number.map_or(Value::Other, Value::Real)
+            }
+            DeValue::Datetime(_) => Value::Other,
             DeValue::Array(values) => {
                 written = excerpt(&written);
                 let item =
@@ -67,6 +72,8 @@ impl Item {
                     let (at, name) = (name.span().start, name.into_inner());
                     let name = if keeps_case { name.into() } else { name.to_lowercase() };
                     match seen.insert(name.clone()) {
+                        // What is under a key that keeps its case does so too.
+                        true if keeps_case => Self::new(text, &[&name], name.clone(), at, value),
                         true => Self::new(text, verbatim, name, at, value),
                         false => Err(Fault::new(at, format!("`{}` is set twice", excerpt(&name)))),
                     }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use dpu_cli::usage;
+use hdl_gen::black_box::{BlackBox, Role, is_primitive};
 use hdl_gen::{Design, SourceFile};
+use hdl_synth::{Core, CoreFile, Usage};
 
 /// The module at `path`, whose steps are instances without their `u_`, between slashes.
 pub fn module_of<'a>(design: &'a Design, path: &str) -> Result<&'a str> {
@@ -26,6 +28,8 @@ pub fn module_of<'a>(design: &'a Design, path: &str) -> Result<&'a str> {
 /// The name and the module of each instance in `module`.
 fn instances_in<'a>(design: &'a Design, module: &str) -> BTreeMap<&'a str, &'a str> {
     let files = design.files().iter().filter(|file| file.modules().iter().any(|it| it == module));
+    // Inside a user's core, only Yosys knows the instances.
+    let files = files.filter(|file| !file.text.contains(" u_inside ("));
     let instance = |line: &'a str| {
         let (module, instance) = line.trim().strip_suffix(" (")?.split_once(" u_")?;
         (!module.contains(' ')).then_some((instance, module))
@@ -33,19 +37,40 @@ fn instances_in<'a>(design: &'a Design, module: &str) -> BTreeMap<&'a str, &'a s
     files.flat_map(|file| file.text.lines()).filter_map(instance).collect()
 }
 
-/// The files that module `top` may need: those whose modules it names, however indirectly, and those
-/// without a module.
+/// The generated files that module `top` may need: those whose modules it names, however indirectly.
 pub fn files_of<'a>(design: &'a Design, top: &'a str) -> impl Iterator<Item = &'a SourceFile> {
     let (mut words, mut taken) = (HashSet::from([top]), HashSet::new());
-    let is_whole = top == design.top();
-    while let Some(file) = design.files().iter().find(|file| {
-        let is_named = file.modules().iter().any(|module| words.contains(&module[..]));
-        !taken.contains(&file.name) && (is_whole || is_named || file.modules().is_empty())
+    while let Some(file) = design.files().iter().filter(|file| !file.is_outside()).find(|file| {
+        !taken.contains(&file.name) && file.modules().iter().any(|it| words.contains(&it[..]))
     }) {
         taken.insert(&file.name);
         words.extend(file.text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_'));
     }
     design.files().iter().filter(move |file| taken.contains(&file.name))
+}
+
+/// A user's core as Yosys is to read it. A model stands for what it has no other source of.
+pub fn core_of(black_box: &BlackBox) -> Core {
+    let (design, mut files) = (black_box.design(), Vec::new());
+    // Yosys finds a memory file beside its source, but not by the path of another machine.
+    let tree = design.tree();
+    let folders = tree.iter().filter_map(|file| Some(file.known_as()?.rsplit_once('/')?.0));
+    let folders = Vec::from_iter(folders.filter(|folder| folder.starts_with('/')));
+    let moved = |text: String, folder: &&str| text.replace(&format!("\"{folder}/"), "\"");
+    let sources = design.files().iter().map(|source| (source, false));
+    for (source, is_model) in sources.chain(design.models().iter().map(|source| (source, true))) {
+        let is_primitive = is_model && source.modules().iter().any(|it| is_primitive(it));
+        files.extend(source.tree().into_iter().map(|file| {
+            let usage = match file.role {
+                Role::Compiled if is_primitive => Usage::Primitive,
+                Role::Compiled => Usage::Compiled,
+                _ => Usage::Attached,
+            };
+            let text = folders.iter().fold(file.text(), moved);
+            CoreFile { text, name: file.name, origin: file.origin, usage }
+        }));
+    }
+    Core { top: design.top().to_owned(), files }
 }
 
 #[cfg(test)]

@@ -28,15 +28,15 @@ pub struct Arguments {
     force: bool,
 }
 
-/// Each file's path, relative to the folder, and its text.
-type Files = BTreeMap<String, String>;
+/// Each file's path, relative to the folder, and its contents.
+type Files = BTreeMap<String, Vec<u8>>;
 /// Paths with the digests of what was written there. An interrupted run leaves two for one path.
 type Manifest = BTreeSet<(String, String)>;
 
 pub fn run(Arguments { out, force }: &Arguments, common: &Common) -> Result<()> {
     let node = common.node()?;
     let node = model::checked(&node)?;
-    let files = node.files().into_iter().map(|(path, text)| (path.display().to_string(), text));
+    let files = node.contents().into_iter().map(|(path, text)| (path.display().to_string(), text));
     let files: Files = files.collect();
     let removed = update(out, &files, *force)?;
     if common.json {
@@ -116,13 +116,13 @@ fn due<'a>(
     Ok(due)
 }
 
-fn draft(path: &Path, text: &str) -> Result<Finished> {
+fn draft(path: &Path, contents: &[u8]) -> Result<Finished> {
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent)
             .with_context(|| format!("cannot make the folder {}", parent.display()))?;
     }
     let output = Output::create(path)?;
-    output.write(text)?;
+    output.write(contents)?;
     output.finish(&hdl_files::inputs::all())
 }
 
@@ -160,7 +160,7 @@ fn read_manifest(path: &Path) -> Result<Manifest> {
 fn write_manifest(path: &Path, manifest: &Manifest) -> Result<()> {
     let text: String =
         manifest.iter().map(|(name, digest)| format!("{digest}  {name}\n")).collect();
-    draft(path, &text)?.commit()
+    draft(path, text.as_bytes())?.commit()
 }
 
 fn digest(path: &Path) -> Result<Option<String>> {
@@ -188,7 +188,7 @@ mod tests {
     fn only_unedited_files_of_an_earlier_run_are_removed() {
         let folder = tempfile::tempdir().unwrap();
         let generate = |names: &[&str]| {
-            let files = names.iter().map(|name| (format!("rtl/{name}"), name.to_string()));
+            let files = names.iter().map(|name| (format!("rtl/{name}"), name.as_bytes().to_vec()));
             update(folder.path(), &files.collect(), false).unwrap()
         };
         let rtl = folder.path().join("rtl");

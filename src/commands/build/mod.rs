@@ -3,5 +3,6 @@
 mod block;
 mod board;
 pub mod generate;
+pub mod new;
 mod rules;
 pub mod synth;

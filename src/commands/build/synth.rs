@@ -59,13 +59,21 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         (if board.is_some() { node.plugin() } else { node.design() }, arguments.block.as_deref());
     let top = block.map_or(Ok(design.top()), |name| block::module_of(design, name))?;
     let router = arguments.route.then(Router::find).transpose()?;
-    let files: Vec<_> =
-        block::files_of(design, top).map(|it| (it.name.clone(), it.text.clone())).collect();
-    let mapped = map(top, &files, netlist.as_ref().map(Output::path))?;
+    let mut files = Vec::from_iter(block::files_of(design, top));
+    let mut options = Options::default();
+    for (_, black_box, _) in node.verilog_cores() {
+        let wrapper = [black_box.design().top().to_owned()];
+        if files.extract_if(.., |file| file.modules() == wrapper).count() > 0 {
+            options.cores.push(block::core_of(black_box));
+        }
+    }
+    let files = Vec::from_iter(files.iter().map(|it| (it.name.clone(), it.text.clone())));
+    let mapped = map(top, &files, &options, netlist.as_ref().map(Output::path))?;
+    let route = |router, area| route(&router, &mapped, &files, &options, area);
     // One path is needed in any case, to say where the limit is broken.
     let options = ReportOptions { worst: arguments.paths.max(1), opened: Some(NODE) };
     let mut report = mapped.report(&options)?;
-    let routed = router.map(|router| route(&router, &mapped, &files, report.area)).transpose()?;
+    let routed = router.map(|router| route(router, report.area)).transpose()?;
     report.blocks = by_name(mem::take(&mut report.blocks), board.map(|_| top));
     netlist.map(Output::commit).transpose()?;
 
@@ -89,8 +97,13 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     rules::require_none(&faults)
 }
 
-fn map(top: &str, files: &[(String, String)], netlist: Option<&Path>) -> Result<Netlist> {
-    let options = Options { netlist: netlist.map(PathBuf::from), ..Options::default() };
+fn map(
+    top: &str,
+    files: &[(String, String)],
+    options: &Options,
+    netlist: Option<&Path>,
+) -> Result<Netlist> {
+    let options = Options { netlist: netlist.map(PathBuf::from), ..options.clone() };
     console::note(format!("Synthesising {top} with Yosys; mapped modules are cached"));
     let progress =
         |it: Progress| console::note(format!("[{}/{}] {}", it.started, it.total, it.module));
@@ -101,6 +114,7 @@ fn route(
     router: &Router,
     mapped: &Netlist,
     files: &[(String, String)],
+    options: &Options,
     area: Area,
 ) -> Result<Routed> {
     let (luts, bram36) = (area.total_luts, area.bram36 + BRAM36_PER_URAM * area.uram as f64);
@@ -110,7 +124,7 @@ fn route(
          block has {luts} and {bram36}; name one of its parts, as in --block BLOCK/PART"
     );
     console::note("Placing and routing it with nextpnr");
-    Ok(router.route(mapped, files, &Options::default())?)
+    Ok(router.route(mapped, files, options)?)
 }
 
 /// Adds up the like blocks of two nodes, all those of the module `wrapper` as `opennic`, and the

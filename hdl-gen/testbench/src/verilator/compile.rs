@@ -203,7 +203,8 @@ impl<'a> Recipe<'a> {
             ("VM_TRACE_FST", self.trace == Some(WaveFormat::Fst)),
         ];
         let defines = switches.map(|(name, on)| format!("#define {name} {}\n", u8::from(on)));
-        let includes = unit.files.iter().map(|name| format!("#include \"{name}\"\n"));
+        let includes =
+            ["memories.h"].iter().chain(&unit.files).map(|name| format!("#include \"{name}\"\n"));
         let source = folder.join(format!("unit{index}.cpp"));
         write(&source, &defines.into_iter().chain(includes).collect::<String>())?;
         let flags: &[&str] = if unit.is_optimized { &[] } else { &["-O0"] };

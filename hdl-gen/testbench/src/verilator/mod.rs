@@ -13,12 +13,12 @@
 mod branches;
 mod cache;
 mod compile;
-mod elaboration;
 mod error;
 mod ffi;
 mod generated;
 mod library;
 mod lint;
+mod memories;
 mod model;
 mod outside;
 mod skipping;

@@ -1,15 +1,25 @@
 //! The design that Verilator is given.
 
-use std::{borrow::Cow, collections::HashSet, fs, path::Path};
+use std::path::{Component, Path};
+use std::{borrow::Cow, collections::HashSet, fs};
 
-use super::{Error, Result};
+use hdl_gen::SourceFile;
+use hdl_gen::black_box::{Role, front_end};
+
+use super::{Error, Result, memories};
+
+/// How the names start of the entries that are not compiled: a file that is only included, flags
+/// for Verilator, and a row of the table of memory files.
+const INCLUDED: &str = "included: ";
+const FLAGS: &str = "flags: ";
+const MEMORY: &str = "memory: ";
 
 /// A design as SystemVerilog text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sources {
     /// The top module's name.
     pub top: String,
-    /// Each file's name, without a folder, and its text.
+    /// Each file's name and its text.
     pub files: Vec<(String, String)>,
     /// Every port of the top module, clock and reset included.
     pub ports: Vec<Port>,
@@ -28,7 +38,18 @@ pub struct Port {
 
 impl From<&hdl_gen::Design> for Sources {
     fn from(design: &hdl_gen::Design) -> Self {
-        let files = design.files().iter().map(|file| (file.name.clone(), file.text.clone()));
+        // Models come after what they serve, so that none of their macros can change it.
+        let all =
+            Vec::from_iter(design.files().iter().chain(design.models()).flat_map(SourceFile::tree));
+        let files = all.iter().filter_map(|file| {
+            let (kind, text) = match file.role {
+                Role::Compiled => ("", memories::telling_caller(file, &all)),
+                Role::Included { .. } => (INCLUDED, memories::telling_caller(file, &all)),
+                Role::Flags => (FLAGS, file.text()),
+                _ => (MEMORY, memories::row(file)?),
+            };
+            Some((format!("{kind}{}", file.name), text))
+        });
         let ports = design.ports().iter().map(|port| Port {
             name: port.name.clone(),
             width: port.width,
@@ -60,23 +81,35 @@ impl Sources {
     /// Writes the files under `folder`, and returns the arguments with which Verilator, run
     /// there, reads them. No name can pass for an option, and `folder` may hold spaces.
     pub(super) fn write(&self, folder: &Path) -> Result<Vec<String>> {
-        let rtl = folder.join("rtl");
-        fs::create_dir(&rtl).map_err(Error::file(&rtl))?;
-        let mut arguments = vec!["--top-module".to_owned(), self.top.clone(), "-Irtl".to_owned()];
-        let mut seen = HashSet::new();
-        for (name, text) in &self.files {
-            if Path::new(name).file_name() != Some(name.as_ref()) {
+        let mut arguments = vec!["--top-module".to_owned(), self.top.clone()];
+        arguments.extend(front_end::arguments(&[]));
+        let (mut seen, mut rows) = (HashSet::new(), String::new());
+        for (entry, text) in &self.files {
+            if entry.starts_with(FLAGS) {
+                arguments.extend(text.lines().map(String::from));
+                continue;
+            } else if entry.starts_with(MEMORY) {
+                rows += text;
+                continue;
+            }
+            let name = entry.strip_prefix(INCLUDED).unwrap_or(entry);
+            if !Path::new(name).components().all(|it| matches!(it, Component::Normal(_))) {
                 return Err(Error::Sources(format!("`{name}` is not a plain file name")));
             }
-            if !seen.insert(name) {
+            if name == entry && !seen.insert(name) {
                 return Err(Error::Sources(format!("two source files are called `{name}`")));
             }
-            let path = rtl.join(name);
-            fs::write(&path, hdl_files::to_utf8(text.as_bytes())).map_err(Error::file(path))?;
-            if !name.ends_with(".svh") && !name.ends_with(".vh") {
+            let path = folder.join("rtl").join(name);
+            let written = path.parent().map_or(Ok(()), fs::create_dir_all);
+            let written =
+                written.and_then(|()| fs::write(&path, hdl_files::to_utf8(text.as_bytes())));
+            written.map_err(Error::file(path))?;
+            if name == entry && !name.ends_with(".svh") && !name.ends_with(".vh") {
                 arguments.push(format!("rtl/{name}"));
             }
         }
+        let path = folder.join("memories.h");
+        fs::write(&path, memories::header(&rows)).map_err(Error::file(path))?;
         Ok(arguments)
     }
 }

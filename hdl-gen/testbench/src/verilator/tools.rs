@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    env,
     path::{self, Path, PathBuf},
     process::{Command, Stdio},
     sync::{Mutex, OnceLock, PoisonError},
@@ -59,7 +58,7 @@ pub struct Verilator {
 
 impl Verilator {
     pub fn default_program() -> PathBuf {
-        env::var_os("VERILATOR").filter(|it| !it.is_empty()).unwrap_or("verilator".into()).into()
+        hdl_gen::black_box::front_end::default_program()
     }
 
     /// Examines `program`, once in a process.

@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use hdl_gen::black_box::{BlackBox, Pin, Value, Verilog};
-use hdl_testbench::verilator::{
-    BuildOptions, Library, Model, Sources, check_black_box, check_black_box_with,
-};
+use hdl_gen::black_box::{BlackBox, Error, Module, Pin, Value, Verilog};
+use hdl_testbench::verilator::{BuildOptions, Library, Model, Sources};
 use tempfile::TempDir;
 
-const HEADER: &str = "package names; localparam TEXT = \"slow\", NUMBER = 3; endpackage
+const HEADER: &str = "package names; localparam TEXT = \"slow\", NUMBER = 3; \
+typedef enum logic [2:0] {SLOW, FAST = 5} mode_t; endpackage
 `define NAME \"absent.hex\"
 `define LOAD(file) $readmemh(file, rom)
 ";
@@ -39,18 +38,22 @@ fn core(parameters: &str, body: &str, given: &[(&str, Value)], k: u64) -> Result
     let verilog = verilog.memory_file(path("tables/t1.hex"));
     let verilog = given.iter().fold(verilog, |all, it| all.parameter(it.0, it.1.clone()));
     let pins = [("k", Pin::Tied(k)), ("q", Pin::Output(32))];
-    verilog.read().and_then(|it| it.wrap("wrapped", pins)).map_err(|it| it.to_string())
+    let wrapped = |module: Result<Module, Error>| {
+        module.and_then(|it| it.wrap("wrapped", pins)).map_err(|it| it.to_string())
+    };
+    let core = wrapped(verilog.clone().read());
+    // Both Verilators must agree, if there are two. Each has its own words after the last colon.
+    if let Some(next) = env::var_os("VERILATOR_NEXT").map(PathBuf::from) {
+        let gist = |core: Result<BlackBox, String>| {
+            core.map(drop).map_err(|it| it.splitn(3, ": ").take(2).collect::<String>())
+        };
+        assert_eq!(gist(wrapped(verilog.read_with(&next))), gist(core.clone()));
+    }
+    core
 }
 
-/// What is said against it, on which both Verilators must agree if there are two.
-#[track_caller]
 fn verdict(core: Result<BlackBox, String>) -> Result<(), String> {
-    let core = core?;
-    let verdict = check_black_box(&core).map_err(|it| it.to_string());
-    if let Some(next) = env::var_os("VERILATOR_NEXT").map(PathBuf::from) {
-        assert_eq!(check_black_box_with(&core, &next).map_err(|it| it.to_string()), verdict);
-    }
-    verdict
+    core.map(drop)
 }
 
 #[track_caller]
@@ -74,14 +77,34 @@ fn with(declaration: &str, value: impl Into<Value>) -> Result<BlackBox, String> 
 fn a_string_is_no_number() {
     let numbers = ["int P = 0", "[7:0] P = 8'h41", "P = 5", "real P = 1.5", "P = names::NUMBER"];
     for declaration in numbers.into_iter().chain(["A = \"a\", P = A == \"b\" ? 1 : 2", "int P"]) {
-        for text in ["1", "0x10", "2**4", "names::NUMBER", "", "'1"] {
+        for text in ["1", ""] {
             let cause =
                 "core.sv:4: the parameter `P` of `core` is a number, but is given the string";
             is_refused(with(declaration, text), cause);
         }
     }
-    is_refused(with("Q = 1", "1"), "the parameter `P` of `core` is not declared");
+    for text in ["0x10", "fast"] {
+        let cause =
+            format!("core.sv:4: the parameter `P` of `core` is a number, and cannot be `{text}`");
+        is_refused(with("int P = 0", text), &cause);
+    }
+    is_refused(with("Q = 1", "1"), "`P` of `core` is not declared");
     is_refused(with("P = \"TRUE\"", 1), "`P` of `core` is text, but is given the number 1");
+}
+
+#[test]
+fn a_parameter_may_be_an_expression_an_enum_a_real_or_a_type() {
+    let parameters = "int N = 0, names::mode_t MODE = names::SLOW, real GAIN = 1.0, type T = logic";
+    let body = "initial rom = '{8'(N), 8'(MODE), 8'($rtoi(GAIN * 100)), 8'($bits(T))};";
+    let given = [
+        ("N", "2**4 + names::NUMBER".into()),
+        ("MODE", "names::FAST".into()),
+        ("GAIN", Value::real(0.5)),
+        ("T", "logic [6:0]".into()),
+    ];
+    assert_eq!(simulate(&core(parameters, body, &given, 0).unwrap()), Ok(0x0732_0513));
+    is_refused(with("[3:0] P = 0", "2**4"), "2**4 does not fit the 4 bits");
+    is_refused(with("int P = 0", Value::real(0.5)), "0.5 is no whole number");
 }
 
 #[test]
@@ -115,7 +138,6 @@ fn a_number_must_fit_its_parameter_or_its_input() {
     assert_eq!(verdict(core("P = 0", "", &[], 15)), Ok(()));
     let cause = "17 does not fit the 4 bits of the input `k` of `core`";
     is_refused(core("P = 0", "", &[], 17), cause);
-    assert!(simulate(&core("P = 0", "", &[], 17).unwrap()).unwrap_err().contains(cause));
 }
 
 #[test]
@@ -140,7 +162,10 @@ fn a_missing_memory_file_is_refused_however_it_is_named() {
     ] {
         is_refused(loading(&format!("P = \"{file}\""), "$readmemh(P, rom)"), cause);
     }
-    is_refused(loading("P = 0", "`LOAD(\"three.hex\")"), "core.sv:5: macros cannot call this task");
+    is_refused(
+        loading("P = 0", "`LOAD(`NAME)"),
+        "core.sv:5: the memory file `absent.hex` is missing",
+    );
     assert_eq!(verdict(loading("P = \"\"", "if (P != \"\") $readmemh(P, rom)")), Ok(()));
 }
 

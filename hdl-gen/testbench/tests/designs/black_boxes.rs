@@ -36,7 +36,8 @@ fn summer(source: &str, top: &str, pins: &[(&str, Pin)]) -> std::result::Result<
     let folder = TempDir::with_prefix("my cores ").unwrap();
     let path = |name: &str| folder.path().join(name);
     fs::create_dir(path("the headers")).unwrap();
-    fs::write(path("the headers/step.vh"), "`include \"step.vh\"\n`define STEP 8'd1").unwrap();
+    fs::write(path("the headers/step.vh"), "`include \"one.vh\"\n`define STEP `ONE").unwrap();
+    fs::write(path("the headers/one.vh"), "`define ONE 8'd1").unwrap();
     fs::write(path("a table.hex"), "00 0_1 // two\n@3 10\n@2 05\n").unwrap();
     fs::write(path("my $core.v"), source).unwrap();
     let verilog = Verilog::new(top).source(path("my $core.v")).include_dir(path("the headers"));
@@ -107,19 +108,26 @@ fn a_black_box_does_not_inherit_the_macros_of_another() {
 }
 
 #[test]
-fn each_source_loads_the_memory_file_beside_it() {
-    let (folder, mut verilog) = (TempDir::new().unwrap(), Verilog::new("rom11"));
+fn each_source_loads_the_memory_file_beside_it() -> Result {
+    let (folder, mut verilog) = (TempDir::new().unwrap(), Verilog::new("both"));
     for word in ["11", "22"] {
         let own = folder.path().join(word);
         let body = "reg [7:0] words [0:0]; initial $readmemh(\"rom.hex\", words);";
+        let text =
+            format!("module rom{word} (output [7:0] q); {body} assign q = words[0]; endmodule");
         fs::create_dir(&own).unwrap();
         fs::write(own.join("rom.hex"), word).unwrap();
-        fs::write(own.join("rom.v"), format!("module rom{word}; {body} endmodule")).unwrap();
+        fs::write(own.join("rom.v"), text).unwrap();
         verilog = verilog.source(own.join("rom.v"));
     }
-    let wrapped = verilog.read().unwrap().wrap("wrapped", PINS.into_iter().take(0)).unwrap();
-    let files = wrapped.design().files();
-    assert!(files[0].text.contains("8'h11") && files[1].text.contains("8'h22"));
+    let top = "module both (output [15:0] q); rom11 a (q[15:8]); rom22 b (q[7:0]); endmodule";
+    fs::write(folder.path().join("both.v"), top).unwrap();
+    let module = verilog.source(folder.path().join("both.v")).read().unwrap();
+    let both = module.wrap("wrapped", [("q", Pin::Output(16))]).unwrap();
+    let (mut bench, q) = Bench::new(|io| io.output::<u16>("q", both.instance().port("q")))?;
+    bench.step()?;
+    assert_eq!(bench.get(q), 0x1122);
+    Ok(())
 }
 
 #[test]
@@ -145,13 +153,10 @@ fn mistakes_are_told_in_terms_of_the_users_file() {
         ),
         (edited("sum <=", "sum <= <="), "my $core.v:15: syntax error"),
         (edited("step.vh", "stop.vh"), "my $core.v:2: Cannot find include file"),
-        (edited("(TABLE,", "(\"b.hex\","), "my $core.v:13: cannot find the memory file \"b.hex\""),
+        (edited("(TABLE,", "(\"b.hex\","), "my $core.v:13: the memory file `b.hex` is missing"),
     ];
     for (black_box, expected) in cases {
-        let message = match black_box {
-            Ok(black_box) => check_black_box(&black_box).unwrap_err().to_string(),
-            Err(error) => error.to_string(),
-        };
+        let message = black_box.expect_err(expected).to_string();
         assert!(message.contains(expected), "no `{expected}` in: {message}");
     }
 }

@@ -33,13 +33,7 @@ apply {{folder} {
         error "DPU-Direct cannot be built so:\n  [join $faults "\n  "]"
     }
 
-    set list [open [file join $folder files.f]]
-    set sources {}
-    foreach name [read $list] {
-        lappend sources [file join $folder $name]
-    }
-    close $list
-    read_verilog -sv $sources
+    source [file join $folder read_sources.tcl]
 
     # The constraints name the shell's clocks, which exist only once its IP has been linked.
     set constraints [list [file join $folder dpu_plugin.xdc]]
@@ -54,9 +48,10 @@ apply {{folder} {
     set_property PROCESSING_ORDER LATE [get_files $constraints]
 
     # The shell stores this path as it was typed, and Vivado would not find a relative one.
-    set includes [file join $folder box_250mhz]
-    if {$includes ni $include_dirs} {
-        lappend include_dirs $includes
+    foreach includes [list [file join $folder box_250mhz] {*}$header_dirs] {
+        if {$includes ni $include_dirs} {
+            lappend include_dirs $includes
+        }
     }
     puts "INFO: \[DPU-Direct\] Added the plugin in $folder"
 }} [file dirname [file normalize [info script]]]

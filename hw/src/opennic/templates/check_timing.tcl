@@ -18,11 +18,7 @@ apply {{folder arguments} {
         error "name one board after -tclargs: [join [dict keys $parts] {, }]"
     }
 
-    set list [open [file join $folder files.f]]
-    foreach name [read $list] {
-        read_verilog -sv [list [file join $folder $name]]
-    }
-    close $list
+    source [file join $folder read_sources.tcl]
     synth_design -top dpu_plugin -part [dict get $parts $board] -mode out_of_context
 
     create_clock -name axis_aclk -period 4.000 [get_ports axis_aclk]

@@ -55,7 +55,10 @@ impl Line {
     /// Whether it is a port of the top module, and not made there.
     fn is_from_outside(self, design: &Graph) -> bool {
         match self {
-            Self::Clock(domain) => design.domains[domain].clock == domain,
+            Self::Clock(domain) => {
+                design.domains[domain].clock == domain
+                    && design.domains[domain].clock_signal.is_none()
+            }
             Self::Reset(domain) => design.domains[domain].reset.is_none(),
         }
     }

@@ -15,9 +15,9 @@
 mod commands;
 
 pub use dpu_host_driver::{
-    Ack, Buffer, ConnectError, ConnectOptions, Connection, ConnectionError, Control, ControlError,
-    Element, FileError, KeyCount, Operator, QpFault, Reason, Refusal, Request, RequestError,
-    RequestId, Secret, TransportError, Withheld,
+    Ack, ArgumentError, ArgumentValue, Buffer, Cause, ConnectError, ConnectOptions, Connection,
+    ConnectionError, Control, ControlError, Diagnosis, Element, FileError, KeyCount, Operator,
+    QpFault, Reason, Refusal, Request, RequestError, RequestId, Secret, TransportError, Withheld,
 };
 #[cfg(feature = "agent")]
 pub use {

@@ -57,7 +57,11 @@ impl<'a> Common<'a> {
         let node = self.builder()?.build_knowing(crate::model::embedded_hash());
         #[cfg(not(feature = "sim"))]
         let node = self.builder()?.build();
-        Ok(node?)
+        let node = node?;
+        for (core, warning) in node.warnings() {
+            crate::console::note(format!("warning: in `{core}`, {warning}"));
+        }
+        Ok(node)
     }
 
     /// The same, for a command that needs this accelerator.

@@ -27,6 +27,9 @@ pub enum RequestError {
     /// Not sent: the body has this many bytes.
     #[error("{}", CallError::BodyTooLong(*.0))]
     BodyTooLong(usize),
+    /// The accelerator has no argument of a name that the request gives, or its value does not suit.
+    #[error(transparent)]
+    Argument(crate::ArgumentError),
     /// Not sent: the input or the output has this many bytes.
     #[error("{}", CallError::BufferTooLong(*.0))]
     BufferTooLong(usize),
@@ -76,13 +79,14 @@ pub enum RequestError {
         /// The length of the whole result; zero for a member that gets none.
         needed: usize,
     },
-    /// The accelerator failed, or broke the node's rules.
+    /// The accelerator failed, or broke the node's rules. The ack's `diagnosis` may say which.
     #[error("{}", Status::AcceleratorFault)]
     AcceleratorFault,
     /// The input is longer than the accelerator's limit.
     #[error("{}", Status::TooLong)]
     InputTooLong,
-    /// The accelerator made no progress within its time-out.
+    /// The accelerator made no progress within its time-out. For a plain core, the ack's `diagnosis`
+    /// says how far it had come.
     #[error("{}", Status::TimedOut)]
     AcceleratorTimedOut,
     /// The accelerator gave an error of its own.
@@ -94,6 +98,20 @@ pub enum RequestError {
         /// What that means, if the accelerator's host half says so.
         message: Option<String>,
     },
+    /// A step of a chain failed. Of several it is the earliest.
+    #[error("step {number} of the chain, `{name}`, failed: {cause}")]
+    #[non_exhaustive]
+    Step {
+        /// Its place in the chain, from 1.
+        number: usize,
+        /// Its accelerator.
+        name: String,
+        /// What that would have said if it had been called by itself.
+        cause: Box<Self>,
+    },
+    /// Not sent: it has arguments for a step of this name, and its accelerator has no such step.
+    #[error("{}", CallError::NoSuchStep(.0.clone()))]
+    NoSuchStep(String),
     /// The library found this fault in a collective's arguments.
     #[error("{0}")]
     BadCollective(String),
@@ -141,12 +159,18 @@ impl From<CallError> for RequestError {
             CallError::NodeLost { address, cause } => Self::NodeLost { address, cause },
             CallError::Overflow { needed } => Self::Overflow { needed },
             CallError::Core { code, message } => Self::Core { code, message },
-            CallError::Status(status) => of_status(status),
+            CallError::Status(status) | CallError::Diagnosed(status, _) => of_status(status),
+            CallError::Step { number, name, cause } => {
+                Self::Step { number, name, cause: Box::new((*cause).into()) }
+            }
+            CallError::NoSuchStep(name) => Self::NoSuchStep(name),
             CallError::Own(own) => match (own.downcast_ref(), own.downcast_ref()) {
                 (Some(&LengthError::Key(length)), _) => Self::KeyLength(length),
                 (Some(&LengthError::Value(length)), _) => Self::ValueTooLong(length),
                 (_, Some(BadCollective(problem))) => Self::BadCollective(problem.clone()),
-                (None, None) => Self::BadArguments,
+                (None, None) => {
+                    own.downcast_ref().cloned().map_or(Self::BadArguments, Self::Argument)
+                }
             },
         }
     }

@@ -16,8 +16,8 @@ mod request;
 
 pub use connection::Connection;
 pub use dpu_client_core::{
-    Buffer, ConnectError, ConnectOptions, ConnectionError, ControlError, DmaBuf, QpFault,
-    RequestId, TransportError,
+    ArgumentError, ArgumentValue, Buffer, Cause, ConnectError, ConnectOptions, ConnectionError,
+    ControlError, Diagnosis, DmaBuf, QpFault, RequestId, TransportError,
 };
 pub use dpu_protocol::handshake::Withheld;
 pub use dpu_protocol::session::FileError;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::Buffer;
+use crate::{ArgumentValue, Buffer};
 
 /// A call of an accelerator. It owns its buffers, and its [`Ack`](crate::Ack) gives them back.
 ///
@@ -28,6 +28,25 @@ impl Request {
     /// Sets the accelerator's arguments, which travel inside the request: at most 200 bytes.
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
         Self(self.0.body(body))
+    }
+
+    /// Gives a core the argument that its configuration calls `name`, as in `.argument("gain", 3)`.
+    /// Those that are not given are zero, or what the [`body`](Self::body) has in their place.
+    pub fn argument(self, name: impl Into<String>, value: impl Into<ArgumentValue>) -> Self {
+        Self(self.0.argument(name, value))
+    }
+
+    /// Gives one step of a chain its arguments: those of `step`, a request for that accelerator which
+    /// has no buffers. A step that is not named gets none.
+    ///
+    /// ```
+    /// # use dpu_host_driver::Request;
+    /// let request = Request::new("seal")
+    ///     .step(Request::new("deflate").body([1]))
+    ///     .step(Request::aes_gcm_encrypt(*b"twelve bytes", []));
+    /// ```
+    pub fn step(self, step: Self) -> Self {
+        Self(self.0.step(step.0))
     }
 
     /// Lends the input, of less than 4 GiB. The node can only read it.

@@ -3,6 +3,7 @@
 use dpu_abi::cores::{self, FIRST_OFFSET};
 use dpu_abi::hverb::{HverbIn, HverbOut, MAX_READ_BYTES};
 use dpu_abi::sizes::{PAGE_BYTES, Sizes};
+use dpu_cores::chain::{Step, StepKind};
 use dpu_cores::{Containment, guarded};
 use dpu_driver::HostHalf;
 use dpu_noc::Inbox;
@@ -104,6 +105,18 @@ pub trait Accelerator {
     /// be a program that has it too.
     fn host_half(&self) -> Option<HostHalf> {
         None
+    }
+
+    /// What a chain must know of it, if it can be a step. It then serves the links of its port.
+    #[doc(hidden)]
+    fn as_step(&self) -> Option<StepKind> {
+        None
+    }
+
+    /// Its steps, if it is a chain.
+    #[doc(hidden)]
+    fn steps(&self) -> &[Step] {
+        &[]
     }
 
     /// Why it cannot be built as it is configured.

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::builtin::{Builtin, Builtins};
+use crate::chain;
 use crate::dies::Dies;
 use crate::opennic::Options;
 use crate::plain::VerilogCore;
@@ -36,6 +37,7 @@ pub struct Config<B> {
     /// Unless the node's size is to decide.
     pub(crate) dies: Option<Dies>,
     pub(crate) cores: Vec<VerilogCore>,
+    pub(crate) chains: Vec<chain::Plan>,
     list: PhantomData<B>,
 }
 
@@ -76,6 +78,7 @@ struct Keys {
     rmt: tables::RmtKeys,
     opennic: tables::OpennicKeys,
     floorplan: tables::FloorplanKeys,
+    chain: Vec<chain::Keys>,
     /// Here only its form is checked.
     #[serde(rename = "accelerator")]
     _cores: Vec<Named<IgnoredAny>>,
@@ -94,6 +97,7 @@ fn read<B: Builtins>(root: &Item, folder: &Path) -> Result<Config<B>, Fault> {
         opennic: keys.opennic.into(),
         dies: keys.floorplan.dies(),
         cores: core::read(root.get("accelerator").map_or(&[], Item::elements), folder, B::ALL)?,
+        chains: keys.chain.into_iter().map(Into::into).collect(),
         list: PhantomData,
     })
 }

@@ -14,8 +14,7 @@ use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 use hdl_gen::{Border, Footprint, Region, Unplaced, back_edge_like, footprint};
 
-use crate::Accelerator;
-use crate::accelerator::instance;
+use crate::{Accelerator, chain};
 
 /// Where the accelerators of a node on two dies are.
 pub const ACCELERATORS: Region = Region::new("accelerators");
@@ -78,13 +77,7 @@ pub(crate) fn accelerators(
 ) -> (Vec<Returned>, Sizing) {
     let home = footprint();
     let (arrived, deliver) = back_edge_like(&given);
-    let (returned, blocks) = Unplaced::run(|| {
-        let build = |(accelerator, it): (&dyn Accelerator, Given)| {
-            let (verbs, read_data) = instance(accelerator, sizes, it.hverb, it.csr);
-            Returned { verbs, read_data }
-        };
-        Vec::from_iter(accelerators.iter().map(Box::as_ref).zip(arrived).map(build))
-    });
+    let (returned, blocks) = Unplaced::run(|| chain::linked(accelerators, sizes, arrived));
     let whole = footprint();
     if dies.unwrap_or_else(|| Dies::needed(whole)) == Dies::One {
         deliver(given);

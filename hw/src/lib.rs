@@ -4,6 +4,7 @@
 
 mod accelerator;
 mod builtin;
+mod chain;
 mod config;
 mod control;
 mod debug;
@@ -22,6 +23,8 @@ pub use accelerator::Accelerator;
 pub use builtin::{Builtin, Builtins, QuotaFlag};
 pub use config::Config;
 pub use dpu_cores::Containment;
+#[doc(hidden)]
+pub use dpu_cores::{Limits, chain::StepKind, chain::lend};
 pub use dpu_toml::ConfigError;
 #[doc(hidden)]
 pub use node::name_fault;

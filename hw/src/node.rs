@@ -15,7 +15,7 @@ use crate::dies::{Dies, Sizing};
 use crate::manual::{self, Section};
 use crate::opennic::{self, Options};
 use crate::plain::VerilogCore;
-use crate::{Accelerator, Builtin, Builtins, Config, accelerator, memory, rtl_folder, top};
+use crate::{Accelerator, Builtin, Builtins, Config, accelerator, chain, memory, rtl_folder, top};
 
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
@@ -56,7 +56,8 @@ pub enum BuildError {
     Hardware(#[from] hdl_gen::Error),
 }
 
-/// Collects what a node is made of. Accelerators are numbered in the order in which they join.
+/// Collects what a node is made of. Accelerators are numbered in the order in which they join,
+/// and chains after them all.
 pub struct NodeBuilder {
     sizes: Sizes,
     rmt: Option<RmtSizes>,
@@ -68,8 +69,10 @@ pub struct NodeBuilder {
     catalogue: Vec<Box<dyn Accelerator>>,
     /// How many of the accelerators, from the first on, are built in.
     builtins: usize,
+    /// The chains are the last.
     accelerators: Vec<Box<dyn Accelerator>>,
     cores: Vec<VerilogCore>,
+    chains: Vec<chain::Plan>,
 }
 
 impl NodeBuilder {
@@ -81,10 +84,10 @@ impl NodeBuilder {
 
     /// The same, after the built-in accelerators that `config` chooses.
     pub fn with_builtin<B: Builtins>(config: Config<B>) -> Self {
-        let Config { sizes, chosen, settings, rmt, opennic, dies, cores, .. } = config;
+        let Config { sizes, chosen, settings, rmt, opennic, dies, cores, chains, .. } = config;
         let make = |place: usize| (B::ALL[place].make)(&settings[place]);
         let own = cores.iter().map(|core| Box::new(core.clone()) as _);
-        Self {
+        let builder = Self {
             sizes,
             rmt,
             opennic,
@@ -94,7 +97,17 @@ impl NodeBuilder {
             builtins: chosen.len(),
             accelerators: chosen.iter().copied().map(make).chain(own).collect(),
             cores,
-        }
+            chains: Vec::new(),
+        };
+        builder.relinked(|builder| builder.chains = chains)
+    }
+
+    /// Takes the chains out for a `change`, and then finds their steps anew.
+    fn relinked(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        self.accelerators.truncate(self.accelerators.len() - self.chains.len());
+        change(&mut self);
+        self.accelerators.extend(chain::chains(&self.chains, &self.accelerators));
+        self
     }
 
     /// The sizes of the match-action pipeline, unless it is left out.
@@ -119,9 +132,15 @@ impl NodeBuilder {
 
     /// Adds `accelerator`.
     #[must_use]
-    pub fn accelerator(mut self, accelerator: impl Accelerator + 'static) -> Self {
-        self.accelerators.push(Box::new(accelerator));
-        self
+    pub fn accelerator(self, accelerator: impl Accelerator + 'static) -> Self {
+        self.relinked(|builder| builder.accelerators.push(Box::new(accelerator)))
+    }
+
+    /// Adds a chain through the accelerators that `steps` names, as a table `[[chain]]` does.
+    #[must_use]
+    pub fn chain(self, name: &str, steps: &[&str]) -> Self {
+        let steps = steps.iter().map(|&step| step.to_owned()).collect();
+        self.relinked(|builder| builder.chains.push(chain::Plan { name: name.into(), steps }))
     }
 
     /// Elaborates and checks the node.
@@ -305,9 +324,22 @@ impl Node {
         &self.host_halves
     }
 
-    /// Whether `accelerator` is a core that runs on every other edge of the clock.
-    pub fn is_half_rate(&self, accelerator: &str) -> bool {
-        self.cores.iter().any(|core| core.name == accelerator && core.axis.is_half_rate)
+    /// The clock of `accelerator`, which is the node's unless it is a core with one of its own.
+    pub fn clock_mhz(&self, accelerator: &str) -> u32 {
+        let own = self.cores.iter().find(|it| it.name == accelerator).and_then(|it| it.axis.clock);
+        own.map_or(dpu_cores::CYCLES_PER_MICROSECOND, |clock| clock.mhz)
+    }
+
+    /// The named arguments of `accelerator`.
+    #[doc(hidden)]
+    pub fn layout(&self, accelerator: &str) -> dpu_abi::arguments::Layout {
+        let core = self.cores.iter().find(|it| it.name == accelerator);
+        core.map(|it| it.layout.clone()).unwrap_or_default()
+    }
+
+    /// What its configuration says of a core that is probably not meant, each with the core's name.
+    pub fn warnings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.cores.iter().flat_map(|core| core.warnings.iter().map(|it| (&core.name[..], &it[..])))
     }
 
     /// The name, the module and the input's width in bytes of each of its cores in Verilog.

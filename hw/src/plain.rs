@@ -1,19 +1,22 @@
 //! Plain cores as accelerators: they take one whole request, and give one whole result.
 
+use std::mem;
 use std::time::Duration;
 
+use dpu_abi::arguments::{self, LAYOUT, LAYOUT_BYTES, Layout};
 use dpu_abi::cores::{self, ADDRESS_BITS, KIND, PLAIN, PLAIN_WITH_AXI_LITE};
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::raap::{MAX_BODY_BYTES, Status};
 use dpu_abi::sizes::Sizes;
+use dpu_cores::chain::StepKind;
 use dpu_cores::{
-    AxisCore, CYCLES_PER_MICROSECOND, Containment, CoreIn, CoreOut, Limits, Order, axis_core,
-    forgets, packet_core, plain, register_port,
+    AxisCore, CYCLES_PER_MICROSECOND, Containment, CoreIn, CoreOut, Limits, Order, Registers,
+    axis_core, forgets, packet_core, plain, register_port,
 };
 use hdl_gen::instantiate;
 use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
-use hdl_gen::regmap::{CsrBusSig, Description, RegMap, Rw};
+use hdl_gen::regmap::{CsrBusSig, Description, RegMap, Ro, Rw};
 
 use crate::Accelerator;
 
@@ -28,12 +31,27 @@ pub struct VerilogCore {
     pub limits: Limits,
     /// The address and the word of each register that is written after the node's reset.
     pub presets: Vec<(u32, u32)>,
+    pub layout: Layout,
     pub is_shared: bool,
+    /// What its table says that is probably not meant.
+    pub warnings: Vec<String>,
 }
 
 impl VerilogCore {
     fn has_axi_lite(&self) -> bool {
-        self.axis.ports.iter().any(|port| port.0.starts_with("s_axil"))
+        self.axis.has("s_axil_awvalid")
+    }
+
+    /// Lets the agent read the names of its arguments, if it has any.
+    fn show_layout(&self, map: &RegMap) {
+        let text = self.layout.to_string();
+        for (offset, bytes) in (LAYOUT.offset..).step_by(4).zip(text.as_bytes().chunks(4)) {
+            let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+            map.ro(Ro::<u32>::at(offset), word);
+        }
+        if !text.is_empty() {
+            map.ro(LAYOUT_BYTES, text.len());
+        }
     }
 }
 
@@ -47,16 +65,24 @@ impl Accelerator for VerilogCore {
     }
 
     fn registers(&self) -> Vec<Description> {
-        adapter_registers(self.has_axi_lite())
+        let names =
+            arguments::descriptions().into_iter().filter(|_| !self.layout.fields.is_empty());
+        let mut registers = adapter_registers(&self.limits, self.has_axi_lite());
+        registers.extend(names);
+        registers.sort_by_key(|register| register.offset);
+        registers
     }
 
     fn inbox_bytes(&self, _: &Sizes) -> u32 {
-        // Several instances have buffers of their own, and a narrow core needs little ahead.
-        match (self.limits.instances, self.axis.input_bytes) {
-            (1, 16..) => u32::MAX / 2,
-            (1, _) => 64 << 10,
-            (instances, _) => (instances as u32) << 15,
-        }
+        self.limits.inbox_bytes()
+    }
+
+    fn takes_segments_at_once(&self) -> bool {
+        true
+    }
+
+    fn as_step(&self) -> Option<StepKind> {
+        Some(StepKind::plain(self.limits))
     }
 
     fn containment(&self) -> Option<Containment> {
@@ -64,21 +90,24 @@ impl Accelerator for VerilogCore {
     }
 
     #[named]
-    fn build(&self, _: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
+    fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
         let (map, has_axi_lite) = (RegMap::new(csr), self.has_axi_lite());
         map.ro(KIND, if has_axi_lite { PLAIN_WITH_AXI_LITE } else { PLAIN });
         let mut port = has_axi_lite.then(|| {
             map.ro(ADDRESS_BITS, self.axis.address_bits);
             register_port(&map, &self.presets, self.limits.instances, forgets(csr))
         });
-        let order = Order::after(&self.presets);
-        let verbs = plain(&self.limits, hverb, &map, |given| {
-            let (accesses, wire) = port.as_mut().map(|port| port.instances.remove(0)).unzip();
-            let (mut core, reply) = axis_core(&self.axis, &order, given, accesses);
-            if let (Some(port), Some(wire), Some(reply)) = (&port, wire, reply) {
-                wire.set(reply);
-                core.state.is_ready = core.state.is_ready & port.is_ready;
-            }
+        self.show_layout(&map);
+        let (order, core_clk) =
+            (Order::after(&self.presets), self.axis.clock.map(|it| it.generate()));
+        let verbs = plain(sizes, &self.limits, hverb, &map, |given| {
+            let shared = port.as_mut().map(|port| {
+                let (jobs, wire) = port.instances.remove(0);
+                (Registers { jobs, is_preset: port.is_ready }, wire)
+            });
+            let (registers, wire) = shared.unzip();
+            let (core, reply) = axis_core(&self.axis, &order, given, core_clk, registers);
+            wire.zip(reply).into_iter().for_each(|(wire, reply)| wire.set(reply));
             core
         });
         (verbs, map.finish())
@@ -145,6 +174,24 @@ impl StreamCore {
         }
     }
 
+    /// As [`new`](Self::new), for a core that is not reset between requests, but only after a fault.
+    ///
+    /// It is also given the number of the connection that calls, and between requests that of each
+    /// connection that has ended. Both have 16 bits. It must take all of each input, and has one instance.
+    pub fn with_state<A: Bundle + 'static>(
+        name: &str,
+        core: impl Fn(Packets<A::Sig>, UInt, Stream<UInt>) -> Packets<Enum<Status>> + 'static,
+    ) -> Self {
+        let mut made = Self::new::<A>(name, |input| input.map_head(|_| Status::Ok.constant()));
+        made.limits = Limits { keeps_state: true, hears_of_ends: true, ..made.limits };
+        made.core = Box::new(move |mut given, _| {
+            let none = Stream::new(false.constant(), given.ended.payload);
+            let (connection, ended) = (given.connection, mem::replace(&mut given.ended, none));
+            packet_core::<A>(given, |input| core(input, connection, ended))
+        });
+        made
+    }
+
     /// Vouches that its reset leaves nothing of one request for the next, so that it may serve any
     /// number of tenants. Reset does not touch a `Ram`, a `reg_like` or a `sample`.
     pub fn shared(mut self) -> Self {
@@ -183,7 +230,19 @@ impl Accelerator for StreamCore {
 
     fn registers(&self) -> Vec<Description> {
         let own = (!self.register.reset.is_empty()).then(|| self.register.clone());
-        own.into_iter().chain(adapter_registers(false)).collect()
+        own.into_iter().chain(adapter_registers(&self.limits, false)).collect()
+    }
+
+    fn inbox_bytes(&self, _: &Sizes) -> u32 {
+        self.limits.inbox_bytes()
+    }
+
+    fn takes_segments_at_once(&self) -> bool {
+        true
+    }
+
+    fn as_step(&self) -> Option<StepKind> {
+        Some(StepKind::plain(self.limits))
     }
 
     fn containment(&self) -> Option<Containment> {
@@ -194,6 +253,8 @@ impl Accelerator for StreamCore {
         let Limits { instances, argument_bits, timeout_cycles, .. } = self.limits;
         if !(1..=Limits::MAX_INSTANCES).contains(&instances) {
             Some(format!("it may have 1 to {} instances, not {instances}", Limits::MAX_INSTANCES))
+        } else if self.limits.keeps_state && instances > 1 {
+            Some("it keeps state, and so has one instance".to_owned())
         } else if argument_bits > 8 * MAX_BODY_BYTES {
             Some(format!("its arguments may have {MAX_BODY_BYTES} bytes at most"))
         } else if !(1..=MAX_TIMEOUT_US).contains(&(timeout_cycles / CYCLES_PER_MICROSECOND)) {
@@ -203,11 +264,11 @@ impl Accelerator for StreamCore {
         }
     }
 
-    fn build(&self, _: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
+    fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
         let map = RegMap::new(csr);
         map.ro(KIND, PLAIN);
         let settings = reset_when(forgets(csr), || (self.settings)(&map));
-        let verbs = plain(&self.limits, hverb, &map, |given| {
+        let verbs = plain(sizes, &self.limits, hverb, &map, |given| {
             let is_stale = is_written_since(given.is_reset, csr);
             let mut core = instantiate(&format!("{}_core", self.name), &[], |module| {
                 (self.core)(module.argument("given", given), module.argument("settings", settings))
@@ -228,8 +289,13 @@ fn is_written_since(is_reset: Bool, csr: CsrBusSig) -> Bool {
     is_written
 }
 
-fn adapter_registers(has_axi_lite: bool) -> Vec<Description> {
+/// Those of the node's registers for cores that this one has.
+pub(crate) fn adapter_registers(limits: &Limits, has_axi_lite: bool) -> Vec<Description> {
     let mut registers = cores::descriptions();
-    registers.retain(|register| has_axi_lite || register.offset < cores::ACCESS.offset);
+    registers.retain(|register| match register.offset {
+        offset if offset == cores::STEPS.offset => false,
+        offset if offset == cores::ENDED.offset => limits.hears_of_ends,
+        offset => has_axi_lite || offset < cores::ACCESS.offset,
+    });
     registers
 }

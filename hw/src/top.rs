@@ -24,7 +24,6 @@ use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 use hdl_gen::{StreamEdge, axi_stream, reset_tree};
 
-use crate::Accelerator;
 use crate::accelerator::{inbox, single_tenant};
 use crate::control::{Identity, control};
 use crate::debug::{AcceleratorTaps, EngineTaps, GateTaps, Trace, debug, loopback_tester, waits};
@@ -32,6 +31,7 @@ use crate::dies::{self, Dies, Given, Returned, Sizing};
 use crate::gate::gate;
 use crate::memory::MemoryUsers;
 use crate::port::port;
+use crate::{Accelerator, chain};
 
 /// Describes the body of `dpu_node`. `wanted` is the bytes of SRAM that each accelerator asks for.
 #[named]
@@ -114,7 +114,7 @@ pub fn node(
         sram,
     };
     let inboxes: Vec<_> = accelerators.iter().map(|it| inbox(&**it, sizes)).collect();
-    let noc = noc(sizes, wanted, &inboxes, heard, control.csr);
+    let noc = noc(sizes, wanted, &inboxes, &chain::kin(accelerators), heard, control.csr);
     let mut trace = Trace::new(gate.admitted, &noc.work);
     work.set(noc.work);
     receives.set(noc.receives);

@@ -2,7 +2,7 @@
 
 use dpu_abi::cores::Access;
 use dpu_agent::{Agent, CoreRegister, Setup};
-use dpu_client_core::{CallError, Status};
+use dpu_client_core::{CallError, Cause, Status};
 use dpu_direct::{Accelerator, Config, NodeBuilder, Request};
 use dpu_sim::network::{Fate, NODE, client_host};
 use dpu_sim::time::Picos;
@@ -22,9 +22,13 @@ const CHATTER: u8 = 7;
 const WOBBLE: u8 = 8;
 
 fn world_of(node: NodeBuilder) -> World {
+    world_with(node, &WorldOptions::default())
+}
+
+pub fn world_with(node: NodeBuilder, options: &WorldOptions) -> World {
     let sources = Sources::from(node.build().unwrap().design());
     let library = Library::build(&sources, &BuildOptions::default()).unwrap();
-    World::new(&library, &dpu_builtin::host_halves(), &WorldOptions::default()).unwrap()
+    World::new(&library, &dpu_builtin::host_halves(), options).unwrap()
 }
 
 fn shared_world() -> (World, [ClientId; 2]) {
@@ -38,12 +42,12 @@ fn request(core: &'static str, argument: u8, input: Vec<u8>) -> Request {
     Request::new(core).body([argument]).output(vec![0; input.len() + 100]).input(input)
 }
 
-fn result(world: &mut World, client: ClientId) -> Result<Vec<u8>, CallError> {
+pub fn result(world: &mut World, client: ClientId) -> Result<Vec<u8>, CallError> {
     let ack = world.poll_ack_req(client).unwrap().unwrap();
     ack.result.map(|length| ack.output.unwrap()[..length].to_vec())
 }
 
-fn call(world: &mut World, client: ClientId, request: Request) -> Result<Vec<u8>, CallError> {
+pub fn call(world: &mut World, client: ClientId, request: Request) -> Result<Vec<u8>, CallError> {
     world.async_post_req(client, request);
     result(world, client)
 }
@@ -147,21 +151,24 @@ fn a_broken_core_fails_that_request_and_no_other() {
             assert!(
                 call(&mut world, neighbour, request(other, COPY, text.clone())).unwrap() == text
             );
-            match (mode, result(&mut world, client).unwrap_err()) {
-                (CHATTER, CallError::Status(Status::AcceleratorFault)) => {}
-                (HANG | BABBLE, CallError::Status(Status::TimedOut)) => {}
-                (_, other) => panic!("{core} in mode {mode}: {other}"),
-            }
+            let CallError::Diagnosed(status, found) = result(&mut world, client).unwrap_err()
+            else {
+                panic!("{core} in mode {mode} has no diagnosis")
+            };
+            let expected = match mode {
+                HANG => (Status::TimedOut, Cause::InputRefused),
+                BABBLE => (Status::TimedOut, Cause::ResultEndless),
+                _ => (Status::AcceleratorFault, Cause::SecondResult),
+            };
+            assert_eq!((status, found.cause), expected, "{core}");
             assert!(result(&mut world, client).unwrap() == text);
             assert_eq!(faults(&mut world, core), count);
         }
     }
     // It is faster than the link, so it is made to wait, and does not.
     let wobbling = request("wide", WOBBLE, vec![0; 100]).output(vec![0; 8 << 20]);
-    assert!(matches!(
-        call(&mut world, client, wobbling),
-        Err(CallError::Status(Status::AcceleratorFault))
-    ));
+    let error = call(&mut world, client, wobbling).unwrap_err();
+    assert_eq!(error.diagnosis().map(|it| it.cause), Some(Cause::Handshake), "{error}");
     world.finish().unwrap();
 }
 
@@ -286,12 +293,15 @@ mod direct {
         let node = NodeBuilder::new(Config::from_toml(sizes).unwrap()).accelerator(tail::Tail);
         let count = StreamCore::new::<u8>("count", count::count_bytes);
         let node = node.accelerator(count.shared()).accelerator(Rogue).accelerator(latching());
+        let node = node.chain("both", &["latching", "count"]);
         let world = &mut world_of(node);
         let private = world.with_agent(|agent| agent.private_cores()).unwrap();
         assert_eq!(Vec::from_iter(private.iter().map(|it| &it.name)), ["rogue", "latching"]);
         set_up(world, &[("latching", 0, 5)]).unwrap();
         let client = world.connect(&ConnectOptions::default()).unwrap();
         assert_eq!(call(world, client, request("latching", 0, vec![0])).unwrap(), [5]);
+        let fives = Request::new("both").step(Request::new("count").body([5])).input(vec![0]);
+        assert_eq!(call(world, client, fives.output(vec![0; 4])).unwrap(), [1, 0, 0, 0]);
         set_up(world, &[]).unwrap();
         assert_eq!(call(world, client, request("latching", 0, vec![0])).unwrap(), [1]);
         let text = || b"a line\n".repeat(10_000);

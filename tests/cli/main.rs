@@ -6,6 +6,7 @@ mod bench;
 mod bench_reduce;
 mod call;
 mod card;
+mod chains;
 mod completions;
 mod containment;
 #[path = "../../examples/own-node/src/count.rs"]
@@ -14,6 +15,7 @@ mod encodings;
 mod files;
 mod gcm;
 mod generate;
+mod hls;
 mod host_half;
 mod kv;
 mod leftovers;

@@ -1,8 +1,9 @@
 //! Sends one input through any stream accelerator: once, or again and again.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use dpu_client_core::{Buffer, Control, Request};
+use dpu_client_core::{ArgumentValue, Buffer, Control, Request};
 
 use crate::{Caller, Load, Site, Tally, WorkloadError};
 
@@ -13,6 +14,11 @@ pub struct Calls {
     /// What each client does first.
     pub controls: Vec<Control>,
     pub arguments: Vec<u8>,
+    /// Further arguments, whose places the client learns from the node. `STEP.NAME` is one of a
+    /// chain's step.
+    pub named: Vec<(String, ArgumentValue)>,
+    /// The name and the arguments of some steps of a chain.
+    pub steps: Vec<(String, Vec<u8>)>,
     pub input: Arc<[u8]>,
     /// The bytes in each result's buffer.
     pub capacity: usize,
@@ -28,6 +34,22 @@ impl Calls {
         let first = OnceLock::new();
         let tally = load.run(site, || Repeater { calls: self, first: &first })?;
         Ok((tally, first.into_inner().unwrap_or_default()))
+    }
+
+    /// One of them, without its buffers.
+    fn request(&self) -> Request {
+        let of = |name: &str, body: &[u8]| Request::new(name.to_owned()).body(body);
+        let mut request = of(&self.accelerator, &self.arguments);
+        let mut steps = BTreeMap::from_iter(self.steps.iter().map(|it| (&*it.0, of(&it.0, &it.1))));
+        for (name, value) in &self.named {
+            if let Some((step, name)) = name.rsplit_once('.') {
+                let so_far = steps.remove(step).unwrap_or_else(|| of(step, &[]));
+                steps.insert(step, so_far.argument(name, value.clone()));
+            } else {
+                request = request.argument(name, value.clone());
+            }
+        }
+        steps.into_values().fold(request, Request::step)
     }
 }
 
@@ -48,9 +70,7 @@ impl Caller for Repeater<'_> {
     }
 
     fn request(&mut self) -> (Request, ()) {
-        let Calls { accelerator, arguments, input, .. } = self.calls;
-        let request = Request::new(accelerator.clone()).body(arguments.clone());
-        (request.input(Buffer::read_only(input.clone())), ())
+        (self.calls.request().input(Buffer::read_only(self.calls.input.clone())), ())
     }
 
     fn judge(&mut self, (): (), result: &mut [u8]) -> (usize, bool) {

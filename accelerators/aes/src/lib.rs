@@ -5,12 +5,14 @@ pub mod commands;
 mod config;
 pub mod rtl;
 
+use std::mem;
+
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::sizes::Sizes;
 use dpu_aes_host::abi::{self, NAME, Omitted};
 use dpu_aes_host::driver;
 use dpu_driver::HostHalf;
-use dpu_hw::{Accelerator, Builtin, Containment};
+use dpu_hw::{Accelerator, Builtin, Containment, Limits, StepKind, lend};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::{CsrBusSig, Description};
 
@@ -48,12 +50,27 @@ impl Accelerator for Aes {
         Some(driver::host_half())
     }
 
-    fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
+    fn as_step(&self) -> Option<StepKind> {
+        Some(StepKind {
+            limits: Limits { argument_bits: 8 * BODY_BYTES, ..Limits::DEFAULT },
+            // A body of zeros would be counter mode from zero, the same keystream every time.
+            counts_arguments: true,
+            is_exclusive: false,
+            gives_unverified: !self.0.gcm,
+        })
+    }
+
+    fn build(&self, sizes: &Sizes, mut hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
         let (key_loads, read_data) = aes_registers(sizes, &self.0, csr);
         let orders = |bodies| aes_orders(&self.0, bodies);
-        let verbs = dpu_noc::reshaping::<Order>(sizes, hverb, BODY_BYTES, orders, |parts| {
-            aes_core(sizes, &self.0, parts, key_loads)
+        let core = |parts| aes_core(sizes, &self.0, parts, key_loads);
+        let (chains, mut served) = (mem::take(&mut hverb.links.to_steps), Vec::new());
+        let mut verbs = dpu_noc::reshaping::<Order>(sizes, hverb, BODY_BYTES, orders, |parts| {
+            let results;
+            (results, served) = lend::<Order>(parts, chains, orders, core);
+            results
         });
+        verbs.links.from_steps = served;
         (verbs, read_data)
     }
 }

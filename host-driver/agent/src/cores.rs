@@ -1,10 +1,12 @@
 //! The registers of users' cores.
 
+use dpu_abi::arguments::{LAYOUT, LAYOUT_BYTES, MAX_LAYOUT_BYTES};
 use dpu_abi::cores::{
     self, Access, AddressBits, FIRST_OFFSET, GUARDED, PLAIN, PLAIN_WITH_AXI_LITE,
 };
 use dpu_abi::registers::accelerator_window;
-use dpu_driver::{RegisterBus, Registers};
+use dpu_driver::{RegisterBus, Registers, in_window};
+use dpu_protocol::handshake::Step;
 use hdl_gen::regmap::{Command, Ro};
 
 use super::{Agent, AgentError, Result};
@@ -51,6 +53,40 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         Ok(Some(CoreActivity { faults, busy_cycles }))
     }
 
+    /// Undoes what an earlier agent wrote to the cores, ends all its connections for those that hear of
+    /// that, and finds the chains. Not even a reset of the node clears what a core has in RAM.
+    pub(super) fn take_over_cores(&mut self) -> Result<()> {
+        for (index, name) in (0..).zip(self.accelerators.clone()) {
+            let (window, kind @ (PLAIN | PLAIN_WITH_AXI_LITE | GUARDED)) =
+                self.core_window(&name)?
+            else {
+                continue;
+            };
+            self.bus.write(window + cores::FORGET.offset, 1)?;
+            if kind == GUARDED {
+                continue;
+            }
+            if self.bus.get(in_window(index, cores::HEARS_OF_ENDS))? {
+                self.books.hearers.push(window);
+            }
+            let steps = cores::Step::all_in(&self.bus.get(in_window(index, cores::STEPS))?);
+            if !steps.is_empty() {
+                let told =
+                    |it: &cores::Step| Step(it.accelerator, it.argument_bytes, it.is_counted);
+                self.books.chains.push((index, steps.iter().map(told).collect()));
+            }
+        }
+        (0..self.sizes.queue_pairs).try_for_each(|it| self.tell_of_end(it as u16))
+    }
+
+    /// Tells the cores that want to know of a connection that has no request left in the node.
+    pub(super) fn tell_of_end(&mut self, connection: u16) -> Result<()> {
+        for window in &self.books.hearers {
+            self.bus.command(Command::<u16, ()>::at(window + cores::ENDED.offset), connection)?;
+        }
+        Ok(())
+    }
+
     /// Undoes every write to the registers of `accelerator`, if it is plain or guarded.
     pub(super) fn forget_core_registers(&mut self, accelerator: &str) -> Result<()> {
         if let (window, PLAIN | PLAIN_WITH_AXI_LITE | GUARDED) = self.core_window(accelerator)? {
@@ -63,6 +99,22 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Whether it is a plain core, which ends a standing handle without a look at it.
     pub(super) fn is_plain(&mut self, accelerator: &str) -> Result<bool> {
         Ok(matches!(self.core_window(accelerator)?.1, PLAIN | PLAIN_WITH_AXI_LITE))
+    }
+
+    /// What a grant says of the named arguments of its `accelerators`.
+    pub(super) fn layouts(&mut self, accelerators: &[(String, u8)]) -> Result<Vec<(u8, String)>> {
+        let mut layouts = Vec::new();
+        for (name, index) in accelerators {
+            let (window, PLAIN | PLAIN_WITH_AXI_LITE) = self.core_window(name)? else { continue };
+            let length = self.bus.read(window + LAYOUT_BYTES.offset)?.min(MAX_LAYOUT_BYTES as u32);
+            let mut text = Vec::new();
+            for offset in (0..length).step_by(4) {
+                text.extend(self.bus.read(window + LAYOUT.offset + offset)?.to_le_bytes());
+            }
+            text.truncate(length as usize);
+            layouts.extend((length > 0).then(|| (*index, String::from_utf8_lossy(&text).into())));
+        }
+        Ok(layouts)
     }
 
     /// Where its window starts, and what its `KIND` shows.

@@ -2,6 +2,7 @@
 //!
 //! An [`Agent`] reaches the node through its registers alone. The [`service`] lets tenants share it.
 
+mod chains;
 mod cores;
 mod drivers;
 mod error;
@@ -35,7 +36,7 @@ use dpu_abi::registers::{
 };
 use dpu_abi::sizes::{MAX_ACCELERATORS, Mtu, STRIPES, Sizes};
 use dpu_driver::{BusError, Caller, HostHalves, RegisterBus, Registers};
-use dpu_protocol::handshake::{Application, Grant, RcPeer, Token, UdPeer};
+use dpu_protocol::handshake::{Application, Grant, RcPeer, Step, Token, UdPeer};
 use hdl_gen::{U, Variants};
 use rand_core::CryptoRng;
 
@@ -117,6 +118,10 @@ struct Books {
     windows: BTreeMap<u8, u32>,
     /// The accelerator and the offset of each register that holds a value of a set-up.
     set_up_registers: BTreeSet<(String, u32)>,
+    /// The index and the steps of each chain.
+    chains: Vec<(u8, Vec<Step>)>,
+    /// The windows of the cores that are told of each connection's end.
+    hearers: Vec<u32>,
 }
 
 impl<B: RegisterBus + ?Sized> Agent<B> {
@@ -152,7 +157,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         };
         agent.make_drivers()?;
         agent.sweep()?;
-        agent.accelerators.clone().iter().try_for_each(|it| agent.forget_core_registers(it))?;
+        agent.take_over_cores()?;
         agent.each_driver(|driver, window| driver.start(window))?;
         agent.set_addresses(mac, ip, false)?;
         Ok(agent)
@@ -235,7 +240,9 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
 
         self.reclaim()?;
         let user = Mark::of_tenant(&policy.tenant);
-        let withheld = self.withhold_cores(user, &mut accelerators)?;
+        let mut withheld = self.withhold_cores(user, &mut accelerators)?;
+        withheld.extend(self.withheld_chains(&withheld));
+        let arguments = self.layouts(&accelerators)?;
         self.free_any_queue_pair()?;
         let lease = self.pool.take(credits as u32)?;
         let caller = Caller::new(lease.connection, policy.tenant, policy.limits.clone());
@@ -244,6 +251,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             self.free(lease);
             return Err(error);
         }
+        let chains = self.grant_chains(&mut accelerators);
         let (token, psn) = (self.random.next_u64(), U::wrapping(self.random.next_u32().into()));
         let path = QpPath {
             number: U::new(lease.qp_number.into()),
@@ -295,6 +303,8 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             accelerators,
             withheld,
             errors,
+            chains,
+            arguments,
         })
     }
 
@@ -316,6 +326,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let mut index = 0;
         while let Some(lease) = self.books.draining.get(index).cloned() {
             if self.has_drained(&lease)? {
+                self.tell_of_end(lease.connection)?;
                 self.books.draining.remove(index);
                 self.free(lease);
             } else {

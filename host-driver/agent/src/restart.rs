@@ -28,6 +28,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.pool.skip_generations(self.random.next_u32());
         self.make_drivers()?;
         self.sweep()?;
+        self.take_over_cores()?;
         self.each_driver(|driver, window| driver.start(window))?;
         self.restore_program()?;
         self.set_addresses(mac, ip, false)

@@ -272,6 +272,35 @@ dpu_status dpu_aes_gcm_call(dpu_connection *connection,
 // As dpu_async_post_req.
 dpu_status dpu_aes_gcm_post(dpu_connection *connection, const dpu_aes_gcm_request *request);
 
+// ==== Chains: see docs/chains.md =================================================================
+
+// The arguments of one step, which are copied. A step that is not named gets none.
+typedef struct dpu_step {
+    size_t size;
+    const char *accelerator;
+    const void *body;
+    size_t body_length;
+    // If it is not null, it stands for the three fields above. Only its direction, IV and
+    // associated data count. The chain's output is untouched unless the tag is good.
+    const dpu_aes_gcm_request *aes_gcm;
+} dpu_step;
+
+#define DPU_STEP_INIT {sizeof(dpu_step), NULL, NULL, 0, NULL}
+
+// As dpu_call, for a chain, with the arguments of `count` of its steps. A failure has the status
+// that the step alone would give, and dpu_last_error names the step.
+dpu_status dpu_chain_call(dpu_connection *connection,
+                          const dpu_request *request,
+                          const dpu_step *steps,
+                          size_t count,
+                          size_t *length);
+
+// The same as dpu_async_post_req.
+dpu_status dpu_chain_post(dpu_connection *connection,
+                          const dpu_request *request,
+                          const dpu_step *steps,
+                          size_t count);
+
 // ==== The tenant's key-value cache: see docs/kv.md ===============================================
 
 enum {

@@ -39,6 +39,8 @@ unsafe impl Structure for dpu_ack {}
 unsafe impl Structure for crate::gcm::dpu_aes_gcm_request {}
 // SAFETY: as above.
 unsafe impl Structure for crate::collective::dpu_collective {}
+// SAFETY: as above.
+unsafe impl Structure for crate::chain::dpu_step {}
 
 #[repr(C)]
 #[derive(Clone, Copy)]

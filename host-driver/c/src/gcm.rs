@@ -34,6 +34,18 @@ pub struct dpu_aes_gcm_request {
 
 impl dpu_aes_gcm_request {
     unsafe fn convert(self, handle: &dpu_connection) -> Result<Request, Failure> {
+        // SAFETY: the caller's; C leaves the input and the output alone until the ack.
+        let (request, input, output) = unsafe {
+            (
+                self.without_buffers()?,
+                Foreign::new(self.input, self.input_length, "the input")?,
+                Foreign::new(self.output, self.output_capacity, "the output")?,
+            )
+        };
+        Ok(request.input(handle.input(input)?).output(handle.output(output)?))
+    }
+
+    pub unsafe fn without_buffers(self) -> Result<Request, Failure> {
         let start = match self.direction {
             DPU_ENCRYPT => Request::aes_gcm_encrypt,
             DPU_DECRYPT => Request::aes_gcm_decrypt,
@@ -42,16 +54,11 @@ impl dpu_aes_gcm_request {
         if u32::try_from(self.associated_length).is_err() {
             return Err(RequestError::BufferTooLong(self.associated_length).into());
         }
-        // SAFETY: the caller's; C leaves the input and the output alone until the ack.
-        let (associated, input, output) = unsafe {
-            (
-                Foreign::new(self.associated, self.associated_length, "the associated data")?,
-                Foreign::new(self.input, self.input_length, "the input")?,
-                Foreign::new(self.output, self.output_capacity, "the output")?,
-            )
+        // SAFETY: the caller's.
+        let associated = unsafe {
+            Foreign::new(self.associated, self.associated_length, "the associated data")?
         };
-        let request = start(self.iv, associated.as_ref().to_vec());
-        Ok(request.input(handle.input(input)?).output(handle.output(output)?))
+        Ok(start(self.iv, associated.as_ref().to_vec()))
     }
 }
 

@@ -8,6 +8,7 @@
 #![allow(clippy::missing_safety_doc, reason = "pointers are null, or as the header describes")]
 
 mod arguments;
+mod chain;
 mod collective;
 mod dma_buf;
 mod gcm;
@@ -105,13 +106,17 @@ impl dpu_connection {
 }
 
 /// A request's status and length. An error becomes the thread's latest.
-fn outcome(Ack { result, .. }: Ack) -> (Status, usize) {
+fn outcome(Ack { result, diagnosis, .. }: Ack) -> (Status, usize) {
     match result {
         Ok(length) => (DPU_OK, length),
         Err(error @ RequestError::Overflow { needed, .. }) => {
             (Failure::from(error).report(), needed)
         }
-        Err(error) => (Failure::from(error).report(), 0),
+        Err(error) => {
+            let mut failure = Failure::from(error);
+            failure.1.extend(diagnosis.map(|it| format!(": {it}")));
+            (failure.report(), 0)
+        }
     }
 }
 

@@ -219,6 +219,8 @@ impl From<RequestError> for Failure {
             NoKey => DPU_ERROR_NO_KEY,
             Overflow { .. } => DPU_ERROR_OVERFLOW,
             AcceleratorFault | AcceleratorTimedOut | Core { .. } => DPU_ERROR_ACCELERATOR,
+            Step { cause, .. } => Self::from((**cause).clone()).0,
+            NoSuchStep(_) => DPU_ERROR_ARGUMENT,
             _ => DPU_ERROR_OTHER,
         };
         Self(status, error.to_string())

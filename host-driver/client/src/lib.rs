@@ -22,10 +22,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
 pub use client::procedure::{self, Procedure};
-pub use client::{Ack, CallError, Client, ConnectionError, Request, RequestId, Timing};
+pub use client::{Ack, CallError, Client, ConnectionError, Diagnosis, Request, RequestId, Timing};
 pub use connection::{ConnectError, ConnectOptions, Connection, ControlError, PendingCall};
 pub use dma_buf::DmaBuf;
-pub use dpu_abi::raap::Status;
+pub use dpu_abi::arguments::{ArgumentError, ArgumentValue};
+pub use dpu_abi::raap::{Cause, Status};
 pub use dpu_protocol::{Control, Secret};
 pub use transport::{QpFault, Transport, TransportError};
 

@@ -54,7 +54,18 @@ pub struct Grant {
     /// What its accelerators' own errors mean: the accelerator's index, the code and a message.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<(u8, u32, String)>,
+    /// The index and the steps of each of its accelerators that is a chain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chains: Vec<(u8, Vec<Step>)>,
+    /// The index of each accelerator that has named arguments, and their layout as text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<(u8, String)>,
 }
+
+/// A step of a chain: its accelerator's index, the bytes that a request's body has for its arguments,
+/// and whether a byte before those tells how many of them count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step(pub u8, pub u8, pub bool);
 
 /// Why a tenant does not get a core that serves only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

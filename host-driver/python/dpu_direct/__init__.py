@@ -6,7 +6,7 @@
 `dpu run -- python program.py` runs that with a simulated node.
 """
 
-from . import errors, requests
+from . import errors, requests, steps
 from ._native import VERSION as __version__
 from ._native import Registration
 from ._request import Request
@@ -26,4 +26,5 @@ __all__ = [
     "errors",
     "requests",
     "simulate",
+    "steps",
 ]

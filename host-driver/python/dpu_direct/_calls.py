@@ -1,12 +1,14 @@
 """The requests for any accelerator, for AES and for the cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from ._arguments import Arguments, with_arguments
 from ._buffers import Buffer, copied, encoded, readable, view
 from ._native import KV_MAX_VALUE_BYTES, Draft
 from ._request import Attempt, Member, Request
 from .errors import Error, NotFound
+from .steps import Step
 
 T = TypeVar("T")
 
@@ -24,12 +26,28 @@ def _transform(
     return Request(prepare)
 
 
+def _draft(accelerator: str, arguments: Arguments, steps: Sequence[Step]) -> Draft:
+    draft = with_arguments(accelerator, arguments)
+    for step in steps:
+        if not isinstance(step, Step):
+            raise TypeError(f"a step comes from dpu_direct.steps, and is no {type(step).__name__}")
+        draft = draft.step(step._draft())
+    return draft
+
+
 def call(
-    accelerator: str, data: Buffer = b"", *, arguments: Buffer = b"", max_output: int | None = None
+    accelerator: str,
+    data: Buffer = b"",
+    *,
+    arguments: Arguments = b"",
+    steps: Sequence[Step] = (),
+    max_output: int | None = None,
 ) -> Request[bytes]:
     """Sends `data` through any accelerator, with up to 200 bytes of `arguments`.
 
+    Those may also be a mapping, for a core whose arguments have names.
     A result longer than `max_output`, by default twice the input and 64 KiB, raises `Overflow`.
+    A chain takes the arguments of its `steps`, which `dpu_direct.steps` makes.
     """
     if max_output is not None and not 0 <= max_output <= _MAX_BUFFER_BYTES:
         raise ValueError(f"max_output is from 0 to {_MAX_BUFFER_BYTES}, not {max_output}")
@@ -37,16 +55,16 @@ def call(
     def room(length: int) -> int:
         return min(2 * length + 65536, _MAX_BUFFER_BYTES) if max_output is None else max_output
 
-    return _transform(lambda: Draft(accelerator, copied(arguments)), data, room)
+    return _transform(lambda: _draft(accelerator, arguments, steps), data, room)
 
 
 def call_into(
-    accelerator: str, data: Buffer, out: Buffer, *, arguments: Buffer = b""
+    accelerator: str, data: Buffer, out: Buffer, *, arguments: Arguments = b"", steps: Sequence[Step] = ()
 ) -> Request[int]:
     """As `call`, but the node writes the result into `out`. Gives the result's length."""
 
     def prepare(_: Member) -> Attempt[int]:
-        draft = Draft(accelerator, copied(arguments))
+        draft = _draft(accelerator, arguments, steps)
         return Attempt(draft.input(readable(data)).output(view(out)), int)
 
     return Request(prepare)

@@ -105,6 +105,9 @@ class Forked(Error):
 class RequestError(Error):
     """A request has no result."""
 
+    step: str | None = None
+    """The step that failed, if the request was for a chain."""
+
 
 class NotSent(RequestError, ConnectionError):
     """The connection has ended, so the request did not run. `__cause__` says why."""

@@ -102,11 +102,12 @@ impl Connection {
 }
 
 /// The result as `bytes` if it lies in memory of the library's, and otherwise its length.
-fn outcome(py: Python, Ack { result, input, output, .. }: Ack) -> PyResult<Py<PyAny>> {
+fn outcome(py: Python, Ack { result, diagnosis, input, output, .. }: Ack) -> PyResult<Py<PyAny>> {
     let own = output.and_then(|buffer| buffer.into_inner::<Vec<u8>>().ok());
     drop(input);
     memory::release_ended(py);
-    match (result.map_err(|error| error.raise(py))?, own) {
+    let details = diagnosis.map_or(String::new(), |it| format!(": {it}"));
+    match (result.map_err(|error| error.saying(py, &format!("{error}{details}")))?, own) {
         (length, Some(bytes)) => PyBytes::new(py, &bytes[..length]).into_py_any(py),
         (length, None) => length.into_py_any(py),
     }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use dpu_host_driver::{Element, KeyCount, Operator, Request};
+use dpu_host_driver::{ArgumentValue, Element, KeyCount, Operator, Request};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -134,6 +134,16 @@ impl Draft {
     #[staticmethod]
     fn veto() -> Self {
         Request::broadcast(Request::MAX_GROUP_SIZE).into()
+    }
+
+    /// `value` is written as for the flag `--arg`.
+    fn argument(&self, name: &str, value: &str) -> PyResult<Self> {
+        let value: ArgumentValue = value.parse().map_err(PyValueError::new_err)?;
+        Ok(self.take()?.argument(name, value).into())
+    }
+
+    fn step(&self, step: &Self) -> PyResult<Self> {
+        Ok(self.take()?.step(step.take()?).into())
     }
 
     fn input(&self, buffer: &Bound<PyAny>) -> PyResult<Self> {

@@ -32,6 +32,8 @@ pub fn connect_to(accelerator: &str, credits: usize) -> (Client<MockTransport>, 
         accelerators: vec![(accelerator.into(), 3)],
         withheld: Vec::new(),
         errors: Vec::new(),
+        arguments: Vec::new(),
+        chains: Vec::new(),
     };
     let applicant = Applicant::new(Box::new(transport.clone()), credits, Mtu::MAX).unwrap();
     let mut timing = Timing::with_timeout(Duration::from_secs(1));

@@ -68,6 +68,8 @@ pub fn connect_with(credits: usize, timeout: Duration) -> (Connection, StandIn) 
             .collect(),
         withheld: Vec::new(),
         errors: Vec::new(),
+        arguments: Vec::new(),
+        chains: Vec::new(),
     };
     let transport: Box<dyn Transport + Send> = Box::new(node.clone());
     let client = Applicant::new(transport, credits, Mtu::MAX).unwrap().accept(grant, timing);

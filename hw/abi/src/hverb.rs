@@ -131,7 +131,8 @@ pub struct Write {
     pub notify: bool,
     /// Makes it a SEND. Only for a standing handle.
     pub is_send: bool,
-    /// Makes its last packet carry `immediate`. Only for a standing handle.
+    /// Makes its last packet carry `immediate`. Only for a standing handle, or for a call's final
+    /// one that fails and is empty. Its `immediate` is then a [`Detail`](crate::raap::Detail).
     pub has_immediate: bool,
     pub immediate: u32,
     /// Makes it a *reply*: a call's whole result, with `finish` and at offset 0, which needs no

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal. The formats that it defines are stable; its Rust names are not.
 
+pub mod arguments;
 pub mod crc32;
 pub mod raap;
 pub mod sizes;
@@ -11,6 +12,8 @@ pub mod wire;
 // A client needs none of these.
 #[cfg(feature = "node")]
 pub mod adapter;
+#[cfg(feature = "node")]
+pub mod chain;
 #[cfg(feature = "node")]
 pub mod congestion;
 #[cfg(feature = "node")]

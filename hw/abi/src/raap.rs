@@ -9,6 +9,8 @@ pub const SLOT_BYTES: usize = 256;
 pub const MAX_BODY_BYTES: usize = SLOT_BYTES - RequestHeader::BYTES;
 /// The most credits that one connection can have.
 pub const MAX_CREDITS: usize = 1 << 12;
+/// The most steps that a chain has.
+pub const MAX_STEPS: usize = 8;
 
 /// Zeros that every client may READ on its RC queue pair, to try a full-size frame from the node.
 pub const PROBE: RemoteBuffer = RemoteBuffer { address: 0, rkey: 0x5052_4f42, length: 4096 };
@@ -114,7 +116,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// The length is this or more, and the final WRITE put it in the credit's [`Receipt`].
+    /// The final WRITE has filled the credit's [`Receipt`]: the length is this or more, or a failure
+    /// has a [`Detail`].
     pub const SEE_RECEIPT: u32 = (1 << 14) - 1;
 }
 
@@ -122,5 +125,51 @@ impl Completion {
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     pub length: u32,
-    pub reserved: u32,
+    /// A [`Detail`], or zero.
+    pub detail: u32,
+}
+
+/// More about a failure. If it has a cause, the receipt's length is the bytes that the core took.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Detail {
+    /// The bytes that the core gave. All ones stand for that many or more.
+    pub given: U<24>,
+    pub cause: Cause,
+    /// The step of a chain that failed, from 1; or zero.
+    pub step: U<4>,
+}
+
+/// What a core that stalled was waited for, or which rule one broke.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[bundle(width = 4)]
+#[non_exhaustive]
+pub enum Cause {
+    #[error("no more is known")]
+    Unknown,
+    #[error("the node waited for it to accept its registers")]
+    NotReady,
+    #[error("the node waited for it to take the news that a connection has ended")]
+    NoticeRefused,
+    #[error("the node waited for it to take more input")]
+    InputRefused,
+    #[error("the node waited for the end of its result")]
+    ResultUnfinished,
+    #[error("its result went on and on, beyond all that there was room or use for")]
+    ResultEndless,
+    #[error("it changed or withdrew a word that it had offered")]
+    Handshake,
+    #[error("it offered more after the end of its result")]
+    SecondResult,
+    #[error("its AXI4 master addressed memory outside its window")]
+    OutsideWindow,
+    #[error("its AXI4 master broke a rule of the bus")]
+    BusRule,
+    #[error("its AXI4 master left a burst unfinished")]
+    BusHung,
+    #[error("the memory answered one of its accesses with an error")]
+    MemoryError,
+    #[error("it refused the write of an argument, or of its start")]
+    RefusedRegister,
+    #[error("its input ended within a frame")]
+    PartialFrame,
 }

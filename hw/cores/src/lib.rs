@@ -10,10 +10,14 @@ mod guard;
 mod parts;
 mod plain;
 
-pub use axis::{AxisCore, MAX_ADDRESS_BITS, Order, PORTS, axis_core, register_port};
+pub use axis::{
+    Argument, AxisCore, Clock, Flush, Framing, HALF_CLOCK_MODULE, MAX_ADDRESS_BITS, MAX_WORD_BYTES,
+    MMCM_MODULE_PREFIX, Order, Registers, Restart, ResultLength, Source, Start, Target, axis_core,
+    register_port,
+};
 pub use guard::{Containment, guarded};
 pub use parts::forgets;
-pub use plain::{CoreIn, CoreOut, Limits, packet_core, plain};
+pub use plain::{CoreIn, CoreOut, CoreState, Limits, chain, packet_core, plain};
 
 /// The cycles of the node's clock in a microsecond.
 pub const CYCLES_PER_MICROSECOND: u32 = 250;

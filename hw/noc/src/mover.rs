@@ -1,7 +1,7 @@
 //! The shared data link, from the outboxes to the engine.
 
 use dpu_abi::engine::{Verb, Work, WorkSig};
-use dpu_abi::raap::{Receipt, ReceiptSig};
+use dpu_abi::raap::ReceiptSig;
 use dpu_abi::sizes::{Mtu, pages_for};
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, LastBeat, Packets, whole_beats};
 use hdl_gen::prelude::*;
@@ -28,6 +28,8 @@ pub struct Order {
     /// Whether the piece's data goes with it. If not, the data is dropped, and any payload is the
     /// receipt for a result as long as `work.tag.offset`.
     pub forwards: bool,
+    /// The rest of that receipt.
+    pub detail: u32,
 }
 
 /// An order, in beats.
@@ -63,7 +65,7 @@ pub fn mover(entered: Flow<UInt>, orders: Flow<OrderSig>, payloads: Vec<Stream<U
     let (is_first, is_next_last) = (reg(true), reg(false));
     let last = is_first.select(is_single, is_next_last);
 
-    let receipt = ReceiptSig { length: order.work.tag.offset, ..Receipt::zeros() };
+    let receipt = ReceiptSig { length: order.work.tag.offset, detail: order.detail };
     let outboxes = || payloads.iter().enumerate().map(|(port, it)| (source.bit(port), it));
     let stored = one_hot_select(outboxes().map(|(is_source, it)| (is_source, it.payload)));
     let data = order.forwards.select(stored, receipt.pack().widen(8 * BEAT_BYTES));

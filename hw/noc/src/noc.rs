@@ -86,7 +86,8 @@ pub fn posts_feedback() -> (HverbOut, impl FnOnce(HverbOut)) {
 }
 
 /// Turns the accelerators' verbs into the engine's work, and brings back what comes of it.
-/// `wanted` is the bytes of SRAM window that each accelerator asks for.
+/// `wanted` is the bytes of SRAM window that each accelerator asks for. Each of `kin` has a bit for
+/// each of some accelerators that may keep one another's clients waiting.
 ///
 /// Each cycle it takes one claim, buffer, packet of a WRITE or retirement, and moves a beat each
 /// way. On a node of up to three accelerators a verdict takes 12 cycles, and work leaves 12 after
@@ -96,6 +97,7 @@ pub fn noc(
     sizes: &Sizes,
     wanted: &[u32],
     inboxes: &[Inbox],
+    kin: &[u32],
     heard: NocIn,
     csr: CsrBusSig,
 ) -> NocOut {
@@ -174,7 +176,7 @@ pub fn noc(
         liveness,
         blocked,
     };
-    let books = ledger(sizes, &Vec::from_iter(inboxes.iter().map(|it| it.pages)), asked);
+    let books = ledger(sizes, &Vec::from_iter(inboxes.iter().map(|it| it.pages)), kin, asked);
     all_verdicts.set(books.results.verdicts);
     all_written.set(books.results.written);
     all_permits.set(books.results.permits);

@@ -49,6 +49,7 @@ fn values(plugin: &Design, options: &Options) -> Vec<(&'static str, String)> {
     };
     let wires = pins.iter().filter(|pin| pin.lanes.is_some() && !pin.port.is_input);
     vec![
+        ("@CORE_CLOCKS@\n", super::clocks::constraints(plugin)),
         ("@COMMIT@", SHELL_COMMIT.to_owned()),
         ("@MTU@", options.mtu.bytes().to_string()),
         ("@MAX_PKT_LEN@", options.least_max_pkt_len().to_string()),

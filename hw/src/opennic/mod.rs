@@ -2,6 +2,7 @@
 
 mod boards;
 mod bus;
+mod clocks;
 mod floorplan;
 mod folder;
 mod lanes;

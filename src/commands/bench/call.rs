@@ -46,7 +46,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
         arguments;
     let style = destination.check_files(common, &request.files(input), &[])?;
     let node = destination.node(common, &request.name)?;
-    let calls = request.calls(input, node.is_some())?;
+    let calls = request.calls(input, node.as_ref())?;
     let mut cores = node.iter().flat_map(Node::verilog_cores);
     let word_bytes = cores.find(|it| it.0 == request.name).map_or(BEAT_BYTES, |it| it.2);
     let enough = (BENCH_WORDS * word_bytes).div_ceil(calls.input.len().max(1)).min(2048) as u32;

@@ -18,6 +18,11 @@ const MAX_BANKS: u64 = 4;
 /// A cascade needs a stage for its exit, and one for so many rows.
 const ROWS_PER_STAGE: u64 = 8;
 
+/// The most logic between two registers whose clock has `mhz`, to a quarter of a level.
+pub fn max_levels(mhz: u32) -> f64 {
+    (4.0 * MAX_LEVELS * 250.0 / f64::from(mhz)).floor() / 4.0
+}
+
 /// Fails if there are any `faults`, and lists them.
 pub fn require_none(faults: &[String]) -> Result<()> {
     ensure!(faults.is_empty(), "{}", faults.join("\n"));

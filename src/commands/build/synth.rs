@@ -80,8 +80,8 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let dies = board.map_or(Vec::new(), |it| board::dies(it, &it.place(design), &report.instances));
     let outermost = block.and_then(|path| path.split('/').next());
     let limit = |name: Option<&str>| match outermost.or(name) {
-        Some(name) if node.is_half_rate(name) => 2.0 * MAX_LEVELS,
-        _ => MAX_LEVELS,
+        Some(name) => rules::max_levels(node.clock_mhz(name)),
+        None => MAX_LEVELS,
     };
     let mut faults = rules::levels(&report, limit);
     faults.extend(rules::fan_out(&report.fan_out));

@@ -8,8 +8,9 @@ use dpu_abi::raap::MAX_BODY_BYTES;
 use dpu_cli::console::progress;
 use dpu_cli::destination::Destination;
 use dpu_cli::files::{self, Named, Output};
-use dpu_cli::{Common, values};
-use dpu_client_core::{CallError, Control, Status};
+use dpu_cli::{Common, usage, values};
+use dpu_client_core::{ArgumentValue, CallError, Cause, Control, Diagnosis, Status};
+use dpu_hw::Node;
 use dpu_workload::{Calls, Load, WorkloadError};
 use serde_json::value::RawValue;
 
@@ -37,9 +38,13 @@ pub struct Arguments {
 pub struct Request {
     /// The accelerator
     pub name: String,
-    /// The request's arguments: up to 200 bytes, of which the first is the lowest
-    #[arg(long, value_name = "HEX", value_parser = body)]
-    arg: Option<Box<[u8]>>,
+    /// An argument of the core by its name, as in gain=3, or in a chain STEP.gain=3; or all as up
+    /// to 200 bytes, the lowest first
+    #[arg(long, value_name = "NAME=VALUE|HEX", value_parser = argument)]
+    arg: Vec<Argument>,
+    /// The arguments of the step NAME of a chain; may be repeated
+    #[arg(long, value_name = "NAME=HEX", value_parser = step)]
+    step: Vec<(String, Vec<u8>)>,
     /// The size of the result's buffer [default: 16 times the input and 1MiB; with --node, twice
     /// the input and 64KiB]
     #[arg(long, value_name = "BYTES", value_parser = capacity)]
@@ -49,12 +54,18 @@ pub struct Request {
     control: Option<PathBuf>,
 }
 
+#[derive(Clone)]
+enum Argument {
+    Body(Box<[u8]>),
+    Named(String, ArgumentValue),
+}
+
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let Arguments { request, input, output, destination } = arguments;
     let style =
         destination.check_files(common, &request.files(input), &[("the output", Some(output))])?;
     let node = destination.node(common, &request.name)?;
-    let calls = request.calls(input, node.is_some())?;
+    let calls = request.calls(input, node.as_ref())?;
     let writer = Output::create(output)?;
     let once = Load { requests: 1, clients: 1, depth: 1 };
     let progress = || progress("Receiving", None);
@@ -71,20 +82,37 @@ impl Request {
         [("the input", Some(input)), ("--control", self.control.as_deref())]
     }
 
-    /// Requests whose input is the file at `path`.
-    pub fn calls(&self, path: &Path, is_simulated: bool) -> Result<Calls> {
+    /// Requests whose input is the file at `path`. `simulated` is the node, unless it is a running one.
+    pub fn calls(&self, path: &Path, simulated: Option<&Node>) -> Result<Calls> {
+        let (mut bodies, mut named) = (Vec::new(), Vec::new());
+        for argument in self.arg.clone() {
+            match argument {
+                Argument::Body(bytes) => bodies.push(bytes),
+                Argument::Named(name, value) => named.push((name, value)),
+            }
+        }
+        if bodies.len() > 1 {
+            return Err(usage("--arg can be used multiple times only as NAME=VALUE"));
+        }
+        let mut arguments = bodies.concat();
+        if let Some(layout) = simulated.map(|node| node.layout(&self.name)) {
+            let mut own = named.extract_if(.., |it| !it.0.contains('.'));
+            own.try_for_each(|(name, value)| layout.place(&name, &value, &mut arguments))?;
+        }
         let controls = self.control.as_deref().map(|path| read_controls(path, &self.name));
         let controls = controls.transpose()?.unwrap_or_default();
         let input = files::read(path, MAX_INPUT_BYTES)?;
         // A NIC pins all of a buffer, and a simulation touches only what is written.
-        let ample = match is_simulated {
+        let ample = match simulated.is_some() {
             true => (16 * input.len() + (1 << 20)).min(u32::MAX as usize),
             false => 2 * input.len() + (64 << 10),
         };
         Ok(Calls {
             accelerator: self.name.clone(),
             controls,
-            arguments: self.arg.clone().unwrap_or_default().into(),
+            arguments,
+            named,
+            steps: self.step.clone(),
             input: input.into(),
             capacity: self.max_output.map_or(ample, |bytes| bytes as usize),
         })
@@ -109,24 +137,22 @@ fn read_controls(path: &Path, accelerator: &str) -> Result<Vec<Control>> {
 /// Says what to do about a request's failure.
 pub fn explain(error: WorkloadError, calls: &Calls) -> Error {
     let WorkloadError::Request { cause, .. } = &error else { return error.into() };
-    let advice = match cause {
+    let is_step = matches!(cause, CallError::Step { .. });
+    let advice = match cause.root() {
         CallError::Overflow { .. } => format!("--max-output is {}", calls.capacity),
         CallError::Status(Status::TooLong) => "see `max_input` in its configuration".to_owned(),
-        CallError::Status(Status::TimedOut) => {
-            "it must accept its `registers`, take all its input and end its result with `tlast`; \
-             see `timeout_us`"
-                .to_owned()
-        }
-        CallError::Status(Status::AcceleratorFault) => {
-            "a core must hold its output steady until that is taken, and give one result".to_owned()
+        CallError::Diagnosed(_, diagnosis) => advice(diagnosis).to_owned(),
+        CallError::Status(Status::BadArguments) if is_step => {
+            "see --step; a core without `tkeep` also takes no empty input".to_owned()
         }
         CallError::Status(Status::BadArguments)
             if calls.input.is_empty() && calls.arguments.is_empty() =>
         {
-            "a core without `tkeep` takes no empty input".to_owned()
+            "a core without `tkeep`, or with `input_bytes`, takes no empty input".to_owned()
         }
         CallError::Status(Status::BadArguments) => {
-            "see --arg, and `argument_bits` in its configuration".into()
+            "see --arg, and `arguments`, `argument_bits` and `input_bytes` in its configuration"
+                .into()
         }
         _ => {
             return Error::from(error)
@@ -134,6 +160,40 @@ pub fn explain(error: WorkloadError, calls: &Calls) -> Error {
         }
     };
     anyhow!("the call of `{}` failed: {error} ({advice})", calls.accelerator)
+}
+
+fn argument(text: &str) -> Result<Argument, String> {
+    match text.split_once('=') {
+        Some((name, value)) => Ok(Argument::Named(name.trim().into(), value.trim().parse()?)),
+        None => body(text).map(Argument::Body),
+    }
+}
+
+/// Where to look in a core that has stalled or broken a rule.
+pub fn advice(diagnosis: &Diagnosis) -> &'static str {
+    match diagnosis.cause {
+        Cause::InputRefused if diagnosis.taken == 0 => {
+            "`s_axis_tready` never rose; see `reset_active`, and whether the core must be started"
+        }
+        Cause::InputRefused => "`s_axis_tready` stayed low; see `timeout_us`",
+        Cause::ResultUnfinished => {
+            "that is `m_axis_tlast`, or as much as `output_bytes` says; see `flush` and `timeout_us`"
+        }
+        Cause::ResultEndless => "a result ends with `m_axis_tlast`; see --max-output",
+        Cause::NotReady => "see `registers`, and the set-up's",
+        Cause::NoticeRefused => "`ended_tready` stayed low",
+        Cause::PartialFrame => "see `input_bytes`",
+        Cause::Handshake | Cause::SecondResult => {
+            "a core must hold its output steady until that is taken, and give one result"
+        }
+        _ => "--wave records what it did",
+    }
+}
+
+fn step(text: &str) -> Result<(String, Vec<u8>), String> {
+    let (name, digits) =
+        text.split_once('=').ok_or("expected a step's name, = and its arguments")?;
+    Ok((name.trim().to_owned(), body(digits)?.into()))
 }
 
 fn body(text: &str) -> Result<Box<[u8]>, String> {

@@ -37,13 +37,23 @@ struct Gcm {
     iv: [u8; GCM_IV_BYTES],
     associated: Vec<u8>,
     decrypts: bool,
+    /// Its place in a chain, from 0, if it is a step of one.
+    step: Option<usize>,
     /// The caller's buffers, where the node has been lent the library's own instead.
     input: Option<Loan>,
     output: Option<Loan>,
 }
 
 impl Procedure for Gcm {
+    fn become_step(&mut self, index: usize) {
+        self.step = Some(index);
+    }
+
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
+        // The tag to check and the associated data travel with the input, which only the first step gets.
+        if self.step.is_some_and(|it| it > 0) && (self.decrypts || !self.associated.is_empty()) {
+            return Err(Status::BadArguments.into());
+        }
         let tag = match self.decrypts {
             true => Some(*round.input.bytes()?.last_chunk().ok_or(Status::BadTag)?),
             false => None,
@@ -62,6 +72,8 @@ impl Procedure for Gcm {
             part.range.end -= GCM_TAG_BYTES;
         }
         if self.decrypts {
+            // Nobody knows yet what a chain makes of the plaintext.
+            let length = if self.step.is_some() { round.output.bytes_mut()?.len() } else { length };
             check_room(round.output, length)?;
             self.output = Some(mem::replace(round.output, private(vec![0; length])));
         }

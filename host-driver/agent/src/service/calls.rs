@@ -151,8 +151,10 @@ impl Service {
         application: &Application,
         agent: &mut AnyAgent,
     ) -> Result<Grant, Refusal> {
-        let withheld = self.assign_cores(id, agent)?;
+        let mut withheld = self.assign_cores(id, agent)?;
         let (mut policy, tenant) = (self.options.policy.clone(), self.tenant_of(id));
+        let chains = agent.withheld_chains(&withheld);
+        withheld.extend(chains.into_iter().filter(|it| tenant.may_call(&it.0)));
         let mut allowed = tenant.allowed(agent.accelerators());
         allowed.retain(|name| withheld.iter().all(|it| it.0 != *name));
         policy.accelerators = Some(allowed);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use dpu_abi::raap::{MAX_BODY_BYTES, Status};
 use dpu_protocol::handshake::Withheld;
 
+use super::Diagnosis;
 use crate::ControlError;
 use crate::transport::{QpFault, TransportError};
 
@@ -36,6 +37,13 @@ pub enum CallError {
     Overflow { needed: usize },
     #[error("the core reports error {code}{}", message.as_ref().map_or(String::new(), |it| format!(": {it}")))]
     Core { code: u32, message: Option<String> },
+    /// A plain core stalled, or broke a rule.
+    #[error("{0}: {1}")]
+    Diagnosed(Status, Diagnosis),
+    #[error("step {number} of the chain, `{name}`, failed: {cause}")]
+    Step { number: usize, name: String, cause: Box<Self> },
+    #[error("the accelerator is no chain that has a step `{0}`")]
+    NoSuchStep(String),
     /// Any status that carries no number.
     #[error(transparent)]
     Status(#[from] Status),

@@ -1,6 +1,9 @@
 //! The RAAP client.
 
+mod arguments;
+mod chain;
 mod error;
+mod failure;
 mod loan;
 mod order;
 pub mod procedure;
@@ -19,7 +22,9 @@ use dpu_protocol::Refusal;
 use dpu_protocol::handshake::Grant;
 use hdl_gen::Bundle;
 
+use arguments::place;
 pub use error::{CallError, ConnectionError};
+pub use failure::Diagnosis;
 pub use request::{Ack, Request, RequestId};
 pub use timing::Timing;
 
@@ -116,7 +121,9 @@ impl<T: Transport + ?Sized> Client<T> {
     pub fn async_post_req(&mut self, request: impl Into<Request>, now: Duration) -> RequestId {
         let id = RequestId(self.next_id);
         self.next_id += 1;
-        let Request { accelerator, body, input, output, flaw, procedure } = request.into();
+        let Request { accelerator, mut body, arguments, input, output, flaw, procedure } =
+            request.into();
+        let flaw = flaw.or_else(|| place(&self.grant, &accelerator, &arguments, &mut body).err());
         let (input, output, claim) = (Loan::new(input), Loan::new(output), procedure.claim(&body));
         let mut call =
             Call { id, posted_at: now, accelerator: 0, body, input, output, procedure, turn: None };
@@ -225,7 +232,8 @@ impl<T: Transport + ?Sized> Client<T> {
         call.accelerator =
             known.ok_or_else(|| CallError::UnknownAccelerator(accelerator.into()))?.1;
         let Call { body, input, output, procedure, .. } = call;
-        let begun = procedure.begin(&mut Round { body, input, output, states: &mut self.states });
+        let (states, grant, accelerator) = (&mut self.states, &self.grant, call.accelerator);
+        let begun = procedure.begin(&mut Round { body, input, output, states, grant, accelerator });
         let registered = begun.and_then(|()| {
             if call.body.len() > MAX_BODY_BYTES {
                 return Err(CallError::BodyTooLong(call.body.len()));
@@ -271,21 +279,19 @@ impl<T: Transport + ?Sized> Client<T> {
         let credit = completion.credit.get() as u16;
         let call = self.window.call(credit).ok_or_else(bad)?;
         let capacity = call.output.remote().length;
-        let length = match completion.length.get() as u32 {
-            raap::Completion::SEE_RECEIPT => self.receipt(credit)?.ok_or_else(bad)?.length,
-            length => length,
+        let receipt = match completion.length.get() as u32 {
+            raap::Completion::SEE_RECEIPT => self.receipt(credit)?.ok_or_else(bad)?,
+            length => Receipt { length, detail: 0 },
         };
         let result = match completion.status {
-            Status::Ok if length <= capacity => Ok(length as usize),
+            Status::Ok if receipt.length <= capacity => Ok(receipt.length as usize),
             // No node sends `ConnectionFailed`, or a result that is longer than its room.
             Status::Ok | Status::ConnectionFailed => return Err(bad()),
-            Status::Overflow => Err(CallError::Overflow { needed: length as usize }),
-            Status::CoreError => {
-                let mut known = self.grant.errors.iter();
-                let error = known.find(|it| (it.0, it.1) == (call.accelerator, length));
-                Err(CallError::Core { code: length, message: error.map(|it| it.2.clone()) })
+            status => {
+                let (callee, length) =
+                    ((&self.grant, call.accelerator), call.input.remote().length);
+                Err(CallError::of_call(callee, status, receipt, length as usize))
             }
-            status => Err(CallError::Status(status)),
         };
         let call = self.window.complete(credit, now).ok_or_else(bad)?;
         self.finish(call, Some(credit), result, now)?;
@@ -323,7 +329,8 @@ impl<T: Transport + ?Sized> Client<T> {
         call.procedure.end(&mut result, &mut lent);
         let [input, output] = lent;
         let latency = now.saturating_sub(call.posted_at);
-        self.acks.push_back(Ack { id: call.id, result, input, output, latency, credit });
+        let diagnosis = result.as_ref().err().and_then(CallError::diagnosis);
+        self.acks.push_back(Ack { id: call.id, result, diagnosis, input, output, latency, credit });
         failure.map_or(Ok(()), Err)
     }
 

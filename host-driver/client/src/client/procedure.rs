@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::time::Duration;
 
+use dpu_protocol::handshake::Grant;
+
 pub use super::loan::Loan;
 pub use super::order::{Subject, Use};
 pub use super::request::Part;
@@ -23,6 +25,10 @@ pub trait Procedure: Any + Send {
     fn divide(&self, nodes: usize, lent: &mut [Loan; 2], states: &mut States) -> Option<Division> {
         None
     }
+
+    /// Comes before [`begin`](Self::begin) if the request is the step of a chain with this index. The
+    /// body is then the step's, and the input and the output are the chain's.
+    fn become_step(&mut self, index: usize) {}
 
     /// Checks the request when it is posted, and lays its round out.
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
@@ -57,6 +63,9 @@ pub struct Round<'a> {
     pub input: &'a mut Loan,
     pub output: &'a mut Loan,
     pub states: &'a mut States,
+    pub(super) grant: &'a Grant,
+    /// The index of the accelerator that it calls.
+    pub(super) accelerator: u8,
 }
 
 /// A request that several nodes serve together.

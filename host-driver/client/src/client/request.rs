@@ -6,8 +6,10 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::CallError;
+use dpu_abi::arguments::ArgumentValue;
+
 use super::procedure::{Division, Loan, Procedure, States};
+use super::{CallError, Diagnosis};
 use crate::Buffer;
 
 /// A call of an accelerator. It owns its buffers, and its [`Ack`] gives them back.
@@ -15,6 +17,8 @@ use crate::Buffer;
 pub struct Request {
     pub(super) accelerator: Cow<'static, str>,
     pub(super) body: Vec<u8>,
+    /// They go into the body once the connection is known, whose grant has their places.
+    pub(super) arguments: Vec<(String, ArgumentValue)>,
     pub(super) input: Option<Part>,
     pub(super) output: Option<Part>,
     /// Why it must not be sent, if that was found when it was made.
@@ -41,6 +45,7 @@ impl Request {
         Self {
             accelerator: accelerator.into(),
             body: Vec::new(),
+            arguments: Vec::new(),
             input: None,
             output: None,
             flaw: None,
@@ -50,6 +55,11 @@ impl Request {
 
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
         Self { body: body.into(), ..self }
+    }
+
+    pub fn argument(mut self, name: impl Into<String>, value: impl Into<ArgumentValue>) -> Self {
+        self.arguments.push((name.into(), value.into()));
+        self
     }
 
     pub fn input(self, buffer: impl Into<Buffer>) -> Self {
@@ -123,6 +133,8 @@ pub struct Ack<E = CallError> {
     pub id: RequestId,
     /// The length of the result, which lies at the start of the output.
     pub result: Result<usize, E>,
+    /// If a plain core stalled or broke a rule: how far it had come, and what was waited for.
+    pub diagnosis: Option<Diagnosis>,
     /// The input, if one was lent. Only a device that refuses to release it withholds it.
     pub input: Option<Buffer>,
     /// The output, likewise. After an error it may be partly written.
@@ -138,7 +150,7 @@ impl Ack {
     /// The same with another type of error.
     #[doc(hidden)]
     pub fn convert<E: From<CallError>>(self) -> Ack<E> {
-        let Self { id, result, input, output, latency, credit } = self;
-        Ack { id, result: result.map_err(E::from), input, output, latency, credit }
+        let Self { id, result, diagnosis, input, output, latency, credit } = self;
+        Ack { id, result: result.map_err(E::from), diagnosis, input, output, latency, credit }
     }
 }

@@ -45,7 +45,9 @@ impl Gathering {
         };
         let acks = self.acks.into_iter().flatten().zip(addresses).map(named);
         let (result, [input, output]) = (self.unite)(acks.collect());
-        Ack { id, result, input, output, latency: now.saturating_sub(self.posted_at), credit: None }
+        let diagnosis = result.as_ref().err().and_then(CallError::diagnosis);
+        let latency = now.saturating_sub(self.posted_at);
+        Ack { id, result, diagnosis, input, output, latency, credit: None }
     }
 }
 

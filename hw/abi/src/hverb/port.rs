@@ -7,6 +7,7 @@ use super::{
     Buffer, BufferSig, ClaimSig, Message, MessageSig, RequestSig, SegmentSig, Verdict, WriteSig,
     WrittenSig,
 };
+use crate::chain::Links;
 use crate::memory::{MemoryReplies, MemoryRequests};
 use crate::sram::{SramRead, SramReadSig, SramReplies, SramRequests};
 
@@ -24,6 +25,9 @@ pub struct HverbIn {
     pub memory: Option<MemoryReplies>,
     /// The node's time in ticks of 256 cycles: 32 bits, which wrap around. It may jump ahead.
     pub now: UInt,
+    /// Only for a chain and its steps.
+    #[doc(hidden)]
+    pub links: Links,
 }
 
 impl HverbIn {
@@ -45,6 +49,7 @@ impl HverbIn {
             sram,
             memory: None,
             now: u32::zeros(),
+            links: Links::default(),
         }
     }
 
@@ -83,6 +88,7 @@ impl HverbIn {
                 written: ignorable(written),
             }),
             now: self.now,
+            links: self.links,
         }
     }
 }
@@ -102,6 +108,9 @@ pub struct HverbOut {
     /// Holds while the accelerator can serve nobody else until the clients that it waits for answer.
     /// If others wait for it meanwhile, the node gives a silent client up early.
     pub is_blocked: Bool,
+    /// Only for a chain and its steps.
+    #[doc(hidden)]
+    pub links: Links,
 }
 
 impl HverbOut {
@@ -110,7 +119,7 @@ impl HverbOut {
     pub fn new(claims: Stream<ClaimSig>, writes: Packets<WriteSig>) -> Self {
         let sram = SramRequests { reads: idle::<SramRead>(), writes: idle::<Beat<U<24>>>() };
         let (buffers, is_blocked) = (idle::<Buffer>(), false.constant());
-        Self { claims, writes, buffers, sram, memory: None, is_blocked }
+        Self { claims, writes, buffers, sram, memory: None, is_blocked, links: Links::default() }
     }
 
     /// Also tells when it [is blocked](Self::is_blocked). A guard does that for its core.

@@ -1,82 +1,90 @@
-//! A plain core in Verilog, behind its AXI-Stream ports.
+//! A plain core in Verilog, behind its ports.
 //!
 //! ```text
-//! input ─► narrow ─► ┌───────────────┐ ─► close gaps ─► result
-//! accesses ⇄ journal ⇄ the black box │
-//!                    └───────────────┘
+//!       the node's clock       ╎          the core's clock
+//! request ─► launch ───────────╎─► start ─────────► ┌───────────┐
+//!              └─┐             ╎                    │    the    │
+//! jobs ⇄ journal ┴⇄ accesses ──╎─⇄ lite ⇄─────────► │ black box │
+//! input ───────────────────────╎─► words ─► offer ► │           │ ► collect ─► parts ─► ending ─┐
+//!                              ╎                    └───────────┘                               │
+//! result ◄─────────────────────╎────────────────────────────────────────────────────────────────┘
 //! ```
+//!
+//! Each of the core's interfaces has a file. All that passes the dotted line goes through the
+//! [`Crossing`], which is only wires for a core on the node's clock.
 
+mod clock;
+mod crossing;
+mod ending;
+mod input;
 mod journal;
+mod launch;
 mod lite;
-mod pace;
+mod output;
+mod start;
 mod widths;
 
 use dpu_abi::cores::AddressBits;
-use dpu_abi::raap::Status;
-use hdl_gen::axi_stream::{Word, narrow};
+use dpu_abi::raap::Cause;
 use hdl_gen::black_box::{BlackBox, Instance};
 use hdl_gen::prelude::*;
-use hdl_gen::reset_by;
 
+pub use self::clock::{Clock, HALF_CLOCK_MODULE, MMCM_MODULE_PREFIX};
+use self::crossing::Crossing;
+use self::ending::end_result;
+pub use self::ending::{Framing, ResultLength};
+pub use self::input::Flush;
+use self::input::offer;
 use self::journal::{JobSig, Reply, core_journal};
 pub use self::journal::{Order, register_port};
-use self::lite::lite_master;
-use self::pace::Pace;
-use self::widths::close_gaps;
-use crate::parts::breaks_handshake;
-use crate::plain::{CoreIn, CoreOut, CoreState, OutcomeSig};
+pub use self::launch::{Argument, Source, Target};
+use self::launch::{Request, launch};
+use self::lite::{lite_master, share};
+use self::output::collect;
+pub use self::start::{Restart, Start};
+use self::start::{start, tell_of_ends};
+use self::widths::into_words;
+use crate::plain::{CoreIn, CoreOut, CoreState};
 
 /// The widest address that AXI has.
 pub const MAX_ADDRESS_BITS: usize = 64;
-
-/// The usual name of each port that a core may have, and whether it is an input.
-pub const PORTS: [(&str, bool); 32] = [
-    ("clk", true),
-    ("rst", true),
-    ("s_axis_tdata", true),
-    ("s_axis_tkeep", true),
-    ("s_axis_tstrb", true),
-    ("s_axis_tlast", true),
-    ("s_axis_tuser", true),
-    ("s_axis_tvalid", true),
-    ("s_axis_tready", false),
-    ("m_axis_tdata", false),
-    ("m_axis_tkeep", false),
-    ("m_axis_tlast", false),
-    ("m_axis_tuser", false),
-    ("m_axis_tvalid", false),
-    ("m_axis_tready", true),
-    ("s_axil_awaddr", true),
-    ("s_axil_awvalid", true),
-    ("s_axil_awready", false),
-    ("s_axil_wdata", true),
-    ("s_axil_wvalid", true),
-    ("s_axil_wready", false),
-    ("s_axil_bresp", false),
-    ("s_axil_bvalid", false),
-    ("s_axil_bready", true),
-    ("s_axil_araddr", true),
-    ("s_axil_arvalid", true),
-    ("s_axil_arready", false),
-    ("s_axil_rdata", false),
-    ("s_axil_rresp", false),
-    ("s_axil_rvalid", false),
-    ("s_axil_rready", true),
-    ("s_axil_wstrb", true),
-];
+/// The widest word of a core's streams.
+pub const MAX_WORD_BYTES: usize = 4096;
 
 /// A core, and how it is wired.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AxisCore {
     pub black_box: BlackBox,
-    /// Those of [`PORTS`] that are the adapter's to drive or read, each with the core's name for it.
-    /// The clock and the reset are among them only at half rate.
+    /// The usual name and the core's, of each port that the adapter drives or reads. Those of
+    /// `arguments` are not among them.
     pub ports: Vec<(&'static str, String)>,
     pub address_bits: AddressBits,
+    /// The bytes in a word of each stream.
     pub input_bytes: usize,
     pub output_bytes: usize,
-    pub is_half_rate: bool,
-    pub resets_low: bool,
+    pub framing: Framing,
+    pub flush: Flush,
+    pub arguments: Vec<Argument>,
+    pub start: Start,
+    pub restart: Restart,
+    /// Whether a reset follows every request, and so undoes whatever the core does after its result.
+    pub is_always_reset: bool,
+    /// Its own clock, unless it has the node's.
+    pub clock: Option<Clock>,
+}
+
+impl AxisCore {
+    /// Whether the port of this usual name is wired.
+    pub fn has(&self, usual: &str) -> bool {
+        self.ports.iter().any(|port| port.0 == usual)
+    }
+
+    /// Whether the input must wait until the core has been given its arguments and started.
+    fn needs_launch(&self) -> bool {
+        self.clock.is_some()
+            || self.start != Start::Never
+            || self.arguments.iter().any(Argument::takes_time)
+    }
 }
 
 /// One instance's ports, by their usual names.
@@ -87,84 +95,80 @@ impl Pins<'_> {
         self.0.ports.iter().find(|port| port.0 == usual).map(|port| self.1.port(&port.1))
     }
 
-    /// Whether the output `usual`, which the core must have, is high.
+    /// Whether the port `usual`, which the core must have, is high.
     fn is_high(&self, usual: &str) -> Bool {
         self.get(usual).expect("the configuration requires the port").any()
     }
 
-    /// Sets the input `usual`, which the core may have any number of.
+    /// Sets the input `usual`, if the core has it.
     fn set(&self, usual: &str, value: impl Signal) {
-        for (_, name) in self.0.ports.iter().filter(|port| port.0 == usual) {
-            self.1.port(name).set(value.pack());
-        }
+        self.get(usual).into_iter().for_each(|port| port.set(value.pack()));
     }
 }
 
-/// One instance of `core`. If it has an AXI-Lite port it is given `accesses`, and replies to each
-/// as it takes it. Latency 1 in, and 1 out and one for each doubling of the output's bytes.
+/// What an instance with an AXI-Lite port gets from its [`register_port`].
+#[derive(Interface)]
+pub struct Registers {
+    pub jobs: Stream<JobSig>,
+    pub is_preset: Bool,
+}
+
+/// One instance of `core`, which is given `core_clk` if it has a clock of its own. It replies to each
+/// job of its `registers` as it takes it.
+///
+/// On the node's clock, and with words that divide a beat, the latency is 1 in, and 1 out and one for
+/// each doubling of the output's bytes.
 #[module]
 pub fn axis_core(
     core: &AxisCore,
     order: &Order,
     given: CoreIn,
-    accesses: Option<Stream<JobSig>>,
+    core_clk: Option<Bool>,
+    registers: Option<Registers>,
 ) -> (CoreOut, Option<Reply>) {
-    let CoreIn { is_reset, input, arguments } = given;
-    let pace = Pace::new(core.is_half_rate);
-    let pins = Pins(core, reset_by(is_reset, || core.black_box.instance()));
-    let is_running = pace.is_running(is_reset);
-    pins.set("clk", pace.clock());
-    pins.set("rst", if core.resets_low { is_running } else { !is_running });
-    pins.set("s_axis_tuser", pace.drive(arguments));
+    let CoreIn { is_reset, input, arguments, is_active, length, connection, ended } = given;
+    let crossing = Crossing::new(core.clock.zip(core_clk), is_reset);
+    let Crossing { near, far, is_down, is_far_reset, .. } = crossing;
+    let pins = Pins(core, far.run(|| core.black_box.instance()));
 
-    let (is_ready, is_stale, reply) = match accesses {
-        None => (true.constant(), false.constant(), None),
-        Some(accesses) => {
-            let answer = wire_like(Reply { failed: is_reset, data: u32::zeros() });
-            let journal = core_journal(order, is_reset, accesses, answer);
-            answer.set(reset_by(is_reset, || lite_master(&pins, pace, journal.accesses)));
-            (journal.is_ready, journal.is_stale, Some(journal.reply))
-        }
-    };
-    // A beat's bits have a net of their own, which leaves the register's loads to the core.
-    let words = reset_when(is_reset, || narrow(input.skid(), core.input_bytes));
-    let out = reset_by(is_reset, || {
-        let takes = offer(&pins, pace, words);
-        let (words, breaks_handshake) = collect(&pins, pace, is_running);
-        CoreOut {
-            result: close_gaps(words),
-            state: CoreState { is_ready, is_stale, takes, breaks_handshake },
-        }
+    let answer = wire(Reply { failed: false.constant(), data: u32::zeros() });
+    let journal = registers.map(|it| (core_journal(order, is_down, it.jobs, answer), it.is_preset));
+    let is_set =
+        journal.as_ref().map_or(true.constant(), |(it, is_preset)| it.is_ready & *is_preset);
+    let is_ready = if core.clock.is_some() { is_set & !is_down } else { is_set };
+    let request = Request { is_active, arguments, length, connection };
+    let launch = near.run(|| launch(core, request, is_ready, answer));
+    let (is_stale, reply) = journal.as_ref().map(|it| (it.0.is_stale, it.0.reply)).unzip();
+    if let Some((journal, _)) = journal {
+        let accesses = near.run(|| share(journal.accesses, launch.accesses));
+        answer.set(crossing.ask(accesses, |accesses| lite_master(&pins, accesses)));
+    }
+    match core.has("ended_tvalid") {
+        true => drop(crossing.ask(ended, |ended| tell_of_ends(&pins, ended))),
+        false => drop(ended.into_flow()),
+    }
+
+    let (calls, input) = (crossing.inward(launch.calls, 2), crossing.inward(input, 16));
+    let ((result, is_ragged), takes, breaks_handshake) = far.run(|| {
+        let (started, input) = start(&pins, calls, input);
+        let beats = input.tap().map(|beat| (beat.bytes, beat.last));
+        // A beat's bits have a net of their own, which leaves the register's loads to the core.
+        let words = reset_when(is_far_reset, || into_words(input.skid(), core.input_bytes));
+        let offered = offer(&pins, words, started.is_repeating);
+        let (parts, breaks_handshake) = collect(&pins);
+        (end_result(core, parts, started, beats, offered), offered.takes, breaks_handshake)
     });
-    (out, reply)
-}
-
-/// Gives `words` to the core. For each that it takes, tells whether it was the last.
-#[named]
-fn offer(pins: &Pins, pace: Pace, words: Stream<Word<()>>) -> Flow<Bool> {
-    let (valid, word) = pace.drive((words.valid, words.payload));
-    pins.set("s_axis_tdata", word.data);
-    pins.set("s_axis_tkeep", word.keep);
-    pins.set("s_axis_tstrb", word.keep);
-    pins.set("s_axis_tlast", word.last);
-    pins.set("s_axis_tvalid", valid);
-    words.ready.set(pace.ticks() & valid & pins.is_high("s_axis_tready"));
-    words.tap().map(|word| word.last).stage()
-}
-
-/// Takes the core's output, and tells if it breaks the handshake.
-#[named]
-fn collect(pins: &Pins, pace: Pace, is_running: Bool) -> (Stream<Word<OutcomeSig>>, Bool) {
-    let code = pins.get("m_axis_tuser").map_or(u8::zeros(), |code| code.widen(8));
-    let word = Word {
-        data: pins.get("m_axis_tdata").expect("the configuration requires the port"),
-        keep: pins.get("m_axis_tkeep").unwrap_or_else(|| !uint(pins.0.output_bytes, 0)),
-        last: pins.is_high("m_axis_tlast"),
-        user: OutcomeSig { status: code.any().select(Status::CoreError, Status::Ok), code },
+    // An error alone would leave the part of a frame in a core that keeps state.
+    let is_cut =
+        if core.is_always_reset { false.constant() } else { crossing.outward_alarm(is_ragged) };
+    let cause = is_cut.select(Cause::PartialFrame, Cause::RefusedRegister);
+    let state = CoreState {
+        is_ready,
+        is_stale: is_stale.unwrap_or_else(|| false.constant()),
+        takes: crossing.outward_flow(takes),
+        breaks_handshake: crossing.outward_alarm(breaks_handshake),
+        failure: Flow::new(is_cut | launch.is_refused, cause),
+        ..CoreState::plain()
     };
-    let (valid, ready) = (pins.is_high("m_axis_tvalid") & is_running, wire_like(is_running));
-    let words = Stream::new(pace.ticks() & valid & ready, word);
-    ready.set(pace.drive(words.ready));
-    pins.set("m_axis_tready", ready);
-    (words.cut(), breaks_handshake(Flow::new(valid, word), ready, pace.ticks()))
+    (CoreOut { result: crossing.outward(result, 16), state }, reply)
 }

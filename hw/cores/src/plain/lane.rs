@@ -1,30 +1,57 @@
-//! All that one instance of a core has to itself.
+//! Brings requests' input from their clients, and takes their results back.
 
+use dpu_abi::chain::{EndingSig, Order};
 use dpu_abi::hverb::{ClaimSig, SegmentSig, Verdict, WriteSig};
-use hdl_gen::packet::{BEAT_BYTES, Packets};
+use dpu_abi::raap::Status;
+use dpu_abi::sizes::Sizes;
+use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
-use super::fetcher::{Arrival, Window, plain_feed, plain_fetcher};
+use super::Limits;
+use super::fetcher::plain_fetcher;
 use super::intake::Job;
-use super::packer::plain_packer;
-use super::runner::{Task, plain_runner};
+use super::packer::plain_chunks;
+use super::ring::{Window, plain_ring};
 use super::writer::{Destination, plain_writer};
-use super::{CoreIn, CoreOut, Limits};
 
-/// A lane that is alone leaves its input in the inbox, and the NoC limits its READs.
-const ALONE: Window = Window { read_bytes: 16 * 1024, reads: 32 };
-/// One of several has a buffer for all that it fetches, so that it never holds the others up.
-const AMONG_OTHERS: Window = Window { read_bytes: 8 * 1024, reads: 4 };
 /// The jobs that may be in a lane that is alone: a round trip's worth of 4 KiB each.
 const JOBS: usize = 16;
+
+#[derive(Clone, Copy, Signal)]
+pub struct Task {
+    /// Anything but `Ok` keeps it from the core.
+    pub status: Enum<Status>,
+    pub order: Order,
+    pub capacity: UInt,
+}
+
+/// What there is to do.
+#[derive(Interface)]
+pub struct Work {
+    pub tasks: Stream<Task>,
+    /// A packet for each task, as a step of a chain gets it.
+    pub input: Packets<Bool>,
+}
+
+/// What comes of it.
+#[derive(Interface)]
+pub struct Done {
+    /// A packet for each task, as a step of a chain gives it.
+    pub results: Packets<EndingSig>,
+    /// The core stalled, or broke a rule.
+    pub fault: Bool,
+    /// A request is waiting for the core.
+    pub is_busy: Bool,
+}
 
 #[derive(Interface)]
 pub struct LaneIn {
     pub jobs: Stream<Job>,
-    pub segments: Packets<SegmentSig>,
+    /// Those of all lanes.
+    pub segments: Flow<BeatSig<SegmentSig>>,
     /// For each of its two streams of claims.
     pub verdicts: [Flow<Enum<Verdict>>; 2],
-    pub core: CoreOut,
+    pub results: Packets<EndingSig>,
 }
 
 #[derive(Interface)]
@@ -32,50 +59,36 @@ pub struct LaneOut {
     /// For READs, and for room. Each has one claim under way at a time.
     pub claims: [Stream<ClaimSig>; 2],
     pub writes: Packets<WriteSig>,
-    pub core: CoreIn,
-    pub fault: Bool,
-    pub is_busy: Bool,
-    /// It has a job, and waits for that job's client.
-    pub is_blocked: Bool,
+    pub work: Work,
+    pub has_job: Bool,
 }
 
-/// Takes jobs through the core, in order. One of several lanes has one job at a time.
+/// Has jobs done in order. One of several lanes has one job at a time.
 #[module]
-pub fn plain_lane(limits: &Limits, heard: LaneIn) -> LaneOut {
-    let LaneIn { jobs, segments, verdicts: [read_verdicts, room_verdicts], core } = heard;
-    let is_alone = limits.instances == 1;
-    let (window, depth) = if is_alone { (ALONE, JOBS) } else { (AMONG_OTHERS, 2) };
+pub fn plain_lane(sizes: &Sizes, limits: &Limits, heard: LaneIn) -> LaneOut {
+    let LaneIn { jobs, segments, verdicts: [read_verdicts, room_verdicts], results } = heard;
+    let (is_alone, window) = (limits.instances == 1, Window::of(sizes, limits));
+    let depth = if is_alone { JOBS } else { 2 };
 
-    let (starts, job) = (jobs.tap(), jobs.payload);
-    let (slot, connection) = (job.handle.slot, job.connection).sample(starts.valid);
+    let starts = jobs.tap();
     let destinations = starts.map(|job| Destination { handle: job.handle, capacity: job.capacity });
     let destinations = destinations.queue(depth);
-    let live =
-        Occupancy::new(depth.next_power_of_two()).track(starts.valid, destinations.fire()).count;
-    // The agent cannot give a connection to another tenant while it has a request.
-    let follows = live.any() & job.connection.eq(connection);
+    let live = Occupancy::new(depth).track(starts.valid, destinations.fire());
 
-    let is_own = segments.payload.head.handle.slot.eq(slot) & live.any();
-    let segments = segments.map_head(|it| Arrival { ends_read: it.ends_read, failed: it.failed });
-    let beats = window.reads * window.read_bytes / BEAT_BYTES;
-    let arrivals =
-        if is_alone { segments } else { segments.into_flow().filter(is_own).queue(beats) };
-    let consumed = arrivals.fire() & arrivals.payload.last & arrivals.payload.head.ends_read;
-    let fetcher = plain_fetcher(&window, starts, read_verdicts, consumed.delayed());
-    jobs.ready.set(match is_alone {
-        true => fetcher.is_free & !live.top_bit() & (follows | !fetcher.is_owed),
-        false => !live.any(),
+    let has_room = back_edge::<bool>();
+    let fetcher = plain_fetcher(&window, starts, has_room, read_verdicts);
+    jobs.ready.set(if is_alone { fetcher.is_free & !live.count.top_bit() } else { live.is_empty });
+    let slot = starts.payload.handle.slot.sample(starts.valid);
+    let is_own = (segments.payload.head.handle.slot.eq(slot) & live.any) | is_alone;
+    let (input, ring_has_room) = plain_ring(&window, fetcher.reads, segments.filter(is_own));
+    has_room.set(ring_has_room);
+
+    let tasks = starts.map(|Job { handle, connection, length, capacity, status, arguments }| {
+        Task { status, order: Order { slot: handle.slot, connection, length, arguments }, capacity }
     });
-
-    let counts = starts.map(|job| job.length).stage().map(|it| it.div_ceil(window.read_bytes));
-    let input = plain_feed(counts.queue(depth), arrivals);
-    let Job { status, arguments, capacity, .. } = job;
-    let tasks = Flow::new(starts.valid, Task { status, arguments, capacity, follows }).queue(depth);
-    let runner = plain_runner(limits, tasks, input, core);
-    let (chunks, data) = plain_packer(runner.parts);
+    let work = Work { tasks: tasks.queue(depth), input };
+    let (chunks, data) = plain_chunks(results);
     let is_fast = limits.output_bytes >= BEAT_BYTES / 2;
     let (room, writes) = plain_writer(is_fast, destinations, chunks, data, room_verdicts);
-    let (core, fault, is_busy) = (runner.core, runner.fault, runner.is_busy);
-    let is_blocked = (live.any() & !is_busy).delayed();
-    LaneOut { claims: [fetcher.claims, room], writes, core, fault, is_busy, is_blocked }
+    LaneOut { claims: [fetcher.claims, room], writes, work, has_job: live.any }
 }

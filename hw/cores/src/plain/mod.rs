@@ -1,32 +1,42 @@
 //! The adapter for plain cores, which take one whole request and give one whole result.
 //!
 //! ```text
-//!                       ┌─ one lane for each instance ───────────────────────┐
-//! requests ─► intake ─► │ fetcher ⇄ READs          room ⇄ writer ◄─ packer   │ ─► writes
-//! segments ───────────► │ feed ─────────► runner ⇄ the core    runner ─┘     │
-//!                       └────────────────────────────────────────────────────┘
+//!                       ┌─ a lane for each instance ─┐      ┌─ its seat ────────┐
+//! requests ─► intake ─► │ fetcher ⇄ READs            │      │                   │
+//! segments ───────────► │ ring ──────────────────────┼────► │ runner ⇄ the core │ ⇄ chains
+//! writes ◄───────────── │ writer ⇄ room ◄─ chunks ◄──┼───── │ packer            │
+//!                       └────────────────────────────┘      └───────────────────┘
 //! ```
 //!
 //! A result's length is not known in advance, so room is claimed only for what the core has given.
 //! Whatever the core does, the lane takes all of the input and ends the request.
 
+pub mod chain;
 mod fetcher;
 mod intake;
 mod lane;
+mod lanes;
+mod notices;
 mod packer;
+mod ring;
 mod runner;
+mod seat;
 mod writer;
 
-use dpu_abi::cores::{BUSY_CYCLES, FAULTS, INSTANCES};
-use dpu_abi::hverb::{HverbIn, HverbOut, SegmentSig, Verdict, WriteSig};
-use dpu_abi::raap::Status;
-use dpu_noc::sharing::{Addressed, AddressedSig, ForPort, gather, tally};
-use hdl_gen::packet::{self, BEAT_BYTES, Packets, byte_count};
+use std::mem;
+
+use dpu_abi::chain::StepIn;
+use dpu_abi::cores::{ENDED, HEARS_OF_ENDS};
+use dpu_abi::hverb::{HverbIn, HverbOut};
+use dpu_abi::raap::{Cause, Status};
+use dpu_abi::sizes::Sizes;
+use hdl_gen::packet::{BEAT_BYTES, Packets, byte_count};
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::RegMap;
 
-use self::intake::{Job, plain_intake};
-use self::lane::{LaneIn, plain_lane};
+use self::lanes::lanes;
+use self::notices::{Notices, plain_notices};
+use self::seat::{SeatIn, plain_seat};
 use crate::DEFAULT_TIMEOUT_CYCLES;
 use crate::parts::breaks_handshake;
 
@@ -36,6 +46,8 @@ pub struct Limits {
     /// From 1 to [`Limits::MAX_INSTANCES`].
     pub instances: usize,
     pub argument_bits: usize,
+    /// The bytes that it takes at a time, but for the last.
+    pub input_bytes: usize,
     /// The most bytes that it gives in a cycle.
     pub output_bytes: usize,
     /// The longest input, in bytes.
@@ -46,6 +58,13 @@ pub struct Limits {
     pub reset_cycles: u32,
     /// If not, the reset is left out between requests of one connection that overlap.
     pub always_resets: bool,
+    /// It is reset only after a fault, or when it is stale. So it must take all of each input, and one
+    /// whose client dies is ended for it with an empty beat.
+    pub keeps_state: bool,
+    /// Whether [`CoreIn::ended`] tells it anything.
+    pub hears_of_ends: bool,
+    /// Whether it uses [`CoreIn::length`], which only the first step of a chain can be told.
+    pub needs_length: bool,
 }
 
 impl Limits {
@@ -53,13 +72,27 @@ impl Limits {
     pub const DEFAULT: Self = Self {
         instances: 1,
         argument_bits: 0,
+        input_bytes: BEAT_BYTES,
         output_bytes: BEAT_BYTES,
         max_input: u32::MAX,
         takes_empty_input: true,
         timeout_cycles: DEFAULT_TIMEOUT_CYCLES,
         reset_cycles: 4,
         always_resets: true,
+        keeps_state: false,
+        hears_of_ends: false,
+        needs_length: false,
     };
+
+    /// How much its READs may ask for together. The lanes store the data, so the inbox need not.
+    pub fn inbox_bytes(&self) -> u32 {
+        // Several instances have little room each, and a narrow core needs little ahead.
+        match (self.instances, self.input_bytes) {
+            (1, 16..) => u32::MAX / 2,
+            (1, _) => 64 << 10,
+            (instances, _) => (instances as u32) << 15,
+        }
+    }
 }
 
 /// How a request ended.
@@ -90,6 +123,16 @@ pub struct CoreIn {
     pub input: Packets<()>,
     /// They hold from before the input until the result has ended, and are zero after a reset.
     pub arguments: UInt,
+    /// The input's bytes, in 32 bits. It holds as the arguments do.
+    pub length: UInt,
+    /// The connection that calls, in 16 bits. It holds as the arguments do.
+    pub connection: UInt,
+    /// A request is in the core. It rises after the arguments hold, whether or not the core is ready,
+    /// and is low for at least two cycles between requests.
+    pub is_active: Bool,
+    /// Each connection that has ended: after its last request, and before its index is used again.
+    /// They come only between requests. A reset withdraws the one on offer for as long as it lasts.
+    pub ended: Stream<UInt>,
 }
 
 /// What one instance of a core gives.
@@ -109,54 +152,73 @@ pub struct CoreState {
     /// Each time that the core itself takes some input: whether that was the last.
     pub takes: Flow<Bool>,
     pub breaks_handshake: Bool,
+    /// Fails the present request, and has the core reset. Between requests it does nothing.
+    pub failure: Flow<Enum<Cause>>,
+    /// It has left a burst of its AXI4 master unfinished, which is then the cause of a stall.
+    pub owes_bus: Bool,
+}
+
+impl CoreState {
+    /// That of a core that is always ready, and to which nothing happens.
+    pub fn plain() -> Self {
+        let no = false.constant();
+        Self {
+            is_ready: true.constant(),
+            is_stale: no,
+            takes: Flow::new(no, no),
+            breaks_handshake: no,
+            failure: Flow::new(no, Cause::Unknown.constant()),
+            owes_bus: no,
+        }
+    }
 }
 
 /// Serves requests with the instances that `core` describes, one at a time each, and adds its
 /// registers to `map`. It has no use for a standing handle, and ends one.
 ///
-/// A single instance gets requests in order, and a beat a cycle. The next request's input is fetched
-/// ahead only if it is of the same connection, since only those arrive in order.
+/// A single instance gets requests in order, and a beat a cycle, with their input fetched ahead.
+/// The chains of which the core is a step are spread over the instances, from the last one down.
 #[named]
 pub fn plain(
+    sizes: &Sizes,
     limits: &Limits,
-    hverb: HverbIn,
+    mut hverb: HverbIn,
     map: &RegMap,
     mut core: impl FnMut(CoreIn) -> CoreOut,
 ) -> HverbOut {
-    let HverbIn { requests, verdicts, segments, .. } = hverb.ignorable();
-    let jobs = to_first_free(plain_intake(limits, requests), limits.instances);
-    let answers = back_edge::<Flow<Addressed<Verdict>>>();
-    let (mut claims, mut writes, mut faults, mut busy) = (vec![], vec![], vec![], vec![]);
-    let mut is_blocked = true.constant();
-    for (index, (jobs, segments)) in jobs.into_iter().zip(copies(segments, limits)).enumerate() {
+    let ends = limits.hears_of_ends.then(|| ends(sizes, map));
+    let chains = mem::take(&mut hverb.links.to_steps).into_iter().enumerate();
+    let (mut waiting, mut served) = (Vec::from_iter(chains), Vec::new());
+    let mut verbs = lanes(sizes, limits, hverb, map, |instance, own| {
+        let from_last = limits.instances - 1 - instance;
+        let (places, chains): (Vec<usize>, Vec<StepIn>) =
+            waiting.extract_if(.., |it| it.0 % limits.instances == from_last).unzip();
         let (no, data) = (false.constant(), uint(8 * limits.output_bytes, 0));
         let part = Part { data, bytes: byte_count(0), last: no, outcome: Outcome::zeros() };
         let (result, result_inlet) = Stream::feedback_like(part);
-        let takes = Flow::new(no, no);
-        let state =
-            wire_like(CoreState { is_ready: no, is_stale: no, takes, breaks_handshake: no });
-        let verdicts = [0, 1].map(|channel| answers.for_port(2 * index + channel));
-        let heard = LaneIn { jobs, segments, verdicts, core: CoreOut { result, state } };
-        let lane = plain_lane(limits, heard);
-        let given = core(lane.core);
+        let state = wire_like(CoreState::plain());
+        let notices = ends.map_or_else(Notices::none, |ends| plain_notices(sizes, ends));
+        let heard = SeatIn { own, chains, notices, core: CoreOut { result, state } };
+        let seat = plain_seat(limits, heard);
+        let given = core(seat.core);
         result_inlet.connect(given.result);
         state.set(given.state);
-        claims.extend(lane.claims);
-        writes.push(lane.writes);
-        faults.push(lane.fault);
-        busy.push(lane.is_busy);
-        is_blocked = is_blocked & lane.is_blocked;
-    }
-    map.ro(INSTANCES, limits.instances);
-    map.count_by(FAULTS, tally(&faults));
-    map.count_by(BUSY_CYCLES, tally(&busy));
+        served.extend(places.into_iter().zip(seat.chains));
+        seat.own
+    });
+    served.sort_by_key(|it| it.0);
+    verbs.links.from_steps = served.into_iter().map(|it| it.1).collect();
+    verbs
+}
 
-    // Verdicts come in the order of their claims, so a queue remembers who asked.
-    let (claims, askers) = gather(claims).fork();
-    let askers = askers.map(|claim| claim.port).queue(2 * Limits::MAX_INSTANCES);
-    let answered = askers.join(verdicts).into_flow().stage();
-    answers.set(answered.map(|(port, item)| AddressedSig { port, item }));
-    HverbOut::new(claims.map(|claim| claim.item), merge(writes)).blocked_when(is_blocked)
+/// The connections whose ends the agent tells of, from when the tables of notices are cleared.
+#[named]
+fn ends(sizes: &Sizes, map: &RegMap) -> Flow<UInt> {
+    map.ro(HEARS_OF_ENDS, true);
+    let (commands, answers) = map.command(ENDED);
+    let (is_taken, connection) = commands.accept_when(sweep(sizes.queue_pairs as usize).0);
+    answers.set(Flow::new(is_taken, ()));
+    Flow::new(is_taken, connection).stage()
 }
 
 /// One instance of a `core` that is written in the DSL. The status on its last beat is the result's.
@@ -165,6 +227,7 @@ pub fn packet_core<A: Bundle>(
     given: CoreIn,
     core: impl FnOnce(Packets<A::Sig>) -> Packets<Enum<Status>>,
 ) -> CoreOut {
+    given.ended.into_flow();
     // The last tenant's data must not show, even while it is not valid.
     let input = reset_when(given.is_reset, || {
         given.input.skid().stage_with(|go, beat| {
@@ -184,40 +247,6 @@ pub fn packet_core<A: Bundle>(
             last: beat.last,
             outcome: OutcomeSig { status: beat.head, code: u8::zeros() },
         });
-        let (is_ready, is_stale) = (true.constant(), false.constant());
-        CoreOut { result, state: CoreState { is_ready, is_stale, takes, breaks_handshake } }
+        CoreOut { result, state: CoreState { takes, breaks_handshake, ..CoreState::plain() } }
     })
-}
-
-/// Offers each job to the first of `count` lanes that is ready, which must not wait for an offer.
-#[named]
-fn to_first_free(jobs: Stream<Job>, count: usize) -> Vec<Stream<Job>> {
-    let (mut offers, mut is_taken) = (Vec::new(), false.constant());
-    for _ in 0..count {
-        let offer = Stream::new(jobs.valid & !is_taken, jobs.payload);
-        is_taken = is_taken | offer.ready;
-        offers.push(offer);
-    }
-    jobs.ready.set(is_taken);
-    offers
-}
-
-/// Shows every lane all segments. Only a lane that is alone may make them wait.
-#[named]
-fn copies(segments: Packets<SegmentSig>, limits: &Limits) -> Vec<Packets<SegmentSig>> {
-    if limits.instances == 1 {
-        return vec![segments];
-    }
-    let beats = segments.into_flow().stage();
-    (0..limits.instances).map(|_| Stream::new(beats.valid, beats.payload)).collect()
-}
-
-/// Merges up to 16 streams of WRITEs. One arbiter for all would be too deep.
-#[named]
-fn merge(mut writes: Vec<Packets<WriteSig>>) -> Packets<WriteSig> {
-    while writes.len() > 1 {
-        let group: Vec<_> = writes.drain(..writes.len().min(4)).collect();
-        writes.push(packet::merge(group).skid());
-    }
-    writes.pop().expect("there is a lane")
 }

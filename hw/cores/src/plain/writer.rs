@@ -76,15 +76,17 @@ fn plan(is_fast: bool, destinations: Stream<Destination>, chunks: Stream<Chunk>)
     let fits = end.le(destination.capacity.widen(33));
     step!(pipe, chunk, start, end, fits, handle = destination.handle);
 
-    let has_failed = chunk.last & chunk.outcome.status.ne(Status::Ok);
+    let has_failed = chunk.last & chunk.ending.status.ne(Status::Ok);
     let (keeps_data, needed) = (fits & !has_failed, end.top_bit().select(u32::MAX, end.bits(..32)));
     let fourth = index_width(CHUNK_BYTES)..index_width(4 * CHUNK_BYTES);
+    let detail = chunk.ending.detail.pack();
     let write = WriteSig {
         handle,
-        offset: has_failed
-            .select(chunk.outcome.code.widen(32), fits.select(start.bits(..32), needed)),
-        status: has_failed.select(chunk.outcome.status, fits.select(Status::Ok, Status::Overflow)),
+        offset: has_failed.select(chunk.ending.number, fits.select(start.bits(..32), needed)),
+        status: has_failed.select(chunk.ending.status, fits.select(Status::Ok, Status::Overflow)),
         finish: chunk.last,
+        has_immediate: has_failed & detail.any(),
+        immediate: detail,
         more: !chunk.last & end.bits(fourth).any() & is_fast,
         ..Write::zeros()
     };

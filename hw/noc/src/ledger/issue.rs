@@ -57,9 +57,8 @@ pub fn issue(decided: Flow<Decided>) -> Results {
     let is_asked = is(Kind::Claim) & !entry.is_reply;
     let is_lobbys = checked.is_from_lobby;
     let reads = Flow::new(is_asked & is_granted & entry.read & !is_lobbys, read(checked));
-    let (no, yes) = (false.constant(), true.constant());
-    let read_order =
-        OrderSig { work: reads.payload, stored: uint(16, 0), sends: yes, forwards: no };
+    let (stored, sends, forwards) = (uint(16, 0), true.constant(), false.constant());
+    let read_order = OrderSig { work: reads.payload, stored, sends, forwards, ..order };
     let has_order = is(Kind::Piece) | (reads.valid & checked.is_standing);
     let order = entry.kind.eq(Kind::Piece).select(order, read_order);
 
@@ -147,7 +146,8 @@ fn order(Decided { checked, is_accepted, status, had_pages, defers_ack, .. }: De
     let is_send = framing.is_send & !entry.finish;
     let has_immediate = framing.has_immediate | entry.finish;
 
-    let tells_length = status.is_any(&[Status::Ok, Status::Overflow, Status::CoreError]);
+    let tells_length = status.is_any(&[Status::Ok, Status::Overflow, Status::CoreError])
+        | (checked.is_long & framing.has_immediate);
     let told = checked.is_long.select(Completion::SEE_RECEIPT, checked.end.bits(..14));
     let length = tells_length.select(told, 0);
     let completion =
@@ -171,5 +171,6 @@ fn order(Decided { checked, is_accepted, status, had_pages, defers_ack, .. }: De
         wants_ack: (entry.wants_ack | entry.finish) & !defers_ack,
         tag: TagSig { port: entry.port, handle: entry.handle, offset: checked.end, notify },
     };
-    OrderSig { work, stored: entry.length, sends, forwards }
+    let detail = framing.has_immediate.select(framing.immediate, 0);
+    OrderSig { work, stored: entry.length, sends, forwards, detail }
 }

@@ -31,7 +31,7 @@ pub struct Checked {
     pub pages: u16,
     /// Where its bytes end.
     pub end: u32,
-    /// It finishes a result too long for a completion.
+    /// It finishes a result too long for a completion, or a failure that has a detail.
     pub is_long: bool,
     /// The receipt's, if it is long or a call's empty READ.
     pub address: u64,
@@ -57,8 +57,9 @@ pub fn lookup(
     step!(pipe, entry, end = end_of(entry.offset, entry.length), pages = pages_for(entry.length));
 
     let is_piece = entry.kind.eq(Kind::Piece);
-    let is_long = is_piece & entry.finish & end.ge(Completion::SEE_RECEIPT);
-    let needs_standing = entry.framing.is_send | entry.framing.has_immediate;
+    let has_detail = entry.finish & entry.framing.has_immediate & entry.status.ne(Status::Ok);
+    let is_long = is_piece & (has_detail | (entry.finish & end.ge(Completion::SEE_RECEIPT)));
+    let needs_standing = entry.framing.is_send | (entry.framing.has_immediate & !has_detail);
     let pages = (is_piece & !entry.finish & !needs_standing & !entry.length.any()).select(0, pages);
     let fits_datagram = entry.framing.is_send & entry.framing.starts & entry.framing.ends;
     let needs_rc = is_piece & !entry.finish & !fits_datagram;

@@ -63,7 +63,7 @@ pub struct LedgerOut {
 /// Takes one item a cycle, retirements first, and never stalls once it has. Latency 7 for a
 /// piece or a retirement, and 8 for a claim.
 #[module]
-pub fn ledger(sizes: &Sizes, inboxes: &[u32], asked: LedgerIn) -> LedgerOut {
+pub fn ledger(sizes: &Sizes, inboxes: &[u32], kin: &[u32], asked: LedgerIn) -> LedgerOut {
     let LedgerIn { admitted, claims, pieces, queries, retired, commands, liveness, .. } = asked;
     let ready = reg(false);
     let set = back_edge::<Flow<u16>>();
@@ -81,7 +81,7 @@ pub fn ledger(sizes: &Sizes, inboxes: &[u32], asked: LedgerIn) -> LedgerOut {
         accounts::accounts(sizes, inboxes, checked, next, asked.inbox_freed, liveness);
     set.set(decided.filter(decided.payload.sets_reminder).map(|it| it.checked.entry.connection));
     let warden =
-        warden(sizes, inboxes, WardenIn { admitted, usage, liveness, blocked: asked.blocked });
+        warden(sizes, inboxes, kin, WardenIn { admitted, usage, liveness, blocked: asked.blocked });
     roll_calls.set(warden.roll_calls);
     ready.set(has_descriptors & has_accounts);
     LedgerOut { results: issue::issue(decided), free, urges: warden.urges, ready }

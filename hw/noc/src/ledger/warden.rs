@@ -91,9 +91,12 @@ struct Visit {
 }
 
 /// A round takes a cycle for each connection. Its findings count in the next.
+///
+/// Each of `kin` has a bit for each of some accelerators that hold one another, as a chain holds its
+/// steps. Whoever calls one of them may be waiting for any.
 #[module]
-pub fn warden(sizes: &Sizes, inboxes: &[u32], heard: WardenIn) -> Warden {
-    let (visits, ends_round) = visits(sizes, inboxes.len(), &heard);
+pub fn warden(sizes: &Sizes, inboxes: &[u32], kin: &[u32], heard: WardenIn) -> Warden {
+    let (visits, ends_round) = visits(sizes, inboxes.len(), kin, &heard);
     let visit = visits.payload;
     let short = shortages(sizes, inboxes, &heard, visits, ends_round);
 
@@ -128,7 +131,7 @@ struct Calls {
 /// Visits the connections, and tells when a round has ended. A call that is admitted uses the same
 /// tables, and puts the next visit off by a cycle. Latency 3.
 #[named]
-fn visits(sizes: &Sizes, ports: usize, heard: &WardenIn) -> (Flow<Visit>, Bool) {
+fn visits(sizes: &Sizes, ports: usize, kin: &[u32], heard: &WardenIn) -> (Flow<Visit>, Bool) {
     let (connections, empty) = (sizes.queue_pairs as usize, Account::empty(sizes, ports));
     let kept = |it: Account| (it.held, it.reading, it.ports, it.finished);
     let accounts = Table::new(kept(empty), connections);
@@ -161,7 +164,11 @@ fn visits(sizes: &Sizes, ports: usize, heard: &WardenIn) -> (Flow<Visit>, Bool) 
     let (used_ports, called_ports) = (is_silent.select(used_ports, 0), waits.select(made.ports, 0));
     let inboxes = reading.any().select(used_ports, 0);
     let holds = Resources { replay_store: is_silent, inboxes, cores: used_ports };
-    let awaits = Resources { replay_store: waits, inboxes: called_ports, cores: called_ports };
+    let cores = kin
+        .iter()
+        .map(|&group| uint(ports, group.into()))
+        .fold(called_ports, |all, group| all | (called_ports & group).any().select(group, 0));
+    let awaits = Resources { replay_store: waits, inboxes: called_ports, cores };
     let visit = Visit { connection, liveness, holds, held, reading, awaits };
     let visits = pipe.flow(visit).filter(!is_call & exists).stage();
     (visits, (pipe.fire() & !is_call & is_last).delayed_by(2))
@@ -256,7 +263,7 @@ mod tests {
             let refusals = Flow::new(false.constant(), uint(1, 0));
             let usage = Usage { accounts, refusals, is_answered };
             let heard = WardenIn { admitted, usage, liveness, blocked: vec![true.constant()] };
-            let Warden { roll_calls, urges } = warden(&sizes, &[sizes.inbox_pages], heard);
+            let Warden { roll_calls, urges } = warden(&sizes, &[sizes.inbox_pages], &[], heard);
             io.output::<bool>("calls_roll", roll_calls.into_flow().valid);
             (calls, reports, answers, io.output::<bool>("urges", urges.into_flow().valid))
         })?;

@@ -99,7 +99,7 @@ fn describe(io: &mut Io) -> Ends {
         sram,
     };
     let inboxes = [dpu_noc::Inbox { pages: SIZES.inbox_pages, is_stored: true }; PORTS];
-    let out = noc(&SIZES, &WANTED, &inboxes, heard, bus);
+    let out = noc(&SIZES, &WANTED, &inboxes, &[], heard, bus);
     connectors.into_iter().zip(out.sram).for_each(|(connect, asked)| connect(asked));
     bus_data.set(out.read_data);
     assert(!out.urges.into_flow().valid, "a connection that is not silent is urged");

@@ -5,3 +5,4 @@
 set_max_delay -datapath_only 4.000 \
     -from [get_clocks -of_objects [get_ports {axis_aclk axil_aclk}]] \
     -to [get_cells -hierarchical -filter {IS_SEQUENTIAL && NAME =~ *metastable*}]
+@CORE_CLOCKS@

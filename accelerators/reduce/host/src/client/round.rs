@@ -53,7 +53,7 @@ impl Procedure for Participation {
     }
 
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
-        let Round { body, input, output, states } = round;
+        let Round { body, input, output, states, .. } = round;
         body.clear();
         let whole = self.measure(input, output, states)?;
         let has_room = !self.receives() || output.room()? >= self.length;

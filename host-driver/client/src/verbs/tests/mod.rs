@@ -73,6 +73,8 @@ fn connect(machine: &Machine, credits: usize) -> (Client<VerbsTransport>, Arc<Ni
         accelerators,
         withheld: vec![],
         errors: vec![],
+        arguments: vec![],
+        chains: vec![],
     };
     let applicant = Applicant::new(Box::new(transport), credits, peer.mtu).unwrap();
     let client = applicant.accept(grant, Timing::default()).unwrap();

@@ -184,7 +184,7 @@ fn a_mistake_is_told_in_terms_of_the_users_files() {
             "= 32",
             "$1.v:3: the port `s_axis_tdata` of `pass` has a width of 64, but is given 32",
         ),
-        ("= 64", "= 48", "node.toml:6: `data_width` must be 8, 16, 32, 64, 128, 256 or 512"),
+        ("= 64", "= 50", "node.toml:6: `data_width` must be a multiple of 8 from 8 to 32768"),
         ("= 64", "= 64\nparameters.M = 1", "my [core] $1.v:1: Parameter"),
         ("= 64", "= 64\nparameters.N = '8'", "$1.v:1: the parameter `N` of `pass` is a number"),
         ("= 64", "= 64\nregisters = { 16 = 1, 0x10 = 2 }", "the register 0x10 is set twice"),

@@ -11,13 +11,13 @@ use hdl_gen::prelude::*;
 
 use crate::Accelerator;
 
-/// What stands in the plugin's folder for a node that has the port.
+/// What stands in the plugin's folder for a node whose windows the HBM does not hold.
 pub const NO_PLUGIN: &str = "\
 # No plugin for this node
 
-This node has the AXI4 port `m_axi_memory`, and the stock OpenNIC shell has no memory controller to
-connect it to. Instantiate `dpu_node` from `../rtl` beside a controller of your own, or configure the
-node without external memory.
+Its accelerators want more memory than the plugin gives: 4 GiB of HBM, or 2 GiB for each of two nodes.
+Ask for less, or instantiate `dpu_node` from `../rtl`, and connect its AXI4 port `m_axi_memory` to a
+controller of your own.
 ";
 
 pub fn has_port(node: &Design) -> bool {
@@ -28,10 +28,14 @@ fn windows(accelerators: &[Box<dyn Accelerator>]) -> Vec<Window> {
     Window::lay_out(accelerators.iter().map(|it| it.memory_bytes()).filter(|&bytes| bytes > 0))
 }
 
+/// Where these accelerators' windows end.
+pub fn bytes(accelerators: &[Box<dyn Accelerator>]) -> u64 {
+    windows(accelerators).last().map_or(0, |it| it.end().saturating_mul(WORD_BYTES as u64))
+}
+
 /// Why these accelerators' windows do not fit the port's addresses, if they do not.
 pub fn fault(accelerators: &[Box<dyn Accelerator>]) -> Option<String> {
-    let words = windows(accelerators).last()?.end();
-    (words > MAX_BYTES / WORD_BYTES as u64)
+    (bytes(accelerators) > MAX_BYTES)
         .then(|| format!("with it, the accelerators want over {MAX_BYTES} bytes of memory"))
 }
 

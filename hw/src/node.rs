@@ -186,7 +186,8 @@ impl NodeBuilder {
                 sizing =
                     top::node(&sizes, rmt.as_ref(), accelerators, builtins, &wanted, hash, dies);
             })?;
-            Ok::<_, BuildError>(Rtl { plugin: opennic::plugin(&design, &opennic)?, design, sizing })
+            let plugin = opennic::plugin(&design, &opennic, memory::bytes(accelerators))?;
+            Ok::<_, BuildError>(Rtl { plugin, design, sizing })
         };
         let is_stock = names.len() == builtins && opennic == Options::DEFAULT;
         let rtl: MakeRtl = if is_stock && known == Some(hash) {
@@ -371,7 +372,7 @@ impl Node {
         let mut files = rtl_folder::contents(self.design());
         files.push(("registers.md".to_owned(), manual::markdown(&self.sections).into()));
         files.push(("registers.h".to_owned(), manual::header(&self.sections).into()));
-        let folder = if memory::has_port(self.design()) {
+        let folder = if memory::has_port(self.plugin()) {
             vec![("README.md".to_owned(), memory::NO_PLUGIN.into())]
         } else {
             let rest = opennic::folder(self.plugin(), &self.opennic, self.rtl.sizing).into_iter();

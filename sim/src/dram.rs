@@ -60,8 +60,8 @@ pub struct Dram {
     reads: VecDeque<Burst>,
     /// Writes that lack data, data that lacks an address, and writes that have both.
     addressed: VecDeque<Burst>,
-    data: VecDeque<(Word, bool)>,
-    writes: VecDeque<(Burst, Vec<Word>)>,
+    data: VecDeque<((Word, u64), bool)>,
+    writes: VecDeque<(Burst, Vec<(Word, u64)>)>,
 }
 
 impl Dram {
@@ -90,6 +90,12 @@ impl Dram {
             data: VecDeque::new(),
             writes: VecDeque::new(),
         }
+    }
+
+    /// Forgets the accesses that are under way, and keeps its contents.
+    pub fn reset(&mut self) {
+        let contents = std::mem::take(&mut self.contents);
+        *self = Self { contents, ..Self::new(self.options, self.random.random()) };
     }
 
     /// Whether an access is under way.
@@ -132,8 +138,7 @@ impl Dram {
             self.addressed.push_back(Burst { words, due });
         }
         if master.wvalid && self.lines.wready {
-            require(master.wstrb == u64::MAX, "a write leaves bytes out")?;
-            self.data.push_back((master.wdata, master.wlast));
+            self.data.push_back(((master.wdata, master.wstrb), master.wlast));
         }
         let Some(burst) = self.addressed.front() else { return Ok(()) };
         let (words, count) = (burst.words.clone(), burst.words.clone().count());
@@ -164,9 +169,13 @@ impl Dram {
         let is_due = self.writes.front().is_some_and(|(burst, _)| burst.due <= self.cycle);
         let Some((burst, data)) = is_due.then(|| self.writes.pop_front()).flatten() else { return };
         (self.lines.bvalid, self.lines.bresp) = (true, self.response());
-        for (address, word) in burst.words.zip(data) {
-            let word = if self.lines.bresp == SLAVE_ERROR { self.random.random() } else { word };
-            self.contents.insert(address, word);
+        for (address, (word, strobes)) in burst.words.zip(data) {
+            let noise: Word = self.random.random();
+            let word = if self.lines.bresp == SLAVE_ERROR { noise } else { word };
+            let stored = self.contents.entry(address).or_insert(noise);
+            (0..WORD_BYTES)
+                .filter(|at| strobes >> at & 1 == 1)
+                .for_each(|at| stored[at] = word[at]);
         }
     }
 
@@ -196,7 +205,7 @@ fn words_of(
 fn check_held(before: &Master, met: &Slave, now: &Master) -> Result<(), Violation> {
     let read = |it: &Master| (it.arvalid, it.araddr, it.arlen);
     let write = |it: &Master| (it.awvalid, it.awaddr, it.awlen);
-    let data = |it: &Master| (it.wvalid, it.wdata, it.wlast);
+    let data = |it: &Master| (it.wvalid, it.wdata, it.wstrb, it.wlast);
     require(!before.arvalid || met.arready || read(before) == read(now), "AR changed in a stall")?;
     require(
         !before.awvalid || met.awready || write(before) == write(now),
@@ -205,6 +214,6 @@ fn check_held(before: &Master, met: &Slave, now: &Master) -> Result<(), Violatio
     require(!before.wvalid || met.wready || data(before) == data(now), "W changed in a stall")
 }
 
-fn require(holds: bool, otherwise: &'static str) -> Result<(), Violation> {
+pub(crate) fn require(holds: bool, otherwise: &'static str) -> Result<(), Violation> {
     holds.then_some(()).ok_or(Violation(otherwise))
 }

@@ -10,6 +10,7 @@
 //! agent and clients. Only [`serve`] reads the wall clock; any other run is determined by its seed.
 
 pub mod dram;
+pub mod hbm;
 pub mod network;
 pub mod replay;
 pub mod rnic;

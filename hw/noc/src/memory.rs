@@ -71,13 +71,18 @@ pub fn memory_port(
 ) -> (Vec<MemoryReplies>, MasterSig) {
     let (reads, writes) = users.into_iter().map(|user| (user.reads, user.writes)).unzip();
 
-    let (master, replies) = axi4::master(memory, |Responses { b, r }| {
+    let (master, (wstrb, replies)) = axi4::master(memory, |Responses { b, r }| {
         let (ar, data) = read::memory_reads(windows, reads, r.cut());
         let (aw, w, written) = write::memory_writes(windows, writes, b.cut());
         let [aw, ar] = [aw, ar].map(|bursts| bursts.map(|it| (it.address, it.length)));
-        (Requests { aw, w, ar }, data.into_iter().zip(written))
+        let wstrb = w.payload.1;
+        let w = w.map(|(data, _, ends_burst)| (data, ends_burst));
+        (Requests { aw, w, ar }, (wstrb, data.into_iter().zip(written)))
     });
-    (replies.map(|(data, written)| MemoryReplies { data, written }).collect(), master)
+    (
+        replies.map(|(data, written)| MemoryReplies { data, written }).collect(),
+        MasterSig { wstrb, ..master },
+    )
 }
 
 /// Whether `failed` has held for this part of an access or an earlier one.

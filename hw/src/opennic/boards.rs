@@ -19,6 +19,8 @@ pub struct Board {
     /// How many dies its FPGA has, in a row, and what each of them has.
     pub dies: usize,
     pub die: Resources,
+    /// The size of one of its stacks of HBM, if it has any.
+    pub hbm_stack_gib: Option<u64>,
     pub floorplan: Floorplan,
 }
 
@@ -43,6 +45,7 @@ pub const BOARDS: [Board; 5] = [
         ports: 1,
         dies: 2,
         die: resources(435_360, 672, 320),
+        hbm_stack_gib: Some(4),
         floorplan: Floorplan { adapter: 0, qdma: 0, nodes: [[1, 0]; 2] },
     },
     Board {
@@ -51,6 +54,7 @@ pub const BOARDS: [Board; 5] = [
         ports: 2,
         dies: 3,
         die: resources(434_560, 672, 320),
+        hbm_stack_gib: Some(8),
         floorplan: Floorplan { adapter: 1, qdma: 0, nodes: [[1, 2], [0, 0]] },
     },
     Board {
@@ -59,6 +63,7 @@ pub const BOARDS: [Board; 5] = [
         ports: 2,
         dies: 3,
         die: resources(394_080, 720, 320),
+        hbm_stack_gib: None,
         floorplan: Floorplan { adapter: 2, qdma: 1, nodes: [[2, 1], [1, 0]] },
     },
     Board {
@@ -67,6 +72,7 @@ pub const BOARDS: [Board; 5] = [
         ports: 2,
         dies: 4,
         die: resources(432_000, 672, 320),
+        hbm_stack_gib: None,
         floorplan: Floorplan { adapter: 2, qdma: 1, nodes: [[2, 3], [1, 0]] },
     },
     Board {
@@ -75,6 +81,7 @@ pub const BOARDS: [Board; 5] = [
         ports: 2,
         dies: 3,
         die: resources(434_560, 672, 320),
+        hbm_stack_gib: Some(4),
         floorplan: Floorplan { adapter: 2, qdma: 0, nodes: [[1, 2], [1, 0]] },
     },
 ];

@@ -5,12 +5,14 @@ use std::fmt::Write;
 
 use hdl_gen::{Design, Region};
 
-use super::{Board, Resources};
+use super::{Board, Resources, hbm};
 use crate::dies::{ACCELERATORS, Sizing};
 
 /// The ends of the links that meet the shell's streams.
 pub const ADAPTER: Region = Region::new("adapter");
 pub const QDMA: Region = Region::new("qdma");
+/// The ends of the links that meet the HBM, which is beside the first die.
+pub const HBM: Region = Region::new("hbm");
 /// The second port, if it has a node.
 pub const SECOND: Region = Region::new("second");
 
@@ -22,6 +24,14 @@ impl Board {
             dies.entry(self.die_of(&placement.region)).or_default().push(&placement.path[..]);
         }
         dies
+    }
+
+    /// Why `plugin` cannot be built for it, if that is for its memory port.
+    pub fn refusal(&self, plugin: &Design) -> Option<String> {
+        let name = self.short_name().to_uppercase();
+        (hbm::is_used(plugin) && self.hbm_stack_gib.is_none()).then(|| {
+            format!("the node has a memory port, and the {name} has no HBM to connect it to")
+        })
     }
 
     /// Whether each die has the memory for its part of so many `nodes`. If not, pblocks would only make
@@ -42,6 +52,7 @@ impl Board {
         match region {
             _ if region == ADAPTER.name() => plan.adapter,
             _ if region == QDMA.name() => plan.qdma,
+            _ if region == HBM.name() => 0,
             _ => {
                 let node = plan.nodes[usize::from(region.starts_with(SECOND.name()))];
                 node[usize::from(region.ends_with(ACCELERATORS.name()))]
@@ -89,6 +100,13 @@ mod tests {
             let dies = [one, other].map(|region| board.die_of(region));
             assert!(dies[0].abs_diff(dies[1]) <= 1, "{}: {one}, {other}", board.name);
             assert!(dies.iter().all(|&die| die < board.dies));
+        }
+        for board in BOARDS.iter().filter(|it| it.hbm_stack_gib.is_some()) {
+            assert!(
+                ["main", "second"]
+                    .iter()
+                    .all(|it| board.die_of(it).abs_diff(board.die_of("hbm")) <= 1)
+            );
         }
     }
 }

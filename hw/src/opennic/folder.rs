@@ -3,7 +3,7 @@
 use dpu_abi::opennic::PORTS;
 use hdl_gen::{Design, Port};
 
-use super::{BOARDS, Board, Options};
+use super::{BOARDS, Board, Options, hbm, hbm_core};
 use crate::dies::Sizing;
 
 /// The commit of Xilinx/open-nic-shell that the plugin is written for.
@@ -34,13 +34,24 @@ pub fn folder(plugin: &Design, options: &Options, sizing: Sizing) -> Vec<(String
     };
     let mut files = Vec::from(TEMPLATES.map(|(path, template)| (path.to_owned(), fill(template))));
     let pblocks = |board: &Board| (format!("floorplan/{}.xdc", board.name), board.pblocks(plugin));
-    files.extend(BOARDS.iter().filter(|board| board.holds(options.nodes(), sizing)).map(pblocks));
+    let boards = boards(plugin, options);
+    files.extend(boards.filter(|board| board.holds(options.nodes(), sizing)).map(pblocks));
+    if hbm::is_used(plugin) {
+        files.push(("hbm.tcl".to_owned(), hbm_core::script(options.nodes())));
+    }
     files
+}
+
+/// Those that have the ports and the HBM for it.
+fn boards(plugin: &Design, options: &Options) -> impl Iterator<Item = &'static Board> {
+    BOARDS.iter().filter(|board| board.ports >= options.nodes() && board.refusal(plugin).is_none())
 }
 
 /// What the templates' placeholders stand for.
 fn values(plugin: &Design, options: &Options) -> Vec<(&'static str, String)> {
-    let usable = || BOARDS.iter().filter(|board| board.ports >= options.nodes());
+    let (usable, has_hbm) = (|| boards(plugin, options), hbm::is_used(plugin));
+    let with_hbm =
+        BOARDS.iter().filter(|it| it.hbm_stack_gib.is_some()).map(|it| it.name.to_owned());
     let second_port = if options.nodes() > 1 { "a second node" } else { "a pass-through" };
     let pins: Vec<_> = plugin.ports().iter().map(Pin::new).collect();
     let assignments = |side: Lanes, indent: &str| {
@@ -64,6 +75,13 @@ fn values(plugin: &Design, options: &Options) -> Vec<(&'static str, String)> {
         (
             "@BOARD_PARTS@",
             join(usable().map(|it| format!("        {} {}", it.name, it.part)), "\n"),
+        ),
+        ("@HAS_HBM@", u8::from(has_hbm).to_string()),
+        ("@HBM_BOARDS@", join(with_hbm, " ")),
+        ("@HBM_PORTS@", if has_hbm { " m_axi_hbm* hbm_*" } else { "" }.into()),
+        (
+            "@HBM@",
+            if has_hbm { hbm_core::instance(plugin, options.nodes()) } else { String::new() },
         ),
         ("@WIRES@", join(wires.map(Pin::wire), "\n")),
         ("@CONNECTIONS@", join(pins.iter().map(Pin::connection), ",\n")),

@@ -5,6 +5,8 @@ mod bus;
 mod clocks;
 mod floorplan;
 mod folder;
+mod hbm;
+mod hbm_core;
 mod lanes;
 mod registers;
 mod resets;
@@ -50,6 +52,11 @@ impl Options {
         (self.nodes() > 1 && index >= most).then(|| {
             format!("with `second_port = \"node\"`, there are registers for {most} accelerators")
         })
+    }
+
+    /// Whether each node's share of the card's HBM has so many `bytes`.
+    pub fn hbm_holds(&self, bytes: u64) -> bool {
+        bytes <= hbm::share(self.nodes())
     }
 
     /// The ports below this number have a node.

@@ -4,6 +4,7 @@
 //! adap_rx  ═► lane_in ─►┌──────────────┐─► lane_count ─► lane_out ═► adap_tx     for each port
 //! qdma_h2c ═► lane_in ─►│ node or none │─► lane_count ─► lane_out ═► qdma_c2h
 //!                       └──────────────┘
+//! a node's memory port ⇄ hbm ⇄ m_axi_hbm
 //! s_axil ⇄ bus_crossing ⇄ bus_dispatch ⇄ nodes, plugin_registers
 //! box_rstn, mod_rstn ─► resets
 //! ```
@@ -24,6 +25,7 @@ use hdl_gen::{Border, Embedded, Region};
 use super::Options;
 use super::bus::{AccessSig, bus_crossing, bus_dispatch, bus_master};
 use super::floorplan::{ADAPTER, QDMA, SECOND};
+use super::hbm::Hbm;
 use super::lanes::{Labelled, lane_count, lane_in, lane_out};
 use super::registers::{Events, Side, plugin_registers};
 use super::resets::{Resets, remote_reset, resets};
@@ -59,13 +61,17 @@ struct Site {
 /// Something for the wire, and the same for the host.
 type Both<T> = [T; 2];
 
-/// Wraps `node`, which has the ports of `dpu_node`.
-pub fn plugin(node: &Design, options: &Options) -> Result<Design, hdl_gen::Error> {
-    Design::with_prefix("dpu_", "plugin", || describe(node, options))
+/// Wraps `node`, which has the ports of `dpu_node`, and wants `memory_bytes` behind its memory port.
+pub fn plugin(
+    node: &Design,
+    options: &Options,
+    memory_bytes: u64,
+) -> Result<Design, hdl_gen::Error> {
+    Design::with_prefix("dpu_", "plugin", || describe(node, options, memory_bytes))
 }
 
 #[named]
-fn describe(node: &Design, options: &Options) {
+fn describe(node: &Design, options: &Options, memory_bytes: u64) {
     let (fast, axil) = (ClockDomain::current(), ClockDomain::new("axil"));
     fast.name_clock("axis_aclk");
     axil.name_clock("axil_aclk");
@@ -78,6 +84,8 @@ fn describe(node: &Design, options: &Options) {
     let shell = fast.with_reset("shell", resets.shell);
     let shell_ends = [ADAPTER, QDMA]
         .map(|end| end.with_domain(fast.with_reset(end.name(), remote_reset(end, resets.shell))));
+    let hbm = (memory_bytes > 0 && options.hbm_holds(memory_bytes))
+        .then(|| Hbm::new(options.nodes(), resets.power_up));
 
     let answered = Flow::feedback::<u32>();
     let (slave, accesses) = bus_crossing(axi, answered, &axil);
@@ -94,7 +102,7 @@ fn describe(node: &Design, options: &Options) {
         let has_node = index < options.nodes();
         let site = Site::new(index, has_node, &resets, shell);
         let inside = |[rx, h2c]: Both<_>| match has_node {
-            true => embed(node, index, site, [rx, h2c], next_target()),
+            true => embed(node, index, site, hbm, [rx, h2c], next_target()),
             false => [h2c, rx],
         };
         let ([tx, c2h], happened) = port(site, shell_ends, [from_wire, from_host], options, inside);
@@ -177,12 +185,19 @@ fn embed(
     design: &Design,
     index: usize,
     site: Site,
+    hbm: Option<Hbm>,
     [rx, h2c]: Both<Stream<TransferSig>>,
     (accesses, answer): (Stream<AccessSig>, Flow<UInt>),
 ) -> Both<Stream<TransferSig>> {
     let node = Embedded::new("node", design);
     if crate::memory::has_port(design) {
-        export_memory(&node, index);
+        let master = node.port::<memory::Master>(memory::PORT_NAME);
+        node.port::<memory::Slave>(memory::PORT_NAME).set(match hbm {
+            Some(hbm) => {
+                hbm.connect(index, site.region.with_domain(site.bus), master, site.is_resetting)
+            }
+            None => export_memory(index, master),
+        });
     }
     let serve = |accesses| {
         let slave = node.port::<Slave>("s_axil");
@@ -200,11 +215,11 @@ fn embed(
     ]
 }
 
-/// Makes the memory port of the node on port `index` one of the plugin's own.
-fn export_memory(node: &Embedded, index: usize) {
+/// Makes the memory port of the node on port `index` one of the plugin's own, as the HBM is too small.
+fn export_memory(index: usize, master: memory::MasterSig) -> memory::SlaveSig {
     let name = format!("{}{}", memory::PORT_NAME, ["", "1"][index]);
-    node.port::<memory::Slave>(memory::PORT_NAME).set(input::<memory::Slave>(&name));
-    output(&name, node.port::<memory::Master>(memory::PORT_NAME));
+    output(&name, master);
+    input::<memory::Slave>(&name)
 }
 
 /// Feeds `frames` to the AXI-Stream `inward` of `node`, and gives its AXI-Stream `outward`.

@@ -99,7 +99,7 @@ fn box_250mhz() -> String {
 }
 
 /// A module with the ports of `design` and no logic.
-fn ports_alone(design: &Design) -> String {
+pub fn ports_alone(design: &Design) -> String {
     let declare =
         |port: &Port| format!("{} [{}:0] {}", direction(port.is_input), port.width - 1, port.name);
     let ports: Vec<_> = design.ports().iter().map(declare).collect();
@@ -113,14 +113,14 @@ fn ports_alone(design: &Design) -> String {
 
 impl Folder {
     /// Adds the box, and lists it in `box.f` with `sources`.
-    fn add_box<'a>(&self, sources: impl Iterator<Item = &'a str>) {
+    pub fn add_box<'a>(&self, sources: impl Iterator<Item = &'a str>) {
         fs::write(self.path().join("box_250mhz.sv"), box_250mhz()).unwrap();
         let list: String = sources.chain(["box_250mhz.sv"]).map(|it| format!("{it}\n")).collect();
         fs::write(self.path().join("box.f"), list).unwrap();
     }
 
     /// `shape` is the values of `NUM_CMAC_PORT`, `NUM_PHYS_FUNC` and `USE_PHYS_FUNC`.
-    fn lint(&self, verilator: &str, board: &str, shape: [usize; 3]) {
+    pub fn lint(&self, verilator: &str, board: &str, shape: [usize; 3]) {
         let names = ["NUM_CMAC_PORT", "NUM_PHYS_FUNC", "USE_PHYS_FUNC"];
         let said = run(Command::new(verilator)
             .current_dir(self.path())
@@ -131,7 +131,7 @@ impl Folder {
     }
 }
 
-fn verilator() -> String {
+pub fn verilator() -> String {
     env::var("VERILATOR").ok().filter(|it| !it.is_empty()).unwrap_or("verilator".to_owned())
 }
 

@@ -1,6 +1,7 @@
 //! The plugin folder, as the shell's box and build script see it.
 
 mod floorplan;
+mod hbm;
 mod includes;
 mod scripts;
 

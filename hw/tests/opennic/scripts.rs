@@ -4,12 +4,12 @@ use dpu_hw::opennic::BOARDS;
 
 use super::*;
 
-const BUILD: &str = "build_box_250mhz.tcl";
-const TIMING: &str = "check_timing.tcl";
+pub const BUILD: &str = "build_box_250mhz.tcl";
+pub const TIMING: &str = "check_timing.tcl";
 
 impl Folder {
     /// Runs `script`, by a relative path, with `settings` as pairs of a variable and its value.
-    fn tcl(&self, script: &str, settings: &str) -> Result<String, String> {
+    pub fn tcl(&self, script: &str, settings: &str) -> Result<String, String> {
         let vivado = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/opennic/vivado.tcl");
         let mut tclsh = Command::new("tclsh");
         run(tclsh
@@ -30,7 +30,7 @@ impl Folder {
 }
 
 /// The rest of each line that starts with `word`.
-fn after<'a>(said: &'a str, word: &str) -> Vec<&'a str> {
+pub fn after<'a>(said: &'a str, word: &str) -> Vec<&'a str> {
     said.lines().filter_map(|line| line.strip_prefix(word)?.strip_prefix(' ')).collect()
 }
 

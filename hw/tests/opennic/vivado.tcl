@@ -18,6 +18,9 @@ proc get_files {files} { take_files get_files $files }
 proc get_timing_paths {check args} { return $check }
 proc get_property {name check} { return [set ::slack$check] }
 proc synth_design {args} { puts "synth_design $args" }
+proc create_ip {args} { puts "create_ip $args" }
+proc get_ips {name} { return $name }
+proc set_property {name args} { if {$name eq "-dict"} { puts "set_property $args" } }
 proc get_pblocks {name} { return $name }
 proc get_cells {args} { return [lindex $args 0] }
 proc get_ports {args} { return [lindex $args 0] }
@@ -26,7 +29,7 @@ proc set_input_delay {args} { puts "set_input_delay [lindex $args end]" }
 proc set_output_delay {args} { puts "set_output_delay [lindex $args end]" }
 foreach command {
     create_clock create_pblock get_clocks opt_design phys_opt_design place_design
-    report_timing_summary report_utilization resize_pblock route_design set_max_delay set_property
+    report_timing_summary report_utilization resize_pblock route_design set_max_delay
 } {
     proc $command {args} {}
 }

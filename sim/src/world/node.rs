@@ -158,7 +158,7 @@ impl Node {
         };
         let host_is_busy = self.host.cycle(&mut self.model, self.time);
         self.tick()?;
-        Ok(wire_is_busy || host_is_busy || self.memory.as_ref().is_some_and(|it| it.dram.is_busy()))
+        Ok(wire_is_busy || host_is_busy || self.memory.as_ref().is_some_and(MemoryPort::is_busy))
     }
 
     /// Runs a cycle in which no beat moves.

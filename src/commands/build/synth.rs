@@ -57,6 +57,9 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let board = arguments.board.as_ref();
     let (design, block) =
         (if board.is_some() { node.plugin() } else { node.design() }, arguments.block.as_deref());
+    if let Some(reason) = board.and_then(|it| it.refusal(design)) {
+        return Err(usage(reason));
+    }
     let top = block.map_or(Ok(design.top()), |name| block::module_of(design, name))?;
     let router = arguments.route.then(Router::find).transpose()?;
     let mut files = Vec::from_iter(block::files_of(design, top));

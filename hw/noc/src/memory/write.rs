@@ -1,14 +1,14 @@
 //! The memory port's writes.
 
-use dpu_abi::memory::MAX_ACCESS_WORDS;
+use dpu_abi::memory::{MAX_ACCESS_WORDS, PartialWrite, PartialWriteSig};
 use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
 
 use super::{BurstSig, MAX_BURSTS, PAGE_BITS, Window, has_failed};
 use crate::sharing::{AddressedSig, ForPort, gather};
 
-/// A word, and whether it ends its burst.
-type Words = Stream<(UInt, Bool)>;
+/// A word, a bit for each of its bytes that is written, and whether it ends its burst.
+type Words = Stream<(UInt, UInt, Bool)>;
 
 /// Takes the B channel as whether a burst failed. Gives the AW and W channels, and each user's
 /// answers. A word a cycle.
@@ -50,20 +50,29 @@ pub(super) fn memory_writes(
 #[named]
 fn store(window: Window, packets: Packets<UInt>) -> (Words, Stream<BurstSig>) {
     let packets = packets.cut();
-    let (next, count) = (reg_like(packets.payload.head), reg(uint(PAGE_BITS, 0)));
-    let address = packets.is_first().select(packets.payload.head, next);
+    let head = packets.payload.head;
+    let is_partial = head.width() == PartialWrite::WIDTH;
+    let PartialWriteSig { address: first, bytes } = match is_partial {
+        true => PartialWrite::unpack(head),
+        false => PartialWriteSig { address: head, bytes: uint(0, 0) },
+    };
+    let (next, count) = (reg_like(first), reg(uint(PAGE_BITS, 0)));
+    let address = packets.is_first().select(first, next);
     let ends_burst = packets.payload.last | address.bits(..PAGE_BITS).all();
     when(packets.fire(), || {
         next.set(address + 1);
         count.set(ends_burst.select(0, count + 1));
     });
-    let placed = packets.map(|beat| (beat.data, ends_burst, address, count, beat.last)).stage();
+    let placed =
+        packets.map(|beat| ((beat.data, bytes), ends_burst, address, count, beat.last)).stage();
 
-    let (data, ends_burst, address, length, ends_access) = placed.payload;
+    let ((data, bytes), ends_burst, address, length, ends_access) = placed.payload;
     let start = concat([address.bits(..PAGE_BITS) - length, address.bits(PAGE_BITS..)]);
     let burst = BurstSig { address: window.locate(start), length, ends_access };
     let (words, ends) = placed.fork();
-    let words = words.with((data, ends_burst)).queue(2 * MAX_ACCESS_WORDS);
+    let words = words.with((data, bytes, ends_burst)).queue(2 * MAX_ACCESS_WORDS);
+    let words = words
+        .map(|(data, bytes, ends)| (data, if is_partial { bytes } else { !u64::zeros() }, ends));
     (words, ends.filter(ends_burst).with(burst).queue(MAX_BURSTS))
 }
 
@@ -71,8 +80,8 @@ fn store(window: Window, packets: Packets<UInt>) -> (Words, Stream<BurstSig>) {
 #[named]
 fn in_order(users: Vec<Words>, senders: Stream<UInt>) -> Words {
     let offers: Vec<_> = users.iter().map(|user| (user.valid, user.payload)).collect();
-    let (is_offered, (data, ends_burst)) = senders.payload.choose(&offers);
-    let words = Stream::new(senders.valid & is_offered, (data, ends_burst));
+    let (is_offered, (data, bytes, ends_burst)) = senders.payload.choose(&offers);
+    let words = Stream::new(senders.valid & is_offered, (data, bytes, ends_burst));
     for (index, user) in users.into_iter().enumerate() {
         user.ready.set(senders.valid & senders.payload.eq(index) & words.ready);
     }

@@ -13,6 +13,9 @@ apply {{folder} {
     } elseif {max($num_cmac_port, @NODES@) > [dict get $board_ports $board]} {
         lappend faults "$board has one port: use -num_cmac_port 1, and a plugin without a second node"
     }
+    if {@HAS_HBM@ && $board ni {@HBM_BOARDS@}} {
+        lappend faults "the node has a memory port, which needs the HBM of [join {@HBM_BOARDS@} {, }]"
+    }
     if {$num_cmac_port < @NODES@} {
         lappend faults "the plugin has a second node, so it needs -num_cmac_port 2"
     }
@@ -34,6 +37,10 @@ apply {{folder} {
     }
 
     source [file join $folder read_sources.tcl]
+
+    if {@HAS_HBM@} {
+        source [file join $folder hbm.tcl]
+    }
 
     # The constraints name the shell's clocks, which exist only once its IP has been linked.
     set constraints [list [file join $folder dpu_plugin.xdc]]

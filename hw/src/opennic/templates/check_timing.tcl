@@ -24,7 +24,7 @@ apply {{folder arguments} {
     create_clock -name axis_aclk -period 4.000 [get_ports axis_aclk]
     create_clock -name axil_aclk -period 8.000 [get_ports axil_aclk]
     foreach {clock half ports} {
-        axis_aclk 2.000 {s_axis_* m_axis_*}
+        axis_aclk 2.000 {s_axis_* m_axis_*@HBM_PORTS@}
         axil_aclk 4.000 {s_axil_* box_rstn mod_rst*}
     } {
         set_input_delay -clock $clock -max $half [get_ports $ports -filter {DIRECTION == IN}]

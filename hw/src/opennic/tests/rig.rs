@@ -71,7 +71,7 @@ pub struct Rig {
 impl Rig {
     /// A plugin that has been powered up.
     pub fn new(options: Options, seed: u64) -> Self {
-        let design = plugin(&stand_in(), &options).unwrap();
+        let design = plugin(&stand_in(), &options, 0).unwrap();
         let library = Library::build(&Sources::from(&design), &BuildOptions::default()).unwrap();
         let (model, random) =
             (Model::new(&library, seed).unwrap(), ChaCha8Rng::seed_from_u64(seed));

@@ -6,7 +6,7 @@
 @WIRES@
 /* verilator lint_on UNUSEDSIGNAL */
 
-dpu_plugin dpu_plugin_inst (
+@HBM@dpu_plugin dpu_plugin_inst (
 @CONNECTIONS@
 );
 

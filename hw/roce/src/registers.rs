@@ -13,6 +13,8 @@ use crate::Tally;
 
 /// The sources of events to count.
 const TALLIES: usize = 14;
+/// More would put too many loads on the decoding of their addresses.
+const BANK_COUNTERS: usize = 24;
 /// The counters that two of them can raise in one cycle.
 const SHARED: [Counter; 5] = [
     Counter::RxOverflows,
@@ -92,7 +94,17 @@ pub fn roce_registers(csr: CsrBusSig, report: Report) -> Settings {
         (once, twice) = (once | raised, twice | (once & raised));
     }
     let is_here = |counter: &Counter| *counter < Counter::Requests && !NOT_HERE.contains(counter);
-    for counter in Counter::ALL.iter().copied().filter(is_here) {
+    let counters = Vec::from_iter(Counter::ALL.iter().copied().filter(is_here));
+    let banks = counters.chunks(BANK_COUNTERS).map(|bank| counter_bank(bank, csr, once, twice));
+    let read_data = banks.fold(map.finish(), |data, bank| data | bank);
+    Settings { network, class, regions, datagram_qp, qp_commands, stripes_commands, read_data }
+}
+
+/// Some of the counters. `once` and `twice` have a bit for each of all. Gives their read data.
+#[module]
+fn counter_bank(counters: &[Counter], csr: CsrBusSig, once: UInt, twice: UInt) -> UInt {
+    let map = RegMap::new(csr);
+    for &counter in counters {
         let (once, twice) = (once.bit(counter as usize), twice.bit(counter as usize));
         if SHARED.contains(&counter) {
             map.count_by(counter.register(), twice.select(2, once.pack().widen(2)));
@@ -100,13 +112,5 @@ pub fn roce_registers(csr: CsrBusSig, report: Report) -> Settings {
             map.count(counter.register(), once);
         }
     }
-    Settings {
-        network,
-        class,
-        regions,
-        datagram_qp,
-        qp_commands,
-        stripes_commands,
-        read_data: map.finish(),
-    }
+    map.finish()
 }

@@ -64,7 +64,9 @@ pub fn dealer(sizes: &Sizes, tenure: TenureSig, heard: DealerIn) -> Dealer {
     let is_due = reads.progress.covers(reads_before) & writes.progress.covers(writes_before);
     let ordered = waiting.pass_when(is_due & !heard.holds_back).with(post).stage();
 
-    let (direct, has_room) = (posts.filter(!is_diverted), back_edge::<bool>());
+    // A post follows its arrival by a cycle, so a register can steer it.
+    let direct = Flow::new((arrivals.valid & !diverts).delayed(), posts.payload);
+    let has_room = back_edge::<bool>();
     let unplaced = |post: PostSig| (post, Place::zeros());
     let dealt = priority([reads.posts, writes.posts.map(unplaced), ordered.map(unplaced)]);
     let (leaves, dealt) = dealt.accept_when(has_room & !direct.valid);

@@ -9,6 +9,7 @@ use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::raap::{MAX_BODY_BYTES, Status};
 use dpu_abi::sizes::Sizes;
 use dpu_cores::chain::StepKind;
+use dpu_cores::memory::Windows;
 use dpu_cores::{
     AxisCore, CYCLES_PER_MICROSECOND, Containment, CoreIn, CoreOut, Limits, Order, Registers,
     axis_core, forgets, packet_core, plain, register_port,
@@ -89,8 +90,12 @@ impl Accelerator for VerilogCore {
         None
     }
 
+    fn memory_bytes(&self) -> u64 {
+        Windows::new(&self.axis.masters).bytes(self.limits.instances)
+    }
+
     #[named]
-    fn build(&self, sizes: &Sizes, hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
+    fn build(&self, sizes: &Sizes, mut hverb: HverbIn, csr: CsrBusSig) -> (HverbOut, UInt) {
         let (map, has_axi_lite) = (RegMap::new(csr), self.has_axi_lite());
         map.ro(KIND, if has_axi_lite { PLAIN_WITH_AXI_LITE } else { PLAIN });
         let mut port = has_axi_lite.then(|| {
@@ -100,16 +105,20 @@ impl Accelerator for VerilogCore {
         self.show_layout(&map);
         let (order, core_clk) =
             (Order::after(&self.presets), self.axis.clock.map(|it| it.generate()));
-        let verbs = plain(sizes, &self.limits, hverb, &map, |given| {
+        let (memory, mut windows) = (hverb.memory.take(), Windows::new(&self.axis.masters));
+        let mut verbs = plain(sizes, &self.limits, hverb, &map, |given| {
             let shared = port.as_mut().map(|port| {
                 let (jobs, wire) = port.instances.remove(0);
                 (Registers { jobs, is_preset: port.is_ready }, wire)
             });
             let (registers, wire) = shared.unzip();
-            let (core, reply) = axis_core(&self.axis, &order, given, core_clk, registers);
+            let (core, reply) = windows.instance(|memory| {
+                axis_core(&self.axis, &order, given, core_clk, registers, memory)
+            });
             wire.zip(reply).into_iter().for_each(|(wire, reply)| wire.set(reply));
             core
         });
+        verbs.memory = memory.map(|replies| windows.finish(replies));
         (verbs, map.finish())
     }
 }

@@ -4,6 +4,7 @@
 mod card;
 mod collectives;
 mod congestion;
+mod core_memory;
 mod failures;
 mod faults;
 mod gcm;

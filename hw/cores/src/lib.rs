@@ -7,6 +7,7 @@
 
 mod axis;
 mod guard;
+pub mod memory;
 mod parts;
 mod plain;
 

@@ -104,6 +104,11 @@ impl Crossing {
         synchronize(has_happened) & !self.is_down
     }
 
+    /// Follows the far `level`, which comes from a register.
+    pub fn outward_level(self, level: Bool) -> Bool {
+        if self.near_ends.is_none() { level } else { synchronize(level) }
+    }
+
     /// Lets `serve` have each of `questions` on the far side, where it gives the answer as it takes
     /// the question. Only then is the question taken here, and in that cycle the result is the answer.
     #[named]

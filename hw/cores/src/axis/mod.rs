@@ -7,6 +7,7 @@
 //! jobs ⇄ journal ┴⇄ accesses ──╎─⇄ lite ⇄─────────► │ black box │
 //! input ───────────────────────╎─► words ─► offer ► │           │ ► collect ─► parts ─► ending ─┐
 //!                              ╎                    └───────────┘                               │
+//! memory ⇄ buffers ────────────╎─⇄ masters ⇄──────────────┘                                     │
 //! result ◄─────────────────────╎────────────────────────────────────────────────────────────────┘
 //! ```
 //!
@@ -20,6 +21,7 @@ mod input;
 mod journal;
 mod launch;
 mod lite;
+mod masters;
 mod output;
 mod start;
 mod widths;
@@ -40,10 +42,12 @@ pub use self::journal::{Order, register_port};
 pub use self::launch::{Argument, Source, Target};
 use self::launch::{Request, launch};
 use self::lite::{lite_master, share};
+use self::masters::serve_masters;
 use self::output::collect;
 pub use self::start::{Restart, Start};
 use self::start::{start, tell_of_ends};
 use self::widths::into_words;
+use crate::memory::{Master, Replies, User};
 use crate::plain::{CoreIn, CoreOut, CoreState};
 
 /// The widest address that AXI has.
@@ -59,6 +63,7 @@ pub struct AxisCore {
     /// `arguments` are not among them.
     pub ports: Vec<(&'static str, String)>,
     pub address_bits: AddressBits,
+    pub masters: Vec<Master>,
     /// The bytes in a word of each stream.
     pub input_bytes: usize,
     pub output_bytes: usize,
@@ -114,7 +119,7 @@ pub struct Registers {
 }
 
 /// One instance of `core`, which is given `core_clk` if it has a clock of its own. It replies to each
-/// job of its `registers` as it takes it.
+/// job of its `registers` as it takes it. Each of its masters is given replies from `memory`, and is a user of that.
 ///
 /// On the node's clock, and with words that divide a beat, the latency is 1 in, and 1 out and one for
 /// each doubling of the output's bytes.
@@ -125,7 +130,8 @@ pub fn axis_core(
     given: CoreIn,
     core_clk: Option<Bool>,
     registers: Option<Registers>,
-) -> (CoreOut, Option<Reply>) {
+    memory: Vec<Replies>,
+) -> ((CoreOut, Option<Reply>), Vec<User>) {
     let CoreIn { is_reset, input, arguments, is_active, length, connection, ended } = given;
     let crossing = Crossing::new(core.clock.zip(core_clk), is_reset);
     let Crossing { near, far, is_down, is_far_reset, .. } = crossing;
@@ -158,6 +164,8 @@ pub fn axis_core(
         let (parts, breaks_handshake) = collect(&pins);
         (end_result(core, parts, started, beats, offered), offered.takes, breaks_handshake)
     });
+    let (users, trouble) = serve_masters(&core.masters, &pins.1, crossing, memory);
+
     // An error alone would leave the part of a frame in a core that keeps state.
     let is_cut =
         if core.is_always_reset { false.constant() } else { crossing.outward_alarm(is_ragged) };
@@ -167,8 +175,8 @@ pub fn axis_core(
         is_stale: is_stale.unwrap_or_else(|| false.constant()),
         takes: crossing.outward_flow(takes),
         breaks_handshake: crossing.outward_alarm(breaks_handshake),
-        failure: Flow::new(is_cut | launch.is_refused, cause),
-        ..CoreState::plain()
+        failure: Flow::new(is_cut | launch.is_refused, cause).or(trouble.failure),
+        owes_bus: trouble.owes_bus,
     };
-    (CoreOut { result: crossing.outward(result, 16), state }, reply)
+    ((CoreOut { result: crossing.outward(result, 16), state }, reply), users)
 }

@@ -9,8 +9,9 @@ use std::path::Path;
 use dpu_abi::arguments::MAX_LAYOUT_BYTES;
 use dpu_abi::cores::{Access, AddressBits, MAX_RESTORED};
 use dpu_abi::raap::MAX_BODY_BYTES;
+use dpu_cores::memory::PAGE_BYTES;
 use dpu_cores::{AxisCore, CYCLES_PER_MICROSECOND, Clock, Limits, ResultLength, Start};
-use dpu_toml::values::{Named, Number, OneOrMany, Scalar, Size, U32, U64};
+use dpu_toml::values::{BinarySize, Named, Number, OneOrMany, Scalar, Size, U32, U64};
 use dpu_toml::{Fault, Item, Place, Spanned};
 use hdl_gen::packet::BEAT_BYTES;
 use serde::Deserialize;
@@ -62,6 +63,7 @@ pub struct Keys {
     #[serde(default)]
     registers: Named<U32>,
     instances: Option<Spanned<Number<usize, 1, { Limits::MAX_INSTANCES as u64 }>>>,
+    pub memory_bytes: Option<Spanned<BinarySize<{ PAGE_BYTES as u32 }, { 1 << 31 }>>>,
     max_input: Option<Size>,
     timeout_us: Option<Number<u32, 1, { MAX_TIMEOUT_US as u64 }>>,
     #[serde(default)]
@@ -123,6 +125,7 @@ impl Keys {
         let control = presets.iter().find(|it| it.0 == 0).map(|it| it.1);
         let runs = Runs::read(self, &mut wiring, word_bytes, &arguments, control)?;
         wiring.ended()?;
+        let masters = wiring.masters()?;
         let black_box = module.wrap(&format!("dpu_{name}_box"), wiring.pins()).map_err(|error| {
             let hint = "\n`ports` gives the core's own names, and `tie` or `arguments` the values of \
                         further inputs";
@@ -159,6 +162,7 @@ impl Keys {
             black_box,
             ports: wiring.ports,
             address_bits,
+            masters,
             input_bytes,
             output_bytes,
             framing,

@@ -4,6 +4,7 @@
 mod clocking;
 mod control;
 mod lite;
+mod masters;
 mod names;
 mod streams;
 

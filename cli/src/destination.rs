@@ -28,7 +28,11 @@ pub enum Timed {
 impl Destination {
     /// The node to simulate, which must have `accelerator`, unless `--node` names one that runs.
     pub fn node(&self, common: &Common, accelerator: &str) -> Result<Option<Node>> {
-        (!self.remote.is_named()).then(|| common.node_with(accelerator)).transpose()
+        if self.remote.is_named() {
+            return Ok(None);
+        }
+        self.remote.require_none()?;
+        common.node_with(accelerator).map(Some)
     }
 
     /// Checks a command's files against each other and its own, and says where the summary goes.

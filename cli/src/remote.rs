@@ -21,7 +21,7 @@ use super::simulation::Simulation;
 /// The one flag of a simulation that a running node has too.
 const MTU: &str = "mtu";
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 #[group(skip)]
 #[command(next_help_heading = "A running node")]
 pub struct Remote {
@@ -87,6 +87,13 @@ pub fn parse(command: Command, arguments: Vec<OsString>) -> Result<ArgMatches, c
 impl Remote {
     pub fn is_named(&self) -> bool {
         self.node.is_some()
+    }
+
+    /// Refuses its flags in a simulation. Clap waives their need of `--node` beside a flag that forbids that.
+    pub fn require_none(&self) -> Result<()> {
+        let message = "the flags of a running node need --node. To use them with a simulated one, \
+                       give the simulation's flags to `dpu run`, and put this command after its `--`";
+        if *self == Self::default() { Ok(()) } else { Err(usage(message)) }
     }
 
     /// The file that will be read, if a node is named and there is any place to look.

@@ -82,6 +82,13 @@ pub trait Accelerator {
         false
     }
 
+    /// Whether its WRITEs may reach a client in any order, and pass its READs. That holds if a request
+    /// writes no byte twice, and READs none that it has written. The node then keeps a long request's
+    /// rate on a lossy network, by spreading it over stripes.
+    fn allows_reordering(&self) -> bool {
+        false
+    }
+
     /// How many bytes of external memory it wants as its window; they are rounded up to a power of
     /// two. If any accelerator wants some, the node gets the AXI4 port `m_axi_memory`.
     ///

@@ -128,6 +128,10 @@ impl Accelerator for Chain {
         None
     }
 
+    fn allows_reordering(&self) -> bool {
+        true
+    }
+
     fn steps(&self) -> &[Step] {
         self.steps.as_deref().unwrap_or_default()
     }

@@ -90,6 +90,10 @@ impl Accelerator for VerilogCore {
         None
     }
 
+    fn allows_reordering(&self) -> bool {
+        true
+    }
+
     fn memory_bytes(&self) -> u64 {
         Windows::new(&self.axis.masters).bytes(self.limits.instances)
     }
@@ -256,6 +260,10 @@ impl Accelerator for StreamCore {
 
     fn containment(&self) -> Option<Containment> {
         None
+    }
+
+    fn allows_reordering(&self) -> bool {
+        true
     }
 
     fn refusal(&self) -> Option<String> {

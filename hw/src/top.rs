@@ -81,7 +81,7 @@ pub fn node(
     let heard = RoceIn {
         rx: rmt.inward,
         turns_back: rmt_sizes.is_some(),
-        unordered_ports: trusted(accelerators),
+        unordered_ports: unordered_ports(accelerators),
         port_frames,
         from_host,
         work: work.stream(),
@@ -156,9 +156,9 @@ pub fn node(
     sizing
 }
 
-/// A bit for each accelerator that needs no guard. Any other might rely on the order of its verbs.
-fn trusted(accelerators: &[Box<dyn Accelerator>]) -> u32 {
-    let ports = (0..accelerators.len()).filter(|&it| accelerators[it].containment().is_none());
+/// A bit for each accelerator whose verbs may take stripes.
+fn unordered_ports(accelerators: &[Box<dyn Accelerator>]) -> u32 {
+    let ports = (0..accelerators.len()).filter(|&it| accelerators[it].allows_reordering());
     ports.fold(0, |mask, port| mask | 1 << port)
 }
 

@@ -17,6 +17,7 @@ fn the_flags_of_a_simulation_are_refused_beside_a_node() {
         ("--node 127.0.0.1 --config in", "--config describes a node to build"),
         ("--node 127.0.0.1 --clients 129", "1 to 128 clients"),
         ("--device rxe0", "--node"),
+        ("--no-stripes --loss 0.01", "need --node"),
     ] {
         folder.refuses(&mut folder.dpu(&format!("{BENCH} {words}")), 2, cause);
     }

@@ -55,12 +55,28 @@ fn a_clean_link_uses_none() {
 }
 
 #[test]
+fn short_requests_are_spared_the_round_trip() {
+    let mut scene = Scene::with(|options| options.link.loss = 0.01);
+    let client = scene.connect();
+    let mut run = |requests| {
+        for _ in 0..requests {
+            scene.post(client, 64 * KIB);
+            scene.complete(client);
+        }
+        striped(&mut scene)
+    };
+    assert_eq!(run(10), run(40));
+    assert!(scene.finish().counters["retransmits"] > 0);
+}
+
+#[test]
 fn requests_of_any_length_are_right_at_every_mtu() {
     for (seed, mtu) in (0..).zip(MTUS) {
         let mut scene = lossy(seed);
         let client = scene.connect_at(mtu, ReadResume::Restart);
-        for _ in 0..40 {
-            let most = [1, 300, 5 * KIB, 100 * KIB][scene.random.random_range(0..4)];
+        // Short requests end the striping that long ones begin.
+        for index in 0..30 {
+            let most = [MIB, 1, 300, 5 * KIB, 100 * KIB, MIB][index % 6];
             let length = scene.random.random_range(0..most);
             scene.post(client, length);
         }

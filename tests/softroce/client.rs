@@ -123,7 +123,7 @@ fn the_command_and_the_c_example_match_openssl() {
 #[test]
 fn they_match_openssl_at_one_percent_loss() {
     let Some(counters) = encrypt_both_ways(&["--loss", "0.01"]) else { return };
-    counters.assert_raised(&["retransmits"]);
+    counters.assert_raised(&["retransmits", "striped_packets"]);
 }
 
 #[test]

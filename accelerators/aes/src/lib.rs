@@ -42,6 +42,10 @@ impl Accelerator for Aes {
         None
     }
 
+    fn allows_reordering(&self) -> bool {
+        true
+    }
+
     fn registers(&self) -> Vec<Description> {
         abi::descriptions()
     }

@@ -40,6 +40,10 @@ impl Accelerator for Echo {
         None
     }
 
+    fn allows_reordering(&self) -> bool {
+        true
+    }
+
     fn inbox_bytes(&self, _: &Sizes) -> u32 {
         // What its lanes can ask for together. Calls share it.
         64 * 1024

@@ -43,6 +43,10 @@ impl Accelerator for Reduce {
         None
     }
 
+    fn allows_reordering(&self) -> bool {
+        true
+    }
+
     fn registers(&self) -> Vec<Description> {
         abi::descriptions()
     }

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 
 use dpu_abi::raap::Cause;
 use dpu_builtin::Config;
-use dpu_host_driver::{CallError, Request};
+use dpu_client_core::CallError;
+use dpu_host_driver::Request;
 use dpu_hw::NodeBuilder;
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World};

@@ -140,6 +140,8 @@ impl Service {
             Hop::None(cause) => Err(no_route(cause)),
         };
         let stage = outcome.as_ref().ok().map(|grant| Stage::Connected(grant.connection));
+        // The client may destroy stripes that it was not granted, and its NIC reuse their numbers.
+        application.stripes.take_if(|_| outcome.as_ref().is_ok_and(|it| it.stripes.is_none()));
         self.seat_mut(id).holding = stage.map(|stage| Holding { application, stage });
         self.session(id).deadline = self.now + self.options.lease;
         self.reply(id, outcome.map(Answer::Grant));

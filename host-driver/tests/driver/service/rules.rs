@@ -192,6 +192,25 @@ fn a_queue_pair_is_taken_over_only_by_its_own_tenant() {
 }
 
 #[test]
+fn stripes_that_were_not_granted_are_free_for_another_tenant() {
+    let mut bench = Bench::new();
+    let first_stripe = |index: u32| 0x101 + 16 * index;
+    // The node has queue pairs for the stripes of all but the last.
+    let _holders = Vec::from_iter((0..114).map(|index| {
+        let credentials = bench.add(Tenant::new(&format!("holder{index}")));
+        let stripes = Some(std::array::from_fn(|place| first_stripe(index) + place as u32));
+        let striped = Application { stripes, ..application(first_stripe(index) - 1, 1) };
+        let mut holder = bench.join(&credentials);
+        assert_eq!(bench.call(&mut holder, &Call::Apply(striped)), Yes);
+        holder
+    }));
+    let bob = bench.add(Tenant::new("bob"));
+    let mut other = bench.join(&bob);
+    assert_eq!(apply(&mut bench, &mut other, first_stripe(112), 1), Refused(Reason::Forbidden));
+    assert_eq!(apply(&mut bench, &mut other, first_stripe(113), 1), Yes);
+}
+
+#[test]
 fn stripes_are_guarded_like_the_first_queue_pair() {
     let mut bench = Bench::new();
     let (alice, bob) = (bench.add(Tenant::new("alice")), bench.add(Tenant::new("bob")));

@@ -195,8 +195,15 @@ pub fn requester(sizes: &Sizes, unordered_ports: u32, asked: RequesterIn, now: U
     let is_striped = tenure.is_stripe(tracked.sends.payload.qp);
     let sends = tracked.sends.map(|send| SendSig { must_ask: send.must_ask | is_striped, ..send });
     let retirements = tracked.retirements.map(|(_, retirement)| retirement);
-    let store =
-        replay::replay_store(sizes, work, may_post, sends, retirements, delivered, addressed);
+    let store = replay::replay_store(
+        sizes,
+        work,
+        may_post,
+        (sends, is_striped),
+        retirements,
+        delivered,
+        addressed,
+    );
 
     let arrivals = store.arrivals.map(|work| ArrivalSig::of(work, unordered_ports));
     let heard = DealerIn {
@@ -212,7 +219,7 @@ pub fn requester(sizes: &Sizes, unordered_ports: u32, asked: RequesterIn, now: U
     may_post.set(dealer.has_room);
     let gaps = tracked.observations.filter(tracked.observations.payload.1.finds_gap).map(|it| it.0);
     let signs = Signs { arrivals, gaps, is_congested: asked.is_congested };
-    let is_idle = dealer.is_idle & !health.is_stopping;
+    let is_idle = dealer.is_idle & store.are_stripes_flushed & !health.is_stopping;
     let (held, are_stripes_in_use) = striping::tenure(
         queue_pairs,
         signs,

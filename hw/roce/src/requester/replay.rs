@@ -44,6 +44,8 @@ pub struct Store {
     pub can_send: Bool,
     pub can_send_short: Bool,
     pub can_retire: Bool,
+    /// Every send on a stripe has its address, so the stripes may pass to another peer.
+    pub are_stripes_flushed: Bool,
 }
 
 #[derive(Clone, Copy, Interface)]
@@ -63,7 +65,7 @@ pub fn replay_store(
     sizes: &Sizes,
     work: Packets<WorkSig>,
     may_post: Bool,
-    sends: Flow<SendSig>,
+    (sends, is_striped): (Flow<SendSig>, Bool),
     retirements: Flow<RetirementSig>,
     looked_up: Flow<UInt>,
     addressed: Bool,
@@ -95,8 +97,10 @@ pub fn replay_store(
     let stamped = retirements.map(|retirement| (retirement, ordered));
     let (waiting, can_retire) = stamped.queue_with_slack(64, IN_FLIGHT);
     let (retirement, stamp) = waiting.payload;
-    let is_unread = (completed - stamp).lt(u16::MAX - 255);
-    let due = waiting.pass_when(is_unread).with(retirement).cut();
+    let has_passed = |stamp: UInt| (completed - stamp).lt(u16::MAX - 255);
+    let due = waiting.pass_when(has_passed(stamp)).with(retirement).cut();
+    let (stripes, are_stripes_flushed) = ((sends.valid & is_striped).delayed(), reg(true));
+    are_stripes_flushed.set(!stripes & (are_stripes_flushed | has_passed(ordered.sample(stripes))));
     let (owned, tag) = find_owners(ram, due, looked_up);
     let label = ram.labels.read(looked_up.valid, ram.labels.wrap(looked_up.payload));
     let retired = release(ram, owned, freed);
@@ -111,6 +115,7 @@ pub fn replay_store(
         can_send,
         can_send_short: has_room,
         can_retire,
+        are_stripes_flushed,
     }
 }
 

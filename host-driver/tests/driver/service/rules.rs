@@ -9,6 +9,7 @@ use dpu_aes_host::abi::Mode;
 use dpu_agent::service::{Options, Tenant};
 use dpu_agent::{Agent, AgentError, Policy, QueuePair};
 use dpu_protocol::Reason;
+use dpu_protocol::handshake::Application;
 use dpu_protocol::session::message::{Answer, Call, encode};
 use hdl_gen::U;
 use rand_chacha::ChaCha20Rng;
@@ -217,7 +218,7 @@ fn stripes_are_guarded_like_the_first_queue_pair() {
     let (mut holder, mut other) = (bench.join(&alice), bench.join(&bob));
     let striped = |rc_qpn, first: u32| {
         let stripes = Some(std::array::from_fn(|place| first + place as u32));
-        Call::Apply(dpu_protocol::handshake::Application { stripes, ..application(rc_qpn, 1) })
+        Call::Apply(Application { stripes, ..application(rc_qpn, 1) })
     };
     assert_eq!(bench.call(&mut holder, &striped(0x21, 0x30)), Yes);
     for (rc_qpn, first, reason) in [

@@ -3,7 +3,12 @@
 use std::fs;
 use std::process::Command;
 
+use dpu_client_core::Status;
+use dpu_direct::{Config, NodeBuilder, Request};
+use dpu_sim::{ConnectOptions, WorldOptions};
+
 use crate::call::in_project;
+use crate::containment::{call, world_with};
 use crate::{ALL_FAULTS, Folder, Run, number};
 
 const FAILED: i32 = 1;
@@ -75,6 +80,24 @@ fn a_batch_of_frames_gives_a_result_for_each_and_a_broken_frame_is_refused() {
         let folder = Folder::with_input(length);
         folder.refuses(&mut folder.styles("call layer in -o out"), FAILED, "`input_bytes`");
     }
+}
+
+#[test]
+fn no_run_of_a_network_is_cut_short_even_by_a_broken_frame() {
+    let node = NodeBuilder::with_builtin(Config::load(in_project(CONFIG)).unwrap());
+    let mut world = world_with(node, &WorldOptions::default());
+    let client = world.connect(&ConnectOptions::default()).unwrap();
+    let input = Vec::from_iter((0..432).map(|it| it as u8));
+    for length in [144, 432, 1, 144, 72, 288, 145, 432, 287, 144] {
+        let request = Request::new("layer").input(input[..length].to_vec()).output(vec![0; 18]);
+        let expected = match length % 144 {
+            0 => Ok(layer(&input[..length])),
+            _ => Err(Status::BadArguments.to_string()),
+        };
+        let result = call(&mut world, client, request).map_err(|error| error.to_string());
+        assert_eq!(result, expected, "{length}");
+    }
+    world.finish().unwrap();
 }
 
 #[test]

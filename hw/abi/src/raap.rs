@@ -170,6 +170,4 @@ pub enum Cause {
     MemoryError,
     #[error("it refused the write of an argument, or of its start")]
     RefusedRegister,
-    #[error("its input ended within a frame")]
-    PartialFrame,
 }

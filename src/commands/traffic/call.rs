@@ -182,7 +182,6 @@ pub fn advice(diagnosis: &Diagnosis) -> &'static str {
         Cause::ResultEndless => "a result ends with `m_axis_tlast`; see --max-output",
         Cause::NotReady => "see `registers`, and the set-up's",
         Cause::NoticeRefused => "`ended_tready` stayed low",
-        Cause::PartialFrame => "see `input_bytes`",
         Cause::Handshake | Cause::SecondResult => {
             "a core must hold its output steady until that is taken, and give one result"
         }

@@ -40,7 +40,7 @@ struct Due {
 }
 
 /// Makes one result of the core's `parts`. `beats` has the bytes of each beat of the input, and
-/// whether it is the last. Also tells of an input that ends within a frame.
+/// whether it is the last. It ends only while the core `is_at_rest`.
 ///
 /// What the core gives beyond its result is dropped if the adapter may have caused that. Otherwise
 /// it is passed on, to be found out as a fault.
@@ -51,7 +51,8 @@ pub(super) fn end_result(
     started: Started,
     beats: Flow<(UInt, Bool)>,
     offered: Offered,
-) -> (Stream<Part>, Bool) {
+    is_at_rest: Bool,
+) -> Stream<Part> {
     let Framing { input_bytes, result } = core.framing;
     let is_provoked = started.is_repeating | offered.is_flushed;
     let (amount, no) = (|value: u32| uint(OWED_BITS, value.into()), false.constant());
@@ -63,9 +64,7 @@ pub(super) fn end_result(
         })
     };
     let dues = match (input_bytes, result) {
-        (None, ResultLength::Marked) => {
-            return (first_packet(parts, started.begins, is_provoked), no);
-        }
+        (None, ResultLength::Marked) => return first_packet(parts, started.begins, is_provoked),
         (None, ResultLength::Bytes(bytes)) => {
             Flow::new(started.begins, Due { amount: amount(bytes), is_final: !no, is_ragged: no })
         }
@@ -80,8 +79,7 @@ pub(super) fn end_result(
         }
     };
     let drops_surplus = is_provoked | (result != ResultLength::Marked && core.is_always_reset);
-    let result = count_out(core, parts, dues.stage(), drops_surplus).cut();
-    (result, dues.valid & dues.payload.is_ragged)
+    count_out(core, parts, dues.stage(), drops_surplus, is_at_rest).cut()
 }
 
 #[named]
@@ -100,6 +98,7 @@ fn count_out(
     parts: Stream<Part>,
     dues: Flow<Due>,
     drops_surplus: Bool,
+    is_at_rest: Bool,
 ) -> Stream<Part> {
     let counts_bytes = core.framing.result != ResultLength::Marked;
     let (part, due, owed) = (parts.payload, dues.payload, reg(uint(OWED_BITS, 0)));
@@ -110,8 +109,9 @@ fn count_out(
     let is_all_due = many.any() | few.ge(part.bytes) | !counts_bytes;
 
     let passes = !is_paid & (is_all_due | is_final) & !has_failed;
-    let ends = ((is_final & is_paid & !is_within_word) | has_failed) & !is_over;
-    let drops = is_over.select(drops_surplus | has_failed, is_final & is_paid & is_within_word);
+    let ends = ((is_final & is_paid & !is_within_word & is_at_rest) | has_failed) & !is_over;
+    let may_go_on = is_within_word | (!is_at_rest & counts_bytes);
+    let drops = is_over.select(drops_surplus | has_failed, is_final & is_paid & may_go_on);
     let is_shown = is_over.select(!drops, passes);
     let bytes = ends.select(0, is_all_due.select(part.bytes, few));
     let result =
@@ -134,7 +134,6 @@ fn count_out(
     when(dues.valid & !has_failed, || {
         (is_final, is_over).set((due.is_final, false.constant()));
         when(due.is_ragged, || {
-            has_failed.set(true);
             outcome.set(OutcomeSig { status: Status::BadArguments.constant(), ..Outcome::zeros() });
         });
     });

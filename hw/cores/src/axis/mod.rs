@@ -45,7 +45,7 @@ use self::lite::{lite_master, share};
 use self::masters::serve_masters;
 use self::output::collect;
 pub use self::start::{Restart, Start};
-use self::start::{start, tell_of_ends};
+use self::start::{start, start_frames, tell_of_ends};
 use self::widths::into_words;
 use crate::memory::{Master, Replies, User};
 use crate::plain::{CoreIn, CoreOut, CoreState};
@@ -155,27 +155,25 @@ pub fn axis_core(
     }
 
     let (calls, input) = (crossing.inward(launch.calls, 2), crossing.inward(input, 16));
-    let ((result, is_ragged), takes, breaks_handshake) = far.run(|| {
+    let (result, takes, breaks_handshake) = far.run(|| {
         let (started, input) = start(&pins, calls, input);
         let beats = input.tap().map(|beat| (beat.bytes, beat.last));
         // A beat's bits have a net of their own, which leaves the register's loads to the core.
         let words = reset_when(is_far_reset, || into_words(input.skid(), core.input_bytes));
         let offered = offer(&pins, words, started.is_repeating);
         let (parts, breaks_handshake) = collect(&pins);
-        (end_result(core, parts, started, beats, offered), offered.takes, breaks_handshake)
+        let is_at_rest = start_frames(&pins, offered.announces_frame);
+        let result = end_result(core, parts, started, beats, offered, is_at_rest);
+        (result, offered.takes, breaks_handshake)
     });
     let (users, trouble) = serve_masters(&core.masters, &pins.1, crossing, memory);
-
-    // An error alone would leave the part of a frame in a core that keeps state.
-    let is_cut =
-        if core.is_always_reset { false.constant() } else { crossing.outward_alarm(is_ragged) };
-    let cause = is_cut.select(Cause::PartialFrame, Cause::RefusedRegister);
     let state = CoreState {
         is_ready,
         is_stale: is_stale.unwrap_or_else(|| false.constant()),
         takes: crossing.outward_flow(takes),
         breaks_handshake: crossing.outward_alarm(breaks_handshake),
-        failure: Flow::new(is_cut | launch.is_refused, cause).or(trouble.failure),
+        failure: Flow::new(launch.is_refused, Cause::RefusedRegister.constant())
+            .or(trouble.failure),
         owes_bus: trouble.owes_bus,
     };
     ((CoreOut { result: crossing.outward(result, 16), state }, reply), users)

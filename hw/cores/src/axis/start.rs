@@ -7,6 +7,8 @@ use super::{Pins, Target};
 
 /// For so many cycles after `ap_done` a core must offer nothing, before it counts as idle.
 const IDLE_CYCLES: usize = 16;
+/// More frames than any core holds at a time.
+const MAX_RUNS: usize = 1 << 16;
 
 /// How a core is started for each request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub enum Start {
 pub enum Restart {
     Never,
     Always,
+    /// By its ports, once for each frame. So it never runs ahead of its input.
+    EachFrame,
     /// Once its port `ap_done` has ended a run that gave no `tlast`.
     IfUnanswered,
 }
@@ -62,15 +66,36 @@ pub(super) fn start(
     };
     // Without either port, nothing says when the core has seen its start.
     let has_seen = pins.get("ap_ready").or_else(|| pins.get("ap_done")).map(UInt::any);
-    let waits = core.start == Start::ByPorts && has_seen.is_some();
+    let waits =
+        core.start == Start::ByPorts && has_seen.is_some() && core.restart != Restart::EachFrame;
     is_starting.set((begins | (is_starting & !has_seen.unwrap_or(begins))) & waits);
-    pins.set("ap_start", if waits { is_starting | is_repeating } else { has_begun });
+    if core.restart != Restart::EachFrame {
+        pins.set("ap_start", if waits { is_starting | is_repeating } else { has_begun });
+    }
     pins.set("ap_continue", true.constant());
 
     is_open.set_when(input.fire() & input.payload.last, false);
     is_open.set_when(begins, true);
     let input = if core.needs_launch() { input.pass_when(is_open) } else { input };
     (Started { begins, is_repeating }, input)
+}
+
+/// Starts a core that is to run once for each frame. Holds while all those runs are done.
+#[named]
+pub(super) fn start_frames(pins: &Pins, announces_frame: Bool) -> Bool {
+    if pins.0.restart != Restart::EachFrame {
+        return true.constant();
+    }
+    let (unseen, undone) = (counter(MAX_RUNS), counter(MAX_RUNS));
+    let is_starting = unseen.any() | announces_frame;
+    pins.set("ap_start", is_starting);
+    let count = |runs: UInt, falls: Bool| {
+        let step = announces_frame.select(runs + 1, runs - 1);
+        runs.set_when(announces_frame ^ (falls & (runs.any() | announces_frame)), step);
+    };
+    count(unseen, pins.is_high("ap_ready"));
+    count(undone, pins.is_high("ap_done"));
+    !undone.any().delayed()
 }
 
 /// Holds from when the core has finished a run and its output, but not its result.

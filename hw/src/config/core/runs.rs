@@ -76,12 +76,16 @@ impl Runs {
         // Then one run can only take a frame or a word, and a request needs as many as it has.
         let runs_often = !is_told_length
             && (framing.input_bytes.is_some() || framing.result == ResultLength::AsInput);
+        let tells_of_runs = wiring.is_wired("ap_ready") && wiring.is_wired("ap_done");
+        let must_flush = keys.flush.as_ref().is_some_and(|it| *it.get_ref());
+        let takes_frames = runs_often && framing.input_bytes.is_some() && !must_flush;
         let restart = match &keys.auto_restart {
             Some(key) if *key.get_ref() && start == Start::Never => {
                 let message = "`auto_restart` is for a core that the node starts: see `ap_ctrl`";
                 return Err(Fault::new(key, message));
             }
             Some(key) if *key.get_ref() => Restart::Always,
+            None if takes_frames && tells_of_runs => Restart::EachFrame,
             None if start != Start::Never && runs_often => Restart::Always,
             None if wiring.is_wired("ap_done") && is_marked && keys.is_always_reset() => {
                 Restart::IfUnanswered

@@ -24,6 +24,7 @@ USUAL: dict[str, Section] = {
     "word-count": collectives.word_count,
     "rmt": extensions.programs,
     "cores": extensions.cores,
+    "chains": extensions.chains,
     "verbs": network.verbs,
 }
 SLOW: dict[str, Section] = {

@@ -1,5 +1,6 @@
 //! Finds a node's Verilator model: inside this program, in the cache, or by building it.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -7,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use dpu_hw::Node;
-use hdl_testbench::verilator::{BuildOptions, Library, Model, Sources, WaveFormat};
+use hdl_gen::black_box::BlackBox;
+use hdl_testbench::verilator::{BuildOptions, Library, Model, Part, Sources, WaveFormat};
 
 use super::console;
 
@@ -37,23 +39,46 @@ pub fn load_card(node: &Node, trace: Option<WaveFormat>) -> Result<Library> {
     build(node, &Sources::from(node.plugin()), trace)
 }
 
-/// `node`, after the warnings about the sources of its cores.
-pub fn checked(node: &Node) -> Result<&Node> {
+/// Prints what looks wrong in the sources of `node`'s cores.
+pub fn warn_of_sources(node: &Node) {
     let warnings = node.verilog_cores().flat_map(|(_, black_box, _)| black_box.warnings());
     // Cores may share a source.
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     warnings.filter(|it| seen.insert(*it)).for_each(|it| console::note(format!("warning: {it}")));
-    Ok(node)
 }
 
 fn build(node: &Node, sources: &Sources, trace: Option<WaveFormat>) -> Result<Library> {
-    let mut options = BuildOptions::default();
-    options.trace = trace;
-    if Library::is_cached(sources, &options)? {
-        return Ok(Library::build(sources, &options)?);
+    let cores = node.verilog_cores().map(|(name, black_box, _)| (name, black_box));
+    let options = options(cores, trace);
+    if !Library::is_cached(sources, &options)? {
+        warn_of_sources(node);
     }
-    checked(node)?;
-    console::note("Building this node's model with Verilator; later runs will reuse it");
+    library("this node's model", sources, &options)
+}
+
+/// Has each of `cores` compiled by itself, so that an edit of one leaves the rest as it is built.
+pub fn options<'a>(
+    cores: impl Iterator<Item = (&'a str, &'a BlackBox)>,
+    trace: Option<WaveFormat>,
+) -> BuildOptions {
+    let part = |(name, black_box): (&str, &BlackBox)| Part {
+        name: name.to_owned(),
+        sources: Sources::from(black_box.design()),
+    };
+    let mut options = BuildOptions::default();
+    (options.trace, options.parts) = (trace, cores.map(part).collect());
+    options
+}
+
+/// Builds `what` unless it is cached, and tells of its progress.
+pub fn library(what: &str, sources: &Sources, options: &BuildOptions) -> Result<Library> {
+    if Library::is_cached(sources, options)? {
+        return Ok(Library::build(sources, options)?);
+    }
+    console::note(match Library::is_cached_but_for_parts(sources, options)? {
+        true => "Building the cores that have changed".to_owned(),
+        false => format!("Building {what} with Verilator; later runs will reuse it"),
+    });
     let (start, (building, ended)) = (Instant::now(), mpsc::channel::<()>());
     let library = thread::scope(|scope| {
         scope.spawn(move || {
@@ -62,10 +87,10 @@ fn build(node: &Node, sources: &Sources, trace: Option<WaveFormat>) -> Result<Li
             }
         });
         let _building = building;
-        Library::build(sources, &options)
+        Library::build(sources, options)
     })?;
     console::note(format!("Built the model in {} s", start.elapsed().as_secs()));
-    if trace.is_none()
+    if options.trace.is_none()
         && let Some(reason) = Model::new(&library, 0)?.set_skipping(true)
     {
         console::note(format!("This model is slower, as it cannot skip logic at rest: {reason}"));

@@ -1,23 +1,22 @@
-// Puts one Verilated model behind shim.h. It is compiled after prelude.h.
-// The generated model.h names its class, HdlTop, and lists its ports, HDL_PORTS.
+// Puts a design's Verilated models behind shim.h. It is compiled after prelude.h, once for all designs.
 
-#include "shim.h"
+#include "part.h"
+#include "wave.h"
 
-#include "model.h"
+#include <vector>
 
-#if VM_TRACE_FST
-#include "verilated_fst_c.h"
-using HdlWave = VerilatedFstC;
-#elif VM_TRACE_VCD
-#include "verilated_vcd_c.h"
-using HdlWave = VerilatedVcdC;
-#endif
+// So many passes between the main model and its parts would mean a combinational loop.
+constexpr int HDL_MAX_PASSES = 100;
 
 // The model is its own context, so that the hooks find it through Verilated::threadContextp.
 struct hdl_model final : VerilatedContext {
     std::string printed;
     std::string failure;
-    std::unique_ptr<HdlTop> top;
+    bool is_muted = false;
+    std::unique_ptr<HdlPart> main;
+    std::vector<void*> ports;
+    // Each part, and the main model's ends of its ports.
+    std::vector<std::pair<std::unique_ptr<HdlPart>, void* const*>> parts;
 #if VM_TRACE
     std::unique_ptr<HdlWave> wave;
 #endif
@@ -58,11 +57,7 @@ static bool hdl_guarded(hdl_model* model, Action action) {
     }
 }
 
-const hdl_port* hdl_ports() {
-#define HDL_DESCRIBE(member, name, width, is_input) {name, width, is_input},
-    static const hdl_port ports[] = {HDL_PORTS(HDL_DESCRIBE){nullptr, 0, false}};
-    return ports;
-}
+const hdl_port* hdl_ports() { return hdl_outer_ports; }
 
 const char* hdl_wave_format() { return VM_TRACE_FST ? "fst" : VM_TRACE_VCD ? "vcd" : ""; }
 
@@ -78,7 +73,13 @@ hdl_model* hdl_new(int32_t seed) {
         model->traceEverOn(VM_TRACE);
         model->randReset(2);
         model->randSeed(seed);
-        model->top = std::make_unique<HdlTop>(model.get(), "");
+        model->main.reset(hdl_main_instance.make(model.get(), hdl_main_instance.name));
+        for (uint32_t index = 0; index < hdl_main_ports; index++) {
+            model->ports.push_back(model->main->port(index));
+        }
+        for (const HdlInstance* it = hdl_inner_instances; it->make; it++) {
+            model->parts.emplace_back(it->make(model.get(), it->name), &model->ports[it->first_end]);
+        }
         return model.release();
     } catch (const std::exception&) {
         return nullptr;
@@ -90,32 +91,36 @@ void hdl_delete(hdl_model* model) {
     delete model;
 }
 
-void* hdl_port_data(hdl_model* model, uint32_t index) {
-#define HDL_ADDRESS(member, name, width, is_input) &model->top->member,
-    void* const addresses[] = {HDL_PORTS(HDL_ADDRESS) nullptr};
-    return addresses[index];
-}
+void* hdl_port_data(hdl_model* model, uint32_t index) { return model->ports[index]; }
 
 const char* hdl_set_skipping(hdl_model* model, bool skips) {
-#if defined(HDL_SKIPS)
-    model->top->rootp->__Vhdl.skips = skips;
-    return nullptr;
-#elif defined(HDL_OBSTACLE)
-    return HDL_OBSTACLE;
-#else
-    return "it was built plain, or for waveforms";
-#endif
+    for (auto& [part, ends] : model->parts) part->set_skipping(skips);
+    return model->main->set_skipping(skips);
 }
 
-bool hdl_eval(hdl_model* model) {
+void hdl_set_muted(hdl_model* model, bool is_muted) { model->is_muted = is_muted; }
+
+// The main model sees no part's new outputs until every part has had the clock's edge.
+static void hdl_settle(hdl_model* model) {
+    for (int pass = 0; pass < HDL_MAX_PASSES; pass++) {
+        model->main->eval();
+        bool has_changed = false;
+        for (auto& [part, ends] : model->parts) has_changed |= part->follow(ends);
+        if (!has_changed) return;
+    }
+    throw std::runtime_error{"a combinational loop through an outside module did not converge"};
+}
+
+bool hdl_eval(hdl_model* model, uint64_t picoseconds) {
     if (VL_UNLIKELY(model->gotError())) return false;
-    if (VL_UNLIKELY(!hdl_guarded(model, [=] { model->top->eval(); }))) {
+    model->time(picoseconds);
+    if (VL_UNLIKELY(!hdl_guarded(model, [=] { hdl_settle(model); }))) {
         model->gotError(true);
     } else if (VL_UNLIKELY(model->gotError())) {
         model->failure = std::move(model->printed);
     } else if (VL_UNLIKELY(!model->printed.empty())) {
         // What $display wrote. Standard output belongs to the program.
-        std::fputs(model->printed.c_str(), stderr);
+        if (!model->is_muted) std::fputs(model->printed.c_str(), stderr);
         model->printed.clear();
     }
     return !model->gotError();
@@ -127,7 +132,8 @@ bool hdl_wave_open(hdl_model* model, const char* path) {
     return hdl_guarded(model, [=] {
 #if VM_TRACE
         model->wave = std::make_unique<HdlWave>();
-        model->top->trace(model->wave.get(), 99);
+        model->main->trace(model->wave.get());
+        for (auto& [part, ends] : model->parts) part->trace(model->wave.get());
         model->wave->open(path);
         if (model->wave->isOpen()) return;
 #endif

@@ -32,8 +32,11 @@ void* hdl_port_data(hdl_model* model, uint32_t index);
 // Turns the skipping of logic at rest on or off. Returns null, or why the model never skips.
 const char* hdl_set_skipping(hdl_model* model, bool skips);
 
+// Whether what the design prints is dropped.
+void hdl_set_muted(hdl_model* model, bool is_muted);
+
 // Once this has failed, it fails for ever.
-bool hdl_eval(hdl_model* model);
+bool hdl_eval(hdl_model* model, uint64_t picoseconds);
 const char* hdl_failure(const hdl_model* model);
 
 bool hdl_wave_open(hdl_model* model, const char* path);

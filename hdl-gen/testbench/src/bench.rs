@@ -207,6 +207,7 @@ impl Bench {
         }
         let due = self.clocks.iter_mut().filter(|clock| clock.next_edge == now);
         due.for_each(|clock| clock.toggle(&mut self.model));
+        self.model.set_time(now);
         let mut result = self.model.eval();
         if self.is_recording {
             result = result.and(self.model.record(now));

@@ -27,6 +27,15 @@ impl Pins {
         Self(names.iter().map(|name| port(model, name)).collect())
     }
 
+    /// Those of a `T` called `name`, if the model has them all.
+    pub fn find<T: Bundle>(model: &Model, name: &str) -> Option<Self> {
+        let port = |(field, _): (String, usize)| match field.is_empty() {
+            true => model.port(name),
+            false => model.port(&format!("{name}_{field}")),
+        };
+        T::fields().into_iter().filter(|it| it.1 > 0).map(port).collect::<Option<_>>().map(Self)
+    }
+
     /// The length of the bundle in bytes.
     pub fn bytes(&self, model: &Model) -> usize {
         self.0.iter().map(|&port| model.width(port)).sum::<usize>().div_ceil(8)

@@ -181,10 +181,10 @@ impl Node {
         let (times, clocks_bus) = ([self.time, self.time + HALF_CYCLE], self.clocks_bus_next());
         match &mut self.mount {
             Mount::Card(card) => {
-                card.tick(&mut self.model, self.clock, clocks_bus, self.has_wave.then_some(times))?;
+                card.tick(&mut self.model, self.clock, clocks_bus, times, self.has_wave)?;
             }
             _ if self.has_wave => self.model.tick_recorded(self.clock, times[0].0, times[1].0)?,
-            _ => self.model.tick(self.clock)?,
+            _ => self.model.tick_at(self.clock, times[0].0, times[1].0)?,
         }
         self.time = self.time + Picos::CYCLE;
         self.evaluated_cycles += 1;
@@ -203,15 +203,16 @@ impl Card {
         })
     }
 
-    /// Runs a cycle of `clock`, at whose rising edge the bus's clock rises or falls too. `recorded`
-    /// has the times of its halves, if there is a waveform.
+    /// Runs a cycle of `clock`, at whose rising edge the bus's clock rises or falls too. `times`
+    /// are those of its halves.
     #[inline]
     fn tick(
         &mut self,
         model: &mut Model,
         clock: PortId,
         clocks_bus: bool,
-        recorded: Option<[Picos; 2]>,
+        times: [Picos; 2],
+        has_wave: bool,
     ) -> Result<()> {
         if clocks_bus {
             let lines = self.shell.clock_resets(model.get_u64(self.resets_done) as u16);
@@ -221,8 +222,9 @@ impl Card {
         for (half, bus_level) in [!clocks_bus, clocks_bus].into_iter().enumerate() {
             model.set_u64(clock, half as u64);
             model.set_u64(self.bus_clock, bus_level.into());
+            model.set_time(times[half].0);
             let evaluated = model.eval();
-            evaluated.and(recorded.map_or(Ok(()), |times| model.record(times[half].0)))?;
+            evaluated.and(if has_wave { model.record(times[half].0) } else { Ok(()) })?;
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ type Manifest = BTreeSet<(String, String)>;
 
 pub fn run(Arguments { out, force }: &Arguments, common: &Common) -> Result<()> {
     let node = common.node()?;
-    let node = model::checked(&node)?;
+    model::warn_of_sources(&node);
     let files = node.contents().into_iter().map(|(path, text)| (path.display().to_string(), text));
     let files: Files = files.collect();
     let removed = update(out, &files, *force)?;

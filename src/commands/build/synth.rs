@@ -47,7 +47,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let node = common.node()?;
-    let node = model::checked(&node)?;
+    model::warn_of_sources(&node);
     let name = arguments.netlist.as_deref();
     refuse_clashes(&[("--config", common.config.as_deref())], &[("--netlist", name)])?;
     let netlist = name.map(Output::create).transpose()?;

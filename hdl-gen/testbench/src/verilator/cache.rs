@@ -26,6 +26,7 @@ const MAX_BYTES: u64 = 1 << 30;
 #[derive(Clone, Copy)]
 pub enum Kind {
     Model,
+    Module,
     RuntimeObject,
     PrecompiledHeader,
 }
@@ -45,6 +46,7 @@ impl Key {
         }
         let extension = match kind {
             Kind::Model => "so",
+            Kind::Module => "module",
             Kind::RuntimeObject => "o",
             Kind::PrecompiledHeader => "gch",
         };

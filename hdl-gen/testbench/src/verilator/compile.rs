@@ -1,6 +1,7 @@
-//! Takes sources through Verilator and the C++ compiler to a shared library.
+//! Takes a module through Verilator and the C++ compiler to objects.
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     fs,
     num::NonZero,
@@ -13,19 +14,22 @@ use std::{
 };
 
 use super::{
-    Error, Result, Sources, WaveFormat, branches,
+    Error, Part, Result, Sources, WaveFormat, branches,
     cache::{Cache, Key, Kind},
     generated::Generated,
-    skipping,
+    memories, skipping,
     sources::without_comments,
     tools::{Compiler, Verilator},
 };
 
-const SHIM: [(&str, &str); 4] = [
+pub const SHIM: [(&str, &str); 7] = [
     ("hooks.h", include_str!("../../shim/hooks.h")),
     ("prelude.h", include_str!("../../shim/prelude.h")),
+    ("part.h", include_str!("../../shim/part.h")),
+    ("part.cpp", include_str!("../../shim/part.cpp")),
     ("shim.h", include_str!("../../shim/shim.h")),
     ("shim.cpp", include_str!("../../shim/shim.cpp")),
+    ("wave.h", include_str!("../../shim/wave.h")),
 ];
 
 /// Each translation unit spends up to a second on headers, so a smaller one is not worth having.
@@ -44,22 +48,32 @@ pub struct BuildOptions {
     pub verilator: Option<PathBuf>,
     /// The cache folder, in place of `$HDL_CACHE_DIR` or the user's.
     pub cache_dir: Option<PathBuf>,
+    /// The modules that are compiled and cached by themselves.
+    pub parts: Vec<Part>,
 }
 
-/// Everything that decides one shared library.
-pub struct Recipe<'a> {
-    sources: &'a Sources,
-    trace: Option<WaveFormat>,
+/// What all modules of one library are built with.
+pub struct Tools {
+    pub trace: Option<WaveFormat>,
     skips: bool,
-    verilator: Verilator,
-    compiler: &'static Compiler,
-    cache: Cache,
+    pub verilator: Verilator,
+    pub compiler: &'static Compiler,
+    pub cache: Cache,
 }
 
-/// One run of the compiler.
-enum Job<'a> {
-    Runtime(&'a str),
-    Unit(usize, &'a Unit<'a>),
+/// What becomes one Verilated model.
+pub struct Module<'a> {
+    tools: &'a Tools,
+    sources: &'a Sources,
+    /// Whether it is a [`Part`].
+    is_inner: bool,
+    key: Key,
+}
+
+pub struct Compiled {
+    pub objects: Vec<PathBuf>,
+    /// The files of Verilator's runtime that they need.
+    pub runtime_files: Vec<String>,
 }
 
 /// Files that are compiled together.
@@ -68,11 +82,91 @@ struct Unit<'a> {
     is_optimized: bool,
 }
 
-impl<'a> Recipe<'a> {
-    pub fn new(sources: &'a Sources, options: &BuildOptions) -> Result<Self> {
+/// All of `sources` that decides their model.
+fn identity(sources: &Sources) -> Vec<Cow<'_, str>> {
+    let Sources { top, files, ports } = sources;
+    let files = files.iter().flat_map(|(name, text)| [name.into(), without_comments(text)]);
+    [format!("{top} {ports:?}").into()].into_iter().chain(files).collect()
+}
+
+impl<'a> Module<'a> {
+    pub fn new(tools: &'a Tools, sources: &'a Sources, is_inner: bool) -> Self {
+        let identity = identity(sources);
+        let parts = (tools.toolchain().into_iter())
+            .chain(tools.verilator_flags())
+            .chain(SHIM.map(|(_, text)| text))
+            .chain([memories::LOADER])
+            .chain(skipping::SOURCES.into_iter().filter(|_| tools.skips))
+            .chain(is_inner.then_some("inner"))
+            .chain(identity.iter().map(AsRef::as_ref));
+        let key = Key::new(Kind::Module, parts);
+        Self { tools, sources, is_inner, key }
+    }
+
+    /// The function in its objects that makes an instance.
+    pub fn factory(&self) -> String {
+        format!("hdl_make_{}", self.key.hash)
+    }
+
+    pub fn is_cached(&self) -> bool {
+        self.tools.cache.get(&self.key).is_some()
+    }
+
+    /// As [`compile`](Self::compile), through the cache. An entry is a line that names the files of
+    /// the runtime, and then one object.
+    pub fn cached(&self, folder: &Path) -> Result<Compiled> {
+        let entry = self.tools.cache.get_or_build(&self.key, |scratch| {
+            let Compiled { objects, runtime_files } = self.compile(scratch)?;
+            let path = scratch.join("all.o");
+            (self.tools.compiler)
+                .run(|cxx| cxx.args(["-r", "-nostdlib"]).args(objects).arg("-o").arg(&path))?;
+            let object = fs::read(&path).map_err(Error::file(&path))?;
+            let entry = [runtime_files.join(" ").as_bytes(), b"\n", &object].concat();
+            fs::write(&path, entry).map_err(Error::file(&path))?;
+            Ok(path)
+        })?;
+        let entry = fs::read(&entry).map_err(Error::file(&entry))?;
+        let mut halves = entry.splitn(2, |&byte| byte == b'\n');
+        let names = String::from_utf8_lossy(halves.next().unwrap_or_default());
+        let object = folder.join("all.o");
+        fs::write(&object, halves.next().unwrap_or_default()).map_err(Error::file(&object))?;
+        let runtime_files = names.split_whitespace().map(str::to_owned).collect();
+        Ok(Compiled { objects: vec![object], runtime_files })
+    }
+
+    /// Leaves its objects in `folder`.
+    pub fn compile(&self, folder: &Path) -> Result<Compiled> {
+        let (tools, prefix) = (self.tools, &format!("V{}", &self.key.hash[..8]));
+        let mut flags = tools.verilator_flags();
+        flags.extend(["--prefix", prefix, "--Mdir", "."]);
+        SHIM.into_iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
+        thread::scope(|scope| {
+            scope.spawn(|| tools.precompile_prelude(folder));
+            tools.verilator.run(folder, &flags, self.sources)
+        })?;
+        let mut generated = Generated::read(folder, prefix, self.sources)?;
+        let skips = tools.skips && generated.skip_idle_logic(folder, prefix)?;
+        let role = if self.is_inner { "#define HDL_IS_INNER\n" } else { "" };
+        let header =
+            format!("{}{role}#define HDL_MAKE {}\n", generated.shim_header, self.factory());
+        write(&folder.join("model.h"), &header)?;
+        for path in generated.hot_files.iter().filter(|_| !skips).map(|(name, _)| folder.join(name))
+        {
+            let code = fs::read_to_string(&path).map_err(Error::file(&path))?;
+            write(&path, &branches::with_hints(&code))?;
+        }
+        let mut units = units(&generated, workers());
+        units.iter_mut().for_each(|unit| unit.files.insert(0, "memories.h"));
+        let units = Vec::from_iter(units.into_iter().enumerate());
+        let objects = in_parallel(&units, |(index, unit)| tools.unit_object(folder, *index, unit))?;
+        Ok(Compiled { objects, runtime_files: generated.runtime_files })
+    }
+}
+
+impl Tools {
+    pub fn find(options: &BuildOptions) -> Result<Self> {
         let program = options.verilator.clone().unwrap_or_else(Verilator::default_program);
         Ok(Self {
-            sources,
             trace: options.trace,
             skips: !options.is_plain && options.trace.is_none(),
             verilator: Verilator::find(&program)?,
@@ -81,18 +175,10 @@ impl<'a> Recipe<'a> {
         })
     }
 
-    pub fn is_cached(&self) -> bool {
-        self.cache.get(&self.model_key()).is_some()
-    }
-
-    /// The path of the shared library, which is built unless it is cached.
-    pub fn library(&self) -> Result<PathBuf> {
-        let key = self.model_key();
-        self.cache.get_or_build(&key, |folder| self.build(folder, &format!("V{}", &key.hash[..8])))
-    }
-
     fn verilator_flags(&self) -> Vec<&'static str> {
         let mut flags = vec!["--cc", "--assert", "--x-initial", "unique", "--no-timing"];
+        // The shim counts time in picoseconds, whatever a file's `timescale` says.
+        flags.extend(["--timescale-override", "/1ps"]);
         // Warnings are the linter's business: they must not keep an outside core from running.
         flags.push("-Wno-fatal");
         // The compiler's time grows faster than a function's length.
@@ -106,78 +192,27 @@ impl<'a> Recipe<'a> {
         flags
     }
 
-    fn link_flags(&self) -> Vec<&'static str> {
-        let mut flags = vec!["-shared", "-pthread"];
-        if cfg!(target_os = "linux") {
-            flags.push("-Wl,--gc-sections,--no-undefined");
-        }
-        if self.trace == Some(WaveFormat::Fst) {
-            flags.push("-lz");
-            // The older FST writer brings its own LZ4.
-            flags.extend(self.verilator.include.join("fstcpp").exists().then_some("-llz4"));
-        }
-        flags
-    }
-
     fn toolchain(&self) -> [&str; 2] {
         [&self.verilator.version, &self.compiler.identity]
     }
 
-    fn model_key(&self) -> Key {
-        let Sources { top, files, ports } = self.sources;
-        let interface = format!("{top} {ports:?}");
-        let files: Vec<_> =
-            files.iter().map(|(name, text)| (name, without_comments(text))).collect();
-        let parts = (self.toolchain().into_iter())
-            .chain(self.verilator_flags())
-            .chain(self.link_flags())
-            .chain(SHIM.map(|(_, text)| text))
-            .chain(skipping::SOURCES.into_iter().filter(|_| self.skips))
-            .chain([interface.as_str()])
-            .chain(files.iter().flat_map(|(name, text)| [name.as_str(), text]));
-        Key::new(Kind::Model, parts)
-    }
-
-    fn build(&self, folder: &Path, prefix: &str) -> Result<PathBuf> {
-        let mut flags = self.verilator_flags();
-        flags.extend(["--prefix", prefix, "--Mdir", "."]);
-        SHIM.into_iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
-        thread::scope(|scope| {
-            scope.spawn(|| self.precompile_prelude(folder));
-            self.verilator.run(folder, &flags, self.sources)
-        })?;
-        let mut generated = Generated::read(folder, prefix, self.sources)?;
-        let skips = self.skips && generated.skip_idle_logic(folder, prefix)?;
-        write(&folder.join("model.h"), &generated.shim_header)?;
-        for path in generated.hot_files.iter().filter(|_| !skips).map(|(name, _)| folder.join(name))
-        {
-            let code = fs::read_to_string(&path).map_err(Error::file(&path))?;
-            write(&path, &branches::with_hints(&code))?;
-        }
-
-        let workers = thread::available_parallelism().map_or(1, NonZero::get);
-        let units = units(&generated, workers);
-        let jobs: Vec<_> = (generated.runtime_files.iter().map(|name| Job::Runtime(name)))
-            .chain(units.iter().enumerate().map(|(index, unit)| Job::Unit(index, unit)))
-            .collect();
-        let objects = in_parallel(&jobs, workers, |job| match *job {
-            Job::Runtime(name) => self.runtime_object(folder, name),
-            Job::Unit(index, unit) => self.unit_object(folder, index, unit),
-        })?;
-
-        let library = folder.join("model.so");
-        self.compiler
-            .run(|cxx| cxx.args(objects).args(self.link_flags()).arg("-o").arg(&library))?;
-        Ok(library)
-    }
-
     /// Compiles a file of Verilator's runtime, once for all models.
-    fn runtime_object(&self, folder: &Path, name: &str) -> Result<PathBuf> {
+    pub fn runtime_object(&self, folder: &Path, name: &str) -> Result<PathBuf> {
         let (_, hooks) = SHIM[0];
         let key = Key::new(Kind::RuntimeObject, self.toolchain().into_iter().chain([hooks, name]));
         self.cache.get_or_build(&key, |scratch| {
             let (source, object) = (self.verilator.include.join(name), scratch.join("runtime.o"));
             self.compile(Some(&folder.join("hooks.h")), &[], &source, object)
+        })
+    }
+
+    /// The same of the shim, whose files are in `folder`.
+    pub fn shim_object(&self, folder: &Path) -> Result<PathBuf> {
+        let switches = self.switches();
+        let parts = self.toolchain().into_iter().chain(SHIM.map(|(_, text)| text));
+        let key = Key::new(Kind::RuntimeObject, parts.chain([switches.as_str()]));
+        self.cache.get_or_build(&key, |_| {
+            self.unit_object(folder, 0, &Unit { files: vec!["shim.cpp"], is_optimized: true })
         })
     }
 
@@ -196,17 +231,20 @@ impl<'a> Recipe<'a> {
         }
     }
 
-    fn unit_object(&self, folder: &Path, index: usize, unit: &Unit<'_>) -> Result<PathBuf> {
+    /// The macros that tell which waveforms are written.
+    fn switches(&self) -> String {
         let switches = [
             ("VM_TRACE", self.trace.is_some()),
             ("VM_TRACE_VCD", self.trace == Some(WaveFormat::Vcd)),
             ("VM_TRACE_FST", self.trace == Some(WaveFormat::Fst)),
         ];
-        let defines = switches.map(|(name, on)| format!("#define {name} {}\n", u8::from(on)));
-        let includes =
-            ["memories.h"].iter().chain(&unit.files).map(|name| format!("#include \"{name}\"\n"));
+        switches.map(|(name, on)| format!("#define {name} {}\n", u8::from(on))).concat()
+    }
+
+    fn unit_object(&self, folder: &Path, index: usize, unit: &Unit<'_>) -> Result<PathBuf> {
+        let includes = unit.files.iter().map(|name| format!("#include \"{name}\"\n"));
         let source = folder.join(format!("unit{index}.cpp"));
-        write(&source, &defines.into_iter().chain(includes).collect::<String>())?;
+        write(&source, &[self.switches()].into_iter().chain(includes).collect::<String>())?;
         let flags: &[&str] = if unit.is_optimized { &[] } else { &["-O0"] };
         self.compile(Some(&folder.join("prelude.h")), flags, &source, source.with_extension("o"))
     }
@@ -231,7 +269,7 @@ impl<'a> Recipe<'a> {
     }
 }
 
-fn write(path: &Path, text: &str) -> Result<()> {
+pub fn write(path: &Path, text: &str) -> Result<()> {
     fs::write(path, text).map_err(Error::file(path))
 }
 
@@ -245,7 +283,7 @@ fn units(generated: &Generated, workers: usize) -> Vec<Unit<'_>> {
     }
     // Twice as many units as workers, as size predicts a unit's time only roughly.
     let mut optimized = pack(hot, 2 * workers);
-    optimized.last_mut().expect("there is always a unit").push("shim.cpp");
+    optimized.last_mut().expect("there is always a unit").push("part.cpp");
     let plain = pack(cold, workers.div_ceil(2)).into_iter().filter(|files| !files.is_empty());
     let optimized = optimized.into_iter().map(|files| Unit { files, is_optimized: true });
     optimized.chain(plain.map(|files| Unit { files, is_optimized: false })).collect()
@@ -269,10 +307,13 @@ fn pack(mut files: Vec<&(String, u64)>, limit: usize) -> Vec<Vec<&str>> {
     units.into_iter().map(|(_, names)| names).collect()
 }
 
+fn workers() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
 /// Maps `jobs` on several threads, and starts none after one has failed.
-fn in_parallel<J: Sync, T: Send + Sync>(
+pub fn in_parallel<J: Sync, T: Send + Sync>(
     jobs: &[J],
-    workers: usize,
     run: impl Fn(&J) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let results: Vec<_> = jobs.iter().map(|_| OnceLock::new()).collect();
@@ -286,6 +327,6 @@ fn in_parallel<J: Sync, T: Send + Sync>(
             }
         }
     };
-    thread::scope(|scope| (0..workers.min(jobs.len())).for_each(|_| drop(scope.spawn(work))));
+    thread::scope(|scope| (0..workers().min(jobs.len())).for_each(|_| drop(scope.spawn(work))));
     results.into_iter().filter_map(OnceLock::into_inner).collect()
 }

@@ -87,14 +87,14 @@ fn shim_header(prefix: &str, class: &str, sources: &Sources) -> Result<String> {
     };
     let mut header = format!("#include \"{prefix}__Syms.h\"\nusing HdlTop = {prefix};\n");
     header += "#define HDL_PORTS(PORT)";
-    for port @ Port { name, width, is_input } in &sources.ports {
+    for port @ Port { name, is_input, .. } in &sources.ports {
         let (member, found) =
             members.remove(name).ok_or_else(|| mismatch(format!("has no port `{name}`")))?;
         if found != *port {
             let (found, declared) = (describe(&found), describe(port));
             return Err(mismatch(format!("has `{name}` as {found}, not {declared}")));
         }
-        let _ = write!(header, " PORT({member}, {name:?}, {width}, {is_input})");
+        let _ = write!(header, " PORT({member}, {is_input}, {})", *is_input && name == "clk");
     }
     match members.keys().next() {
         Some(name) => Err(mismatch(format!("has a port `{name}` that was not declared"))),

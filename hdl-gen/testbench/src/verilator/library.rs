@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{BuildOptions, Error, Port, Result, Sources, compile::Recipe, ffi::Shim};
+use super::{BuildOptions, Error, Port, Result, Sources, ffi::Shim, link::Recipe};
 
 /// A compiled design, from which any number of [`Model`](super::Model)s are made. Cheap to clone.
 #[derive(Clone)]
@@ -30,6 +30,11 @@ impl Library {
     /// Whether [`Library::build`] would have nothing to compile.
     pub fn is_cached(sources: &Sources, options: &BuildOptions) -> Result<bool> {
         Ok(Recipe::new(sources, options)?.is_cached())
+    }
+
+    /// Whether it would have only some of [`BuildOptions::parts`] to compile, if anything.
+    pub fn is_cached_but_for_parts(sources: &Sources, options: &BuildOptions) -> Result<bool> {
+        Ok(Recipe::new(sources, options)?.has_main())
     }
 
     /// Loads what [`Library::bytes`] returned, without any tool or the cache. The library stays

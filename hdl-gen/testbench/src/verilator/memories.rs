@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use hdl_gen::black_box::{File, Role, memories};
 
-const LOADER: &str = include_str!("../../shim/memories.h");
+pub const LOADER: &str = include_str!("../../shim/memories.h");
 
 /// The row of the loader's table for `file`, if it is a memory file.
 pub fn row(file: &File) -> Option<String> {

@@ -38,6 +38,8 @@ pub struct Model {
     ports: Vec<Storage>,
     /// The clock that ticked last, and whether it was low in the latest evaluation.
     clock: Option<(PortId, bool)>,
+    /// What `$time` gives, in picoseconds.
+    time: u64,
     wave: Option<PathBuf>,
 }
 
@@ -61,7 +63,8 @@ impl Model {
             is_input: port.is_input,
         });
         let ports = ports.collect();
-        let mut model = Self { library: library.clone(), raw, ports, clock: None, wave: None };
+        let mut model =
+            Self { library: library.clone(), raw, ports, clock: None, time: 0, wave: None };
         for (index, _) in library.ports().iter().enumerate().filter(|(_, port)| port.is_input) {
             model.set_u64(PortId(index), 0);
         }
@@ -80,6 +83,18 @@ impl Model {
             let reason = self.library.shim().hdl_set_skipping(self.raw.as_ptr(), skips);
             (!reason.is_null()).then(|| CStr::from_ptr(reason).to_string_lossy().into_owned())
         }
+    }
+
+    /// Drops what the design prints, which otherwise goes to standard error.
+    pub fn mute(&mut self) {
+        // SAFETY: the model is live.
+        unsafe { self.library.shim().hdl_set_muted(self.raw.as_ptr(), true) }
+    }
+
+    /// Sets the time of the evaluations from now on, as `$time` gives it.
+    #[inline]
+    pub fn set_time(&mut self, picoseconds: u64) {
+        self.time = picoseconds;
     }
 
     /// Looks a port up by name.
@@ -159,7 +174,7 @@ impl Model {
     pub fn eval(&mut self) -> Result<()> {
         self.clock = self.clock.map(|(clock, _)| (clock, self.get_u64(clock) == 0));
         // SAFETY: the model is live, and no reference into its ports outlives an accessor.
-        if unsafe { self.library.shim().hdl_eval(self.raw.as_ptr()) } {
+        if unsafe { self.library.shim().hdl_eval(self.raw.as_ptr(), self.time) } {
             Ok(())
         } else {
             Err(Error::from_model_output(&self.failure()))
@@ -172,20 +187,29 @@ impl Model {
     /// if the caller makes one of them to see how the outputs answer new inputs.
     #[inline]
     pub fn tick(&mut self, clock: PortId) -> Result<()> {
+        self.tick_at(clock, self.time, self.time)
+    }
+
+    /// The same, with the times at which the clock falls and rises.
+    #[inline]
+    pub fn tick_at(&mut self, clock: PortId, low_ps: u64, high_ps: u64) -> Result<()> {
         if self.clock != Some((clock, true)) {
+            self.time = low_ps;
             self.clock = Some((clock, false));
             self.set_u64(clock, 0);
             self.eval()?;
         }
+        self.time = high_ps;
         self.set_u64(clock, 1);
         let result = self.eval();
         self.set_u64(clock, 0);
         result
     }
 
-    /// Like [`tick`](Self::tick), and records both halves of the cycle, even one that fails.
+    /// Like [`tick_at`](Self::tick_at), and records both halves of the cycle, even one that fails.
     pub fn tick_recorded(&mut self, clock: PortId, low_ps: u64, high_ps: u64) -> Result<()> {
         let result = [(0, low_ps), (1, high_ps)].into_iter().try_for_each(|(level, time)| {
+            self.time = time;
             self.set_u64(clock, level);
             let evaluated = self.eval();
             evaluated.and(self.record(time))

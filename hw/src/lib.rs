@@ -27,6 +27,6 @@ pub use dpu_cores::Containment;
 pub use dpu_cores::{Limits, chain::StepKind, chain::lend};
 pub use dpu_toml::ConfigError;
 #[doc(hidden)]
-pub use node::name_fault;
+pub use node::{Alone, name_fault};
 pub use node::{BuildError, Node, NodeBuilder};
 pub use plain::StreamCore;

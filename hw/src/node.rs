@@ -1,5 +1,7 @@
 //! From a configuration and some accelerators to a node's SystemVerilog.
 
+mod alone;
+
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
@@ -11,6 +13,7 @@ use hdl_gen::black_box::BlackBox;
 use hdl_gen::prelude::*;
 use sha2::{Digest, Sha256};
 
+pub use self::alone::Alone;
 use crate::dies::{Dies, Sizing};
 use crate::manual::{self, Section};
 use crate::opennic::{self, Options};

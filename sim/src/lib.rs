@@ -22,5 +22,5 @@ mod world;
 
 pub use world::{
     Bench, ClientId, ConnectOptions, Departure, Latency, Part, Report, Samples, Split, Stopwatch,
-    World, WorldError, WorldOptions, jain_index,
+    World, WorldError, WorldOptions, alone, jain_index,
 };

@@ -9,6 +9,8 @@ mod bench;
 #[cfg(feature = "sim")]
 mod build;
 mod card;
+#[cfg(feature = "sim")]
+mod check;
 mod process;
 mod rmt;
 #[cfg(feature = "sim")]
@@ -48,6 +50,11 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
     let matches = command.try_get_matches();
     let matches = matches.unwrap_or_else(|error| error.exit());
     let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    #[cfg(feature = "sim")]
+    let flags = match matches.subcommand_name() {
+        Some("check") => check::with_default_config(flags),
+        _ => flags,
+    };
     hdl_files::inputs::start_recording();
     process::signals::watch();
     #[cfg(embedded_model)]
@@ -77,6 +84,7 @@ pub fn run(builder: impl FnOnce(Config) -> NodeBuilder) -> ExitCode {
 fn development() -> Vec<Subcommand> {
     let mut commands = vec![
         Subcommand::new("new", build::new::run),
+        Subcommand::new("check", check::run),
         Subcommand::new("generate", build::generate::run),
         Subcommand::new("synth", build::synth::run),
     ];

@@ -7,6 +7,7 @@ mod bench_reduce;
 mod call;
 mod card;
 mod chains;
+mod check;
 mod completions;
 mod containment;
 #[path = "../../examples/own-node/src/count.rs"]
@@ -22,6 +23,7 @@ mod leftovers;
 mod limits;
 #[path = "../../examples/own-node/src/mask/mod.rs"]
 mod mask;
+mod new;
 mod outage;
 mod pcap;
 mod programs;

@@ -125,32 +125,45 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
 
     /// Does one access to a core's registers, and gives the word that it reads.
     pub fn access_core(&mut self, accelerator: &str, access: Access) -> Result<u32> {
-        let ((window, kind), offset) = (self.core_window(accelerator)?, access.address);
-        if !offset.is_multiple_of(4) {
-            return Err(AgentError::OutOfRange("a register's offset", "a multiple of 4"));
-        }
-        if kind == PLAIN_WITH_AXI_LITE {
-            let widths =
-                self.bus.get(Ro::<AddressBits>::at(window + cores::ADDRESS_BITS.offset))?;
-            if let Some(bits) = widths.too_few_for(access) {
-                return Err(AgentError::BeyondCore {
-                    accelerator: accelerator.into(),
-                    offset,
-                    bits,
-                });
-            }
-            let command = Command::<Access, bool>::at(window + cores::ACCESS.offset);
-            if self.bus.secret_command(command, access)? {
-                return Err(AgentError::CoreRefused { accelerator: accelerator.into(), offset });
-            }
-            return Ok(self.bus.read(window + cores::READ_DATA.offset)?);
-        }
-        if offset >= FIRST_OFFSET {
-            return Err(AgentError::OutOfRange("without AXI-Lite, an offset", "below 0x3f00"));
-        }
-        if access.is_write {
-            self.bus.write(window + offset, access.data)?;
-        }
-        Ok(self.bus.read(window + offset)?)
+        let window = accelerator_window(self.index_of(accelerator)?.into());
+        access_in_window(&mut self.bus, window, accelerator, access)
     }
+}
+
+impl CoreRegister {
+    /// Writes it on a `bus` that leads to nothing but its accelerator's window.
+    pub fn write_in_window(&self, bus: &mut impl RegisterBus) -> Result<()> {
+        let access = Access { address: self.offset, data: self.value, instance: 0, is_write: true };
+        access_in_window(bus, 0, &self.accelerator, access).map(drop)
+    }
+}
+
+fn access_in_window(
+    bus: &mut (impl RegisterBus + ?Sized),
+    window: u32,
+    accelerator: &str,
+    access: Access,
+) -> Result<u32> {
+    let (kind, offset) = (bus.read(window + cores::KIND.offset)?, access.address);
+    if !offset.is_multiple_of(4) {
+        return Err(AgentError::OutOfRange("a register's offset", "a multiple of 4"));
+    }
+    if kind == PLAIN_WITH_AXI_LITE {
+        let widths = bus.get(Ro::<AddressBits>::at(window + cores::ADDRESS_BITS.offset))?;
+        if let Some(bits) = widths.too_few_for(access) {
+            return Err(AgentError::BeyondCore { accelerator: accelerator.into(), offset, bits });
+        }
+        let command = Command::<Access, bool>::at(window + cores::ACCESS.offset);
+        if bus.secret_command(command, access)? {
+            return Err(AgentError::CoreRefused { accelerator: accelerator.into(), offset });
+        }
+        return Ok(bus.read(window + cores::READ_DATA.offset)?);
+    }
+    if offset >= FIRST_OFFSET {
+        return Err(AgentError::OutOfRange("without AXI-Lite, an offset", "below 0x3f00"));
+    }
+    if access.is_write {
+        bus.write(window + offset, access.data)?;
+    }
+    Ok(bus.read(window + offset)?)
 }

@@ -7,6 +7,7 @@
 
 mod axis;
 mod guard;
+mod hindrance;
 pub mod memory;
 mod parts;
 mod plain;
@@ -17,6 +18,7 @@ pub use axis::{
     register_port,
 };
 pub use guard::{Containment, guarded};
+pub use hindrance::with_results_held;
 pub use parts::forgets;
 pub use plain::{CoreIn, CoreOut, CoreState, Limits, chain, packet_core, plain};
 

@@ -1,5 +1,6 @@
 //! A node, its agent, its link and its clients, run together in one thread.
 
+pub mod alone;
 mod audit;
 mod axi;
 mod bench;

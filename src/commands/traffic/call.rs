@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow};
+use dpu_abi::arguments::Layout;
 use dpu_abi::raap::MAX_BODY_BYTES;
 use dpu_cli::console::progress;
 use dpu_cli::destination::Destination;
@@ -84,6 +85,11 @@ impl Request {
 
     /// Requests whose input is the file at `path`. `simulated` is the node, unless it is a running one.
     pub fn calls(&self, path: &Path, simulated: Option<&Node>) -> Result<Calls> {
+        self.calls_with(path, simulated.map(|node| node.layout(&self.name)).as_ref())
+    }
+
+    /// The same, where `simulated` has the core's named arguments.
+    pub fn calls_with(&self, path: &Path, simulated: Option<&Layout>) -> Result<Calls> {
         let (mut bodies, mut named) = (Vec::new(), Vec::new());
         for argument in self.arg.clone() {
             match argument {
@@ -95,7 +101,7 @@ impl Request {
             return Err(usage("--arg can be used multiple times only as NAME=VALUE"));
         }
         let mut arguments = bodies.concat();
-        if let Some(layout) = simulated.map(|node| node.layout(&self.name)) {
+        if let Some(layout) = simulated {
             let mut own = named.extract_if(.., |it| !it.0.contains('.'));
             own.try_for_each(|(name, value)| layout.place(&name, &value, &mut arguments))?;
         }

@@ -19,3 +19,4 @@ mod signed;
 mod streams;
 mod tools;
 mod uart;
+mod vhdl;

@@ -38,6 +38,7 @@ use self::lanes::lanes;
 use self::notices::{Notices, plain_notices};
 use self::seat::{SeatIn, plain_seat};
 use crate::DEFAULT_TIMEOUT_CYCLES;
+use crate::hindrance::hindered;
 use crate::parts::breaks_handshake;
 
 /// What a plain core takes, and what it is allowed.
@@ -200,7 +201,7 @@ pub fn plain(
         let notices = ends.map_or_else(Notices::none, |ends| plain_notices(sizes, ends));
         let heard = SeatIn { own, chains, notices, core: CoreOut { result, state } };
         let seat = plain_seat(limits, heard);
-        let given = core(seat.core);
+        let given = hindered(limits, core(seat.core));
         result_inlet.connect(given.result);
         state.set(given.state);
         served.extend(places.into_iter().zip(seat.chains));

@@ -8,7 +8,7 @@ const SIGNALS: [(&str, &[&str]); 9] = [
     ("tready", &["ready", "rdy"]),
     ("tdata", &["data", "dat"]),
     ("tkeep", &["keep", "be"]),
-    ("tstrb", &["strb"]),
+    ("tstrb", &["strb", "strobe"]),
     ("tlast", &["last", "eop"]),
     ("tuser", &["user"]),
     ("tid", &["id"]),

@@ -22,7 +22,7 @@ fn is_tested_for_low(name: &str, source: &str) -> bool {
         let value = rest.split(';').next().and_then(|it| it.rsplit_once('=')).map(|it| it.1);
         value.is_some_and(|it| {
             it.starts_with(|first: char| first.is_ascii_digit() || "'>\"{".contains(first))
-                || it.contains("idle")
+                || ["idle", "to_unsigned(", "to_signed("].iter().any(|word| it.contains(word))
         })
     };
     let count = |forms: &[&str]| -> usize {

@@ -210,6 +210,9 @@ impl<'a> Stream<'a> {
             stream.signals.push(("tdata", data));
         }
         stream.signal("tready")?;
+        if !goes_in && stream.signal("tkeep").is_none() {
+            stream.signals.iter_mut().filter(|it| it.0 == "tstrb").for_each(|it| it.0 = "tkeep");
+        }
         let prefix = flat(port);
         let prefix = prefix.get(..prefix.len().saturating_sub("tvalid".len()))?;
         let is_usual = |(usual, port): &(&str, &Port)| {
@@ -257,7 +260,9 @@ impl<'a> Stream<'a> {
         if let Some(prefix) = self.prefix.as_ref().filter(|prefix| *prefix != key) {
             keys.set(&format!("ports.{key}"), string(prefix), "");
         }
-        for &(usual, port) in &self.signals {
+        // The node reads one mask of the result.
+        let is_read = |it: &&(&str, &Port)| key == "s_axis" || it.0 != "tstrb";
+        for &(usual, port) in self.signals.iter().filter(is_read) {
             let is_mask = matches!(usual, "tkeep" | "tstrb");
             if is_mask && port.width != self.width() / 8 {
                 // Cores that can do without a mask keep a port of one bit for it.

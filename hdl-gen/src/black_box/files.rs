@@ -10,16 +10,17 @@ use crate::design::{Design, SourceFile};
 /// Fails with the name of a module that would then have two bodies.
 pub fn add_file(files: &mut Vec<SourceFile>, file: &SourceFile, top: &str) -> Result<(), String> {
     for index in 0..files.len() {
-        match (files[index].outside.clone(), &file.outside) {
+        let merged = match (files[index].outside.clone(), &file.outside) {
             (None, None) if files[index].text == file.text => return Ok(()),
             (Some(mut ours), Some(theirs)) if ours.modules == theirs.modules => {
-                if ours.absorb(theirs) {
-                    files.remove(index);
-                    files.insert(index, placed(ours, files, top));
-                    return Ok(());
-                }
+                ours.absorb(theirs).then_some(ours)
             }
-            _ => {}
+            _ => None,
+        };
+        if let Some(merged) = merged {
+            files.remove(index);
+            files.insert(index, placed(merged, files, top));
+            return Ok(());
         }
     }
     let has_body =

@@ -137,7 +137,7 @@ impl BlackBox {
 
     /// The name of the outside module.
     pub fn module(&self) -> &str {
-        &self.core.name
+        self.core.name.as_str()
     }
 
     /// What looks wrong in its sources, each after the file and the line.

@@ -3,9 +3,9 @@
 mod mend;
 
 use std::collections::HashSet;
-use std::env;
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use hdl_files::Scratch;
 use sha2::{Digest, Sha256};
@@ -17,7 +17,15 @@ use crate::{Description, Error, File, Place, Result, Role, Source, Value};
 const MAX_ERRORS: usize = 5;
 /// Later VHDL has words that earlier VHDL may use as names.
 const STANDARDS: [&str; 2] = ["--std=08", "--std=93c"];
-const FLAGS: [&str; 4] = ["--synth", "-frelaxed", "-fsynopsys", "-fno-caret-diagnostics"];
+const FOREIGN_LIBRARIES: [&str; 6] = ["ieee", "std", "work", "unisim", "unimacro", "xpm"];
+const FLAGS: [&str; 6] = [
+    "--synth",
+    "--mb-comments",
+    "--no-formal",
+    "-frelaxed",
+    "-fsynopsys",
+    "-fno-caret-diagnostics",
+];
 
 pub fn read(entry: &Entry) -> Result<File> {
     File::read(&entry.path, plain_name(&entry.path), Role::Original)
@@ -66,18 +74,12 @@ impl Description {
         });
         let mut arguments = Vec::from_iter(generics.map(OsString::from));
         let has_generics = !arguments.is_empty();
-        arguments.extend(self.vhdl_library.iter().map(|name| format!("--work={name}").into()));
-        // No path can pass for an option.
-        let paths = files.iter().filter_map(|file| file.origin.as_ref());
-        arguments.extend(paths.map(|it| match it.to_string_lossy().starts_with('-') {
-            true => std::path::Path::new(".").join(it).into(),
-            false => it.into(),
-        }));
-        arguments.extend(["-e".into(), entity.into()]);
+        let library = self.vhdl_library.clone().or_else(|| own_library(files));
+        arguments.extend(library.map(|name| format!("--work={name}").into()));
 
         let in_standard = |standard| {
-            let verilog = ghdl(&[standard, "--out=verilog"], &arguments)?;
-            mend::mend(&verilog, &ghdl(&[standard, "--out=vhdl"], &arguments)?)
+            let verilog = ghdl(&[standard, "--out=verilog"], &arguments, files, entity)?;
+            mend::mend(&verilog, &ghdl(&[standard, "--out=vhdl"], &arguments, files, entity)?)
         };
         let verilog =
             in_standard(STANDARDS[0]).or_else(|it| in_standard(STANDARDS[1]).or(Err(it)))?;
@@ -102,6 +104,18 @@ impl Description {
             |it: &File| Some((it.origin.clone()?, 1 + it.text().lines().position(declares)?));
         Ok((source, module, files.iter().find_map(place).unwrap_or_default()))
     }
+}
+
+/// The library that `files` take themselves to be in: the only one that they name, but for those
+/// of the standard and of vendors.
+fn own_library(files: &[File]) -> Option<String> {
+    let mut names = HashSet::new();
+    for text in files.iter().map(|file| file.text().to_ascii_lowercase()) {
+        let clauses = text.lines().filter_map(|line| line.trim_start().strip_prefix("library "));
+        let named = clauses.flat_map(|clause| words(clause.split(';').next().unwrap_or_default()));
+        names.extend(named.filter(|name| !FOREIGN_LIBRARIES.contains(name)).map(String::from));
+    }
+    (names.len() == 1).then(|| names.into_iter().collect())
 }
 
 /// Whether a generic called `name` is declared with one of these types.
@@ -150,14 +164,24 @@ fn literal(files: &[File], name: &str, text: &str) -> String {
     }
 }
 
-/// What GHDL prints.
-fn ghdl(flags: &[&str], arguments: &[OsString]) -> Result<String> {
+/// What GHDL prints for `entity`.
+fn ghdl(flags: &[&str], arguments: &[OsString], files: &[File], entity: &str) -> Result<String> {
     let program = env::var_os("GHDL").filter(|it| !it.is_empty()).unwrap_or("ghdl".into());
-    let run = || {
-        let folder = Scratch::new()?;
-        let mut command = Command::new(&program);
+    let mut copies = Vec::new();
+    let mut run = || {
+        let (folder, mut command) = (Scratch::new()?, Command::new(&program));
         command.args(FLAGS).args(flags).arg(format!("--workdir={}", folder.path().display()));
-        command.args(arguments).stdin(Stdio::null()).output()
+        command.args(arguments);
+        // It reads copies, since it takes no byte-order mark.
+        for (index, file) in files.iter().enumerate() {
+            let has_mark =
+                matches!(*file.bytes, [0xef, 0xbb, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+            let copy = folder.path().join(format!("{index}.vhd"));
+            fs::write(&copy, if has_mark { file.text().into() } else { file.bytes.to_vec() })?;
+            command.arg(&copy);
+            copies.extend(file.origin.as_ref().map(|origin| (copy, origin)));
+        }
+        command.args(["-e", entity]).stdin(Stdio::null()).output()
     };
     let said = run().map_err(|cause| {
         let program = program.display();
@@ -165,7 +189,10 @@ fn ghdl(flags: &[&str], arguments: &[OsString]) -> Result<String> {
             "cannot use `{program}`: {cause}; VHDL needs GHDL (Debian package `ghdl`)"
         ))
     })?;
-    let messages = String::from_utf8_lossy(&said.stderr);
+    let messages = String::from_utf8_lossy(&said.stderr).into_owned();
+    let messages = copies.iter().fold(messages, |text, (copy, origin)| {
+        text.replace(&*copy.to_string_lossy(), &origin.to_string_lossy())
+    });
     // GHDL only warns of a component without an entity, and leaves its outputs undriven.
     let is_unbound = |line: &str| line.contains("is not bound");
     if said.status.success() && !messages.lines().any(is_unbound) {

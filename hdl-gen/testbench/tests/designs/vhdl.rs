@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 /// Each operation is one that GHDL 2.0 gets wrong in Verilog, and `input` is a keyword there.
 const ALU: &str = r#"library ieee; use ieee.std_logic_1164.all; use ieee.numeric_std.all;
-entity Alu is
+library sums; entity Alu is
   generic (Mask : std_logic_vector; Flips : boolean := false);
   port (Op : in unsigned(3 downto 0); input, B : in signed(7 downto 0); Q : out signed(7 downto 0));
 end entity;
@@ -29,6 +29,7 @@ begin
       when others => Result <= input xor signed(Mask);
     end case;
   end process;
+  assert B /= 0;
   Q <= not Result when Flips else Result;
 end architecture;
 "#;

@@ -95,3 +95,26 @@ fn the_top_is_the_module_that_only_a_test_bench_uses() {
     folder.refuses(&mut again("--top other --name Other"), 2, "cannot name an accelerator");
     again("--top other").succeeds();
 }
+
+#[test]
+fn an_axi4_master_needs_no_key_and_is_checked_with_a_memory() {
+    let folder = Folder::new();
+    folder.dpu("new").arg(crate::call::in_project("tests/node/core_memory/script.sv")).succeeds();
+    let word = |bytes: &[u8]| [bytes, &[0; 24][bytes.len()..]].concat();
+    let burst = |operation, address: u64| {
+        word(&[&address.to_le_bytes()[..], &[0, 3, 1, operation]].concat())
+    };
+    let [read, write, end] = [0, 1, 3];
+    let script = |address| {
+        let words = [burst(write, 64), word(b"8 bytes.\xff"), burst(read, address), burst(end, 0)];
+        folder.write("script.in", words.concat());
+    };
+    script(64);
+    folder.write("right", b"8 bytes.\0\0\0\0\0\0\0\0");
+    let mut check = folder.dpu("check script --input script.in --expect right");
+    assert_eq!(check.json()["stalled_runs"], 4);
+    script(1 << 30);
+    assert!(
+        String::from_utf8(check.output().unwrap().stderr).unwrap().contains("outside its window")
+    );
+}

@@ -14,6 +14,15 @@ const SIGNALS: [(&str, &[&str]); 9] = [
     ("tid", &["id"]),
     ("tdest", &["dest"]),
 ];
+const AXI_ADDRESS: &str = "addr len size burst lock cache prot qos region";
+/// Each channel, and what it has beside the signals that all have.
+const AXI_CHANNELS: [(&str, &str); 5] = [
+    ("aw", AXI_ADDRESS),
+    ("ar", AXI_ADDRESS),
+    ("w", "data strb last"),
+    ("r", "data resp last"),
+    ("b", "resp"),
+];
 /// Words in which the signals of one stream may differ.
 const FILLERS: [&str; 8] = ["i", "o", "in", "out", "req", "rsp", "resp", "t"];
 
@@ -60,6 +69,23 @@ impl Signal {
         };
         Some(Self { usual, stem, goes_in })
     }
+}
+
+/// The prefix and the signal, such as `araddr`, if the port belongs to an AXI bus.
+pub fn axi_signal(port: &Port) -> Option<(String, String)> {
+    let name = flat(port);
+    let name = name.strip_suffix("_i").or(name.strip_suffix("_o")).unwrap_or(&name);
+    let signals = AXI_CHANNELS.iter().flat_map(|(channel, parts)| {
+        parts
+            .split(' ')
+            .chain(["valid", "ready", "id", "user"])
+            .map(move |it| format!("{channel}{it}"))
+    });
+    // `arvalid` ends as `rvalid` does, so the address channels come first.
+    signals.into_iter().find_map(|signal| {
+        let (prefix, ending) = name.split_at_checked(name.len().checked_sub(signal.len())?)?;
+        ending.eq_ignore_ascii_case(&signal).then(|| (prefix.to_owned(), signal))
+    })
 }
 
 pub fn is_enable(port: &Port) -> bool {

@@ -1,9 +1,11 @@
 //! Finds a core's streams, buses, clocks and resets among its ports, and writes their keys.
 
+use std::iter;
+
 use anyhow::{Result, bail, ensure};
 use hdl_gen::black_box::{Direction, Module, Port};
 
-use super::names::{Signal, flat, is_clock, is_enable, is_reset};
+use super::names::{Signal, axi_signal, flat, is_clock, is_enable, is_reset};
 use super::reset;
 use super::table::{Table, list, string};
 
@@ -23,8 +25,10 @@ const MAX_ARGUMENT_BITS: usize = 512;
 pub struct Wiring<'a> {
     input: Stream<'a>,
     output: Stream<'a>,
-    /// The key and the prefix of each AXI bus.
-    buses: Vec<(&'static str, String)>,
+    /// The prefix of its AXI-Lite slave.
+    registers: Option<String>,
+    /// Those of its AXI4 masters, which need no key.
+    masters: Vec<String>,
     clocks: Vec<&'a Port>,
     /// Each with whether it is active low.
     resets: Vec<(&'a Port, bool)>,
@@ -49,7 +53,8 @@ impl<'a> Wiring<'a> {
             let is_inside = |it: &&Port| port.name.starts_with(&format!("{}.", it.name));
             free.extend((!free.iter().any(is_inside)).then_some(port));
         }
-        let buses = take_buses(&mut free);
+        let registers = take_bus(&mut free, Direction::Input);
+        let masters = Vec::from_iter(iter::from_fn(|| take_bus(&mut free, Direction::Output)));
         let is_input = |port: &Port| port.direction != Direction::Output;
         free.retain(|port| !KNOWN_INPUTS.contains(&&*port.name) && port.name != "ended_tready");
         let clocks = Vec::from_iter(free.extract_if(.., |it| is_input(it) && is_clock(it)));
@@ -58,7 +63,7 @@ impl<'a> Wiring<'a> {
         let input = Stream::take(&mut free, "s_axis")?;
         let output = Stream::take(&mut free, "m_axis")?;
         free.retain(|port| port.direction == Direction::Input);
-        Ok(Self { input, output, buses, clocks, resets, others: free })
+        Ok(Self { input, output, registers, masters, clocks, resets, others: free })
     }
 
     pub fn input_bytes(&self) -> usize {
@@ -91,8 +96,11 @@ impl<'a> Wiring<'a> {
         }
         self.input.write(keys);
         self.output.write(keys);
-        for (key, prefix) in self.buses.iter().filter(|it| it.0 != it.1) {
-            keys.set(&format!("ports.{key}"), string(prefix), "");
+        if let Some(prefix) = self.registers.as_ref().filter(|it| *it != "s_axil") {
+            keys.set("ports.s_axil", string(prefix), "");
+        }
+        if !self.masters.is_empty() {
+            keys.comment("`memory_bytes` can set the size of its window of memory.");
         }
         if is_low {
             keys.set("reset_active", string("low"), "");
@@ -136,7 +144,8 @@ impl<'a> Wiring<'a> {
             format!("  clock   {}", names(self.clocks.iter().map(|it| flat(it)).collect())),
             format!("  reset   {}, active {level}", names(resets)),
         ];
-        lines.extend(self.buses.iter().map(|(_, prefix)| format!("  bus     {prefix}")));
+        lines.extend(self.registers.iter().map(|prefix| format!("  control {prefix} (AXI-Lite)")));
+        lines.extend(self.masters.iter().map(|prefix| format!("  memory  {prefix} (AXI4)")));
         if !self.others.is_empty() {
             let others = names(self.others.iter().map(|it| flat(it)).collect());
             lines.push(format!("  check what the configuration gives to {others}"));
@@ -145,29 +154,13 @@ impl<'a> Wiring<'a> {
     }
 }
 
-/// Takes the ports of an AXI-Lite slave and of an AXI4 master out of `free`.
-fn take_buses(free: &mut Vec<&Port>) -> Vec<(&'static str, String)> {
-    let mut buses = Vec::new();
-    for (key, direction) in [("s_axil", Direction::Input), ("m_axi", Direction::Output)] {
-        let prefix = free.iter().filter(|port| port.direction == direction).find_map(|port| {
-            let name = flat(port);
-            let (prefix, signal) =
-                name.split_at_checked(name.len().checked_sub("awvalid".len())?)?;
-            ["awvalid", "arvalid"]
-                .contains(&&*signal.to_ascii_lowercase())
-                .then(|| prefix.to_owned())
-        });
-        let Some(prefix) = prefix else { continue };
-        let is_channel = |rest: &str| {
-            let rest = rest.to_ascii_lowercase();
-            !rest.contains('_') && ["aw", "w", "b", "ar", "r"].iter().any(|it| rest.starts_with(it))
-        };
-        free.retain(|port| {
-            is_reset(port) || !flat(port).strip_prefix(&prefix).is_some_and(is_channel)
-        });
-        buses.push((key, prefix.trim_end_matches('_').to_owned()));
-    }
-    buses
+/// Takes the ports of an AXI bus out of `free`, and gives their prefix. Its addresses go in `direction`.
+fn take_bus(free: &mut Vec<&Port>, direction: Direction) -> Option<String> {
+    let mut addresses = free.iter().filter(|port| port.direction == direction);
+    let (prefix, _) =
+        addresses.find_map(|port| axi_signal(port).filter(|it| it.1.ends_with("addr")))?;
+    free.retain(|port| axi_signal(port).is_none_or(|it| it.0 != prefix));
+    Some(prefix.trim_end_matches('_').to_owned())
 }
 
 impl<'a> Stream<'a> {

@@ -64,7 +64,7 @@ impl Plot {
     }
 
     fn draw(self, charts: &[Chart]) -> Result<()> {
-        self.0.map_or(Ok(()), |file| file.write(&svg(charts)).and_then(|()| file.commit()))
+        self.0.map_or(Ok(()), |file| file.write(svg(charts)).and_then(|()| file.commit()))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::select::select;
 use crate::source::lay_out;
 use crate::verilator::findings::{Finding, findings};
 use crate::verilator::tree::{Node, Tree};
-use crate::verilator::{Answer, Verilator};
+use crate::verilator::{Answer, MIXED_ASSIGNMENTS, Verilator};
 use crate::wrapper::{INSIDE, bus_name};
 use crate::{
     Description, Direction, Error, File, Pin, Place, Port, Result, Role, Source, Value, ports,
@@ -24,8 +24,8 @@ use crate::{
 
 /// The module around a core while Verilator examines it.
 const PROBE: &str = "hdl_gen_probe";
-const FLAGS: [&str; 6] =
-    ["--top-module", PROBE, "--no-timing", "-Wno-fatal", "--error-limit", "500"];
+const FLAGS: [&str; 7] =
+    ["--top-module", PROBE, MIXED_ASSIGNMENTS, "--no-timing", "-Wno-fatal", "--error-limit", "500"];
 /// Early releases take a loop of non-blocking assignments to an array only if they unroll it.
 const UNROLL: [&str; 4] = ["--unroll-count", "16384", "--unroll-stmts", "1000000"];
 const MAX_ERRORS: usize = 5;

@@ -87,7 +87,7 @@ fn sign(key: &Path, file: &Path, out: &Path) -> Result<(Value, String)> {
     let manifest = SigningKey::load(key)?.sign(file)?;
     let output = Output::create(out)?;
     ensure!(!output.is_direct(), "a manifest must be a regular file, and {} is not", out.display());
-    output.write(&manifest.to_json())?;
+    output.write(manifest.to_json())?;
     // A signature gives nothing of its key away, and the file's users must be able to read it.
     let mut sources = hdl_files::inputs::all();
     sources.remove(key);

@@ -78,7 +78,7 @@ enum Run {
 
 /// Why a check ends early.
 enum Stop {
-    Fails(Trial, String),
+    Fails(Box<Trial>, String),
     Error(Error),
 }
 
@@ -109,7 +109,9 @@ impl Trials<'_> {
         let first = Trial { words: FIRST, ..Trial::default() };
         let (result, cycles) = match self.attempt(&first, true)? {
             Run::Done { result, cycles } => (result, cycles),
-            Run::Failed(cause) | Run::Spoilt(cause) => return Err(Stop::Fails(first, cause)),
+            Run::Failed(cause) | Run::Spoilt(cause) => {
+                return Err(Stop::Fails(first.into(), cause));
+            }
         };
         (verdict.result, verdict.cycles) = (Some(result.clone()), Some(cycles));
         verdict.is_expected = self.expected.map(|expected| expected == result);
@@ -193,7 +195,7 @@ impl Trials<'_> {
             Run::Done { result, .. } => {
                 Ok(Difference::between(&result, first).map_or(Effect::None, Effect::Changes))
             }
-            Run::Failed(cause) => Err(Stop::Fails(trial.clone(), cause)),
+            Run::Failed(cause) => Err(Stop::Fails(trial.clone().into(), cause)),
             Run::Spoilt(cause) => {
                 console::note(format!("A made-up input cannot come first: {cause}"));
                 Ok(Effect::Untried)
@@ -266,7 +268,7 @@ impl Trials<'_> {
 
 fn wrong(verdict: &mut Verdict, trial: Trial, difference: &Difference) -> Stop {
     verdict.wrong_byte = Some(difference.offset);
-    Stop::Fails(trial, difference.to_string())
+    Stop::Fails(trial.into(), difference.to_string())
 }
 
 /// The words for `error`, if the core has stopped the simulation. Any other is no verdict on it.

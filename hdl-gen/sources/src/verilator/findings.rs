@@ -3,8 +3,16 @@
 use crate::file::normal;
 
 /// The warnings that point to a fault more often than to a style, the gravest first.
-const GRAVE: [&str; 7] =
-    ["UNDRIVEN", "MULTIDRIVEN", "LATCH", "IMPLICIT", "SELRANGE", "WIDTHTRUNC", "WIDTH"];
+const GRAVE: [&str; 8] = [
+    "UNDRIVEN",
+    "MULTIDRIVEN",
+    "BLKANDNBLK",
+    "LATCH",
+    "IMPLICIT",
+    "SELRANGE",
+    "WIDTHTRUNC",
+    "WIDTH",
+];
 
 #[derive(Clone)]
 pub struct Finding {

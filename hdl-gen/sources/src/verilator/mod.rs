@@ -16,6 +16,8 @@ use crate::{Error, File, Result, Role};
 
 /// Has `.v` files read as Verilog, in which `byte` and `logic` are names like any other.
 pub(crate) const BY_EXTENSION: &str = "+1364-2005ext+v";
+/// Makes a warning of a variable that is set with both `=` and `<=`, which other tools take.
+pub const MIXED_ASSIGNMENTS: &str = "-Wwarn-BLKANDNBLK";
 /// The release that the scripts install.
 const RECENT: &str = "5.052";
 /// The first release that writes its tree as JSON. Later ones write no XML.

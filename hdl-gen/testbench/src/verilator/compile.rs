@@ -180,7 +180,7 @@ impl Tools {
         // The shim counts time in picoseconds, whatever a file's `timescale` says.
         flags.extend(["--timescale-override", "/1ps"]);
         // Warnings are the linter's business: they must not keep an outside core from running.
-        flags.push("-Wno-fatal");
+        flags.extend(["-Wno-fatal", hdl_gen::black_box::front_end::MIXED_ASSIGNMENTS]);
         // The compiler's time grows faster than a function's length.
         flags.extend(["--output-split", "20000", "--output-split-cfuncs", "2000"]);
         // The emitter has grouped registers by enable. Split again, each would test it anew.

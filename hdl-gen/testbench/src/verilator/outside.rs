@@ -5,10 +5,12 @@ use std::path::Path;
 
 use hdl_files::Scratch;
 use hdl_gen::black_box::BlackBox;
+use hdl_gen::black_box::front_end::MIXED_ASSIGNMENTS;
 
 use super::{Error, Result, Sources, tools::Verilator};
 
-const FLAGS: [&str; 4] = ["--lint-only", "--no-timing", "-Wno-fatal", "-Wno-lint"];
+const FLAGS: [&str; 5] =
+    ["--lint-only", MIXED_ASSIGNMENTS, "--no-timing", "-Wno-fatal", "-Wno-lint"];
 
 /// Fails if no model of `black_box` can be built, as when a primitive has no model. Mistakes in its
 /// sources, its parameters and its pins have been found by `read` and `wrap`.

@@ -98,7 +98,14 @@ impl Verilator {
     pub fn run(&self, folder: &Path, flags: &[&str], sources: &Sources) -> Result<()> {
         let inputs = sources.write(folder)?;
         let mut command = Self::command(&self.program);
-        VERILATOR.run(command.current_dir(folder).args(flags).args(inputs)).map(drop)
+        let mut outcome = VERILATOR.run(command.current_dir(folder).args(flags).args(inputs));
+        // Early releases name an included file by its absolute path, which will be gone.
+        if let (Err(Error::ToolFailed { output, .. }), Ok(root)) =
+            (&mut outcome, folder.canonicalize())
+        {
+            *output = output.replace(&format!("{}/", root.display()), "");
+        }
+        outcome.map(drop)
     }
 }
 

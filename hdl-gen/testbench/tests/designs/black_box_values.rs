@@ -108,6 +108,14 @@ fn a_parameter_may_be_an_expression_an_enum_a_real_or_a_type() {
 }
 
 #[test]
+fn a_variable_that_is_set_with_both_kinds_of_assignment_is_taken() {
+    let body = "reg [7:0] sum; always @* sum = k + 8'd1; always @(posedge k[3]) sum <= 0; \
+                always @* rom[0] = sum;";
+    let core = core("P = 0", body, &[], 2).unwrap();
+    assert_eq!(simulate(&core), Ok(3));
+}
+
+#[test]
 fn text_is_for_a_parameter_that_is_declared_so() {
     let texts = ["string P", "P = \"\"", "[63:0] P = \"fast\"", "P = `NAME", "P = names::TEXT"];
     for declaration in texts.into_iter().chain(["A = \"ab\", P = {A, \".hex\"}", "P = \",\""]) {

@@ -71,6 +71,8 @@ impl<'a> Timing<'a> {
             }
             "MUXF7" | "MUXF8" | "MUXF9" => arcs(inputs, &|_, _| Some(WIDE_MUX)),
             "IBUF" | "OBUF" | "BUFG" => arcs(inputs, &|_, _| Some(0.0)),
+            // These make a clock, which is no data path.
+            "MMCME4_BASE" | "BUFGCE" => {}
             "CARRY4" | "CARRY8" => arcs(inputs, &carry_levels),
             _ if matches!(kind.trim_end_matches("_1"), "FDRE" | "FDSE" | "FDCE" | "FDPE") => {
                 start(0.0);

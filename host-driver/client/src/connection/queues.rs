@@ -75,6 +75,7 @@ struct State {
     is_parked: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
 enum Recipient {
     Caller(Option<Ack>),
     Callback(Box<dyn FnOnce(Ack) + Send>),

@@ -110,15 +110,14 @@ pub fn into_parts(words: Stream<Word<OutcomeSig>>) -> Stream<Part> {
         0 => {
             slices.map(|(it, bytes)| Part { data: it.data, bytes, last: it.last, outcome: it.user })
         }
-        _ => close_gaps(slices.map(|it| it.0)),
+        _ => slices.map(|it| it.0).pipelined(close_gaps).stage(),
     }
 }
 
 /// Moves the bytes that each word keeps down to its start. Step `n` moves those by 2ⁿ places that have
-/// bit `n` set in the number of gaps below them. Latency 1 for each step, full rate.
+/// bit `n` set in the number of gaps below them. A stage for each step.
 #[named]
-fn close_gaps(words: Stream<Word<OutcomeSig>>) -> Stream<Part> {
-    let (mut pipe, word) = Pipeline::new(words);
+fn close_gaps(pipe: &mut Pipeline, word: Word<OutcomeSig>) -> Part {
     let bytes = word.keep.width();
     // `marks` has every 2ⁿ-th gap, and `gaps` the low `n` bits of their number.
     let (mut data, mut keep, mut marks, mut gaps) = (word.data, word.keep, !word.keep, uint(0, 0));
@@ -137,7 +136,7 @@ fn close_gaps(words: Stream<Word<OutcomeSig>>) -> Stream<Part> {
     }
     let gaps = concat([gaps, marks.top_bit().pack()]).widen(COUNT_BITS);
     let (last, outcome) = pipe.get((word.last, word.user));
-    pipe.finish(Part { data, bytes: byte_count(bytes) - gaps, last, outcome }).cut()
+    Part { data, bytes: byte_count(bytes) - gaps, last, outcome }
 }
 
 #[cfg(test)]

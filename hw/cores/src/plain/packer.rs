@@ -38,7 +38,14 @@ pub fn plain_chunks(beats: Packets<EndingSig>) -> (Stream<Chunk>, Packets<()>) {
 /// none. So the last beat is not full. Latency 3, full rate.
 #[module]
 pub fn plain_packer(parts: Packets<EndingSig>) -> Packets<EndingSig> {
-    let (mut pipe, part) = Pipeline::new(parts);
+    let beats = parts.pipelined(pack);
+    let (beat, is_whole) = beats.payload;
+    beats.filter(is_whole).with(beat).stage()
+}
+
+/// The beat that has been begun, with `part` added, and whether it is complete.
+#[named]
+fn pack(pipe: &mut Pipeline, part: BeatSig<EndingSig>) -> (BeatSig<EndingSig>, Bool) {
     let (fill, width) = (counter(BEAT_BYTES), part.data.width());
     let end = fill.widen(COUNT_BITS) + part.bytes;
     fill.set_when(pipe.fire(), part.last.select(0, odd_bytes(end)));
@@ -51,5 +58,5 @@ pub fn plain_packer(parts: Packets<EndingSig>) -> Packets<EndingSig> {
     let (data, spill) = (begun | placed.bytes(..BEAT_BYTES), placed.bytes(BEAT_BYTES..));
     begun.set_when(pipe.fire(), (is_full | last).select(spill.widen(8 * BEAT_BYTES), data));
     let bytes = last.select(position.widen(COUNT_BITS), BEAT_BYTES);
-    pipe.finish(BeatSig { head, data, bytes, last }).filter(is_full | last).cut()
+    (BeatSig { head, data, bytes, last }, is_full | last)
 }

@@ -66,7 +66,7 @@ struct Place {
 /// Gives a packet for each job, with zeros after its bytes, and whether there is room for another
 /// of `reads`. If a READ fails, the packet ends with an empty beat whose head holds.
 ///
-/// It takes `segments` as they come. Latency 8 or so, full rate.
+/// It takes `segments` as they come. Latency 9 or so; full rate, but for a cycle after each READ.
 #[module]
 pub fn plain_ring(
     window: &Window,
@@ -87,7 +87,7 @@ pub fn plain_ring(
         is_empty: !read.length.any(),
         ends_job: read.ends_job,
     });
-    let places = places.stage();
+    let places = places.cut();
     let freed = places.tap();
     head.set_when(freed.valid, freed.payload.end);
     let owed = Occupancy::new(window.reads).track(reads.valid, freed.valid).count;
@@ -96,12 +96,14 @@ pub fn plain_ring(
 
     let arrivals = store(window, words, starts, segments);
     let progress = progress(window, arrivals, places.payload.label, freed.valid);
+    // Progress only grows, so old news are safe. But those of the READ before must not count.
+    let progress = progress.filter(places.valid & !freed.valid).stage();
     let wanted = in_order(window, places, progress, head);
     let beats = wanted.pipelined(|pipe, wanted| {
         meet!(pipe, data = pipe.fetch(words, words.wrap(wanted.data)), wanted);
         BeatSig { data, ..wanted }
     });
-    (beats.map(BeatSig::zero_tail).stage(), has_room)
+    (beats.map(BeatSig::zero_tail).cut(), has_room)
 }
 
 /// Writes each beat to its place. Gives its READ's label and progress once it can be read.

@@ -17,8 +17,8 @@ use rand::Rng;
 
 use super::*;
 use crate::call::in_project;
-use crate::containment::{call, result, world_with};
-use crate::hls::CONFIG;
+use crate::containment::{call, result};
+use crate::hls::{CONFIG, world};
 
 const NONCE: [u8; 12] = *b"twelve bytes";
 
@@ -45,10 +45,6 @@ fn sealed(key: &[u8], text: &[u8], associated: &[u8]) -> Vec<u8> {
 
 fn key_of(client: ClientId) -> [u8; 16] {
     [client.index() as u8; 16]
-}
-
-fn world(options: &WorldOptions) -> World {
-    world_with(NodeBuilder::with_builtin(Config::load(in_project(CONFIG)).unwrap()), options)
 }
 
 /// A client that has a GCM key of its own.

@@ -286,6 +286,16 @@ mod direct {
         })
     }
 
+    /// Answers with the beats that it has taken since its reset, and the connections that have ended.
+    fn remembering() -> StreamCore {
+        StreamCore::with_state::<u8>("remembering", |input, _, ended| {
+            let (beats, ends) = (reg(0_u8), reg(0_u8));
+            beats.set_when(input.fire(), beats + 1);
+            ends.set_when(ended.into_flow().valid, ends + 1);
+            input.with(BeatSig::only(Status::Ok.constant(), concat([beats, ends]))).stage()
+        })
+    }
+
     #[test]
     #[ignore = "builds a node of its own"]
     fn cores_in_the_dsl_work_and_are_contained_in_a_whole_node() {
@@ -293,7 +303,7 @@ mod direct {
         let node = NodeBuilder::new(Config::from_toml(sizes).unwrap()).accelerator(tail::Tail);
         let count = StreamCore::new::<u8>("count", count::count_bytes);
         let node = node.accelerator(count.shared()).accelerator(Rogue).accelerator(latching());
-        let node = node.chain("both", &["latching", "count"]);
+        let node = node.chain("both", &["latching", "count"]).accelerator(remembering().shared());
         let world = &mut world_of(node);
         let private = world.with_agent(|agent| agent.private_cores()).unwrap();
         assert_eq!(Vec::from_iter(private.iter().map(|it| &it.name)), ["rogue", "latching"]);
@@ -304,6 +314,12 @@ mod direct {
         assert_eq!(call(world, client, fives.output(vec![0; 4])).unwrap(), [1, 0, 0, 0]);
         set_up(world, &[]).unwrap();
         assert_eq!(call(world, client, request("latching", 0, vec![0])).unwrap(), [1]);
+        let before = call(world, client, request("remembering", 0, vec![0])).unwrap();
+        let other = world.connect(&ConnectOptions::default()).unwrap();
+        world.disconnect(other).unwrap();
+        world.settle().unwrap();
+        let after = call(world, client, request("remembering", 0, vec![0])).unwrap();
+        assert_eq!(after, [before[0] + 1, before[1] + 1]);
         let text = || b"a line\n".repeat(10_000);
         for _ in 0..2 {
             let stalled = call(world, client, request("rogue", 0, text()));

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use dpu_client_core::Status;
 use dpu_direct::{Config, NodeBuilder, Request};
-use dpu_sim::{ConnectOptions, WorldOptions};
+use dpu_sim::time::Picos;
+use dpu_sim::{ConnectOptions, World, WorldOptions};
 
 use crate::call::in_project;
 use crate::containment::{call, world_with};
@@ -35,6 +36,10 @@ impl Folder {
         self.write("node.toml", format!("builtin = []\n[[accelerator]]\n{table}\n{keys}"));
         self.dpu("generate --out build --config node.toml")
     }
+}
+
+pub fn world(options: &WorldOptions) -> World {
+    world_with(NodeBuilder::with_builtin(Config::load(in_project(CONFIG)).unwrap()), options)
 }
 
 /// What a core with words of `bytes` makes of `input`, if it gives `change` of each.
@@ -84,8 +89,7 @@ fn a_batch_of_frames_gives_a_result_for_each_and_a_broken_frame_is_refused() {
 
 #[test]
 fn no_run_of_a_network_is_cut_short_even_by_a_broken_frame() {
-    let node = NodeBuilder::with_builtin(Config::load(in_project(CONFIG)).unwrap());
-    let mut world = world_with(node, &WorldOptions::default());
+    let mut world = world(&WorldOptions::default());
     let client = world.connect(&ConnectOptions::default()).unwrap();
     let input = Vec::from_iter((0..432).map(|it| it as u8));
     for length in [144, 432, 1, 144, 72, 288, 145, 432, 287, 144] {
@@ -175,6 +179,19 @@ fn a_running_node_tells_clients_the_names_and_its_cores_keep_state_and_hear_of_c
     assert!(folder.text("error").contains("no argument named `gian`, only: gain, Bias"));
     // There are more connections than numbers, and each starts afresh.
     assert_eq!(tallies, Vec::from_iter((1..=20).flat_map(|turn| [3, 0, 3 * turn, 0])));
+}
+
+#[test]
+fn a_client_that_leaves_within_a_request_costs_the_others_none_of_their_state() {
+    let mut world = world(&WorldOptions::default());
+    let [staying, leaving] = [(); 2].map(|()| world.connect(&ConnectOptions::default()).unwrap());
+    let tally = |length| Request::new("tally").input(vec![0; length]).output(vec![0; 6]);
+    assert_eq!(call(&mut world, staying, tally(3)).unwrap()[..2], [3, 0]);
+    world.async_post_req(leaving, tally(1 << 20));
+    world.run_for(Picos::from_nanos(20_000)).unwrap();
+    world.disconnect(leaving).unwrap();
+    assert_eq!(call(&mut world, staying, tally(1)).unwrap()[..2], [4, 0]);
+    world.finish().unwrap();
 }
 
 #[test]

@@ -113,15 +113,21 @@ pub fn gate(
     ] {
         map.count(counter.register(), event);
     }
-    let causes = first_of(&strangers.payload);
-    for (counter, is_cause) in Counter::WHITELIST_CAUSES.into_iter().zip(causes) {
-        map.count(counter.register(), strangers.valid & is_cause);
-    }
-    for (counter, &its_flaw) in Counter::REQUEST_FLAWS.into_iter().zip(&Flaw::ALL[1..]) {
-        map.count(counter.register(), malformed.valid & flaw.eq(its_flaw));
-    }
+    let causes = first_of(&strangers.payload).into_iter().map(|it| strangers.valid & it);
+    let flaws = Flaw::ALL[1..].iter().map(|&it| malformed.valid & flaw.eq(it));
+    let read_data = map.finish() | cause_counters(csr, causes.chain(flaws).collect());
     let callers = callers.filter(datagrams.is_good);
-    GateOut { admitted, requests, refused, callers, ready, read_data: map.finish() }
+    GateOut { admitted, requests, refused, callers, ready, read_data }
+}
+
+/// Counts the causes of whitelist drops, and then the flaws of requests. In one map with the others,
+/// the decoding of their addresses would have too many loads.
+#[module]
+fn cause_counters(csr: CsrBusSig, events: Vec<Bool>) -> UInt {
+    let map = RegMap::new(csr);
+    let counters = Counter::WHITELIST_CAUSES.into_iter().chain(Counter::REQUEST_FLAWS);
+    counters.zip(events).for_each(|(counter, event)| map.count(counter.register(), event));
+    map.finish()
 }
 
 /// Gives each `admitted` call its body, and a binding an empty one. `is_decided` holds for every

@@ -79,11 +79,12 @@ fn find_steps(
         let kind = accelerators[accelerator].as_step();
         let kind = kind.ok_or_else(|| refuse("is no stream accelerator that a chain can use"))?;
         let unverified = steps.iter().position(|it| it.kind.gives_unverified);
+        let keeps_state = kind.limits.keeps_state || accelerators[accelerator].memory_bytes() > 0;
         if steps.iter().any(|it| it.accelerator == accelerator) {
             return Err(refuse("comes twice; a core can be in the node under a second name"));
         } else if kind.limits.needs_length && !steps.is_empty() {
             return Err(refuse("is told the length of its input, and so can only be the first"));
-        } else if let Some(earlier) = unverified.filter(|_| kind.limits.keeps_state) {
+        } else if let Some(earlier) = unverified.filter(|_| keeps_state) {
             let source = &names[earlier];
             return Err(refuse(&format!("keeps state, and could keep what `{source}` rejects")));
         }

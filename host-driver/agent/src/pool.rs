@@ -75,7 +75,8 @@ impl Pool {
     pub fn take_run<const N: usize>(&mut self) -> Option<[Lease; N]> {
         let free: BTreeMap<usize, u32> =
             self.free_numbers.iter().map(|&it| (self.index_of(it).into(), it)).collect();
-        let is_whole = |first: &usize| first % N == 0 && free.range(*first..first + N).count() == N;
+        let is_whole =
+            |first: &usize| first.is_multiple_of(N) && free.range(*first..first + N).count() == N;
         let first = free.keys().rev().copied().find(is_whole)?;
         let numbers: [u32; N] =
             std::array::from_fn(|place| self.next_number(free[&(first + place)]));

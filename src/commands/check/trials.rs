@@ -249,6 +249,7 @@ impl Trials<'_> {
     }
 
     fn set_up(&self, rig: &mut Rig) -> Result<()> {
+        rig.end(&[0, 1])?;
         let Some(file) = self.setup else { return Ok(()) };
         for (index, register) in file.setup().registers.iter().enumerate() {
             let blame = |cause| file.explain(Entry::Register(index).blame(cause));

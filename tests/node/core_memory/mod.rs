@@ -163,3 +163,17 @@ fn an_error_of_the_memory_fails_the_request_that_meets_it() {
     }));
     assert!(outcomes.contains(&true) && outcomes.contains(&false));
 }
+
+#[test]
+fn neither_a_flush_nor_a_forged_message_reaches_a_window() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/core_memory/script.sv");
+    let config = Config::from_toml(&format!(
+        "[[accelerator]]\nname = 'bare'\nsources = ['{source}']\ntop = 'script'\n\
+         ports.s_axis_tlast = ''\ntie.s_axis_tlast = 0"
+    ));
+    let config = config.unwrap();
+    assert!(format!("{config:?}").contains("flush: Never"));
+    let error =
+        NodeBuilder::with_builtin(config).chain("load", &["aes", "bare"]).build().unwrap_err();
+    assert!(error.to_string().contains("could keep what `aes` rejects"), "{error}");
+}

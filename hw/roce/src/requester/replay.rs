@@ -59,19 +59,20 @@ struct Memories {
 }
 
 /// Stores and fetches one beat a cycle each, and frees one page a cycle. Work is posted a cycle
-/// after its last beat; a packet starts 4 cycles after its send, at the default size.
+/// after its last beat; a packet starts 4 cycles after its send, at the default size. Each of
+/// `sends` tells whether it is on a stripe.
 #[module]
 pub fn replay_store(
     sizes: &Sizes,
     work: Packets<WorkSig>,
     may_post: Bool,
-    sends: Flow<SendSig>,
-    is_striped: Bool,
+    sends: Flow<(SendSig, Bool)>,
     retirements: Flow<RetirementSig>,
     looked_up: Flow<UInt>,
     addressed: Bool,
 ) -> Store {
-    let pages = sizes.replay_pages as usize;
+    let (pages, is_striped) = (sizes.replay_pages as usize, sends.payload.1);
+    let sends = sends.map(|(send, _)| send);
     let ram = Memories {
         data: Ram::new(pages << BEAT_BITS),
         next_page: NextPages::new(pages),

@@ -123,9 +123,10 @@ impl Keys {
         let address_bits = wiring.lite(has_writes || is_started_by_register)?;
         let presets = self.presets(address_bits)?;
         let control = presets.iter().find(|it| it.0 == 0).map(|it| it.1);
-        let runs = Runs::read(self, &mut wiring, word_bytes, &arguments, control)?;
-        wiring.ended()?;
         let masters = wiring.masters()?;
+        let runs =
+            Runs::read(self, &mut wiring, word_bytes, &arguments, control, !masters.is_empty())?;
+        wiring.ended()?;
         let black_box = module.wrap(&format!("dpu_{name}_box"), wiring.pins()).map_err(|error| {
             let hint = "\n`ports` gives the core's own names, and `tie` or `arguments` the values of \
                         further inputs";

@@ -55,6 +55,7 @@ impl Runs {
         word_bytes: [usize; 2],
         arguments: &Arguments,
         control: Option<u32>,
+        has_memory: bool,
     ) -> Result<Self, Fault> {
         let framing = framing(keys, wiring, word_bytes)?;
         let looks_started_by_register =
@@ -113,6 +114,8 @@ impl Runs {
                 return Err(Fault::new(key, message));
             }
             Some(key) if *key.get_ref() => Flush::Always,
+            // No reset would undo what the zeros make it write there.
+            None if has_memory => Flush::Never,
             None if restart == Restart::IfUnanswered => Flush::IfRepeating,
             None if runs_freely && !could_hide_shortage && keys.is_always_reset() => Flush::Always,
             _ => Flush::Never,

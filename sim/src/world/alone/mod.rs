@@ -12,8 +12,8 @@ mod stalls;
 
 use std::path::PathBuf;
 
-use dpu_abi::cores::BUSY_CYCLES;
-use dpu_agent::CoreRegister;
+use dpu_abi::cores::{BUSY_CYCLES, ENDED, HEARS_OF_ENDS};
+use dpu_agent::{AgentError, CoreRegister};
 use dpu_client_core::CallError;
 use dpu_driver::{BusError, RegisterBus, Registers};
 use hdl_gen::regmap::CsrBus;
@@ -103,6 +103,16 @@ impl Rig {
         rig.model.set_u64(reset, 0);
         rig.memory = memory;
         Ok(rig)
+    }
+
+    /// Tells a core that wants to know that these `connections` have ended, as an agent does when it starts.
+    pub fn end(&mut self, connections: &[u16]) -> Result<()> {
+        let mut tell = || {
+            let heard = if self.get(HEARS_OF_ENDS)? { connections } else { &[] };
+            heard.iter().try_for_each(|&connection| self.command(ENDED, connection))
+        };
+        let outcome = tell().map_err(AgentError::from);
+        self.failure.take().map_or_else(|| Ok(outcome?), Err)
     }
 
     /// Writes a register as an agent does.

@@ -57,13 +57,13 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     let config = common.config.clone().unwrap_or(CONFIG.into());
     let folder = config.parent().unwrap_or(Path::new(""));
-    refuse_existing(&config)?;
+    refuse_existing(&config, "name another file with --config")?;
     let mut keys = Table::default();
     let verilog = describe(arguments, folder, &mut keys)?;
     let top = arguments.top.clone().map_or_else(|| only_top(&verilog), Ok)?;
     let name = choose_name(arguments.name.as_deref(), &top)?;
     let [test, input] = [format!("test_{name}.sh"), format!("{name}.in")].map(|it| folder.join(it));
-    refuse_existing(&test)?;
+    refuse_existing(&test, "give the accelerator another --name")?;
 
     let module = verilog.top(&top).read()?;
     let wiring = Wiring::find(&module).with_context(|| format!("`{top}` cannot be connected"))?;
@@ -201,8 +201,8 @@ fn script(name: &str, config: &Path) -> String {
     )
 }
 
-fn refuse_existing(path: &Path) -> Result<()> {
-    let advice = "move it away, or name another file with --config";
+fn refuse_existing(path: &Path, otherwise: &str) -> Result<()> {
+    let advice = format!("move it away, or {otherwise}");
     ensure!(path.symlink_metadata().is_err(), "{} exists already: {advice}", path.display());
     Ok(())
 }

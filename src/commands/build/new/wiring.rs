@@ -32,6 +32,7 @@ pub struct Wiring<'a> {
     clocks: Vec<&'a Port>,
     /// Each with whether it is active low.
     resets: Vec<(&'a Port, bool)>,
+    hears_of_ends: bool,
     /// The inputs that remain.
     others: Vec<&'a Port>,
 }
@@ -63,7 +64,8 @@ impl<'a> Wiring<'a> {
         let input = Stream::take(&mut free, "s_axis")?;
         let output = Stream::take(&mut free, "m_axis")?;
         free.retain(|port| port.direction == Direction::Input);
-        Ok(Self { input, output, registers, masters, clocks, resets, others: free })
+        let hears_of_ends = module.has_port("ended_tvalid");
+        Ok(Self { input, output, registers, masters, clocks, resets, hears_of_ends, others: free })
     }
 
     pub fn input_bytes(&self) -> usize {
@@ -98,6 +100,9 @@ impl<'a> Wiring<'a> {
         self.output.write(keys);
         if let Some(prefix) = self.registers.as_ref().filter(|it| *it != "s_axil") {
             keys.set("ports.s_axil", string(prefix), "");
+        }
+        if self.hears_of_ends {
+            keys.set("keep_state", true, "A guess: it is told when a connection ends.");
         }
         if !self.masters.is_empty() {
             keys.comment("`memory_bytes` can set the size of its window of memory.");

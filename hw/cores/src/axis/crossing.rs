@@ -70,6 +70,18 @@ impl Crossing {
         Self { near, far, is_down, is_far_reset, near_ends }
     }
 
+    /// Describes `body` on the far side with a reset net of its own, which leaves the other's loads to
+    /// the core. On a core's own clock it is a cycle late, within which no input can come.
+    #[named]
+    pub fn reset_apart<R>(self, body: impl FnOnce() -> R) -> R {
+        if self.near_ends.is_none() {
+            return reset_when(self.is_far_reset, body);
+        }
+        let was_reset = self.far.run(reset_flag);
+        was_reset.set(false);
+        reset_by(was_reset, body)
+    }
+
     /// Takes `stream` to the core. A `depth` of 16 gives a payload in each of its cycles. The far
     /// payload may show an earlier request's while it is not valid, and stays after it has passed.
     #[named]

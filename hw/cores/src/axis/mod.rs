@@ -134,7 +134,7 @@ pub fn axis_core(
 ) -> ((CoreOut, Option<Reply>), Vec<User>) {
     let CoreIn { is_reset, input, arguments, is_active, length, connection, ended } = given;
     let crossing = Crossing::new(core.clock.zip(core_clk), is_reset);
-    let Crossing { near, far, is_down, is_far_reset, .. } = crossing;
+    let Crossing { near, far, is_down, .. } = crossing;
     let pins = Pins(core, far.run(|| core.black_box.instance()));
 
     let answer = wire(Reply { failed: false.constant(), data: u32::zeros() });
@@ -158,8 +158,7 @@ pub fn axis_core(
     let (result, takes, breaks_handshake) = far.run(|| {
         let (started, input) = start(&pins, calls, input);
         let beats = input.tap().map(|beat| (beat.bytes, beat.last));
-        // A beat's bits have a net of their own, which leaves the register's loads to the core.
-        let words = reset_when(is_far_reset, || into_words(input.skid(), core.input_bytes));
+        let words = crossing.reset_apart(|| into_words(input.skid(), core.input_bytes));
         let offered = offer(&pins, words, started.is_repeating);
         let (parts, breaks_handshake) = collect(&pins);
         let is_at_rest = start_frames(&pins, offered.announces_frame);

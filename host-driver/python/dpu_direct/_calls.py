@@ -59,7 +59,12 @@ def call(
 
 
 def call_into(
-    accelerator: str, data: Buffer, out: Buffer, *, arguments: Arguments = b"", steps: Sequence[Step] = ()
+    accelerator: str,
+    data: Buffer,
+    out: Buffer,
+    *,
+    arguments: Arguments = b"",
+    steps: Sequence[Step] = (),
 ) -> Request[int]:
     """As `call`, but the node writes the result into `out`. Gives the result's length."""
 

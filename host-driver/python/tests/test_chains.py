@@ -24,7 +24,9 @@ def test_a_failure_has_its_own_class_and_names_its_step(dpu_node):
     with pytest.raises(errors.BadTag) as forged:
         dpu_node.call_into("open", bytes(50), out, steps=[steps.aes_gcm_decrypt(IV)])
     assert (forged.value.step, out) == ("aes", bytes(100))
-    with pytest.raises(errors.AcceleratorTimedOut, match="`wide`.*took 0 of 3 bytes and gave none"):
+    with pytest.raises(
+        errors.AcceleratorTimedOut, match=r"`wide`.*took 0 of 3 bytes and gave none"
+    ):
         dpu_node.call("seal", b"abc", steps=[DEAF, steps.aes_gcm_encrypt(IV)])
 
 
@@ -32,5 +34,5 @@ def test_a_core_and_a_step_take_named_arguments(dpu_node):
     assert dpu_node.call("stalling", b"\1\0", arguments={"offset": 0x102}) == b"\3\1"
     with pytest.raises(errors.BadArguments, match="no argument named `gain`, only: offset"):
         dpu_node.call("stalling", b"\1\0", arguments={"gain": 1})
-    with pytest.raises(errors.BadArguments, match="`stalling`.*does not fit its 12 bits"):
+    with pytest.raises(errors.BadArguments, match=r"`stalling`.*does not fit its 12 bits"):
         dpu_node.call("network", bytes(144), steps=[steps.call("stalling", {"offset": 4096})])

@@ -23,12 +23,16 @@ use serde_json::value::RawValue;
 use crate::{
     Core, Error, Netlist, Result,
     cache::Cache,
+    primitives,
     rtlil::{self, Unit},
     yosys::Yosys,
 };
 
-const MAP: &str = "synth_xilinx -family xcup -noiopad -noclkbuf -uram; hierarchy -purge_lib; \
-                   setattr -unset src";
+/// What precedes `synth_xilinx` is its step `begin`, with fewer [`primitives`].
+const MAP: &str = "read_verilog -lib -specify +/xilinx/cells_sim.v; read_verilog -lib primitives.v; \
+                   hierarchy -check -auto-top; \
+                   synth_xilinx -family xcup -noiopad -noclkbuf -uram -run prepare:; \
+                   hierarchy -purge_lib; setattr -unset src";
 
 /// How a design is synthesised.
 #[derive(Clone, Debug, Default)]
@@ -106,7 +110,10 @@ impl Flow<'_> {
         }
         let inputs = write_sources(self.folder, files)?;
         let cores = read_cores(&self.yosys, self.folder, cores)?;
-        let script = format!("{cores}hierarchy -top {top}; write_rtlil design.il");
+        let script = format!(
+            "{cores}hierarchy -top {top}; write_rtlil design.il; write_file primitives.v {}",
+            primitives::FILE
+        );
         let mut arguments = vec!["-f", "verilog -sv", "-p", &script];
         arguments.extend(inputs.iter().map(String::as_str));
         self.yosys.run(self.folder, top, &arguments)?;
@@ -151,6 +158,8 @@ impl Flow<'_> {
         let folder = Scratch::new_in(self.folder).map_err(Error::file(self.folder))?;
         let name = &job.unit.name;
         write(&folder.path().join("unit.il"), &job.unit.text)?;
+        let all = read(&self.folder.join("primitives.v"))?;
+        write(&folder.path().join("primitives.v"), primitives::needed(&all, job.unit))?;
         self.yosys.run(folder.path(), name, &["-p", &job.script])?;
         let json = read(&folder.path().join("unit.json"))?;
         let design: Design = serde_json::from_str(&json).map_err(Error::netlist)?;

@@ -20,6 +20,7 @@ mod fan_out;
 mod flow;
 mod graph;
 mod netlist;
+mod primitives;
 mod report;
 mod route;
 mod rtlil;

@@ -7,7 +7,6 @@ use dpu_direct::{Accelerator, Config, NodeBuilder, Request};
 use dpu_sim::network::{Fate, NODE, client_host};
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World, WorldError, WorldOptions};
-use hdl_testbench::verilator::{BuildOptions, Library, Sources};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
@@ -26,8 +25,8 @@ fn world_of(node: NodeBuilder) -> World {
 }
 
 pub fn world_with(node: NodeBuilder, options: &WorldOptions) -> World {
-    let sources = Sources::from(node.build().unwrap().design());
-    let library = Library::build(&sources, &BuildOptions::default()).unwrap();
+    // The command's own model, so that none is built twice.
+    let library = dpu_cli::model::load(&node.build().unwrap(), None).unwrap();
     World::new(&library, &dpu_builtin::host_halves(), options).unwrap()
 }
 

@@ -114,7 +114,7 @@ fn a_folder_that_was_half_generated_does_not_look_edited() {
     let before = scene.folder.contents();
     scene.folder.write("rtl/table.hex", "03 02 01 00\n");
     let mut calls = 1..;
-    while scene.folder.text("out/opennic/rtl/lut.sv") == scene.folder.text("out/rtl/lut.sv") {
+    while scene.folder.text("out/opennic/rtl/table.hex") == scene.folder.text("out/rtl/table.hex") {
         assert!(scene.kill_at("/^rename", calls.next().unwrap(), GENERATE));
     }
     scene.folder.write("rtl/table.hex", "00 01 02 03\n");

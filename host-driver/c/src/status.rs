@@ -220,7 +220,7 @@ impl From<RequestError> for Failure {
             Overflow { .. } => DPU_ERROR_OVERFLOW,
             AcceleratorFault | AcceleratorTimedOut | Core { .. } => DPU_ERROR_ACCELERATOR,
             Step { cause, .. } => Self::from((**cause).clone()).0,
-            NoSuchStep(_) => DPU_ERROR_ARGUMENT,
+            Argument(_) | NoSuchStep(_) => DPU_ERROR_ARGUMENT,
             _ => DPU_ERROR_OTHER,
         };
         Self(status, error.to_string())

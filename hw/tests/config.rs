@@ -92,7 +92,7 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
         ("builtin = [\"aes\", \"AES\"]", "line 1: `builtin` names \"aes\" twice"),
         (
             "\n[[accelerator]]\nname = 'upper'\ntop = 'upper'\nsources = []",
-            "line 2: this table lacks `data_width`",
+            "line 4: `upper` needs a source",
         ),
         ("\n[[accelerator]]\nname = 'upper'", "line 2: this table lacks `top`"),
         ("sizes = [16]", "line 1: `sizes` must be written as `[sizes]`"),

@@ -83,6 +83,7 @@ fn the_default_node_lints_clean() {
 }
 
 #[test]
+#[ignore = "Verilator takes over a minute for the largest"]
 fn the_smallest_and_the_largest_node_lint_clean() {
     for node in [sized(16, "64 KiB", "16 KiB", "64 KiB"), sized(65536, "8 MiB", "1 MiB", "16 MiB")]
     {

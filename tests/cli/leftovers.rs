@@ -113,10 +113,10 @@ fn a_folder_that_was_half_generated_does_not_look_edited() {
     scene.dpu(GENERATE).succeeds();
     let before = scene.folder.contents();
     scene.folder.write("rtl/table.hex", "03 02 01 00\n");
-    let mut calls = 1..;
-    while scene.folder.text("out/opennic/rtl/table.hex") == scene.folder.text("out/rtl/table.hex") {
-        assert!(scene.kill_at("/^rename", calls.next().unwrap(), GENERATE));
-    }
+    // The manifest takes its place first, and then each copy of the table.
+    assert!(scene.kill_at("/^rename", 3, GENERATE));
+    let copies = ["out/opennic/rtl/table.hex", "out/rtl/table.hex"];
+    assert_ne!(scene.folder.text(copies[0]), scene.folder.text(copies[1]));
     scene.folder.write("rtl/table.hex", "00 01 02 03\n");
     scene.dpu(GENERATE).succeeds();
     assert!(scene.folder.contents() == before);

@@ -290,7 +290,10 @@ impl Accelerator for StreamCore {
             let mut core = instantiate(&format!("{}_core", self.name), &[], |module| {
                 (self.core)(module.argument("given", given), module.argument("settings", settings))
             });
-            core.state.is_stale = is_stale;
+            // One that keeps state has no settings, and the write that tells of an end must not reset it.
+            if !self.limits.keeps_state {
+                core.state.is_stale = is_stale;
+            }
             core
         });
         (verbs, map.finish())

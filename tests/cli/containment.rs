@@ -317,6 +317,7 @@ mod direct {
         let other = world.connect(&ConnectOptions::default()).unwrap();
         world.disconnect(other).unwrap();
         world.settle().unwrap();
+        assert_eq!(world.with_agent(|agent| agent.reclaim()).unwrap(), 0);
         let after = call(world, client, request("remembering", 0, vec![0])).unwrap();
         assert_eq!(after, [before[0] + 1, before[1] + 1]);
         let text = || b"a line\n".repeat(10_000);

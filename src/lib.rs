@@ -33,6 +33,6 @@ pub use {
 #[cfg(feature = "agent")]
 pub mod host {
     pub use dpu_driver::{
-        Caller, Driver, HostHalf, Metrics, Outcome, Quota, TenantId, Value, Waiting, Window,
+        Caller, Driver, HostHalf, Metrics, Outcome, Quota, Saved, TenantId, Value, Waiting, Window,
     };
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
@@ -22,6 +22,31 @@ pub fn print(text: impl Display) -> Result<()> {
 /// Prints a line on standard error, if anyone is listening.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Prints a line of a service's log, after the time in UTC.
+pub fn log(text: impl Display) {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    note(format!("{} {text}", timestamp(now)));
+}
+
+/// As RFC 3339 has it.
+fn timestamp(since_1970: Duration) -> String {
+    let (mut days, seconds) = (since_1970.as_secs() / 86_400, since_1970.as_secs() % 86_400);
+    let (mut year, mut month) = (1970_u64, 1);
+    loop {
+        let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        let length = match month {
+            2 => 28 + u64::from(is_leap),
+            4 | 6 | 9 | 11 => 30,
+            _ => 31,
+        };
+        let Some(rest) = days.checked_sub(length) else { break };
+        (days, year, month) = (rest, year + month / 12, month % 12 + 1);
+    }
+    let (day, hour, minute, second) = (days + 1, seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let milliseconds = since_1970.subsec_millis();
+    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milliseconds:03}Z")
 }
 
 /// Shows how many bytes are done: as a bar on a terminal, and otherwise as sparse lines. `total` is

@@ -55,6 +55,7 @@ pub fn control(
 
     let map = RegMap::new(csr);
     describe(&map, identity);
+    map.rw(registers::LEDGER);
     identity.single_tenant.iter().for_each(|&index| tenant_mark(&map, csr, index));
     let ready = after_sweeps(identity.sizes) & blocks_ready;
     map.ro(registers::READY, ready);

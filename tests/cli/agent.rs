@@ -67,7 +67,12 @@ impl Running {
 
     /// Stops it by a signal, and gives the rest of its log.
     pub fn stop(&mut self) -> String {
-        Command::new("sh").arg("-c").arg(format!("kill {}", self.child.id())).succeeds();
+        self.stop_with("TERM")
+    }
+
+    pub fn stop_with(&mut self, signal: &str) -> String {
+        let kill = format!("kill -s {signal} {}", self.child.id());
+        Command::new("sh").arg("-c").arg(kill).succeeds();
         let log = Vec::from_iter(self.log.by_ref().map(Result::unwrap)).join("\n");
         assert!(self.child.wait().unwrap().success(), "{log}");
         log
@@ -297,7 +302,7 @@ fn linux_reaches_the_agent_of_serve_through_the_cable() {
     beside("ip link set dpu0 up").succeeds();
     let answers = beside("/usr/bin/python3 -c").arg(PYTHON_CLIENT).text();
     assert_eq!(answers, "welcome forbidden\nwelcome grant\ndone\nclosed\n");
-    let is_gone = |line: String| line == "session 1 of alice at 192.0.2.3: closed";
+    let is_gone = |line: String| line.ends_with("Z session 1 of alice at 192.0.2.3: closed");
     assert!(serve.log.by_ref().map(Result::unwrap).any(is_gone));
     serve.stop();
 }

@@ -41,6 +41,7 @@ mod serve;
 mod setup;
 mod several_nodes;
 mod sources;
+mod succession;
 mod synth;
 #[path = "../../examples/own-node/src/tail.rs"]
 mod tail;

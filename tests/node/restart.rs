@@ -1,10 +1,12 @@
 //! An agent that takes over a node from one that was killed.
 
+use dpu_abi::registers::{NETWORK, Network};
 use dpu_abi::sizes::Mtu;
-use dpu_agent::{Agent, Policy, QueuePair, Region};
+use dpu_agent::{Agent, Policy, QueuePair, Region, Setup, Succession};
 use dpu_client_core::handshake::Applicant;
 use dpu_client_core::transport::RcPeer;
 use dpu_client_core::{CallError, Status, Timing};
+use dpu_driver::Registers;
 use dpu_host_driver::Request;
 use dpu_sim::World;
 use dpu_sim::network::NODE;
@@ -79,4 +81,45 @@ fn a_restarted_agent_leaves_no_whitelist_entry_key_queue_pair_or_region() {
     world.run_for(Picos::from_nanos(10_000)).unwrap();
     assert_eq!(count(world, "requests"), requests);
     assert!(count(world, "whitelist_drops") > drops);
+}
+
+#[test]
+fn a_successor_with_the_same_set_up_disturbs_no_queue_pair_or_region() {
+    let (mut scene, folder) = (Scene::new(), tempfile::tempdir().unwrap());
+    let world = &mut scene.world;
+    let rnic = world.network().add_client(RnicConfig::default());
+    let (host, mut plain) = (rnic.host(), rnic.create_rc());
+    let peer = RcPeer { ip: NODE.ip, qpn: 0x300, receive_psn: 0, send_psn: 0, mtu: Mtu::MAX };
+    plain.connect(peer, RequesterConfig::default()).unwrap();
+    let mut setup = Setup::new(NODE.mac, NODE.ip);
+    setup.regions.push(Region::new(REGION.rkey, 0, 4096));
+    setup.queue_pairs.push(QueuePair::new(peer.qpn, host.ip, host.mac, plain.number()));
+    let succession = Succession { ledger: folder.path().join("ledger"), is_fresh: false };
+    let start = |world: &mut World, setup: &Setup| {
+        let started = world.with_agent(|killed| {
+            let (bus, halves) = (killed.bus_mut(), dpu_builtin::host_halves());
+            let mut agent = Agent::succeed(bus, NODE.mac, NODE.ip, halves, &succession)?;
+            agent.load(setup).unwrap();
+            Ok(agent.is_heir())
+        });
+        started.unwrap()
+    };
+    let read = |world: &mut World, meanwhile: &dyn Fn(&mut World)| {
+        plain.post(0, Work::Read { from: REGION, length: 4096 }).unwrap();
+        meanwhile(world);
+        world.run_until(|_| rnic.has_event()).unwrap();
+        let Some((_, Event::Finished { result, .. })) = rnic.poll() else { panic!() };
+        result.err()
+    };
+    // The simulation's own agent has made nothing, and so needs no sweep.
+    world.with_agent(|agent| Ok(agent.bus_mut().set(NETWORK, Network::DISABLED)?)).unwrap();
+    assert!(!start(world, &setup));
+    for _ in 0..3 {
+        assert_eq!(read(world, &|world| assert!(start(world, &setup))), None);
+    }
+    // A queue pair that was opened again would take these for duplicates, or be out of sequence.
+    assert_eq!([count(world, "rx_sequence_errors"), count(world, "rx_duplicates")], [0; 2]);
+    setup.regions.clear();
+    assert!(start(world, &setup));
+    assert_eq!(read(world, &|_| ()), Some(WorkError::AccessDenied));
 }

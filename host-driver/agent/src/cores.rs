@@ -56,13 +56,21 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Undoes what an earlier agent wrote to the cores, ends all its connections for those that hear of
     /// that, and finds the chains. Not even a reset of the node clears what a core has in RAM.
     pub(super) fn take_over_cores(&mut self) -> Result<()> {
+        self.survey_cores(true)?;
+        (0..self.sizes.queue_pairs).try_for_each(|it| self.tell_of_end(it as u16))
+    }
+
+    /// Finds the chains, and the cores that hear of the ends of connections.
+    pub(super) fn survey_cores(&mut self, forgets_registers: bool) -> Result<()> {
         for (index, name) in (0..).zip(self.accelerators.clone()) {
             let (window, kind @ (PLAIN | PLAIN_WITH_AXI_LITE | GUARDED)) =
                 self.core_window(&name)?
             else {
                 continue;
             };
-            self.bus.write(window + cores::FORGET.offset, 1)?;
+            if forgets_registers {
+                self.bus.write(window + cores::FORGET.offset, 1)?;
+            }
             if kind == GUARDED {
                 continue;
             }
@@ -76,7 +84,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
                 self.books.chains.push((index, steps.iter().map(told).collect()));
             }
         }
-        (0..self.sizes.queue_pairs).try_for_each(|it| self.tell_of_end(it as u16))
+        Ok(())
     }
 
     /// Tells the cores that want to know of a connection that has no request left in the node.

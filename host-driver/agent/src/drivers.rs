@@ -41,23 +41,31 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let place = self.driver_for(call)?;
         let held = self.books.callers.get(&connection).cloned();
         let (caller, allowed) = held.ok_or(AgentError::UnknownConnection(connection))?;
-        if !allowed.contains(&self.drivers[place].index) {
-            let Some(name) = self.needed_for(call)? else { return Ok(Value::Null) };
-            let problem = format!("the connection may not call the accelerator `{name}`");
-            return Err(Reason::Forbidden.because(problem).into());
-        }
-        let answer = self.drive(place, |driver, window| driver.control(window, &caller, call))?;
-        if answer.to_string().len() > MAX_ANSWER_BYTES {
+        let outcome = match allowed.contains(&self.drivers[place].index) {
+            true => self.drive(place, |driver, window| driver.control(window, &caller, call)),
+            false => self.needed_for(call)?.map_or(Ok(Value::Null), |name| {
+                let problem = format!("the connection may not call the accelerator `{name}`");
+                Err(Reason::Forbidden.because(problem))
+            }),
+        };
+        let outcome = outcome.and_then(|answer| {
             let problem = format!("the driver's answer has more than {MAX_ANSWER_BYTES} bytes");
-            return Err(Reason::NodeFailed.because(problem).into());
+            let fits = answer.to_string().len() <= MAX_ANSWER_BYTES;
+            if fits { Ok(answer) } else { Err(Reason::NodeFailed.because(problem)) }
+        });
+        if let (Ok(answer), Some(standing)) = (&outcome, self.books.standing.get_mut(&connection)) {
+            standing.progress.calls += 1;
+            standing.progress.had_value = !answer.is_null();
         }
-        Ok(answer)
+        self.record(connection)?;
+        Ok(outcome?)
     }
 
     /// Has the drivers erase what these tenants hold. Revoke their connections first. After an
     /// error, do it again.
     pub fn revoke_tenants(&mut self, tenants: &[TenantId]) -> Result<()> {
-        self.each_driver(|driver, window| driver.revoke(window, tenants)).map(drop)
+        let revoked = self.each_driver(|driver, window| driver.revoke(window, tenants));
+        revoked.and(self.record_fixtures())
     }
 
     /// The accelerators' counters, each named after its accelerator and then itself.
@@ -146,11 +154,15 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         })
     }
 
-    fn name_of(&self, driven: &Driven) -> &str {
+    pub(super) fn name_of(&self, driven: &Driven) -> &str {
         &self.accelerators[usize::from(driven.index)]
     }
 
-    fn drive<T>(&mut self, place: usize, act: impl FnOnce(&mut dyn Driver, &mut Window) -> T) -> T {
+    pub(super) fn drive<T>(
+        &mut self,
+        place: usize,
+        act: impl FnOnce(&mut dyn Driver, &mut Window) -> T,
+    ) -> T {
         let Driven { index, driver, .. } = &mut self.drivers[place];
         act(
             &mut **driver,

@@ -7,6 +7,7 @@ mod cores;
 mod drivers;
 mod error;
 mod failures;
+mod ledger;
 mod listeners;
 mod mailbox;
 mod mapped;
@@ -14,6 +15,7 @@ mod policy;
 mod pool;
 mod queue_pairs;
 mod regions;
+pub mod remote_bus;
 mod restart;
 mod rmt;
 mod scratch;
@@ -22,6 +24,7 @@ mod setup;
 mod socket;
 mod sram;
 mod stripes;
+mod succession;
 mod sweep;
 mod tenancy;
 
@@ -53,14 +56,17 @@ pub use regions::Region;
 pub use scratch::PERFTEST_PORT;
 pub use setup::{Entry, Setup, SetupError};
 pub use socket::{Socket, SocketError};
+pub use succession::Succession;
 pub use tenancy::{Mark, PrivateCore};
 
 use drivers::Driven;
+use ledger::Ledger;
 use pool::{Lease, Pool};
 use queue_pairs::Opened;
 use regions::Placed;
 use rmt::Running;
 use sram::Sram;
+use succession::Standing;
 
 type Result<T, E = AgentError> = std::result::Result<T, E>;
 
@@ -86,6 +92,7 @@ pub struct Agent<B: ?Sized> {
     /// Why the latest grant lacks accelerators that its policy allows.
     declined: Vec<String>,
     running: Option<Running>,
+    ledger: Option<Ledger>,
     bus: B,
 }
 
@@ -95,9 +102,13 @@ pub type AnyAgent<'a> = Agent<dyn RegisterBus + 'a>;
 /// What the agent has put in the node, all of which a reset of the node ends.
 #[derive(Default)]
 struct Books {
+    /// Whether they come from an earlier agent's ledger.
+    is_adopted: bool,
     live: BTreeMap<u16, Lease>,
     /// Whose each live connection is, and the indices of the accelerators that it may call.
     callers: BTreeMap<u16, (Caller, Vec<u8>)>,
+    /// By index. What is not here, a successor ends.
+    standing: BTreeMap<u16, Standing>,
     /// By the connection that they are lent to.
     stripes: BTreeMap<u16, [Lease; STRIPES]>,
     /// Revoked connections of which the node may still hold work.
@@ -118,6 +129,10 @@ struct Books {
     windows: BTreeMap<u8, u32>,
     /// The accelerator and the offset of each register that holds a value of a set-up.
     set_up_registers: BTreeSet<(String, u32)>,
+    /// That of those values, once all are written.
+    registers_digest: Option<[u8; 32]>,
+    /// Whether they are an earlier agent's, and no set-up has been loaded since.
+    inherits_registers: bool,
     /// The index and the steps of each chain.
     chains: Vec<(u8, Vec<Step>)>,
     /// The windows of the cores that are told of each connection's end.
@@ -128,8 +143,23 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     /// Takes over a node, removes what an earlier agent left in it, and gives it its addresses.
     /// Tokens and PSNs will come from `random`.
     pub fn start(
-        mut bus: B,
+        bus: B,
         mac: [u8; 6],
+        ip: Ipv4Addr,
+        host_halves: HostHalves,
+        random: impl CryptoRng + Send + 'static,
+    ) -> Result<Self>
+    where
+        B: Sized,
+    {
+        let mut agent = Self::blank(bus, ip, host_halves, random)?;
+        agent.start_afresh(mac, ip)?;
+        Ok(agent)
+    }
+
+    /// One with empty books, which has only read the node.
+    fn blank(
+        mut bus: B,
         ip: Ipv4Addr,
         host_halves: HostHalves,
         random: impl CryptoRng + Send + 'static,
@@ -139,9 +169,8 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     {
         let (sizes, accelerators) = identify(&mut bus)?;
         let DatagramQp { qkey, number } = DatagramQp::DEFAULT;
-        bus.set(map::DATAGRAM_QP, DatagramQp::DEFAULT)?;
         let gate = UdPeer { ip, qpn: number.get() as u32, qkey };
-        let mut agent = Self {
+        Ok(Self {
             bus,
             random: Box::new(random),
             gate,
@@ -154,13 +183,8 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             drivers: Vec::new(),
             declined: Vec::new(),
             running: None,
-        };
-        agent.make_drivers()?;
-        agent.sweep()?;
-        agent.take_over_cores()?;
-        agent.each_driver(|driver, window| driver.start(window))?;
-        agent.set_addresses(mac, ip, false)?;
-        Ok(agent)
+            ledger: None,
+        })
     }
 
     /// As [`start`](Self::start), with tokens and PSNs from the operating system.
@@ -246,9 +270,13 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.free_any_queue_pair()?;
         let lease = self.pool.take(credits as u32)?;
         let caller = Caller::new(lease.connection, policy.tenant, policy.limits.clone());
-        if let Err(error) = self.connect_drivers(&caller, &mut accelerators) {
+        self.books.live.insert(lease.connection, lease.clone());
+        let recorded = self.record(lease.connection);
+        if let Err(error) = recorded.and_then(|()| self.connect_drivers(&caller, &mut accelerators))
+        {
             self.disconnect_drivers(lease.connection)?;
-            self.free(lease);
+            self.books.live.remove(&lease.connection);
+            self.free(lease)?;
             return Err(error);
         }
         let chains = self.grant_chains(&mut accelerators);
@@ -283,10 +311,13 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             .and_then(|lent| {
                 Ok(self.bus.secret_command(map::WHITELIST, whitelist).map(|()| lent)?)
             });
-        self.books.live.insert(connection, lease);
         self.books
             .callers
             .insert(connection, (caller, accelerators.iter().map(|it| it.1).collect()));
+        let opened = opened.and_then(|stripes| {
+            self.books.standing.insert(connection, Standing::default());
+            self.record(connection).map(|()| stripes)
+        });
         // If the node cannot even revoke it, the lease stays taken, which is the safe side.
         let stripes = opened.inspect_err(|_| drop(self.revoke(connection)))?;
         // A client makes no RC requests, so its first PSN does not matter.
@@ -312,7 +343,9 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     /// reused once that work has drained.
     pub fn revoke(&mut self, connection: u16) -> Result<()> {
         let lease = self.lease(connection)?.clone();
-        self.shut(&lease)?;
+        self.books.standing.remove(&connection);
+        // Whether or not that succeeds, the connection must be shut.
+        self.record(connection).and(self.shut(&lease))?;
         self.disconnect_drivers(connection)?;
         self.books.callers.remove(&connection);
         self.books.live.remove(&connection);
@@ -328,12 +361,13 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             if self.has_drained(&lease)? {
                 self.tell_of_end(lease.connection)?;
                 self.books.draining.remove(index);
-                self.free(lease);
+                self.free(lease)?;
             } else {
                 index += 1;
             }
         }
         let left = self.each_driver(|driver, window| driver.tidy(window))?;
+        self.record_fixtures()?;
         Ok(self.books.draining.len() + self.reclaim_dismissed()? + left.iter().sum::<usize>())
     }
 
@@ -362,9 +396,11 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.close_stripes(lease.connection).map(drop)
     }
 
-    fn free(&mut self, lease: Lease) {
-        self.drivers.iter_mut().for_each(|it| it.driver.drained(lease.connection));
+    fn free(&mut self, lease: Lease) -> Result<()> {
+        let connection = lease.connection;
+        self.drivers.iter_mut().for_each(|it| it.driver.drained(connection));
         self.pool.give_back(lease);
+        self.record(connection)
     }
 
     fn lease(&self, connection: u16) -> Result<&Lease> {
@@ -375,6 +411,13 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     pub fn index_of(&self, accelerator: &str) -> Result<u8> {
         let index = self.accelerators.iter().position(|name| name == accelerator);
         index.map(|it| it as u8).ok_or_else(|| AgentError::UnknownAccelerator(accelerator.into()))
+    }
+
+    /// Gives the UD queue pair for requests its number.
+    fn set_gate(&mut self, number: u32) -> Result<()> {
+        self.gate.qpn = number;
+        let gate = DatagramQp { qkey: self.gate.qkey, number: qp_number(number)? };
+        Ok(self.bus.set(map::DATAGRAM_QP, gate)?)
     }
 
     fn set_addresses(&mut self, mac: [u8; 6], ip: Ipv4Addr, shares_address: bool) -> Result<()> {
@@ -479,6 +522,11 @@ pub fn identify(bus: &mut (impl RegisterBus + ?Sized)) -> Result<(Sizes, Vec<Str
         Ok(String::from_utf8_lossy(&padded).trim_end_matches('\0').to_owned())
     });
     Ok((sizes, names.collect::<Result<_>>()?))
+}
+
+fn digest(bytes: &[u8]) -> [u8; 32] {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
 fn mac_number(mac: [u8; 6]) -> U<48> {

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use dpu_abi::raap::RemoteBuffer;
 use dpu_abi::registers::TIME;
 use dpu_driver::{RegisterBus, Registers};
+use serde::{Deserialize, Serialize};
 
 use super::queue_pairs::Owner;
 use super::service::Prefix;
@@ -14,7 +15,7 @@ use super::{Agent, AgentError, QueuePair, RAAP_DOMAIN, Result};
 const BINDING_TICKS: u32 = 5;
 
 /// A port of the RDMA connection manager, each of whose peers gets an RC queue pair.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
     pub port: u16,
     /// Who may connect. Nothing but its address vouches for a peer.

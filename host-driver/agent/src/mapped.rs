@@ -35,7 +35,7 @@ impl MappedRegisters {
             return Err(io::Error::other(message));
         }
         file.try_lock().map_err(|cause| match cause {
-            TryLockError::WouldBlock => io::Error::other("another agent is using it"),
+            TryLockError::WouldBlock => in_use(),
             TryLockError::Error(cause) => cause,
         })?;
         Self::map(file, MAP_BYTES).map_err(|cause| {
@@ -50,6 +50,10 @@ impl MappedRegisters {
         }
         Ok(self.mapping.as_mut_ptr().wrapping_add(offset as usize).cast())
     }
+}
+
+pub(crate) fn in_use() -> io::Error {
+    io::Error::new(io::ErrorKind::ResourceBusy, "another agent is using it")
 }
 
 impl RegisterBus for MappedRegisters {

@@ -6,16 +6,19 @@ use dpu_abi::registers::QpPolicy;
 use dpu_abi::sizes::Mtu;
 use dpu_abi::time::ticks;
 use dpu_driver::{Limits, TenantId};
+use dpu_protocol::hexadecimal;
 use hdl_gen::U;
+use serde::{Deserialize, Serialize};
 
 use super::AgentError;
 
 /// What a connection may call, and how patient the node is with its client.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
     /// The accelerators that it may call; by default `None`, which allows all.
     pub accelerators: Option<Vec<String>>,
     /// Whose it is; by default one tenant's, who has all such connections.
+    #[serde(with = "hexadecimal")]
     pub tenant: TenantId,
     /// The tenant's limits in the accelerators, where they are not the defaults.
     pub limits: Limits,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use dpu_abi::mailbox::FIRST_LENT_QP;
 use dpu_abi::sizes::Sizes;
+use serde::{Deserialize, Serialize};
 
 use super::AgentError;
 
@@ -12,7 +13,7 @@ const QP_NUMBERS: u32 = 1 << 24;
 pub(super) const MULTICAST_QP: u32 = QP_NUMBERS - 1;
 
 /// What one connection holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Lease {
     /// The index of the connection, and of its queue pair.
     pub connection: u16,
@@ -69,6 +70,23 @@ impl Pool {
         let slots = if slots == 0 { 0..0 } else { self.take_slots(slots)? };
         self.free_numbers.remove(place);
         Ok(Lease { connection, qp_number, slots })
+    }
+
+    /// Takes just what an earlier agent gave out.
+    pub fn take_lease(&mut self, lease: &Lease) -> Result<(), AgentError> {
+        let Range { start, end } = lease.slots;
+        let is_in_place = self.take_number(lease.qp_number, 0)?.connection == lease.connection;
+        let run = self.free_slots.range(..=start).next_back().map(|(&first, &last)| (first, last));
+        match run.filter(|run| end <= run.1) {
+            _ if is_in_place && lease.slots.is_empty() => {}
+            Some((first, last)) if is_in_place => {
+                self.free_slots.remove(&first);
+                let rests = [(first, start), (end, last)].into_iter();
+                self.free_slots.extend(rests.filter(|rest| rest.0 < rest.1));
+            }
+            _ => return Err(AgentError::IndexGranted(lease.qp_number)),
+        }
+        Ok(())
     }
 
     /// Takes the highest `N` free queue pairs whose indices run on from a multiple of `N`, under fresh numbers.

@@ -4,12 +4,13 @@ use std::net::Ipv4Addr;
 
 use dpu_abi::raap::RemoteBuffer;
 use dpu_abi::registers::{
-    self as map, BindCommand, DatagramQp, QpAction, QpCommand, QpPath, QpStatus, ResponderPolicy,
-    SramWindow,
+    self as map, BindCommand, QpAction, QpCommand, QpPath, QpStatus, ResponderPolicy, SramWindow,
 };
 use dpu_abi::sizes::{Mtu, RESPONDER_RESOURCES};
 use dpu_driver::{RegisterBus, Registers};
+use dpu_protocol::handshake::mtu;
 use hdl_gen::U;
+use serde::{Deserialize, Serialize};
 
 use super::pool::{Lease, MULTICAST_QP};
 use super::{
@@ -17,7 +18,7 @@ use super::{
 };
 
 /// A queue pair that is ready as soon as it is opened.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueuePair {
     /// Its number on the wire, whose low bits are its index in the node.
     pub number: u32,
@@ -28,6 +29,7 @@ pub struct QueuePair {
     pub recv_psn: u32,
     /// The PSN of the node's first request.
     pub send_psn: u32,
+    #[serde(with = "mtu")]
     pub mtu: Mtu,
     /// The protection domain of the regions that it reaches.
     pub domain: u16,
@@ -44,11 +46,20 @@ pub struct QueuePair {
 }
 
 /// An accelerator's standing handle for a queue pair.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub accelerator: String,
     /// What the handle may READ and WRITE. Of no length if there is nothing.
+    #[serde(with = "BufferFields")]
     pub peer_buffer: RemoteBuffer,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "RemoteBuffer")]
+struct BufferFields {
+    address: u64,
+    rkey: u32,
+    length: u32,
 }
 
 impl QueuePair {
@@ -112,7 +123,7 @@ impl QueuePair {
 }
 
 /// On whose account a queue pair is open.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Owner {
     /// It has a fixed number.
     SetUp,
@@ -122,6 +133,7 @@ pub(super) enum Owner {
 }
 
 /// A queue pair that holds its index.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Opened {
     /// `None` while it is opening or closing.
     pub settings: Option<QueuePair>,
@@ -165,7 +177,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.books
             .opened
             .insert(index, Opened { settings: Some(settings.clone()), lease, owner, accelerator });
-        Ok(())
+        self.record(index)
     }
 
     /// Fails a queue pair's work, waits until the node holds none of it, and frees its index.
@@ -189,7 +201,9 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let opened = self.opened_mut(number)?;
         opened.settings = None;
         let lease = opened.lease.clone();
-        self.act_on_queue_pair(&lease, QpAction::Close).map(|_| lease)
+        self.books.standing.remove(&lease.connection);
+        let recorded = self.record(lease.connection);
+        recorded.and(self.act_on_queue_pair(&lease, QpAction::Close)).map(|_| lease)
     }
 
     fn free_if_drained(&mut self, lease: &Lease) -> Result<bool> {
@@ -198,6 +212,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         }
         let accelerator = self.books.opened.remove(&lease.connection).and_then(|it| it.accelerator);
         self.pool.give_back(lease.clone());
+        self.record(lease.connection)?;
         accelerator.map_or(Ok(()), |index| self.release_window(index)).map(|()| true)
     }
 
@@ -235,11 +250,11 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         command: QpCommand,
         accelerator: Option<u8>,
     ) -> Result<()> {
+        self.record(lease.connection)?;
         accelerator.map_or(Ok(()), |index| self.provide_window(index))?;
         if settings.number == self.gate.qpn {
-            self.gate.qpn = self.pool.move_datagram_qp();
-            let gate = DatagramQp { qkey: self.gate.qkey, number: qp_number(self.gate.qpn)? };
-            self.bus.set(map::DATAGRAM_QP, gate)?;
+            let number = self.pool.move_datagram_qp();
+            self.set_gate(number)?;
         }
         self.open(lease, settings.max_reads, command)?;
         let Some((binding, accelerator)) = settings.binding.as_ref().zip(accelerator) else {
@@ -271,6 +286,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         }
         let base = self.sram.take_high(length)?;
         self.books.windows.insert(accelerator, base);
+        self.record_fixtures()?;
         Ok(self.bus.set(map::sram_window(accelerator.into()), SramWindow { base, length })?)
     }
 
@@ -286,6 +302,6 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.bus.set(map::sram_window(accelerator.into()), SramWindow { base, length: 0 })?;
         self.books.windows.remove(&accelerator);
         self.sram.give_back(base);
-        Ok(())
+        self.record_fixtures()
     }
 }

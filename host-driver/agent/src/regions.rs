@@ -3,12 +3,13 @@
 use dpu_abi::raap::{PROBE, RemoteBuffer};
 use dpu_abi::registers::{self as map, RegionCommand};
 use dpu_driver::{RegisterBus, Registers};
+use serde::{Deserialize, Serialize};
 
 use super::sram::ALIGNMENTS;
 use super::{Agent, AgentError, RAAP_DOMAIN, Result};
 
 /// A window of the shared SRAM, as its peers see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Region {
     pub rkey: u32,
     /// The address of its first byte.
@@ -41,7 +42,7 @@ impl Region {
 }
 
 /// A region that the node has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Placed {
     pub region: Region,
     index: u32,
@@ -77,6 +78,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let index = index.ok_or(AgentError::OutOfRegions(self.sizes.regions))?;
         let placed = Placed { region, index, sram_offset: self.sram.take_untouched(length)? };
         self.books.regions.insert(rkey, placed);
+        self.record_fixtures()?;
         self.write_region(placed)
     }
 
@@ -88,7 +90,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         self.write_region(Placed { region, ..placed })?;
         self.books.regions.remove(&rkey);
         self.sram.give_back(placed.sram_offset);
-        Ok(())
+        self.record_fixtures()
     }
 
     pub(super) fn add_region_aligned(
@@ -106,10 +108,14 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let sram_offset = self.sram.take_low(region.address, region.length, alignments)?;
         let placed = Placed { region: *region, index, sram_offset };
         self.books.regions.insert(region.rkey, placed);
+        self.record_fixtures()?;
         self.write_region(placed).map(|()| sram_offset)
     }
 
-    fn write_region(&mut self, Placed { region, index, sram_offset }: Placed) -> Result<()> {
+    pub(super) fn write_region(
+        &mut self,
+        Placed { region, index, sram_offset }: Placed,
+    ) -> Result<()> {
         let Region { rkey, address, length, domain, read, write, atomic } = region;
         let region = map::Region { address, length, sram_offset, domain, read, write, atomic };
         Ok(self.bus.command(map::REGION, RegionCommand { index, rkey, region })?)

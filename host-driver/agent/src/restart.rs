@@ -1,4 +1,4 @@
-//! Starting again after the node has been reset.
+//! Starting with an empty node, as after its reset.
 
 use std::net::Ipv4Addr;
 
@@ -20,12 +20,27 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
     /// The RMT program is loaded again.
     pub fn restart(&mut self, mac: [u8; 6], ip: Ipv4Addr) -> Result<()> {
         (self.sizes, self.accelerators) = identify(&mut self.bus)?;
-        self.bus.set(map::DATAGRAM_QP, DatagramQp::DEFAULT)?;
-        self.gate.qpn = DatagramQp::DEFAULT.number.get() as u32;
-        self.pool = Pool::new(&self.sizes, self.gate.qpn);
-        (self.sram, self.books) = (Sram::new(self.sizes.sram_bytes), Books::default());
+        // An attempt that fails must leave the next one the ledger's place.
+        let ledger = self.ledger.take();
+        self.forget_books();
         // The former clients may still be sending to the numbers that they were given.
         self.pool.skip_generations(self.random.next_u32());
+        let started = self.start_afresh(mac, ip);
+        self.ledger = ledger;
+        started?;
+        let path = self.ledger.as_ref().map(|it| it.path().to_owned());
+        path.map_or(Ok(()), |path| self.begin_ledger(&path))
+    }
+
+    pub(super) fn forget_books(&mut self) {
+        self.pool = Pool::new(&self.sizes, DatagramQp::DEFAULT.number.get() as u32);
+        (self.sram, self.books) = (Sram::new(self.sizes.sram_bytes), Books::default());
+        self.ledger = None;
+    }
+
+    /// Makes the node as empty as the books are, and gives it its program and its addresses.
+    pub(super) fn start_afresh(&mut self, mac: [u8; 6], ip: Ipv4Addr) -> Result<()> {
+        self.set_gate(DatagramQp::DEFAULT.number.get() as u32)?;
         self.make_drivers()?;
         self.sweep()?;
         self.take_over_cores()?;

@@ -7,6 +7,7 @@ use dpu_abi::congestion::{self, CNP_INTERVAL, RATE_DECREASE, RATE_INCREASE};
 use dpu_abi::registers::{self as map, TrafficClass};
 use dpu_abi::sizes::Sizes;
 use dpu_driver::{RegisterBus, Registers};
+use serde_json::json;
 
 use super::queue_pairs::{Opened, Owner};
 use super::sram::{ALIGNMENTS, Sram};
@@ -24,8 +25,8 @@ pub struct Setup {
     pub regions: Vec<Region>,
     pub queue_pairs: Vec<QueuePair>,
     pub listeners: Vec<Listener>,
-    /// They are written in order, each time that the set-up is loaded. Those of an earlier set-up
-    /// are undone.
+    /// They are written in order, each time that the set-up is loaded, unless an adopted node has
+    /// them. Those of an earlier set-up are undone.
     pub registers: Vec<CoreRegister>,
 }
 
@@ -222,7 +223,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             }
         }
         self.books.listeners = setup.listeners.iter().map(|it| (it.port, it.clone())).collect();
-        Ok(())
+        Ok(self.record_fixtures()?)
     }
 
     fn set_congestion(&mut self, parameters: congestion::Parameters) -> Result<(), AgentError> {
@@ -233,6 +234,15 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
 
     /// A core that has a value which `registers` lacks first goes back to its configuration.
     fn load_registers(&mut self, registers: &[CoreRegister]) -> Result<(), SetupError> {
+        // An adopted core is at work, and a write may start it again. The values may be secret.
+        let writes = registers.iter().map(|it| (&it.accelerator, it.offset, it.value));
+        let digest = crate::digest(json!(Vec::from_iter(writes)).to_string().as_bytes());
+        let is_same = self.books.registers_digest == Some(digest);
+        if std::mem::take(&mut self.books.inherits_registers) && is_same {
+            return Ok(());
+        }
+        self.books.registers_digest = None;
+        self.record_fixtures()?;
         let place = |it: &CoreRegister| (it.accelerator.clone(), it.offset);
         let wanted: BTreeSet<_> = registers.iter().map(place).collect();
         let stale: BTreeSet<_> =
@@ -241,9 +251,11 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         for (entry, register) in (0..).map(Entry::Register).zip(registers) {
             let CoreRegister { accelerator, offset, value } = register;
             self.books.set_up_registers.insert(place(register));
+            self.record_fixtures()?;
             self.write_core_register(accelerator, *offset, *value).map_err(|it| entry.blame(it))?;
         }
-        Ok(())
+        self.books.registers_digest = Some(digest);
+        Ok(self.record_fixtures()?)
     }
 
     fn remove_all_but(&mut self, setup: &Setup) -> Result<(), AgentError> {

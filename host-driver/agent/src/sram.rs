@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::AgentError;
 
 /// What a region's address and its offset have in common, the best first. Equal within a beat, a
 /// transfer touches the fewest words; equal within eight bytes, atomics work.
 pub(super) const ALIGNMENTS: [u32; 2] = [64, 8];
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Sram {
     bytes: u32,
     /// The end of each part that is in use, by its start.

@@ -24,6 +24,7 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let Some(leases) = self.pool.take_run::<STRIPES>() else { return Ok(None) };
         let (numbers, first) = (leases.each_ref().map(|it| it.qp_number), leases[0].connection);
         self.books.stripes.insert(connection, leases);
+        self.record(connection)?;
         for (number, peer) in numbers.into_iter().zip(peers) {
             let path =
                 QpPath { number: U::new(number.into()), peer_qp: qp_number(peer)?, ..own.path };
@@ -52,14 +53,15 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
 
     /// Frees a connection's stripes without harm to its work; `false` if that must be tried again.
     pub(super) fn take_stripes_back(&mut self, connection: u16) -> Result<bool> {
-        if self.books.stripes.contains_key(&connection)
-            && (self.end_striping(connection)? || self.close_stripes(connection)?)
-        {
+        if !self.books.stripes.contains_key(&connection) {
+            return Ok(true);
+        }
+        if self.end_striping(connection)? || self.close_stripes(connection)? {
             return Ok(false);
         }
         let leases = self.books.stripes.remove(&connection).into_iter().flatten();
         leases.for_each(|lease| self.pool.give_back(lease));
-        Ok(true)
+        self.record(connection).map(|()| true)
     }
 
     /// Takes stripes back if no other queue pair is free.

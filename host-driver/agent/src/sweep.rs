@@ -1,7 +1,7 @@
 //! Taking over a node that an earlier agent has left as it was.
 
 use dpu_abi::mailbox::LEND_QUEUE_PAIRS;
-use dpu_abi::registers::{self as map, ConnectionCommand, RegionCommand, SramWindow};
+use dpu_abi::registers::{self as map, Bookmark, ConnectionCommand, RegionCommand, SramWindow};
 use dpu_driver::{RegisterBus, Registers};
 
 use super::pool::Lease;
@@ -14,6 +14,8 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         if self.was_reset()? {
             return Ok(());
         }
+        // No ledger describes the node from here on.
+        self.bus.set(map::LEDGER, Bookmark::NONE)?;
         self.books.inherits_sram = true;
         self.bus.set(LEND_QUEUE_PAIRS, false)?;
         let places = (0..self.sizes.queue_pairs).map(|index| Lease {

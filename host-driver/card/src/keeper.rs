@@ -1,6 +1,6 @@
 //! Keeps an agent's state in a card that can be reset under it.
 
-use dpu_agent::{Agent, AgentError, Entry, Program, Setup};
+use dpu_agent::{Agent, AgentError, Entry, Program, Setup, Succession};
 use dpu_driver::HostHalves;
 
 use super::lock::TURN_PATIENCE;
@@ -20,13 +20,14 @@ pub struct Keeper<'a, 'bus> {
 
 impl<'a, 'bus> Keeper<'a, 'bus> {
     /// Takes the node over and loads `program`, and then `setup`. A port that nobody has enabled is
-    /// brought up with `fec`.
+    /// brought up with `fec`. With a `succession`, it adopts what it can.
     pub fn start(
         card: &'a mut Card<'bus>,
         host_halves: HostHalves,
         setup: Setup,
         program: Program,
         fec: Fec,
+        succession: Option<&Succession>,
     ) -> Result<Self> {
         let most = card.mtu()?.bytes();
         if let Some(place) = setup.queue_pairs.iter().position(|it| it.mtu.bytes() > most) {
@@ -34,7 +35,10 @@ impl<'a, 'bus> Keeper<'a, 'bus> {
             return Err(Entry::QueuePair(place).blame(cause).into());
         }
         let resets = prepare(card, fec, has_tables(&program))?;
-        let mut agent = Agent::start_for_clients(card, setup.mac, setup.ip, host_halves)?;
+        let mut agent = match succession {
+            Some(succession) => Agent::succeed(card, setup.mac, setup.ip, host_halves, succession),
+            None => Agent::start_for_clients(card, setup.mac, setup.ip, host_halves),
+        }?;
         agent.load_program(program)?;
         let mut keeper = Self { agent, setup, fec, resets };
         keeper.load()?;

@@ -3,7 +3,7 @@
 use dpu_protocol::{Control, Reason, Refusal};
 use serde_json::Value;
 
-use crate::{Limits, Metrics, Quota, Window};
+use crate::{Limits, Metrics, Quota, Saved, Window};
 
 /// What a driver's methods give. A refusal goes to the client, and to the agent's log.
 pub type Outcome<T = ()> = Result<T, Refusal>;
@@ -28,6 +28,11 @@ impl Caller {
         Self { connection, tenant, limits }
     }
 
+    #[doc(hidden)]
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
     /// What its tenant was allowed of `quota` when it connected; `None` if there is no limit.
     pub fn limit(&self, quota: &Quota) -> Option<u64> {
         quota.limit_in(&self.limits)
@@ -50,6 +55,25 @@ pub trait Driver: Send {
     /// Makes the idle accelerator ready for its first connection. A reset does not clear a RAM, so
     /// it must erase whatever the hardware keeps for tenants.
     fn start(&mut self, window: &mut Window) -> Outcome {
+        Ok(())
+    }
+
+    /// Gives all that the next agent's driver needs to go on. It is asked after each change, so keep
+    /// it small. If it gives `None`, as it does by default, the next agent adopts nothing of the node.
+    fn save(&self) -> Option<Saved> {
+        None
+    }
+
+    /// Goes on from what an earlier agent's driver has [`saved`](Self::save), in place of
+    /// [`take_over`](Self::take_over) and [`start`](Self::start). That agent had these `connections`,
+    /// and their requests are running.
+    ///
+    /// If it was killed in a call, the hardware is ahead of `saved` by a part of that call. The call
+    /// is then made again, or its connection is disconnected. But a hostile client need not repeat a
+    /// control call, so take away any right that half of one could have left.
+    ///
+    /// After a refusal the agent starts the whole node afresh, with new drivers.
+    fn adopt(&mut self, window: &mut Window, saved: &Saved, connections: &[u16]) -> Outcome {
         Ok(())
     }
 
@@ -105,4 +129,8 @@ pub trait Driver: Send {
 }
 
 /// The driver of an accelerator that keeps nothing for connections or tenants.
-impl Driver for () {}
+impl Driver for () {
+    fn save(&self) -> Option<Saved> {
+        Some(Saved::of(self))
+    }
+}

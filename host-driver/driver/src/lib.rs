@@ -12,6 +12,7 @@ mod host_half;
 mod metrics;
 mod quota;
 mod registers;
+mod saved;
 mod window;
 
 pub use bus::{BusError, RegisterBus};
@@ -22,5 +23,6 @@ pub use host_half::{HostHalf, HostHalves};
 pub use metrics::Metrics;
 pub use quota::{Limits, Quota};
 pub use registers::{Registers, give};
+pub use saved::Saved;
 pub use serde_json::Value;
 pub use window::{Window, in_window};

@@ -144,7 +144,7 @@ pub struct UdPeer {
 }
 
 /// An MTU as its bytes.
-pub(crate) mod mtu {
+pub mod mtu {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 

@@ -55,6 +55,9 @@ pub struct MockNode {
     /// What is left of the frames in the mailbox, and those that have been sent through it.
     pub mail: VecDeque<Vec<u8>>,
     pub sent: Vec<Vec<u8>>,
+    /// How many more moments the agent lives for. There is one before and one after each command, and
+    /// each entry of its ledger.
+    pub fuse: Option<usize>,
     outgoing: Vec<u8>,
 }
 
@@ -169,12 +172,33 @@ impl RegisterBus for MockNode {
     }
 
     fn write(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
+        let regroups = [reduce::SEAT.offset, reduce::GROUP.offset].map(|it| REDUCER + it);
+        let commands = [map::QUEUE_PAIR.offset, map::WHITELIST.offset, LOAD_KEY];
+        let is_step = [&regroups[..], &commands, &[map::LEDGER.offset]].concat().contains(&offset);
+        self.burn(is_step);
+        self.store(offset, value)?;
+        self.burn(is_step);
+        Ok(())
+    }
+}
+
+impl MockNode {
+    /// Kills the agent if its time has come.
+    fn burn(&mut self, is_step: bool) {
+        if let Some(left) = self.fuse.take_if(|_| is_step) {
+            self.fuse = left.checked_sub(1);
+            self.fuse.unwrap_or_else(|| std::panic::resume_unwind(Box::new("killed")));
+        }
+    }
+
+    fn store(&mut self, offset: u32, value: u32) -> Result<(), BusError> {
         if offset == map::tenant_mark(0).offset && self.read(offset)? != 0 {
             return Ok(());
         }
         let Some(command) = self.command(offset) else {
             self.move_mail(offset);
-            let word = self.regroup(offset).map_or(value, u32::from);
+            let is_in_use = (offset == map::SET_STRIPES.offset).then_some(false);
+            let word = self.regroup(offset).or(is_in_use).map_or(value, u32::from);
             self.words.insert(offset, word);
             return Ok(());
         };

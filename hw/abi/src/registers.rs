@@ -84,6 +84,8 @@ hdl_gen::registers! {
     pub const SINGLE_TENANT: Ro<u32> = Ro::at(0x0018);
     /// A bit for each accelerator of a user's that has a host half, which the agent must have.
     pub const HOST_HALVES: Ro<u32> = Ro::at(0x001c);
+    /// Which entry of which agent's ledger describes the node. It has no effect, and is zero after reset.
+    pub const LEDGER: Rw<Bookmark> = Rw::at(0x0020, Bookmark::NONE);
     /// The sizes that the node was built with.
     pub const SIZES: Ro<Sizes> = Ro::at(0x0040);
     /// The time base, in ticks of 256 cycles.
@@ -121,6 +123,18 @@ hdl_gen::registers! {
     /// Sets how many READs a connection may have outstanding. Answers 1, and does nothing, if the
     /// connection still holds pages.
     pub const CONNECTION: Command<ConnectionCommand, bool> = Command::at(0x3100);
+}
+
+/// Both numbers are random, and neither is zero.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bookmark {
+    /// It is one word, so that an agent cannot be killed while it is half changed.
+    pub entry: u32,
+    pub ledger: u64,
+}
+
+impl Bookmark {
+    pub const NONE: Self = Self { entry: 0, ledger: 0 };
 }
 
 /// Addresses are numbers: 192.0.2.1 is 0xc0000201.

@@ -24,7 +24,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 pub use cable::Cable;
 pub use dpu_agent::Socket;
-pub use programs::Host;
+pub use programs::{Agency, Host, OutsideAgent};
 pub use resident::Resident;
 
 use crate::time::Picos;

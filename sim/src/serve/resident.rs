@@ -3,11 +3,12 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use dpu_agent::service::{Doorbell, Server};
+use dpu_agent::service::{Doorbell, Origin, Server};
 
 use super::Remote;
 use super::host_stack::HostStack;
 use super::local_sessions::LocalSessions;
+use super::programs::{Agency, Outlet};
 use crate::time::Picos;
 use crate::{World, WorldError};
 
@@ -48,15 +49,6 @@ impl Resident {
         Ok(Self { server, stack, local_sessions, doorbell, log, worked_at: now, due, mail_at })
     }
 
-    /// When it wants its next turn, even if nothing arrives.
-    pub(super) fn due(&self) -> Option<Instant> {
-        if self.local_sessions.has_news { Some(self.worked_at) } else { self.due }
-    }
-
-    pub(super) fn local_sessions(&mut self) -> &mut LocalSessions {
-        &mut self.local_sessions
-    }
-
     /// Takes a frame from the node's host port, if it has a use for it.
     pub(super) fn offer(&mut self, frame: &[u8], world: &mut World) -> Result<bool, WorldError> {
         let Some(stack) = &mut self.stack else { return Ok(false) };
@@ -85,8 +77,37 @@ impl Resident {
         (self.worked_at, self.due) = (Instant::now(), Some(Instant::now()));
     }
 
+    /// Serves the sessions that do not come through the server's own sockets.
+    fn exchange(&mut self, world: &mut World) -> Result<(), WorldError> {
+        let frames = world.with_agent(|agent| {
+            self.server.follow_store(agent);
+            let now = self.server.now();
+            self.local_sessions.exchange(self.server.service(), agent, now);
+            Ok(self.stack.as_mut().map(|stack| stack.exchange(self.server.service(), agent, now)))
+        })?;
+        frames.into_iter().flatten().try_for_each(|frame| world.send_from_host(frame))
+    }
+}
+
+impl Agency for Resident {
+    fn open(&mut self, number: u64, origin: Origin, outlet: Outlet) {
+        self.local_sessions.open(number, origin, outlet);
+    }
+
+    fn hear(&mut self, number: u64, bytes: Vec<u8>) {
+        self.local_sessions.hear(number, bytes);
+    }
+
+    fn close(&mut self, number: u64) {
+        self.local_sessions.close(number);
+    }
+
+    fn due(&self) -> Option<Instant> {
+        if self.local_sessions.has_news { Some(self.worked_at) } else { self.due }
+    }
+
     /// Has its turn, if that is due or a client has arrived.
-    pub(super) fn attend(&mut self, world: &mut World) -> Result<(), WorldError> {
+    fn attend(&mut self, world: &mut World) -> Result<(), WorldError> {
         if self.doorbell.is_armed() && self.due().is_none_or(|due| Instant::now() < due) {
             return Ok(());
         }
@@ -108,23 +129,12 @@ impl Resident {
     }
 
     /// Ends every session, and tells its client.
-    pub(super) fn stop(mut self, world: &mut World) -> Result<(), WorldError> {
+    fn stop(mut self, world: &mut World) -> Result<(), WorldError> {
         world.with_agent(|agent| {
             self.server.stop(agent);
             Ok(())
         })?;
         self.server.service().take_log().into_iter().for_each(self.log);
         self.exchange(world)
-    }
-
-    /// Serves the sessions that do not come through the server's own sockets.
-    fn exchange(&mut self, world: &mut World) -> Result<(), WorldError> {
-        let frames = world.with_agent(|agent| {
-            self.server.follow_store(agent);
-            let now = self.server.now();
-            self.local_sessions.exchange(self.server.service(), agent, now);
-            Ok(self.stack.as_mut().map(|stack| stack.exchange(self.server.service(), agent, now)))
-        })?;
-        frames.into_iter().flatten().try_for_each(|frame| world.send_from_host(frame))
     }
 }

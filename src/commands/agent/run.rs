@@ -3,25 +3,30 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use dpu_abi::rmt::RMT_SIZES;
 use dpu_abi::sizes::Mtu;
 use dpu_agent::Socket;
 use dpu_agent::service::Server;
-use dpu_agent::{AnyAgent, Program, Setup, SetupError};
+use dpu_agent::{AnyAgent, Program, Setup, SetupError, Succession};
 use dpu_card::Fec;
 use dpu_cli::setup::{self, SetupFile};
 use dpu_cli::{Common, console, usage};
 use dpu_driver::{HostHalves, Registers};
 use serde::Serialize;
 use serde_json::json;
+use signal_hook::consts::SIGINT;
 
 use super::service::{self, DEFAULT_METRICS, Defaults, Flags};
 use super::{on_card, on_registers};
 use crate::commands::card::{self, Choice};
 use crate::commands::process::signals;
 use crate::commands::rmt::{self, Errand, Kept};
+
+const STANDBY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Run a node's control plane, which gives tenants their connections
 #[derive(clap::Args)]
@@ -32,12 +37,19 @@ pub struct Arguments {
     /// The match-action program to load (TOML)
     #[arg(long, value_name = "FILE")]
     rmt: Option<PathBuf>,
-    /// Reach a node outside OpenNIC by mapping this file, such as /dev/uio0
+    /// Reach a node outside OpenNIC by mapping this file, such as /dev/uio0; or a simulated one
+    /// through the socket of `dpu serve --registers`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["card", "sysfs", "fec"])]
     registers: Option<PathBuf>,
     /// Forward error correction, if the agent has to bring the port up
     #[arg(long, value_name = "rs|off", default_value = "rs", value_parser = card::fec)]
     pub(super) fec: Fec,
+    /// Adopt nothing of the previous agent: end its connections, and erase what its tenants stored
+    #[arg(long)]
+    fresh: bool,
+    /// Wait until no other agent has the node, and then take over
+    #[arg(long)]
+    standby: bool,
     #[command(flatten)]
     pub(super) choice: Choice,
     #[command(flatten)]
@@ -54,10 +66,38 @@ impl Arguments {
     pub(super) fn kept(&self, name: String) -> Result<Kept> {
         self.service.kept(Some(name), self.rmt.as_deref())
     }
+
+    /// Where its ledger is. perftest's clients may read SRAM only of a node that was just reset, so an
+    /// agent that serves them has none.
+    pub(super) fn succession(&self, name: &str) -> Result<Option<Succession>> {
+        let ledger = self.service.folder()?.join(format!("ledger-{name}.jsonl"));
+        let can_pass_on = !self.service.has_perftest() && !self.choice.is_simulated();
+        Ok(can_pass_on.then_some(Succession { ledger, is_fresh: self.fresh }))
+    }
+
+    /// Takes the node by `claim`. A standby tries for as long as another agent has it.
+    pub(super) fn claim<T, E>(
+        &self,
+        mut claim: impl FnMut() -> Result<T, E>,
+        is_taken: impl Fn(&E) -> bool,
+    ) -> Result<T, E> {
+        let mut outcome = claim();
+        if self.standby && outcome.as_ref().is_err_and(&is_taken) {
+            console::log("standing by, as another agent has the node");
+            while outcome.as_ref().is_err_and(&is_taken) {
+                thread::sleep(STANDBY_INTERVAL);
+                outcome = claim();
+            }
+            // A process that was killed may lose its lock a moment before its ports.
+            thread::sleep(STANDBY_INTERVAL);
+        }
+        outcome
+    }
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    if arguments.setup.is_none() && !arguments.choice.is_simulated() {
+    let has_simulator = arguments.registers.as_deref().is_some_and(on_registers::is_socket);
+    if arguments.setup.is_none() && !arguments.choice.is_simulated() && !has_simulator {
         return Err(usage("a real node needs --setup FILE, with its addresses"));
     }
     let attended = match &arguments.registers {
@@ -95,16 +135,18 @@ pub(super) struct Surroundings {
     pub max_mtu: Mtu,
     /// The host's own on the node's port, if a driver has made one.
     pub interface: Option<String>,
+    /// Whether its clients are a simulator's programs.
+    pub has_programs: bool,
 }
 
-/// All that an agent reads and opens. Starting it sweeps its node, so what can be refused comes first.
+/// All that an agent reads and opens. Starting it may sweep its node, so what can be refused comes first.
 pub(super) struct Duty {
     pub setup: Setup,
     pub program: Program,
     file: Option<SetupFile>,
     kept: Kept,
     server: Server,
-    address: SocketAddr,
+    pub address: SocketAddr,
     errands: Receiver<Errand>,
     _control: Option<Socket>,
 }
@@ -122,6 +164,7 @@ impl Duty {
         let program = kept.resume(given)?;
         check_succession(around.is_guarded, &program, &kept, arguments)?;
         let mut defaults = Defaults { metrics: Some(DEFAULT_METRICS), ..Defaults::default() };
+        defaults.has_programs = around.has_programs;
         defaults.options.max_mtu = around.max_mtu;
         let (mtu, timeout) = (around.max_mtu, defaults.options.policy.timeout);
         let read = |path| SetupFile::read(path, setup::Defaults { mtu, timeout });
@@ -151,7 +194,8 @@ impl Duty {
         }
     }
 
-    /// Serves until a signal comes or the node is lost, and then takes every connection out of it.
+    /// Serves until a signal comes or the node is lost. The connections stay for the next agent, if it
+    /// could adopt them and the signal is not SIGINT.
     pub fn attend(mut self, node: &mut impl Node) -> Result<Attended> {
         let Self { server, kept, program, errands, address, .. } = &mut self;
         if !program.tables().is_empty() || kept.path().exists() {
@@ -159,25 +203,35 @@ impl Duty {
         }
         service::prepare_perftest(server, node.agent(), address.ip())?;
         let mut signals = signals::take().context("cannot handle signals")?;
+        server.adopt(node.agent());
+        server.service().take_log().into_iter().for_each(console::log);
         service::announce(*address);
-        let mut outcome = Ok(());
-        while outcome.is_ok() && signals.pending().next().is_none() {
-            outcome = look_after(node, server);
-            if outcome.is_ok() {
-                server.turn_and_read_mail(node.agent());
-                errands.try_iter().for_each(|errand| errand.run(node.agent(), kept));
+        let outcome = loop {
+            if let Some(signal) = signals.pending().next() {
+                break Ok(signal);
             }
-            server.service().take_log().into_iter().for_each(console::note);
+            if let Err(error) = look_after(node, server) {
+                break Err(error);
+            }
+            server.turn_and_read_mail(node.agent());
+            errands.try_iter().for_each(|errand| errand.run(node.agent(), kept));
+            server.service().take_log().into_iter().for_each(console::log);
+        };
+        if outcome.as_ref().is_ok_and(|&signal| signal != SIGINT) && node.agent().has_ledger() {
+            console::log(
+                "stopping; the node serves its connections on, for the next agent to adopt",
+            );
+        } else {
+            server.stop(node.agent());
+            server.service().take_log().into_iter().for_each(console::log);
         }
-        server.stop(node.agent());
-        server.service().take_log().into_iter().for_each(console::note);
-        outcome.map(|()| Attended { listen: *address, grants: server.service().grants() })
+        outcome.map(|_| Attended { listen: *address, grants: server.service().grants() })
     }
 }
 
 fn look_after(node: &mut impl Node, server: &mut Server) -> Result<()> {
     if node.recover(server)? {
-        console::note("the node was reset: its connections have failed, and it is set up again");
+        console::log("the node was reset: its connections have failed, and it is set up again");
     }
     node.report_link()
 }

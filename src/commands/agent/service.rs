@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use dpu_agent::Socket;
-use dpu_agent::service::{Linux, Options, Prefix, Server};
+use dpu_agent::service::{Hop, Host, Linux, Options, Prefix, Server};
 use dpu_agent::{AnyAgent, PERFTEST_PORT};
 use dpu_cli::{console, usage};
 use dpu_driver::HostHalves;
@@ -69,6 +69,21 @@ pub struct Defaults {
     pub options: Options,
     pub interface: Option<String>,
     pub metrics: Option<SocketAddr>,
+    /// Whether a simulator passes the sessions of its programs on.
+    pub has_programs: bool,
+}
+
+/// The machine of a simulator's programs, whose sessions all come over loopback.
+struct Simulator;
+
+impl Host for Simulator {
+    fn owns(&self, _: Ipv4Addr) -> bool {
+        true
+    }
+
+    fn next_hop(&mut self, _: Ipv4Addr) -> Option<Hop> {
+        None
+    }
 }
 
 impl Flags {
@@ -107,13 +122,21 @@ impl Flags {
         self.state.folder()
     }
 
+    pub fn folder(&self) -> Result<PathBuf> {
+        self.state.folder()
+    }
+
     /// A server that has its metrics, but does not listen for clients yet.
     pub fn server(&self, defaults: Defaults, host_halves: &HostHalves) -> Result<Server> {
-        let Defaults { options, interface, metrics } = defaults;
+        let Defaults { options, interface, metrics, has_programs } = defaults;
         let options = self.amend(options)?;
         let interface = self.interface.as_deref().or(interface.as_deref());
         let host = interface.map(Linux::on).transpose()?.unwrap_or_default();
-        let mut server = Server::new(self.state.open(host_halves)?, options, host)?;
+        let store = self.state.open(host_halves)?;
+        let mut server = match has_programs {
+            true => Server::new(store, options, Simulator),
+            false => Server::new(store, options, host),
+        }?;
         if let Some(wanted) = self.metrics.or(metrics) {
             let bound = server.serve_metrics(wanted);
             let bound = bound.with_context(|| format!("cannot serve --metrics on {wanted}"))?;

@@ -89,7 +89,7 @@ impl Call {
             _ => agent.change_program(next),
         };
         outcome.or_else(|error| kept.keep(&running).and(Err(error.into())))?;
-        console::note(news);
+        console::log(news);
         Ok(Value::Null)
     }
 }

@@ -15,7 +15,9 @@ use dpu_cli::{Common, console, usage};
 use dpu_client_core::simulated::PREFIX;
 use dpu_hw::Node;
 use dpu_sim::World;
-use dpu_sim::serve::{Cable, Host, Remote, Resident, ServeError, Server, Socket, Tally};
+use dpu_sim::serve::{
+    Cable, Host, OutsideAgent, Remote, Resident, ServeError, Server, Socket, Tally,
+};
 use dpu_sim::time::Picos;
 
 use super::operator::Operator;
@@ -43,6 +45,11 @@ pub struct Arguments {
     /// Attach to this TAP device, or make it
     #[arg(long, value_name = "NAME", group = "peer")]
     tap: Option<String>,
+    /// Run no agent, but offer the node's registers to `dpu agent --registers PATH` on this UNIX socket
+    #[arg(long, value_name = "PATH")]
+    #[arg(conflicts_with_all = ["socket", "tap", "setup", "rmt", "card", "metrics", "lease"])]
+    #[arg(conflicts_with_all = ["resend_after", "require_manifest", "control", "forget_rmt"])]
+    registers: Option<PathBuf>,
     #[command(flatten)]
     simulation: Simulation,
     #[command(flatten)]
@@ -50,14 +57,18 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
-    let Arguments { programs, socket, tap, simulation, service } = arguments;
+    let Arguments { programs, socket, tap, registers, simulation, service } = arguments;
     let node = &common.node()?;
     let has_cable = socket.is_some() || tap.is_some();
     let simulation = &match has_cable {
         true => simulation.open(Policy::default().timeout),
         false => simulation.clone(),
     };
-    let sockets = [("--socket", socket.as_deref()), ("--programs", programs.as_deref())];
+    let sockets = [
+        ("--socket", socket.as_deref()),
+        ("--programs", programs.as_deref()),
+        ("--registers", registers.as_deref()),
+    ];
     simulation.refuse_timeline()?;
     refuse_clashes(&simulation.settings(common), &[&simulation.traces()[..], &sockets].concat())?;
     let style = Style::choose(common.json, &simulation.traces())?;
@@ -81,6 +92,23 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
 
     let ((tally, time), finished) = operator.attend(signals, || {
         simulation.run(node, |world| {
+            let get_ready = |world: &World| {
+                // The agent has read all its files by now.
+                refuse_clashes(&[], &simulation.traces())?;
+                operator.is_serving.store(true, Ordering::SeqCst);
+                console::note(format!("listening on {place} as {}", world.address().ip));
+                anyhow::Ok(())
+            };
+            let peers = match (peers, registers) {
+                (Peers::Programs(host), Some(path)) => {
+                    let agent = OutsideAgent::new(Socket::listen(path)?, world, host.remote())?;
+                    console::note(format!("programs find the node at {PREFIX}{place}"));
+                    get_ready(world)?;
+                    host.run(vec![(&mut *world, agent)]).map_err(explain)?;
+                    return Ok((None, world.now()));
+                }
+                (peers, _) => peers,
+            };
             let resident = match &peers {
                 Peers::Cable(_) => start_agent(service, world, peers.remote()),
                 Peers::Programs(_) => start_local_agent(arguments, &place, world, peers.remote()),
@@ -97,10 +125,7 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
             if let Some(socket) = &control {
                 obey_rmt(socket, service.kept(None, program)?, world, peers.remote())?;
             }
-            // The agent has read all its files by now.
-            refuse_clashes(&[], &simulation.traces())?;
-            operator.is_serving.store(true, Ordering::SeqCst);
-            console::note(format!("listening on {place} as {}", world.address().ip));
+            get_ready(world)?;
             Ok((peers.serve(world, resident).map_err(explain)?, world.now()))
         })
     })?;
@@ -191,7 +216,7 @@ fn start_local_agent(
 ) -> Result<Resident> {
     let defaults = Defaults { options: options_for_programs(simulation), ..Defaults::default() };
     let server = service.server(defaults, world.host_halves())?;
-    let resident = Resident::new(server, remote, None, console::note)?;
+    let resident = Resident::new(server, remote, None, console::log)?;
     service::announce(format!("{PREFIX}{socket}"));
     Ok(resident)
 }
@@ -218,7 +243,7 @@ fn start_agent(flags: &Flags, world: &mut World, remote: Remote) -> Result<Resid
         agent.use_system_random();
         Ok(service::prepare_perftest(&mut server, agent, node.into()))
     })??;
-    let resident = Resident::new(server, remote, cable_port, console::note)?;
+    let resident = Resident::new(server, remote, cable_port, console::log)?;
     address.into_iter().for_each(service::announce);
     Ok(resident)
 }

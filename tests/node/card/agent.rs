@@ -62,8 +62,14 @@ fn the_agent_notices_a_reset_fails_its_connections_and_loads_its_state_again() {
     setup.queue_pairs.push(QueuePair::new(0x12, client_host(0).ip, client_host(0).mac, 0x34));
     let outcome = card().world.with_card(|card| {
         card.reset_node()?;
-        let mut keeper =
-            Keeper::start(card, dpu_builtin::host_halves(), setup, Program::default(), Fec::Rs)?;
+        let mut keeper = Keeper::start(
+            card,
+            dpu_builtin::host_halves(),
+            setup,
+            Program::default(),
+            Fec::Rs,
+            None,
+        )?;
         [false, true].into_iter().try_for_each(|is_whole_shell| {
             thread::scope(|scope| {
                 let (granted, news) = mpsc::channel();

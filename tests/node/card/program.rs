@@ -126,7 +126,8 @@ fn an_agent_closes_an_open_card_first_and_an_empty_program_opens_it_for_good() {
         let (setup, program) = (Setup::new(NODE.mac, NODE.ip), Program::from_text(text).unwrap());
         world
             .with_card(|card| {
-                Keeper::start(card, dpu_builtin::host_halves(), setup, program, Fec::Rs).map(drop)
+                Keeper::start(card, dpu_builtin::host_halves(), setup, program, Fec::Rs, None)
+                    .map(drop)
             })
             .unwrap();
     };

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use dpu_driver::{Caller, Control, Driver, HostHalf, Outcome, Reason, Secret, Value, Window};
+use dpu_driver::{
+    Caller, Control, Driver, HostHalf, Outcome, Reason, Saved, Secret, Value, Window,
+};
 use zeroize::Zeroize;
 
 use crate::abi::{ERASE, KeyKind, LOAD, LOAD_KEY, LoadKey, Mode, OMITTED};
@@ -16,6 +18,17 @@ pub fn host_half() -> HostHalf {
 struct Keys(BTreeMap<u16, Mode>);
 
 impl Driver for Keys {
+    fn save(&self) -> Option<Saved> {
+        Some(Saved::of(&BTreeMap::from_iter(self.0.iter().map(|it| (it.0, it.1.usage())))))
+    }
+
+    fn adopt(&mut self, _: &mut Window, saved: &Saved, _: &[u16]) -> Outcome {
+        for (connection, usage) in saved.read::<BTreeMap<u16, String>>()? {
+            self.0.insert(connection, mode_of(&usage)?);
+        }
+        Ok(())
+    }
+
     /// The first key decides a connection's mode, even once it is erased: the driver could not
     /// tell whether a key for the other mode is the same.
     fn control(&mut self, window: &mut Window, caller: &Caller, call: &Control) -> Outcome<Value> {
@@ -23,8 +36,7 @@ impl Driver for Keys {
             return write(window, caller.connection, KeyKind::None, &[]).map(Value::from);
         }
         let (usage, key): (String, Secret) = (call.argument("usage")?, call.argument("key")?);
-        let mode = [Mode::Ctr, Mode::Gcm].into_iter().find(|mode| mode.usage() == usage);
-        let mode = mode.ok_or(Reason::Unsupported.because("the agent does not know this usage"))?;
+        let mode = mode_of(&usage)?;
         let kind = KeyKind::of(mode, key.len()).ok_or_else(|| {
             Reason::Invalid.because(format!("an AES key has 16 or 32 bytes, not {}", key.len()))
         })?;
@@ -42,6 +54,11 @@ impl Driver for Keys {
         self.0.remove(&connection);
         write(window, connection, KeyKind::None, &[])
     }
+}
+
+fn mode_of(usage: &str) -> Outcome<Mode> {
+    let mode = [Mode::Ctr, Mode::Gcm].into_iter().find(|mode| mode.usage() == usage);
+    mode.ok_or(Reason::Unsupported.because("the agent does not know this usage"))
 }
 
 fn check_support(window: &mut Window, kind: KeyKind) -> Outcome {

@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dpu_driver::{Caller, Driver, HostHalf, Metrics, Outcome, Quota, Reason, TenantId, Window};
+use dpu_driver::{
+    Caller, Driver, HostHalf, Metrics, Outcome, Quota, Reason, Saved, TenantId, Window,
+};
 use zeroize::Zeroizing;
 
 use crate::abi::{self, Attachment, Capacity, PAGE_BYTES};
@@ -59,16 +61,32 @@ impl Driver for Cache {
     /// Nothing says whose an earlier agent's keys were, so all are wiped, and the hash gets a new
     /// seed.
     fn start(&mut self, window: &mut Window) -> Outcome {
-        let Capacity { namespaces, key_places, .. } = window.get(abi::CAPACITY)?;
-        if namespaces > 1 << u16::BITS {
-            return Err(Reason::NodeFailed.because("the cache's capacity is impossible"));
-        }
-        self.namespaces = vec![Namespace::default(); namespaces as usize];
-        self.key_places = key_places;
+        self.measure(window)?;
         self.wipe(window, &self.select(|_| self.is_inherited))?;
         let mut seed = Zeroizing::new([0; 16]);
         window.randomise(&mut *seed);
         window.command(abi::SEED, *seed)
+    }
+
+    fn save(&self) -> Option<Saved> {
+        let used = self.namespaces.iter().enumerate().filter_map(|(index, it)| match it.state {
+            State::Free => None,
+            State::Owned(tenant) => Some((index, Some(tenant), &it.connections)),
+            State::Wiping => Some((index, None, &it.connections)),
+        });
+        Some(Saved::of(&Vec::from_iter(used)))
+    }
+
+    /// The keys and the seed stay. A connection that was only half made has no token, so whatever
+    /// namespace it was given is still empty.
+    fn adopt(&mut self, window: &mut Window, saved: &Saved, _: &[u16]) -> Outcome {
+        self.measure(window)?;
+        for (index, tenant, connections) in saved.read::<Vec<(usize, Option<TenantId>, _)>>()? {
+            let absent = Reason::NodeFailed.because("the cache has fewer namespaces than it had");
+            *self.namespaces.get_mut(index).ok_or(absent)? =
+                Namespace { state: tenant.map_or(State::Wiping, State::Owned), connections };
+        }
+        Ok(())
     }
 
     fn connect(&mut self, window: &mut Window, caller: &Caller) -> Outcome {
@@ -129,6 +147,17 @@ impl Driver for Cache {
 }
 
 impl Cache {
+    /// Reads the sizes, and takes every namespace for free.
+    fn measure(&mut self, window: &mut Window) -> Outcome {
+        let Capacity { namespaces, key_places, .. } = window.get(abi::CAPACITY)?;
+        if namespaces > 1 << u16::BITS {
+            return Err(Reason::NodeFailed.because("the cache's capacity is impossible"));
+        }
+        self.namespaces = vec![Namespace::default(); namespaces as usize];
+        self.key_places = key_places;
+        Ok(())
+    }
+
     /// The tenant's own, or a free one, or one whose tenant has neither a connection nor a key.
     fn choose(&self, window: &mut Window, tenant: TenantId) -> Outcome<usize> {
         let find = |state| self.namespaces.iter().position(|it| it.state == state);

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use dpu_abi::sizes::PAGE_BYTES;
 use dpu_driver::{
-    Caller, Control, Driver, HostHalf, Metrics, Outcome, Quota, Reason, TenantId, Value, Window,
+    Caller, Control, Driver, HostHalf, Metrics, Outcome, Quota, Reason, Saved, TenantId, Value,
+    Window,
 };
 use dpu_protocol::check_name;
 use hdl_gen::U;
@@ -58,6 +59,25 @@ impl Driver for Groups {
     fn start(&mut self, window: &mut Window) -> Outcome {
         self.0 = vec![Group::default(); count_groups(window)?];
         Ok(())
+    }
+
+    fn save(&self) -> Option<Saved> {
+        let formed = self.0.iter().enumerate().filter(|(_, it)| !it.members.is_empty());
+        let formed = formed
+            .map(|(number, it)| (number, it.tenant, &it.name, it.size, &it.members, it.is_broken));
+        Some(Saved::of(&Vec::from_iter(formed)))
+    }
+
+    fn adopt(&mut self, window: &mut Window, saved: &Saved, connections: &[u16]) -> Outcome {
+        self.start(window)?;
+        for (number, tenant, name, size, members, is_broken) in saved.read::<Vec<_>>()? {
+            let absent = Reason::NodeFailed.because("the reducer has fewer groups than it had");
+            *self.0.get_mut::<usize>(number).ok_or(absent)? =
+                Group { tenant, name, size, members, is_broken };
+        }
+        // Half a join leaves a seat in a group whose number another tenant could get.
+        let mut outsiders = connections.iter().filter(|&&it| self.group_of(it).is_none());
+        outsiders.try_for_each(|&it| unseat(window, it))
     }
 
     fn control(&mut self, window: &mut Window, caller: &Caller, call: &Control) -> Outcome<Value> {

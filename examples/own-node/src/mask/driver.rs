@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dpu_direct::host::{Caller, Driver, Metrics, Outcome, Quota, TenantId, Value, Window};
+use dpu_direct::host::{Caller, Driver, Metrics, Outcome, Quota, Saved, TenantId, Value, Window};
 use dpu_direct::{Control, Reason, Secret};
 
 use super::{Entry, LOAD, Load};
@@ -36,6 +36,14 @@ impl Driver for Secrets {
     fn disconnect(&mut self, window: &mut Window, connection: u16) -> Outcome {
         self.0.remove(&connection);
         window.command(LOAD, Load { connection, entry: Entry::default() })
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Some(Saved::of(&self.0))
+    }
+
+    fn adopt(&mut self, _: &mut Window, saved: &Saved, _: &[u16]) -> Outcome {
+        saved.read().map(|holders| self.0 = holders)
     }
 
     fn metrics(&mut self, _: &mut Window, metrics: &mut Metrics) -> Outcome {

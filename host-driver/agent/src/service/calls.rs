@@ -7,7 +7,7 @@ use dpu_abi::raap::MAX_CREDITS;
 use dpu_protocol::handshake::{Application, Grant};
 use dpu_protocol::session::Welcome;
 use dpu_protocol::session::manifest::Attestation;
-use dpu_protocol::session::message::{Answer, Call, Message, VERSION};
+use dpu_protocol::session::message::{Answer, Call, Message, Ticket, VERSION};
 use dpu_protocol::{Control, Fingerprint, Reason, Refusal};
 use serde_json::Value;
 
@@ -54,9 +54,9 @@ impl Service {
         let Some(call) = call else { return Ok(false) };
         self.session(id).deadline = self.now + self.options.lease;
         match (call, is_greeting) {
-            (Message::Call(Call::Hello { version, library }), true) => {
-                let welcome = self.welcome(client, version, library.as_ref(), agent)?;
-                self.session(id).phase = Phase::Serving(Seat { tenant: client, holding: None });
+            (Message::Call(Call::Hello { version, library, resume }), true) => {
+                self.check_client(version, library.as_ref())?;
+                let welcome = self.welcome(id, client, resume, agent)?;
                 self.reply(id, Ok(Answer::Welcome(welcome)));
             }
             (Message::Call(Call::Hello { .. }), false) | (_, true) => {
@@ -77,20 +77,36 @@ impl Service {
         Ok(true)
     }
 
-    fn welcome(
-        &self,
-        client: Fingerprint,
-        version: u32,
-        library: Option<&Attestation>,
-        agent: &AnyAgent,
-    ) -> Result<Welcome, Refusal> {
+    fn check_client(&self, version: u32, library: Option<&Attestation>) -> Result<(), Refusal> {
         if version != VERSION {
             let known = format!("the agent speaks version {VERSION} of the control protocol");
             return Err(Reason::Unsupported.because(known));
         }
-        self.check_library(library)?;
+        self.check_library(library)
+    }
+
+    /// Gives a session a new seat, or the one that it resumes.
+    fn welcome(
+        &mut self,
+        id: SessionId,
+        client: Fingerprint,
+        resume: Option<Ticket>,
+        agent: &mut AnyAgent,
+    ) -> Result<Welcome, Refusal> {
+        let (seat, ticket) = match resume {
+            Some(ticket) => (self.take_seat(client, ticket)?, Some(ticket)),
+            None => {
+                self.check_connections(&self.tenants[&client])?;
+                let mut ticket = agent.has_ledger().then_some(Ticket([0; 16]));
+                ticket.iter_mut().for_each(|it| agent.random.fill_bytes(&mut it.0));
+                let ticket_digest = ticket.map(|it| crate::digest(&it.0));
+                (Seat { tenant: client, ticket_digest, holding: None }, ticket)
+            }
+        };
+        let connection = seat.connection();
+        self.session(id).phase = Phase::Serving(seat);
+        connection.inspect(|it| self.log(id, format!("resumed connection {it}")));
         let tenant = &self.tenants[&client];
-        self.check_connections(tenant)?;
         let class = agent.traffic_class();
         Ok(Welcome {
             version: VERSION,
@@ -102,6 +118,8 @@ impl Service {
             lease_ms: self.options.lease.as_millis() as u64,
             dscp: Some(class.dscp.get() as u8).filter(|&dscp| dscp != 0),
             priority: class.tagged.then_some(class.priority.get() as u8),
+            ticket,
+            resumed: connection.map(|it| agent.progress(it)),
         })
     }
 
@@ -144,7 +162,10 @@ impl Service {
         application.stripes.take_if(|_| outcome.as_ref().is_ok_and(|it| it.stripes.is_none()));
         self.seat_mut(id).holding = stage.map(|stage| Holding { application, stage });
         self.session(id).deadline = self.now + self.options.lease;
-        self.reply(id, outcome.map(Answer::Grant));
+        match self.enter(id, agent) {
+            Ok(()) => self.reply(id, outcome.map(Answer::Grant)),
+            Err(error) => self.end(id, error.into(), agent),
+        }
     }
 
     fn grant(

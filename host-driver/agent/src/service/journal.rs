@@ -14,6 +14,7 @@ const MAX_LINES_A_SECOND: u32 = 100;
 #[derive(Default)]
 pub(super) struct Journal {
     pub grants: u64,
+    pub resumptions: u64,
     pub refusals: BTreeMap<Reason, u64>,
     pub failed_handshakes: BTreeMap<&'static str, u64>,
     pub omitted_lines: u64,
@@ -45,7 +46,8 @@ impl Journal {
 impl Service {
     pub(super) fn log(&mut self, id: SessionId, event: impl Display) {
         let session = &self.sessions[&id];
-        let tenant = session.peer.client().and_then(|client| self.tenants.get(&client));
+        let client = session.seat().map(|seat| seat.tenant).or(session.peer.client());
+        let tenant = client.and_then(|client| self.tenants.get(&client));
         let (name, ip) = (tenant.map_or("a stranger", |it| &it.name), session.origin.ip);
         self.journal.write(format!("session {} of {name} at {ip}: {event}", id.0), self.now);
     }

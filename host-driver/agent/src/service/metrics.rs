@@ -21,9 +21,11 @@ impl Service {
         page.by_tenant("agent_connections", "Granted connections", held(connected));
         page.by_tenant("agent_slots", "Granted slots", held(Seat::credits));
 
+        let absent = self.select(|it| it.is_absent && it.seat().is_some()).len();
         let vacancy = agent.vacancy();
         for (name, help, value) in [
             ("strangers", "Sessions without a tenant", self.strangers().count()),
+            ("absent_clients", "Adopted connections whose client has yet to resume", absent),
             ("cm_connections", "Connections of the connection manager", self.cm.connections()),
             ("perftest_runs", "Clients of perftest", self.runs()),
             ("free_queue_pairs", "Queue pairs that can be granted", vacancy.queue_pairs),
@@ -34,6 +36,7 @@ impl Service {
         }
 
         page.one("agent_grants_total", "Connections granted", journal.grants);
+        page.one("agent_resumptions_total", "Sessions resumed", journal.resumptions);
         let help = "Calls refused and sessions ended";
         page.by("agent_refusals_total", help, "reason", journal.refusals.clone());
         let help = "TCP connections that never came to a message";

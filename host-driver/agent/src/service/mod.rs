@@ -25,6 +25,7 @@ mod metrics;
 mod peer;
 mod perftest;
 mod prefix;
+mod resumption;
 mod roster;
 mod routes;
 mod scrape;
@@ -144,6 +145,8 @@ struct Session {
     phase: Phase,
     /// When the handshake, the lease or the lingering runs out.
     deadline: Duration,
+    /// Whether it was an earlier agent's, and so has no stream.
+    is_absent: bool,
 }
 
 enum Phase {
@@ -157,6 +160,8 @@ enum Phase {
 /// What a tenant's session holds.
 struct Seat {
     tenant: Fingerprint,
+    /// If it can be resumed.
+    ticket_digest: Option<[u8; 32]>,
     holding: Option<Holding>,
 }
 
@@ -263,7 +268,8 @@ impl Service {
         let id = self.new_id();
         let (peer, deadline) = (Peer::new(&self.tls), now + self.options.handshake_timeout);
         let origin = Origin { ip: origin.ip.to_canonical(), ..origin };
-        self.sessions.insert(id, Session { peer, origin, phase: Phase::Greeting, deadline });
+        let session = Session { peer, origin, phase: Phase::Greeting, deadline, is_absent: false };
+        self.sessions.insert(id, session);
         id
     }
 
@@ -338,6 +344,8 @@ impl Service {
             let is_tidy = agent.reclaim() == Ok(0) && is_erased && self.orphans.is_empty();
             self.tidy_at = (!is_tidy).then_some(now + TIDY_INTERVAL);
         }
+        self.sessions.retain(|_, session| !session.is_absent || session.seat().is_some());
+        self.take_news(agent);
     }
 
     /// Ends every session without touching the node, which has lost their connections. Call it
@@ -461,6 +469,6 @@ impl Service {
     }
 
     fn session(&mut self, id: SessionId) -> &mut Session {
-        self.sessions.get_mut(&id).expect("only `exchange` forgets a session, as its last step")
+        self.sessions.get_mut(&id).expect("a session is forgotten only as a call's last step")
     }
 }

@@ -164,6 +164,13 @@ impl Server {
         self.turn(agent, if self.now() < self.mail_until { MAIL_TICK } else { TICK });
     }
 
+    /// Takes up what `agent` has adopted. Call it before the first turn.
+    pub fn adopt(&mut self, agent: &mut AnyAgent) {
+        let (News { tenants, complaints }, now) = (self.watch.news(), self.now());
+        complaints.into_iter().for_each(|line| self.service.journal.write(line, now));
+        self.service.adopt(tenants.unwrap_or_default(), agent, now);
+    }
+
     /// Ends every session without touching the node. Call it when the node has been reset, before
     /// the next turn with an agent that has started again.
     pub fn node_was_reset(&mut self) {

@@ -209,8 +209,7 @@ impl Connection {
     }
 
     fn start(client: Shared, nic: Arc<dyn Device>, session: Session) -> Result<Self, ConnectError> {
-        let connection =
-            SharedSession::new(session).and_then(|lease| Self::over(client, nic, Arc::new(lease)));
+        let connection = Self::over(client, nic, Arc::new(SharedSession::new(session)));
         Ok(connection.map_err(TransportError::Device)?)
     }
 }

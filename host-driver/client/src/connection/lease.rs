@@ -1,16 +1,13 @@
 //! The session with the agent, which a connection lasts as long as.
 
-use std::io;
-use std::os::fd::AsFd;
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use dpu_protocol::Control;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
-use crate::connection::Session;
-use crate::socket::Socket;
+use super::session::{RESUME_INTERVAL, Session};
 use crate::{ControlError, lock};
 
 /// What a connection needs of its agent, from several threads at once.
@@ -27,14 +24,13 @@ pub trait Lease: Send + Sync {
 
 pub struct SharedSession {
     session: Mutex<Session>,
-    /// The session's socket, which is watched without the lock.
-    socket: Socket,
+    /// Ends the pause between two attempts to resume.
+    released: Condvar,
 }
 
 impl SharedSession {
-    pub fn new(session: Session) -> io::Result<Self> {
-        let socket = Socket::new(session.as_fd().try_clone_to_owned()?);
-        Ok(Self { socket, session: session.into() })
+    pub fn new(session: Session) -> Self {
+        Self { session: session.into(), released: Condvar::new() }
     }
 }
 
@@ -43,24 +39,33 @@ impl Lease for SharedSession {
         lock(&self.session).control(call)
     }
 
+    /// The node serves on while it has no agent, so there is no limit to the wait for the next one.
     fn hold(&self) -> ControlError {
         loop {
             let mut session = lock(&self.session);
-            if let Err(error) = session.keep_alive(Duration::ZERO) {
-                return error;
+            match session.keep_alive(Duration::ZERO).or_else(|_| session.resume().map(drop)) {
+                Ok(()) => {}
+                Err(_) if session.is_cut() => {
+                    drop(self.released.wait_timeout(session, RESUME_INTERVAL));
+                    continue;
+                }
+                Err(error) => return error,
             }
             let left = session.renewal_due().saturating_duration_since(Instant::now());
+            let socket = session.socket();
             drop(session);
             // However this ends, the session is asked next what has happened.
             let left = Timespec::try_from(left).ok();
-            let _ = poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], left.as_ref());
+            let _ = poll(&mut [PollFd::new(&socket, PollFlags::IN)], left.as_ref());
         }
     }
 
     /// Waits for the answer, so that the tenant's quota has room for the next connection. An agent
-    /// that gives none frees the connection when it finds the socket closed.
+    /// that gives none frees the connection when it finds the socket closed, or its lease over.
     fn release(&self) {
-        let _ = lock(&self.session).release();
-        self.socket.shut_down();
+        let mut session = lock(&self.session);
+        let _ = session.release();
+        session.end(ControlError::Lost("the connection was given back".into()));
+        self.released.notify_all();
     }
 }

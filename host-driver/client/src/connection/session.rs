@@ -3,11 +3,13 @@
 use std::io::{self, ErrorKind, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use dpu_protocol::handshake::{Application, Grant};
 use dpu_protocol::session::manifest::Attestation;
-use dpu_protocol::session::message::{Answer, Call, Lines, VERSION, encode};
+use dpu_protocol::session::message::{Answer, Call, Lines, Progress, Ticket, VERSION, encode};
 use dpu_protocol::session::{Credentials, DEFAULT_PORT, Welcome};
 use dpu_protocol::{Control, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -20,7 +22,13 @@ use crate::socket::Socket;
 
 type Result<T, E = ControlError> = std::result::Result<T, E>;
 
-/// Why a call to the agent failed. Only [`Refused`](Self::Refused) leaves the session usable.
+/// The pause between two attempts to resume a session.
+pub(super) const RESUME_INTERVAL: Duration = Duration::from_millis(100);
+/// The longest that a control call waits for an agent to come back, whatever the time-out is.
+const MAX_ABSENCE: Duration = Duration::from_secs(30);
+
+/// Why a call to the agent failed. A connection outlasts [`Refused`](Self::Refused), and
+/// [`Unreachable`](Self::Unreachable) while its agent is being replaced.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ControlError {
@@ -61,14 +69,48 @@ fn lost(cause: impl ToString) -> ControlError {
     ControlError::Lost(cause.to_string())
 }
 
+/// Whether the agent has only failed to answer, and has not refused.
+fn is_silence(error: &ControlError) -> bool {
+    use ControlError::{Lost, TimedOut, Unreachable};
+    matches!(error, Lost(_) | TimedOut(_) | Unreachable { .. })
+}
+
 /// A session with an agent. Its calls wait for their answers, each for at most the time-out.
 ///
 /// The agent ends it, and frees its connection, when it is dropped or makes no call for a whole
 /// lease. So call [`keep_alive`](Self::keep_alive) in a loop, or whenever its file descriptor is
 /// readable or [`renewal_due`](Self::renewal_due) has come.
+///
+/// If it [is cut](Self::is_cut), the node serves its connection on, and it can be resumed with the
+/// agent's successor.
 pub struct Session {
     line: Line,
     welcome: Welcome,
+    route: Route,
+    /// How many control calls are done, while it has a connection that it could resume.
+    calls: Option<u64>,
+}
+
+/// All that it takes to reach the agent.
+struct Route {
+    address: String,
+    credentials: Credentials,
+    library: Option<Attestation>,
+    timeout: Duration,
+}
+
+impl Route {
+    fn greet(&self, resume: Option<Ticket>) -> Result<(Line, Welcome)> {
+        let Self { address, credentials, library, timeout } = self;
+        let socket = dial(address, *timeout).map_err(|cause| unreachable(address, &cause))?.into();
+        let (tls, lines, called_at) = (credentials.start_tls(), Lines::default(), Instant::now());
+        let mut line = Line { socket, tls, lines, timeout: *timeout, called_at, end: None };
+        let hello = Call::Hello { version: VERSION, library: library.clone(), resume };
+        match line.call(&encode(&hello))? {
+            Answer::Welcome(welcome) => Ok((line, welcome)),
+            _ => Err(line.misfit()),
+        }
+    }
 }
 
 impl Session {
@@ -88,13 +130,12 @@ impl Session {
         timeout: Duration,
     ) -> Result<Self> {
         let timeout = timeout.clamp(Duration::from_millis(1), Duration::from_secs(86_400));
-        let socket = dial(address, timeout).map_err(|cause| unreachable(address, &cause))?;
-        let (tls, lines, called_at) = (credentials.start_tls(), Lines::default(), Instant::now());
-        let mut line = Line { socket, tls, lines, timeout, called_at, end: None };
-        match line.call(&encode(&Call::Hello { version: VERSION, library })) {
-            Ok(Answer::Welcome(welcome)) => Ok(Self { line, welcome }),
+        let (address, credentials) = (address.into(), credentials.clone());
+        let route = Route { address, credentials, library, timeout };
+        match route.greet(None) {
+            Ok((line, welcome)) => Ok(Self { line, welcome, route, calls: None }),
             Err(ControlError::Ended(refusal)) => Err(ControlError::Refused(refusal)),
-            other => Err(other.err().unwrap_or_else(|| line.misfit())),
+            Err(error) => Err(error),
         }
     }
 
@@ -106,16 +147,98 @@ impl Session {
     /// Asks for the session's connection. It may ask again after a refusal or a release.
     pub fn apply(&mut self, application: &Application) -> Result<Grant> {
         match self.line.call(&encode(&Call::Apply(*application)))? {
-            Answer::Grant(grant) => Ok(grant),
+            Answer::Grant(grant) => {
+                self.calls = self.welcome.ticket.map(|_| 0);
+                Ok(grant)
+            }
             _ => Err(self.line.misfit()),
         }
     }
 
-    /// Makes a control call, and gives its answer.
+    /// Makes a control call, and gives its answer. If the agent is replaced meanwhile, the call waits
+    /// for the next one, and takes effect once.
     pub fn control(&mut self, call: &Control) -> Result<Value> {
         // The agent would end the session over a line that is too long.
         let json = call.to_json().map_err(ControlError::Refused)?;
-        self.order(&Zeroizing::new([json, b"\n"].concat()))
+        let line = Zeroizing::new([json, b"\n"].concat());
+        let deadline = Instant::now() + self.route.timeout.min(MAX_ABSENCE);
+        // A call that is never sent leaves no doubt, and so can fail without ending the connection.
+        self.keep_alive(Duration::ZERO).or_else(|_| self.resume_by(deadline).map(drop))?;
+        let outcome = self.repeat_until_done(&line, deadline);
+        match &outcome {
+            Ok(_) => self.calls = self.calls.map(|calls| calls + 1),
+            Err(ControlError::Refused(_)) => {}
+            Err(error) => self.end(error.clone()),
+        }
+        outcome
+    }
+
+    fn repeat_until_done(&mut self, line: &[u8], deadline: Instant) -> Result<Value> {
+        loop {
+            match self.order(line) {
+                Err(ControlError::Lost(_)) if self.is_cut() && Instant::now() < deadline => {}
+                outcome => return outcome,
+            }
+            let progress = self.resume_by(deadline).map_err(|error| match error {
+                ControlError::Unreachable { .. } => lost("its agent went away during a call"),
+                other => other,
+            })?;
+            match (Some(progress.calls) > self.calls, progress.had_value) {
+                (false, _) => {}
+                (true, false) => return Ok(Value::Null),
+                (true, true) => {
+                    return Err(lost("its agent did a call, but went before it answered"));
+                }
+            }
+        }
+    }
+
+    /// Whether it has broken off without a word from the agent, and can be resumed.
+    pub fn is_cut(&self) -> bool {
+        self.calls.is_some() && self.line.end.as_ref().is_some_and(is_silence)
+    }
+
+    /// Tries once to go on with a session that [is cut](Self::is_cut). If no agent answers, it stays so.
+    pub fn resume(&mut self) -> Result<Progress> {
+        if !self.is_cut() {
+            return Err(self.line.end.clone().unwrap_or_else(|| lost("it was not cut")));
+        }
+        let resumed = self.route.greet(self.welcome.ticket).and_then(|(line, welcome)| {
+            let progress = welcome.resumed.ok_or(lost("the new agent cannot resume it"));
+            let progress = progress.inspect_err(|error| self.end(error.clone()))?;
+            (self.line, self.welcome) = (line, welcome);
+            Ok(progress)
+        });
+        resumed.inspect_err(|error| {
+            if !is_silence(error) {
+                self.end(error.clone());
+            }
+        })
+    }
+
+    fn resume_by(&mut self, deadline: Instant) -> Result<Progress> {
+        loop {
+            match self.resume() {
+                Err(_) if self.is_cut() && Instant::now() < deadline => {}
+                Err(_) if self.is_cut() => {
+                    let cause = io::Error::other("it has gone, and no other has taken over yet");
+                    return Err(unreachable(&self.route.address, &cause));
+                }
+                outcome => return outcome,
+            }
+            thread::sleep(RESUME_INTERVAL);
+        }
+    }
+
+    /// Ends it for good. Every later call gives `error`.
+    pub(super) fn end(&mut self, error: ControlError) {
+        self.calls = None;
+        self.line.fail(error);
+    }
+
+    /// Its present socket, for a thread that watches it without holding it.
+    pub(super) fn socket(&self) -> Arc<Socket> {
+        self.line.socket.clone()
     }
 
     /// Starts the lease afresh, as every call does.
@@ -125,6 +248,7 @@ impl Session {
 
     /// Gives the connection back. When this returns, the node admits no more of its requests.
     pub fn release(&mut self) -> Result<()> {
+        self.calls = None;
         self.order(&encode(&Call::Release)).map(drop)
     }
 
@@ -167,7 +291,7 @@ impl AsFd for Session {
 
 /// Messages over TLS over a socket that does not block.
 struct Line {
-    socket: Socket,
+    socket: Arc<Socket>,
     tls: ClientConnection,
     lines: Lines,
     timeout: Duration,
@@ -218,7 +342,7 @@ impl Line {
     fn transfer(&mut self, deadline: Instant) -> Result<bool> {
         loop {
             // If sending fails, receiving will tell why: the agent's last message may be waiting.
-            let mut socket = &self.socket;
+            let mut socket = &*self.socket;
             while self.tls.wants_write() && matches!(self.tls.write_tls(&mut socket), Ok(1..)) {}
             match self.tls.read_tls(&mut socket) {
                 Ok(_) => break,

@@ -2,6 +2,7 @@
 //!
 //! Both ends ignore fields that they do not know, so a message grows by fields with a default.
 
+use std::fmt;
 use std::io::{self, Read};
 use std::net::Ipv4Addr;
 
@@ -12,7 +13,7 @@ use zeroize::{Zeroize, Zeroizing};
 
 use super::manifest::Attestation;
 use crate::handshake::{Application, Grant, mtu};
-use crate::{Control, MAX_MESSAGE_BYTES, Refusal};
+use crate::{Control, MAX_MESSAGE_BYTES, Refusal, hexadecimal};
 
 /// The version of the protocol.
 pub const VERSION: u32 = 1;
@@ -28,6 +29,9 @@ pub enum Call {
         version: u32,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         library: Option<Attestation>,
+        /// That of an earlier session, whose connection this one is to have.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        resume: Option<Ticket>,
     },
     Apply(Application),
     Renew,
@@ -97,6 +101,31 @@ pub struct Welcome {
     pub dscp: Option<u8>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<u8>,
+    /// Given by an agent whose connections outlast it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<Ticket>,
+    /// The answer to `resume`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<Progress>,
+}
+
+/// The secret by which a later session of the same tenant gets this one's connection.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket(#[serde(with = "hexadecimal")] pub [u8; 16]);
+
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Ticket(..)")
+    }
+}
+
+/// Tells a client whether the control call that it had no answer to has taken effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    /// How many of the connection's control calls are `done`.
+    pub calls: u64,
+    /// Whether the last of them had a `value`. That may be secret, and is not kept.
+    pub had_value: bool,
 }
 
 impl Welcome {

@@ -13,6 +13,7 @@ mod perftest;
 mod rig;
 mod rules;
 mod sockets;
+mod succession;
 mod tenants;
 
 use std::collections::BTreeSet;

@@ -1,15 +1,17 @@
 //! Runs nodes for programs on this machine, which need no RDMA device.
 //!
 //! ```text
-//! a program's library ═ UNIX sockets ═ threads ─► one channel ─┬─► Resident: the agent
+//! a program's library ═ UNIX sockets ═ threads ─► one channel ─┬─► Agency: the agent
 //!                                                              └─► Nic ⇄ RNIC ⇄ World
 //! ```
 //!
 //! A connection has two sockets: one carries its session with the agent, and the other drives a
 //! simulated RNIC. Each node has a world of its own, and all advance together on one thread.
 
+mod agency;
 mod clock;
 mod nic;
+mod outside_agent;
 mod process;
 mod sockets;
 
@@ -20,9 +22,11 @@ use std::time::Instant;
 use dpu_agent::service::Origin;
 use dpu_client_core::simulated::messages::{Order, Purpose};
 
+pub use agency::Agency;
+pub use outside_agent::OutsideAgent;
 pub(super) use sockets::{Heard, Line, Outlet};
 
-use super::{Event, Remote, Resident, SLICE, ServeError, Socket};
+use super::{Event, Remote, SLICE, ServeError, Socket};
 use crate::rnic::Rnic;
 use crate::time::Picos;
 use crate::{World, WorldError};
@@ -58,11 +62,11 @@ impl Host {
 
     /// `nodes` are in the order of their sockets. Their worlds must not be open, and are left ready
     /// for their final check.
-    pub fn run(self, nodes: Vec<(&mut World, Resident)>) -> Result<(), ServeError> {
+    pub fn run(self, nodes: Vec<(&mut World, impl Agency)>) -> Result<(), ServeError> {
         assert_eq!(nodes.len(), self.sockets.len(), "each node has a socket");
-        let nodes = nodes.into_iter().map(|(world, resident)| {
+        let nodes = nodes.into_iter().map(|(world, agent)| {
             world.expect_programs();
-            Node { world, resident, spare_rnics: Vec::new() }
+            Node { world, agent, spare_rnics: Vec::new() }
         });
         let mut stage = Stage { nodes: nodes.collect(), processes: BTreeMap::new() };
         let outcome = stage.serve(&self.events);
@@ -72,33 +76,33 @@ impl Host {
         };
         stage.processes.into_values().for_each(|process| process.dismiss(&reason));
         outcome?;
-        for Node { world, resident, .. } in stage.nodes {
-            resident.stop(world)?;
+        for Node { world, agent, .. } in stage.nodes {
+            agent.stop(world)?;
             world.see_programs_off()?;
         }
         Ok(())
     }
 }
 
-struct Node<'a> {
+struct Node<'a, A> {
     world: &'a mut World,
-    resident: Resident,
+    agent: A,
     /// Those of processes that have ended. A world cannot lose one.
     spare_rnics: Vec<Rnic>,
 }
 
 /// The nodes, and the processes that use them.
-struct Stage<'a> {
-    nodes: Vec<Node<'a>>,
+struct Stage<'a, A> {
+    nodes: Vec<Node<'a, A>>,
     processes: BTreeMap<i32, Process>,
 }
 
-impl Stage<'_> {
+impl<A: Agency> Stage<'_, A> {
     fn serve(&mut self, events: &Receiver<Event>) -> Result<(), ServeError> {
         let mut clock = Clock::default();
         loop {
             let (now, gait) = (self.now(), self.gait());
-            let agents_due = self.nodes.iter().filter_map(|node| node.resident.due()).min();
+            let agents_due = self.nodes.iter().filter_map(|node| node.agent.due()).min();
             let (mut next, span) = clock.wait(gait, agents_due, events);
             for node in &mut self.nodes {
                 node.world.run_for_programs(now + span)?;
@@ -116,8 +120,8 @@ impl Stage<'_> {
                 }
                 next = events.try_recv().ok();
             }
-            for Node { world, resident, .. } in &mut self.nodes {
-                resident.attend(world)?;
+            for Node { world, agent, .. } in &mut self.nodes {
+                agent.attend(world)?;
             }
             // Time passes in the agent's register accesses too.
             self.give_turns();
@@ -157,7 +161,7 @@ impl Stage<'_> {
 
     fn hear(&mut self, line: Line, heard: Heard, clock: &mut Clock) -> Result<(), WorldError> {
         let has_several_nodes = self.nodes.len() > 1;
-        let Node { world, resident, spare_rnics } = &mut self.nodes[line.node];
+        let Node { world, agent, spare_rnics } = &mut self.nodes[line.node];
         let process = self.processes.entry(line.process).or_insert_with(Process::new);
         match heard {
             Heard::Opened(purpose, outlet) => {
@@ -168,13 +172,13 @@ impl Stage<'_> {
                     Purpose::Nic => process.add_nic(line, Nic::open(&rnic, outlet)),
                     Purpose::Session => {
                         let origin = Origin { ip: rnic.host().ip.into(), mac: None };
-                        resident.local_sessions().open(line.number, origin, outlet);
+                        agent.open(line.number, origin, outlet);
                     }
                 }
             }
             Heard::Session(bytes) => {
                 world.feed_watchdog();
-                resident.local_sessions().hear(line.number, bytes);
+                agent.hear(line.number, bytes);
             }
             Heard::Order(order, bytes) => {
                 match order {
@@ -185,7 +189,7 @@ impl Stage<'_> {
                 process.obey(line, order, &bytes, world)?;
             }
             Heard::Closed => {
-                resident.local_sessions().close(line.number);
+                agent.close(line.number);
                 if !process.close(line) {
                     let ended = self.processes.remove(&line.process);
                     for (node, rnic) in ended.into_iter().flat_map(Process::into_rnics) {

@@ -57,10 +57,12 @@ impl Service {
             ..Reply::default()
         });
         reply.extend(regions.iter().take(MAX_REPLY_BUFFERS).flat_map(bytes_of));
-        peer.tell(agent, Kind::Reply, &reply);
-        self.note_peer(path.peer_ip, port, format!("connected to queue pair {number:#x}"));
         let due = self.now + self.step();
         let connection = Connection { peer, port, end, reply, due, unanswered: 0, drops: 0 };
+        // A node that cannot be written cannot send the REP either.
+        let _ = connection.enter(agent);
+        peer.tell(agent, Kind::Reply, &connection.reply);
+        self.note_peer(path.peer_ip, port, format!("connected to queue pair {number:#x}"));
         self.cm.open.insert(peer.name(), connection);
     }
 

@@ -13,6 +13,7 @@
 //! a connection lasts: a CM answers that while it knows the connection, and is silent otherwise.
 
 mod accept;
+mod heritage;
 mod messages;
 pub(super) mod packet;
 

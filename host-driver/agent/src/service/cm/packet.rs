@@ -39,7 +39,7 @@ fn bit_places<H: Bundle>() -> impl Iterator<Item = (usize, usize)> {
 }
 
 /// The way back to whoever sent a packet.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Path {
     pub own_mac: [u8; 6],
     pub own_ip: Ipv4Addr,

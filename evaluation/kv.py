@@ -78,6 +78,19 @@ def cases(lab: Lab) -> Results:
         ("GETs of 1,000-byte values", rate, large),
         ("The same from DRAM of 150 ns", rate, f"{large} --config evaluation/kv-memory.toml"),
         (
+            "Batched GETs of 8-byte keys and values",
+            "{0[mkeys]:.1f} M keys/s",
+            f"{reads} --ops {lab.scaled(200_000)} --value-size 8 --batch 16 {crowd}",
+        ),
+        (
+            "A million keys in DRAM of 150 ns, uniform GETs",
+            "{0[mops]:.1f} M/s, {0[hit_rate]:.1%} hits",
+            (
+                f"--workload c --records {lab.scaled(1_000_000)} --ops {lab.scaled(100_000)}"
+                f" --distribution uniform {crowd} --config evaluation/kv-memory.toml"
+            ),
+        ),
+        (
             "A GET on an idle node, first bit in to first bit out",
             in_node,
             f"{reads} --ops {lab.scaled(200)} --depth 1",
@@ -96,6 +109,11 @@ def cases(lab: Lab) -> Results:
             "Memory that holds keys and values at the first eviction",
             "{0[memory_used]:.1%}",
             "--fill --value-size 1..4096",
+        ),
+        (
+            "Items of 16 + 16 bytes at the first eviction",
+            "{0[records]:,}",
+            "--fill --key-size 16 --value-size 16",
         ),
     ]
     runs = [lab.dpu(f"bench kv {flags}") for _, _, flags in rows]

@@ -1,14 +1,15 @@
-/* Counts visits in a node's cache: one read-modify-write for each name, and then all counts at once.
+/* Counts visits in a node's cache, where each count lasts an hour, and then shows all of them.
  *
  *     cc examples/cache.c -Ihost-driver/c/include -Ltarget/release -ldpu_client -o cache
  *     ./cache NODE CREDENTIALS NAME...
  */
 
 #include <dpu_client.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { HOUR_MS = 3600 * 1000, MOST_DIGITS = 20 };
 
 static void check(dpu_status status) {
     if (status >= 0) return;
@@ -16,13 +17,16 @@ static void check(dpu_status status) {
     exit(1);
 }
 
-/* Not atomic: another client's visit between the two calls is lost. */
+/* No visit is lost, however many clients count at once: only one of them can add the first. */
 static void visit(dpu_connection *connection, const char *name) {
-    uint64_t count = 0;
-    dpu_status status = dpu_kv_get(connection, name, strlen(name), &count, sizeof count, NULL);
-    if (status != DPU_ERROR_NOT_FOUND) check(status);
-    count++;
-    check(dpu_kv_set(connection, name, strlen(name), &count, sizeof count));
+    dpu_kv_item first = {.key = name, .key_length = strlen(name), .value = "1", .length = 1};
+    first.lifetime_ms = HOUR_MS;
+    dpu_status status;
+    do {
+        status = dpu_kv_increment(connection, name, strlen(name), 1, NULL);
+        if (status == DPU_ERROR_NOT_FOUND) status = dpu_kv_store(connection, DPU_KV_ADD, &first);
+    } while (status == DPU_ERROR_EXISTS);
+    check(status);
 }
 
 int main(int argc, char **argv) {
@@ -32,20 +36,22 @@ int main(int argc, char **argv) {
     }
     dpu_connection *connection;
     check(dpu_connect(argv[1], argv[2], NULL, &connection));
-    for (int i = 3; i < argc; i++) visit(connection, argv[i]);
+    char **names = argv + 3;
+    int count = argc - 3;
+    for (int i = 0; i < count; i++) visit(connection, names[i]);
 
-    uint64_t counts[argc];
-    for (int i = 3; i < argc; i++) {
-        uint64_t *count = &counts[i];
-        check(dpu_kv_post_get(connection, argv[i], strlen(argv[i]), count, sizeof *count, count));
+    dpu_kv_item items[count];
+    char digits[count][MOST_DIGITS];
+    for (int i = 0; i < count; i++) {
+        items[i] = (dpu_kv_item){.key = names[i], .key_length = strlen(names[i])};
+        items[i].value = digits[i];
+        items[i].capacity = MOST_DIGITS;
     }
-    dpu_ack ack = DPU_ACK_INIT;
-    while (dpu_poll_ack_req(connection, &ack, -1) == DPU_OK) {
-        uint64_t *count = ack.context;
-        if (ack.status == DPU_ERROR_NOT_FOUND) *count = 0; /* It has been evicted already. */
-        else check(ack.status);
+    check(dpu_kv_get_items(connection, items, count));
+    for (int i = 0; i < count; i++) {
+        if (items[i].status == DPU_OK) printf("%s: %.*s\n", names[i], (int)items[i].length, digits[i]);
+        else printf("%s: 0\n", names[i]); /* It has been evicted already. */
     }
-    for (int i = 3; i < argc; i++) printf("%s: %" PRIu64 "\n", argv[i], counts[i]);
     dpu_disconnect(connection);
     return 0;
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use dpu_client_core::{CallError, Status};
+use dpu_kv_host::abi::Unmet;
 use dpu_kv_host::client::LengthError;
 use dpu_reduce_host::client::BadCollective;
 
@@ -57,6 +58,24 @@ pub enum RequestError {
     /// The cache does not hold the key.
     #[error("{}", Status::NotFound)]
     NotFound,
+    /// The key has a value, so none was added.
+    #[error("{}", Unmet::Exists)]
+    Exists,
+    /// The key's value does not have the version that the request named, and stays as it is.
+    #[error("{}", Unmet::Changed)]
+    Changed,
+    /// The key's value cannot be counted, and stays as it is.
+    #[error("{}", Unmet::NotANumber)]
+    NotANumber,
+    /// Not sent: a batch of the cache has no keys, or more than one request has room for.
+    #[error("{}", LengthError::Batch { given: *given, fit: *fit })]
+    #[non_exhaustive]
+    BatchLength {
+        /// The keys that it has.
+        given: usize,
+        /// How many of them, from the first on, would fit.
+        fit: usize,
+    },
     /// The cache takes no key of this many bytes.
     #[error("{}", LengthError::Key(*.0))]
     KeyLength(usize),
@@ -164,16 +183,27 @@ impl From<CallError> for RequestError {
                 Self::Step { number, name, cause: Box::new((*cause).into()) }
             }
             CallError::NoSuchStep(name) => Self::NoSuchStep(name),
-            CallError::Own(own) => match (own.downcast_ref(), own.downcast_ref()) {
-                (Some(&LengthError::Key(length)), _) => Self::KeyLength(length),
-                (Some(&LengthError::Value(length)), _) => Self::ValueTooLong(length),
-                (_, Some(BadCollective(problem))) => Self::BadCollective(problem.clone()),
-                (None, None) => {
-                    own.downcast_ref().cloned().map_or(Self::BadArguments, Self::Argument)
-                }
-            },
+            CallError::Own(own) => of_accelerator(&*own).unwrap_or(Self::BadArguments),
         }
     }
+}
+
+fn of_accelerator(error: &(dyn std::error::Error + 'static)) -> Option<RequestError> {
+    let of_length = |error: &LengthError| match *error {
+        LengthError::Key(length) => RequestError::KeyLength(length),
+        LengthError::Value(length) => RequestError::ValueTooLong(length),
+        LengthError::Batch { given, fit } => RequestError::BatchLength { given, fit },
+    };
+    let of_unmet = |error: &Unmet| match error {
+        Unmet::Exists => RequestError::Exists,
+        Unmet::Changed => RequestError::Changed,
+        Unmet::NotANumber => RequestError::NotANumber,
+    };
+    let of_collective = |BadCollective(problem): &_| RequestError::BadCollective(problem.clone());
+    (error.downcast_ref().map(of_length))
+        .or_else(|| error.downcast_ref().map(of_unmet))
+        .or_else(|| error.downcast_ref().map(of_collective))
+        .or_else(|| error.downcast_ref().cloned().map(RequestError::Argument))
 }
 
 fn of_status(status: Status) -> RequestError {

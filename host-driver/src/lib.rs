@@ -19,6 +19,7 @@ pub use dpu_client_core::{
     ArgumentError, ArgumentValue, Buffer, Cause, ConnectError, ConnectOptions, ConnectionError,
     ControlError, Diagnosis, DmaBuf, QpFault, RequestId, TransportError,
 };
+pub use dpu_kv_host::client::{Attributes as KvAttributes, Item as KvItem};
 pub use dpu_protocol::handshake::Withheld;
 pub use dpu_protocol::session::FileError;
 pub use dpu_protocol::{Control, Reason, Refusal, Secret};

@@ -10,7 +10,7 @@ use dpu_hw::NodeBuilder;
 const SMALL: &str = "version = 1\n[sizes]\nqueue_pairs = 64\nslots = 0x100\n\
                      replay_bytes = \"2 MiB\"\ninbox_bytes = 65_536\nreceive_bytes = \"16KiB\"\n\
                      sram_bytes = \"128 KiB\"\nregions = 4\n\
-                     [kv]\nvalue_bytes = \"48 MiB\"\nvalues = \"memory\"\nnamespaces = 8\n\
+                     [kv]\nbytes = \"48 MiB\"\nvalues = \"memory\"\nnamespaces = 8\n\
                      [reduce]\ngroups = 4\nslots = 256\npairs = 1024\n\
                      [rmt]\ningress_stages = 4\negress_depth = 12\nexact_entries = 2048\n\
                      [opennic]\nmtu = 1024\nsecond_port = \"node\"\n";
@@ -99,7 +99,8 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
         ("[sizes]\nslots = 1979-05-27", "line 2: `slots` must be a power of two from 16"),
         ("values = \"memory\"", "line 1: `values` belongs under `[kv]`"),
         ("[kv]\nvalues = \"dram\"", "line 2: `values` must be \"on-chip\" or \"memory\", not"),
-        ("[kv]\nvalue_bytes = \"32 MiB\"", "line 2: `value_bytes` must be a multiple of"),
+        ("[kv]\nbytes = \"32 MiB\"", "line 2: `bytes` must be a multiple of"),
+        ("[kv]\nbytes = \"1 MiB\"\nkey_places = 256", "line 2: `bytes` must be the only size"),
         ("[kv]\nkey_places = 10000", "line 2: `key_places` must be a power of two from 256 to"),
         ("gcm = false", "line 1: `gcm` belongs under `[aes]`"),
         ("[aes]\nmax_key_bits = 192", "line 2: `max_key_bits` must be a power of two from 128 to"),
@@ -155,11 +156,11 @@ fn every_impossible_size_is_refused_with_its_range() {
 
 /// The cache's, the reducer's and the pipeline's tables, at their least and at their greatest.
 const TABLES: [&str; 2] = [
-    "[kv]\nvalue_bytes = '512 KiB'\nkey_places = 256\nnamespaces = 2\n\
+    "[kv]\nbytes = '512 KiB'\nnamespaces = 2\n\
      [reduce]\ngroups = 2\nslots = 16\npairs = 256\n\
      [rmt]\ningress_stages = 1\negress_stages = 1\ningress_depth = 4\negress_depth = 4\n\
      exact_entries = 128\nternary_entries = 1",
-    "[kv]\nvalue_bytes = '16 MiB'\nkey_places = 262144\nnamespaces = 256\n\
+    "[kv]\nbytes = '16 MiB'\nnamespaces = 256\n\
      [reduce]\ngroups = 64\nslots = 512\npairs = 65536\n\
      [rmt]\ningress_stages = 8\negress_stages = 8\ningress_depth = 12\negress_depth = 12\n\
      exact_entries = 16384\nternary_entries = 64",

@@ -49,10 +49,10 @@ fn sized(count: u32, pages: &str, receive: &str, sram: &str) -> NodeBuilder {
     let counts = format!("queue_pairs = {count}\nslots = {count}\nregions = {regions}");
     let buffers = format!("replay_bytes = '{pages}'\ninbox_bytes = '{pages}'");
     let tables = if count > 16 {
-        "[kv]\nvalues = 'memory'\nvalue_bytes = '256 MiB'\nkey_places = 262144\nnamespaces = 256\n\
+        "[kv]\nvalues = 'memory'\nbytes = '3 GiB'\nnamespaces = 256\n\
          [reduce]\ngroups = 64\nslots = 512\npairs = 65536"
     } else {
-        "[kv]\nvalue_bytes = '512 KiB'\nkey_places = 256\nnamespaces = 2\n\
+        "[kv]\nbytes = '512 KiB'\nnamespaces = 2\n\
          [reduce]\ngroups = 2\nslots = 16\npairs = 256"
     };
     builtin(&format!(

@@ -84,3 +84,40 @@ fn a_tenant_file_has_a_quota_only_if_one_is_given() {
     assert_eq!(report["tenant"]["max_kv_bytes"], 65_536);
     assert!(folder.dpu("tenant list --state state").text().trim_end().ends_with(" 65536"));
 }
+
+#[test]
+fn batches_count_keys_apart_from_requests() {
+    let words = "bench kv --workload c --records 100 --ops 2000 --value-size 8 --batch 20";
+    let report = Folder::new().dpu(&format!("{words} --distribution uniform")).json();
+    let keys = ["/requests", "/gets", "/hit_rate", "/mismatches"];
+    assert_eq!(keys.map(|key| number(&report, key)), [100.0, 2000.0, 1.0, 0.0]);
+    assert!((number(&report, "/mkeys") - 20.0 * number(&report, "/mops")).abs() < 1e-6);
+}
+
+#[test]
+fn each_command_says_what_it_did_or_why_the_cache_declined() {
+    let folder = Folder::new();
+    let script = r#"
+        kv() { "$1" kv "${@:2}" 2>&1 || echo "status $?"; }
+        kv $1 replace n 1; kv $1 add n 41 --flags 7 --lifetime 600; kv $1 add n 0 --json
+        kv $1 incr n; kv $1 decrement n 50; kv $1 set n 1 --if-version 0
+        kv $1 set t text; kv $1 incr t; kv $1 get-many t none n
+        version=$($1 kv get n --json | sed -n 's/.*"version": *\([0-9]*\).*/\1/p')
+        kv $1 set n 5 --if-version $version; kv $1 touch t --lifetime 0; kv $1 get-many t n
+        kv $1 flush; kv $1 get n"#;
+    folder.write("script", script);
+    let shown = folder.dpu(&format!("run -- bash script {}", env!("CARGO_BIN_EXE_dpu"))).text();
+    let shown = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+    let miss = "error: the cache does not hold the key status 1";
+    let mut rest = shown.as_str();
+    for part in [
+        miss,
+        "\"declined\"",
+        "error: the key has a value already status 1 42 0",
+        "error: the key's value has another version status 1",
+        "error: the key's value is not a decimal number below 2^64 status 1 t text n 0 n 5",
+        miss,
+    ] {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("no `{part}` in: {shown}")).1;
+    }
+}

@@ -103,9 +103,9 @@ fn each_configuration_describes_the_same_node() {
 #[test]
 fn a_configuration_chooses_and_sizes_the_accelerators_and_the_plugin() {
     let config = Config::load(released("formats/node.toml")).unwrap();
-    let pages = (32 << 20) / dpu_kv_host::abi::PAGE_BYTES as u32;
-    let kv =
-        dpu_kv_host::abi::Capacity { pages, key_places: 512, namespaces: 8, is_in_memory: true };
+    // Its 512 places for keys had 64 bytes each.
+    let (pages, key_places) = (((32 << 20) + 512 * 64) / 256, 1 << 18);
+    let kv = dpu_kv_host::abi::Capacity { pages, key_places, namespaces: 8, is_in_memory: true };
     let reduce = dpu_reduce_host::abi::Capacity { groups: 4, slots: 32, pairs: 1024 };
     // Nothing else shows these short of a model, whose registers would.
     let shown = format!("{config:?}");

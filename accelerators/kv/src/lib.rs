@@ -56,7 +56,7 @@ impl Accelerator for Kv {
     }
 
     fn memory_bytes(&self) -> u64 {
-        if self.0.is_in_memory { u64::from(self.0.pages) * abi::PAGE_BYTES as u64 } else { 0 }
+        if self.0.is_in_memory { rtl::Layout::of(&self.0).bytes() } else { 0 }
     }
 
     fn host_half(&self) -> Option<HostHalf> {

@@ -71,6 +71,12 @@ enum {
     DPU_ERROR_VALUE_LENGTH = -22,
     // The tenant's part of the cache cannot take the value.
     DPU_ERROR_NO_ROOM = -23,
+    // The key has a value, so none was added. This and the next two leave it as it was.
+    DPU_ERROR_EXISTS = -24,
+    // The key's value has another version.
+    DPU_ERROR_CHANGED = -25,
+    // The key's value is not a decimal number below 2^64.
+    DPU_ERROR_NOT_A_NUMBER = -26,
     // The connection has joined no group. This and the next six end a collective.
     DPU_ERROR_NO_GROUP = -30,
     // A member has died or left. The group stays broken.
@@ -346,6 +352,70 @@ dpu_status dpu_kv_post_delete(dpu_connection *connection,
                               const void *key,
                               size_t key_length,
                               void *context);
+
+// ==== The cache's flags, lifetimes, versions, counters and batches ===============================
+
+enum {
+    // For dpu_kv_store: in any case.
+    DPU_KV_SET = 0,
+    // Only if the key has no value; otherwise DPU_ERROR_EXISTS.
+    DPU_KV_ADD = 1,
+    // Only if it has one; otherwise DPU_ERROR_NOT_FOUND.
+    DPU_KV_REPLACE = 2,
+    // Only if that has the item's version; otherwise DPU_ERROR_CHANGED or DPU_ERROR_NOT_FOUND.
+    DPU_KV_COMPARE_AND_SWAP = 3
+};
+
+// A key and its value. Start from zeros.
+typedef struct dpu_kv_item {
+    const void *key;
+    size_t key_length;
+    // A store only reads it.
+    void *value;
+    size_t length;
+    // The room at value, for a get.
+    size_t capacity;
+    // It changes whenever the value is stored or counted.
+    uint64_t version;
+    // How long it lasts from now, or 0 for ever.
+    uint64_t lifetime_ms;
+    // Any number, which comes back with the value.
+    uint32_t flags;
+    // After a get: DPU_OK, DPU_ERROR_NOT_FOUND, or DPU_ERROR_OVERFLOW if length is over capacity.
+    dpu_status status;
+} dpu_kv_item;
+
+// Looks up any number of keys, in as few requests as hold them, and fills in each item. Only a
+// failure of the whole call is its status.
+dpu_status dpu_kv_get_items(dpu_connection *connection, dpu_kv_item *items, size_t count);
+
+// Stores an item's value, flags and lifetime on a condition, such as DPU_KV_ADD. If that succeeds,
+// it gives the item its new version.
+dpu_status dpu_kv_store(dpu_connection *connection, uint32_t condition, dpu_kv_item *item);
+
+// Gives a key a new lifetime; 0 is for ever.
+dpu_status dpu_kv_touch(dpu_connection *connection,
+                        const void *key,
+                        size_t key_length,
+                        uint64_t lifetime_ms);
+
+// Adds to a value that is a decimal number, and wraps around at 2^64. *result is the sum, unless
+// result is null.
+dpu_status dpu_kv_increment(dpu_connection *connection,
+                            const void *key,
+                            size_t key_length,
+                            uint64_t amount,
+                            uint64_t *result);
+
+// The same downwards, but it stops at zero.
+dpu_status dpu_kv_decrement(dpu_connection *connection,
+                            const void *key,
+                            size_t key_length,
+                            uint64_t amount,
+                            uint64_t *result);
+
+// Removes all of the tenant's keys.
+dpu_status dpu_kv_flush(dpu_connection *connection);
 
 // ==== Groups and collectives =====================================================================
 

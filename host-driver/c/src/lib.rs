@@ -13,6 +13,7 @@ mod collective;
 mod dma_buf;
 mod gcm;
 mod kv;
+mod kv_items;
 mod simulation;
 mod status;
 #[cfg(test)]

@@ -56,6 +56,12 @@ pub const DPU_ERROR_KEY_LENGTH: Status = -21;
 pub const DPU_ERROR_VALUE_LENGTH: Status = -22;
 /// The tenant's part of the cache cannot take the value.
 pub const DPU_ERROR_NO_ROOM: Status = -23;
+/// The key has a value, so none was added. This and the next two leave it as it was.
+pub const DPU_ERROR_EXISTS: Status = -24;
+/// The key's value has another version.
+pub const DPU_ERROR_CHANGED: Status = -25;
+/// The key's value is not a decimal number below 2^64.
+pub const DPU_ERROR_NOT_A_NUMBER: Status = -26;
 /// The connection has joined no group. This and the next six end a collective.
 pub const DPU_ERROR_NO_GROUP: Status = -30;
 /// A member has died or left. The group stays broken.
@@ -127,6 +133,9 @@ pub extern "C" fn dpu_status_text(status: Status) -> *const c_char {
         DPU_ERROR_KEY_LENGTH => c"the key is empty or too long",
         DPU_ERROR_VALUE_LENGTH => c"the value is too long",
         DPU_ERROR_NO_ROOM => c"the tenant's part of the cache has no room for the value",
+        DPU_ERROR_EXISTS => c"the key has a value already",
+        DPU_ERROR_CHANGED => c"the key's value has another version",
+        DPU_ERROR_NOT_A_NUMBER => c"the key's value is not a number",
         DPU_ERROR_NO_GROUP => c"the connection is in no group",
         DPU_ERROR_MEMBER_LOST => c"a member of the group has died or left",
         DPU_ERROR_DEADLINE => c"a member of the group missed the deadline",
@@ -201,6 +210,9 @@ impl From<RequestError> for Failure {
             KeyLength(_) => DPU_ERROR_KEY_LENGTH,
             ValueTooLong(_) => DPU_ERROR_VALUE_LENGTH,
             NoRoom => DPU_ERROR_NO_ROOM,
+            Exists => DPU_ERROR_EXISTS,
+            Changed => DPU_ERROR_CHANGED,
+            NotANumber => DPU_ERROR_NOT_A_NUMBER,
             BodyTooLong(_) | BufferTooLong(_) | InputTooLong | Malformed => DPU_ERROR_ARGUMENT,
             Registration(cause) => of_transport(cause),
             NotSent(_) => DPU_ERROR_NOT_SENT,

@@ -33,13 +33,14 @@ const END: &str = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 
 /// Each chapter's title and sources. In a single run, cbindgen would put all constants first, then
 /// all types, and then all functions.
-const CHAPTERS: [(&str, &[&str]); 8] = [
+const CHAPTERS: [(&str, &[&str]); 9] = [
     ("Statuses", &["status.rs"]),
     ("Connections and requests", &["lib.rs", "arguments.rs"]),
     ("GPU memory", &["dma_buf.rs"]),
     ("AES-GCM", &["gcm.rs"]),
     ("Chains: see docs/chains.md", &["chain.rs"]),
     ("The tenant's key-value cache: see docs/kv.md", &["kv.rs"]),
+    ("The cache's flags, lifetimes, versions, counters and batches", &["kv_items.rs"]),
     ("Groups and collectives", &["collective.rs"]),
     ("Simulated nodes: see docs/simulated-node.md", &["simulation.rs"]),
 ];

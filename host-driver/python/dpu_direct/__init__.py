@@ -7,6 +7,7 @@
 """
 
 from . import errors, requests, steps
+from ._cache import KvItem
 from ._native import VERSION as __version__
 from ._native import Registration
 from ._request import Request
@@ -17,6 +18,7 @@ from .simulation import Simulation, simulate
 __all__ = [
     "Connection",
     "Error",
+    "KvItem",
     "Options",
     "Registration",
     "Request",

@@ -1,16 +1,12 @@
-"""The requests for any accelerator, for AES and for the cache."""
+"""The requests for any accelerator, and for AES."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from ._arguments import Arguments, with_arguments
-from ._buffers import Buffer, copied, encoded, readable, view
-from ._native import KV_MAX_VALUE_BYTES, Draft
+from ._buffers import Buffer, copied, readable, view
+from ._native import Draft
 from ._request import Attempt, Member, Request
-from .errors import Error, NotFound
 from .steps import Step
-
-T = TypeVar("T")
 
 _GCM_TAG_BYTES = 16
 _MAX_BUFFER_BYTES = 2**32 - 1
@@ -101,37 +97,3 @@ def aes_gcm_decrypt(iv: Buffer, data: Buffer, associated: Buffer = b"") -> Reque
     return _transform(
         lambda: Draft.aes_gcm_decrypt(copied(iv), copied(associated)), data, lambda length: length
     )
-
-
-def _cached(
-    draft: Callable[[], Draft], ordered: bool, hit: Callable[[bytes], T], miss: T
-) -> Request[T]:
-    def recover(error: Error) -> T:
-        if isinstance(error, NotFound):
-            return miss
-        raise error
-
-    return Request(lambda _: Attempt(draft() if ordered else draft().unordered(), hit, recover))
-
-
-def kv_get(key: str | Buffer, *, ordered: bool = True) -> Request[bytes | None]:
-    """Gives a key's value in the cache, or `None`. Text is taken as UTF-8.
-
-    A connection's operations on one key wait for each other, unless `ordered` is false.
-    """
-    name = copied(encoded(key))
-    return _cached(lambda: Draft.kv_get(name).room(KV_MAX_VALUE_BYTES), ordered, bytes, None)
-
-
-def kv_set(key: str | Buffer, value: str | Buffer, *, ordered: bool = True) -> Request[None]:
-    """Stores a value in the cache."""
-    name = copied(encoded(key))
-    return _cached(
-        lambda: Draft.kv_set(name, readable(encoded(value))), ordered, lambda _: None, None
-    )
-
-
-def kv_delete(key: str | Buffer, *, ordered: bool = True) -> Request[bool]:
-    """Removes a key from the cache, and tells whether it was there."""
-    name = copied(encoded(key))
-    return _cached(lambda: Draft.kv_delete(name), ordered, lambda _: True, False)

@@ -6,11 +6,12 @@ async with await dpu_direct.aio.connect() as node:
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from os import PathLike
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from . import connection, requests
+from ._cache import KvItem, ManyKeys, Text
 from ._request import Request, describe_as
 from .connection import Connection as Blocking
 
@@ -60,8 +61,16 @@ class Connection:
     aes_gcm_encrypt = _awaiting(requests.aes_gcm_encrypt)
     aes_gcm_decrypt = _awaiting(requests.aes_gcm_decrypt)
     kv_get = _awaiting(requests.kv_get)
+    kv_get_item = _awaiting(requests.kv_get_item)
     kv_set = _awaiting(requests.kv_set)
+    kv_add = _awaiting(requests.kv_add)
+    kv_replace = _awaiting(requests.kv_replace)
+    kv_compare_and_swap = _awaiting(requests.kv_compare_and_swap)
+    kv_touch = _awaiting(requests.kv_touch)
+    kv_increment = _awaiting(requests.kv_increment)
+    kv_decrement = _awaiting(requests.kv_decrement)
     kv_delete = _awaiting(requests.kv_delete)
+    kv_flush = _awaiting(requests.kv_flush)
     all_reduce = _awaiting(requests.all_reduce)
     reduce = _awaiting(requests.reduce)
     reduce_scatter = _awaiting(requests.reduce_scatter)
@@ -69,6 +78,13 @@ class Connection:
     all_gather = _awaiting(requests.all_gather)
     barrier = _awaiting(requests.barrier)
     merge = _awaiting(requests.merge)
+
+    async def kv_get_many(self, keys: Iterable[Text]) -> list[KvItem | None]:
+        """As `kv_get_item` for each key, in as few requests as hold them."""
+        reading = ManyKeys(keys)
+        while batches := reading.next_requests():
+            await asyncio.gather(*map(self.run, batches))
+        return reading.items
 
     load_aes_key = _in_thread(Blocking.load_aes_key)
     load_aes_gcm_key = _in_thread(Blocking.load_aes_gcm_key)

@@ -1,13 +1,14 @@
 """A connection whose methods wait."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from os import PathLike
 from typing import Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
 
 from . import _native, requests
 from ._buffers import Buffer, copied, view
+from ._cache import KvItem, ManyKeys, Text
 from ._pump import Pump
 from ._request import Attempt, Member, Request, describe_as
 from .errors import Error
@@ -72,8 +73,16 @@ class Connection:
     aes_gcm_encrypt = _waiting(requests.aes_gcm_encrypt)
     aes_gcm_decrypt = _waiting(requests.aes_gcm_decrypt)
     kv_get = _waiting(requests.kv_get)
+    kv_get_item = _waiting(requests.kv_get_item)
     kv_set = _waiting(requests.kv_set)
+    kv_add = _waiting(requests.kv_add)
+    kv_replace = _waiting(requests.kv_replace)
+    kv_compare_and_swap = _waiting(requests.kv_compare_and_swap)
+    kv_touch = _waiting(requests.kv_touch)
+    kv_increment = _waiting(requests.kv_increment)
+    kv_decrement = _waiting(requests.kv_decrement)
     kv_delete = _waiting(requests.kv_delete)
+    kv_flush = _waiting(requests.kv_flush)
     all_reduce = _waiting(requests.all_reduce)
     reduce = _waiting(requests.reduce)
     reduce_scatter = _waiting(requests.reduce_scatter)
@@ -81,6 +90,14 @@ class Connection:
     all_gather = _waiting(requests.all_gather)
     barrier = _waiting(requests.barrier)
     merge = _waiting(requests.merge)
+
+    def kv_get_many(self, keys: Iterable[Text]) -> list[KvItem | None]:
+        """As `kv_get_item` for each key, in as few requests as hold them."""
+        reading = ManyKeys(keys)
+        while batches := reading.next_requests():
+            for future in list(map(self.submit, batches)):
+                future.result()
+        return reading.items
 
     def load_aes_key(self, key: Buffer) -> None:
         """Gives the connection a key of 16 or 32 bytes for CTR. It travels under TLS."""

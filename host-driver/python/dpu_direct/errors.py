@@ -184,7 +184,19 @@ class BadTag(RequestError):
 
 
 class NotFound(RequestError):
-    """The key has no value. `kv_get` and `kv_delete` return that instead."""
+    """The key has no value. The cache's calls return that instead."""
+
+
+class Exists(RequestError):
+    """The key has a value. `kv_add` returns that instead."""
+
+
+class Changed(RequestError):
+    """The key's value has another version. `kv_compare_and_swap` returns that instead."""
+
+
+class NotANumber(RequestError):
+    """The key's value is not a decimal number below 2**64, and cannot be counted."""
 
 
 class BadKeyLength(RequestError, ValueError):

@@ -1,5 +1,18 @@
 """Every kind of request, for `Connection.submit`. A connection has a method of each name too."""
 
+from ._cache import (
+    kv_add,
+    kv_compare_and_swap,
+    kv_decrement,
+    kv_delete,
+    kv_flush,
+    kv_get,
+    kv_get_item,
+    kv_increment,
+    kv_replace,
+    kv_set,
+    kv_touch,
+)
 from ._calls import (
     aes_ctr,
     aes_ctr_into,
@@ -7,9 +20,6 @@ from ._calls import (
     aes_gcm_encrypt,
     call,
     call_into,
-    kv_delete,
-    kv_get,
-    kv_set,
 )
 from ._collectives import (
     all_gather,
@@ -32,9 +42,17 @@ __all__ = [
     "broadcast",
     "call",
     "call_into",
+    "kv_add",
+    "kv_compare_and_swap",
+    "kv_decrement",
     "kv_delete",
+    "kv_flush",
     "kv_get",
+    "kv_get_item",
+    "kv_increment",
+    "kv_replace",
     "kv_set",
+    "kv_touch",
     "merge",
     "reduce",
     "reduce_scatter",

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use dpu_host_driver::{ArgumentValue, Element, KeyCount, Operator, Request};
+use dpu_host_driver::{ArgumentValue, Element, KeyCount, KvItem, Operator, Request};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -86,6 +86,41 @@ impl Draft {
     }
 
     #[staticmethod]
+    fn kv_add(key: &[u8], value: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(Request::kv_add(key, memory::readable(value)?).into())
+    }
+
+    #[staticmethod]
+    fn kv_replace(key: &[u8], value: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(Request::kv_replace(key, memory::readable(value)?).into())
+    }
+
+    #[staticmethod]
+    fn kv_get_many(keys: Vec<Vec<u8>>) -> Self {
+        Request::kv_get_many(&keys).into()
+    }
+
+    #[staticmethod]
+    fn kv_touch(key: &[u8]) -> Self {
+        Request::kv_touch(key).into()
+    }
+
+    #[staticmethod]
+    fn kv_increment(key: &[u8], amount: u64) -> Self {
+        Request::kv_increment(key, amount).into()
+    }
+
+    #[staticmethod]
+    fn kv_decrement(key: &[u8], amount: u64) -> Self {
+        Request::kv_decrement(key, amount).into()
+    }
+
+    #[staticmethod]
+    fn kv_flush() -> Self {
+        Request::kv_flush().into()
+    }
+
+    #[staticmethod]
     fn kv_delete(key: &[u8]) -> Self {
         Request::kv_delete(key).into()
     }
@@ -160,6 +195,23 @@ impl Draft {
         Ok(self.take()?.output(memory::room(length)?).into())
     }
 
+    fn kv_flags(&self, flags: u32) -> PyResult<Self> {
+        Ok(self.take()?.kv_flags(flags).into())
+    }
+
+    fn kv_lifetime(&self, seconds: Option<f64>) -> PyResult<Self> {
+        let lifetime = seconds.map(|it| duration("a lifetime", it)).transpose()?;
+        Ok(self.take()?.kv_lifetime(lifetime).into())
+    }
+
+    fn kv_if_version(&self, version: u64) -> PyResult<Self> {
+        Ok(self.take()?.kv_if_version(version).into())
+    }
+
+    fn kv_item(&self) -> PyResult<Self> {
+        Ok(self.take()?.kv_item().into())
+    }
+
     fn unordered(&self) -> PyResult<Self> {
         Ok(self.take()?.unordered().into())
     }
@@ -183,4 +235,21 @@ pub fn encode_counts(py: Python, counts: Vec<(Vec<u8>, u64)>) -> PyResult<Vec<u8
 #[pyfunction]
 pub fn decode_counts(result: &[u8]) -> Vec<(Vec<u8>, u64)> {
     KeyCount::decode(result).map(|pair| (pair.key().to_vec(), pair.count())).collect()
+}
+
+/// An item's value, flags, version and seconds left, and whether the result has all of the value.
+type Fields = (Vec<u8>, u32, u64, Option<f64>, bool);
+
+#[pyfunction]
+pub fn decode_items(result: &[u8]) -> Vec<Option<Fields>> {
+    let fields = |KvItem { value, length, flags, version, lifetime, .. }| {
+        let is_whole = value.len() == length;
+        (value, flags, version, lifetime.map(|it| it.as_secs_f64()), is_whole)
+    };
+    KvItem::decode(result).map(|item| item.map(fields)).collect()
+}
+
+#[pyfunction]
+pub fn batch_length(keys: Vec<Vec<u8>>) -> usize {
+    Request::kv_batch_length(&keys)
 }

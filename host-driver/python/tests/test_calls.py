@@ -1,4 +1,4 @@
-"""Any accelerator, AES against OpenSSL through `cryptography`, and the cache."""
+"""Any accelerator, and AES against OpenSSL through `cryptography`."""
 
 import array
 import asyncio
@@ -43,14 +43,6 @@ def test_gcm_equals_openssl_and_refuses_a_changed_message(dpu_node):
         assert dpu_node.aes_gcm_decrypt(IV[:12], sealed, header) == data
         with pytest.raises(errors.BadTag):
             dpu_node.aes_gcm_decrypt(IV[:12], sealed, header + b"!")
-
-
-def test_the_cache_tells_a_miss_from_an_empty_value(dpu_node):
-    for value in [b"", b"short", b"long" * 200]:
-        dpu_node.kv_set("schlüssel", value)
-        assert dpu_node.kv_get("schlüssel".encode()) == value
-    assert [dpu_node.kv_delete("schlüssel") for _ in range(2)] == [True, False]
-    assert dpu_node.kv_get("schlüssel", ordered=False) is None
 
 
 def test_any_buffer_is_an_input(dpu_node):

@@ -60,7 +60,7 @@ fn an_unordered_operation_neither_waits_nor_is_waited_for() {
 #[test]
 fn a_body_that_the_caller_made_takes_its_turn_too() {
     let raw = |body: &[u8]| Request::new("kv").body(body);
-    let delete = kv::body(Operation::Delete, b"a", &[]);
+    let delete = kv::Body::new(Operation::Delete, b"a", &[]).to_bytes();
     let requests = [set("a"), raw(&delete), set("a"), raw(&delete[..4]), raw(&delete[..1])];
     assert_eq!(waves(requests), [&[0, 3, 4][..], &[1], &[2]]);
 }

@@ -55,7 +55,7 @@ fn two_default_nodes_have_the_four_dies_of_a_u250() {
 
 #[test]
 fn a_cache_that_no_die_holds_gets_no_floorplan() {
-    assert!(!Folder::new("[kv]\nvalue_bytes = '16 MiB'").path().join("floorplan").exists());
+    assert!(!Folder::new("[kv]\nbytes = '16 MiB'").path().join("floorplan").exists());
 }
 
 #[test]

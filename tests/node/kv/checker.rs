@@ -5,15 +5,35 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-/// Names a value. Every SET of a history has its own.
+/// Names a value. Every store of a history has its own, and no count reaches another's.
 pub type Value = usize;
+
+/// Counters are stored as multiples of this, so a value tells which store it has come of.
+pub const LINEAGE: Value = 1_000_000;
 
 /// What was asked, and answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Get(Option<Value>),
     Set(Value),
-    Delete { was_there: bool },
+    Delete {
+        was_there: bool,
+    },
+    Add {
+        value: Value,
+        is_stored: bool,
+    },
+    /// An increment by one, and the sum.
+    Count(Option<Value>),
+    /// A compare-and-swap for the version that had the value `expected`. `found` is `None` after a
+    /// miss, and otherwise whether it has swapped.
+    Swap {
+        expected: Value,
+        value: Value,
+        found: Option<bool>,
+    },
+    /// The lifetime of the counter that was stored as this ends.
+    Expiry(Value),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,9 +70,18 @@ fn apply(held: Option<Value>, event: Event, eviction: Eviction) -> Option<Option
         Event::Set(value) => Some(Some(value)),
         Event::Get(Some(value)) => (held == Some(value)).then_some(held),
         Event::Delete { was_there: true } => held.map(|_| None),
-        Event::Get(None) | Event::Delete { was_there: false } => {
-            (held.is_none() || eviction == Eviction::Allowed).then_some(None)
+        Event::Add { is_stored: false, .. } => held.map(Some),
+        Event::Add { value, .. } => apply(held, Event::Get(None), eviction).map(|_| Some(value)),
+        Event::Count(Some(sum)) => (held? + 1 == sum).then_some(Some(sum)),
+        Event::Swap { expected, value, found: Some(true) } => {
+            (held? == expected).then_some(Some(value))
         }
+        Event::Swap { expected, found: Some(false), .. } => (held? != expected).then_some(held),
+        Event::Expiry(stored) => Some(held.filter(|held| held / LINEAGE != stored / LINEAGE)),
+        Event::Get(None)
+        | Event::Delete { was_there: false }
+        | Event::Count(None)
+        | Event::Swap { .. } => (held.is_none() || eviction == Eviction::Allowed).then_some(None),
     }
 }
 
@@ -109,7 +138,7 @@ mod tests {
     use rand::{Rng, SeedableRng};
     use rand_chacha::ChaCha8Rng;
 
-    use super::Event::{Delete, Get, Set};
+    use super::Event::{Add, Count, Delete, Expiry, Get, Set, Swap};
     use super::*;
 
     fn history(events: &[(u64, u64, Event)]) -> Vec<Operation> {
@@ -120,7 +149,14 @@ mod tests {
     #[test]
     fn bad_histories_are_rejected() {
         let (one, two, deleted) = (Get(Some(1)), Get(Some(2)), Delete { was_there: true });
-        let bad: [(&str, &[_]); 7] = [
+        let swap = |value| Swap { expected: 1, value, found: Some(true) };
+        let add = |value| Add { value, is_stored: true };
+        let bad: [(&str, &[_]); 12] = [
+            ("a lost increment", &[(0, 1, Set(1)), (2, 5, Count(Some(2))), (3, 4, Count(Some(2)))]),
+            ("an increment that ran twice", &[(0, 1, Set(1)), (2, 3, Count(Some(3)))]),
+            ("two swaps of one version", &[(0, 1, Set(1)), (2, 5, swap(2)), (3, 4, swap(3))]),
+            ("a value after its end", &[(0, 1, Set(1)), (2, 3, Expiry(1)), (4, 5, one)]),
+            ("an add in vain", &[(0, 1, Add { value: 1, is_stored: false }), (2, 3, add(2))]),
             ("a stale value", &[(0, 1, Set(1)), (2, 3, Set(2)), (4, 5, one)]),
             ("a value from the future", &[(0, 1, one), (2, 3, Set(1))]),
             ("a value that nobody set", &[(0, 1, Set(1)), (2, 3, two)]),

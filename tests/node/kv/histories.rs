@@ -80,7 +80,7 @@ impl Race {
                     history.faults += 1;
                     continue;
                 }
-                (_, Err(error)) => panic!("{asked:?}: {error}"),
+                (_, other) => panic!("{asked:?}: {other:?}"),
             };
             history.operations.push(Operation { event, returned: now, ..asked });
         }

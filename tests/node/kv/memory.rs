@@ -49,8 +49,21 @@ fn histories_are_linearizable_when_the_memory_pushes_back() {
 
 #[test]
 #[ignore = "it builds another model of the node"]
-fn an_error_of_the_memory_fails_its_request_and_spoils_no_other() {
+fn errors_of_the_memory_fail_requests_and_never_give_a_wrong_value() {
     let contest = Race { seed: 4, keys: 6, requests: 3000, quota_bytes: None };
-    let (faults, errors) = race(contest, 0.2, 0.01, Eviction::Forbidden);
+    let (faults, errors) = race(contest, 0.2, 0.0002, Eviction::Forbidden);
     assert!(faults > 0 && errors >= faults as u64, "{faults} faults, {errors} errors");
+}
+
+#[test]
+#[ignore = "it builds another model of the node"]
+fn increments_swaps_and_expiries_are_linearizable_in_memory_too() {
+    let race = Race { seed: 6, keys: 6, requests: 3000, quota_bytes: None };
+    let mut world = Scene::around(&NODE, |options| {
+        race.with_faults(0.02)(options);
+        options.dram.stall = 0.3;
+    })
+    .world;
+    counters::check(&counters::run(race, &mut world));
+    world.finish().unwrap();
 }

@@ -2,6 +2,7 @@
 //! simulated time.
 
 mod checker;
+mod counters;
 mod histories;
 mod memory;
 mod order;
@@ -12,7 +13,7 @@ mod tenants;
 
 use dpu_abi::registers::accelerator_window;
 use dpu_driver::{Limits, Registers};
-use dpu_host_driver::{Request, RequestError};
+use dpu_host_driver::{KvItem, Request, RequestError};
 use dpu_kv_host::abi;
 use dpu_sim::time::Picos;
 use dpu_sim::{ClientId, ConnectOptions, World};

@@ -23,6 +23,24 @@ fn a_delete_overtakes_a_long_set_only_if_it_is_unordered() {
 }
 
 #[test]
+fn a_batch_and_a_flush_take_their_turns_among_long_sets() {
+    let mut world = world();
+    let (client, keys) = (connect(&mut world, 0, None), ["a", "b", "c"]);
+    let batch = || Request::kv_get_many(&keys).output(vec![0; Request::KV_MAX_BATCH_BYTES]);
+    let set = |id: usize| Request::kv_set(keys[id], value(id, 2000));
+    for request in [set(0), set(1), batch(), set(2), Request::kv_flush(), set(1), batch()] {
+        world.async_post_req(client, request);
+    }
+    let acks = std::iter::from_fn(|| world.poll_ack_req(client).unwrap());
+    let found = acks.filter_map(|ack| {
+        let result = &ack.output?[..ack.result.unwrap()];
+        Some(Vec::from_iter(KvItem::decode(result).map(|item| item.is_some())))
+    });
+    assert_eq!(Vec::from_iter(found), [[true, true, false], [false, true, false]]);
+    world.finish().unwrap();
+}
+
+#[test]
 fn under_every_fault_the_results_are_those_of_running_them_one_by_one() {
     let race = Race { seed: 3, keys: 6, requests: 400, quota_bytes: None };
     let mut world = Scene::with(race.with_faults(0.03)).world;
@@ -40,6 +58,7 @@ fn under_every_fault_the_results_are_those_of_running_them_one_by_one() {
                 held[key] = Some(id);
                 (true, None)
             }
+            other => unreachable!("{other:?}"),
         });
     }
     for _ in 0..race.requests {

@@ -1,7 +1,7 @@
 //! Rates, latencies and the use of memory, on the default link. The soak has the sizes of the manual.
 
 use dpu_abi::sizes::Mtu;
-use dpu_kv_host::workload::ycsb::Workload;
+use dpu_kv_host::workload::ycsb::{Distribution, Workload};
 use dpu_kv_host::workload::{KvBench, KvOutcome, KvWork};
 use dpu_sim::{Latency, Report, WorldOptions};
 use dpu_workload::Simulated;
@@ -12,6 +12,9 @@ use crate::scene::gigabits;
 pub const BUSY: KvBench = KvBench {
     records: 10_000,
     value_bytes: 64..=64,
+    key_bytes: None,
+    distribution: Distribution::Zipfian,
+    batch: 1,
     clients: 8,
     depth: 64,
     rate: None,
@@ -89,6 +92,15 @@ fn one_percent_of_loss_keeps_the_mean_tail_within_30_us() {
 }
 
 #[test]
+fn batches_of_small_items_pass_200_million_keys_a_second() {
+    let bench =
+        KvBench { value_bytes: 8..=8, key_bytes: Some(8), batch: 16, depth: 16, ..few_records() };
+    let (_, report) = run(world(), &bench, Workload::C, 20_000);
+    let millions = 1000.0 * 20_000.0 / report.span.as_nanos() as f64;
+    assert!(millions >= 200.0, "{millions} M keys/s");
+}
+
+#[test]
 fn large_values_fill_the_link() {
     large_values(world(), 200, 2000);
 }
@@ -128,7 +140,7 @@ fn most_of_the_memory_is_used_before_the_first_eviction() {
     world.finish().unwrap();
     let share = filling.bytes as f64 / filling.capacity_bytes as f64;
     println!("{filling:?}: {share:.3}");
-    assert!(share >= 0.6 && filling.capacity_bytes == 4 << 20, "{filling:?}");
+    assert!(share >= 0.85 && filling.capacity_bytes == 4 << 20, "{filling:?}");
     assert!(read.mismatches == 0 && Some(read.gets - read.hits) <= read.evictions);
 }
 

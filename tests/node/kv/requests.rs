@@ -49,8 +49,9 @@ fn what_is_over_a_limit_is_refused_by_name_and_the_old_value_stays() {
     let (key, long_key) = ([7; 64], [7; 65]);
     set(&mut world, client, key, "old");
     // These pass the library's checks, so the node must refuse them itself.
-    let raw =
-        |key: &[u8], inline| Request::new(kv::NAME).body(kv::body(Operation::Set, key, inline));
+    let raw = |key: &[u8], inline| {
+        Request::new(kv::NAME).body(kv::Body::new(Operation::Set, key, inline).to_bytes())
+    };
     for (request, cause) in [
         (Request::kv_set(long_key, vec![1]), "a key has 1 to 64 bytes, not 65"),
         (Request::kv_delete(""), "a key has 1 to 64 bytes, not 0"),
@@ -60,6 +61,12 @@ fn what_is_over_a_limit_is_refused_by_name_and_the_old_value_stays() {
         (raw(&key, &[]).input(vec![1; 65_537]), "a value has at most 4096 bytes, not 65537"),
         (Request::kv_set(key, vec![1; 2049]), "has no room for the value"),
         (Request::kv_get(key).output(vec![0; 2]), "needs an output of 3 bytes"),
+        (Request::kv_get(key).kv_lifetime(None).output(vec![0; 2]), "needs an output of 3 bytes"),
+        (Request::kv_add(key, vec![1; 1000]), "has a value already"),
+        (Request::kv_delete(key).kv_if_version(1), "has another version"),
+        (Request::kv_increment(key, 1), "is not a decimal number"),
+        (Request::kv_get_many(&[key; 4]), "has room for 3 of these, not for 4"),
+        (Request::kv_get_many(&[key; 2]).output(vec![0; 47]), "does not accept the request's"),
     ] {
         let error = call(&mut world, client, request).unwrap_err().to_string();
         assert!(error.contains(cause), "no `{cause}` in: {error}");

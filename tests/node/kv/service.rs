@@ -87,7 +87,7 @@ fn keys_outlast_sessions_but_not_their_tenant() {
     let too_much = site.call(&alice, Request::kv_set("key", value(3, 2000)));
     assert!(matches!(too_much, Err(RequestError::NoRoom)), "{too_much:?}");
     assert_eq!(site.call(&alice, lookup("key")).unwrap(), 1000);
-    assert!(site.metrics().contains("dpu_kv_bytes{tenant=\"alice\"} 1024\n"));
+    assert!(site.metrics().contains("dpu_kv_bytes{tenant=\"alice\"} 1152\n"));
 
     std::fs::remove_file(site.folder.path().join("state/tenants.json")).unwrap();
     assert_eq!(site.call(&alice, lookup("key")).unwrap(), 1000);
@@ -97,6 +97,6 @@ fn keys_outlast_sessions_but_not_their_tenant() {
     let found = site.call(&namesake, lookup("key"));
     assert!(matches!(found, Err(RequestError::NotFound)), "{found:?}");
     assert_eq!(site.call(&bob, lookup("key")).unwrap(), 2000);
-    assert!(site.metrics().contains("dpu_kv_bytes{tenant=\"bob\"} 2048\n"));
+    assert!(site.metrics().contains("dpu_kv_bytes{tenant=\"bob\"} 2176\n"));
     assert_eq!(pages_in_use(&mut site.world), 8);
 }

@@ -5,14 +5,18 @@ use dpu_kv_host::abi as kv;
 
 use super::*;
 
-/// The tenant's metric.
 fn usage(world: &mut World, tenant: u8) -> u64 {
+    metric(world, tenant, "dpu_kv_bytes")
+}
+
+fn metric(world: &mut World, tenant: u8, name: &str) -> u64 {
     let mut page = Metrics::new(vec![([tenant; 32], "it".into())]);
     world
         .with_agent(|agent| agent.each_driver(|it, window| it.metrics(window, &mut page)))
         .unwrap();
     let text = page.into_text();
-    let bytes = text.lines().find_map(|line| line.strip_prefix("dpu_kv_bytes{tenant=\"it\"} "));
+    let bytes =
+        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix("{tenant=\"it\"} "));
     bytes.unwrap().parse().unwrap()
 }
 
@@ -47,6 +51,11 @@ fn a_tenant_at_its_quota_evicts_its_own_keys_that_were_not_used_recently() {
     assert_eq!(get(&mut world, busy, "key 0"), None);
     assert_eq!(get(&mut world, busy, "key 7"), Some(value(7, 1024)));
     assert_eq!(get(&mut world, bystander, "oldest").unwrap(), b"safe");
+    let names =
+        ["tenant_hits_total", "tenant_misses_total", "tenant_evictions_total", "items", "bytes"];
+    let metrics =
+        [1, 2].map(|tenant| names.map(|it| metric(&mut world, tenant, &format!("dpu_kv_{it}"))));
+    assert_eq!(metrics, [[1, 0, 0, 1, 128], [9, 1, 6, 3, 3 * 1152]]);
     world.finish().unwrap();
 }
 

@@ -10,18 +10,28 @@ use dpu_driver::{
 };
 use zeroize::Zeroizing;
 
-use crate::abi::{self, Attachment, Capacity, PAGE_BYTES};
+use crate::abi::{self, Attachment, Capacity, Opening, Tally, Unmet};
 
 /// It is rounded up to whole pages.
 pub const BYTES: Quota =
-    Quota::new("max_kv_bytes", "The most room that its values may take in the cache");
+    Quota::new("max_kv_bytes", "The most room that its keys and values may take in the cache");
 
-/// A wipe takes some cycles for each key, and asking whether it is over takes dozens.
-const WIPE_POLLS_PER_KEY: u32 = 2;
+/// A wipe takes a few dozen cycles for each key, as does asking whether it is over.
+const POLLS_PER_PLACE: u32 = 2;
+const LEAST_POLLS: u32 = 20_000;
+/// Versions start at a random number of this many bits, so that JSON's numbers still hold them.
+const VERSION_BITS: u32 = 52;
+
+const ERRORS: [(u32, &str); 3] = [
+    (Unmet::Exists as u32, Unmet::Exists.message()),
+    (Unmet::Changed as u32, Unmet::Changed.message()),
+    (Unmet::NotANumber as u32, Unmet::NotANumber.message()),
+];
 
 pub fn host_half() -> HostHalf {
     HostHalf::new(Cache::default)
         .quotas(&[BYTES])
+        .errors(&ERRORS)
         .counter("hits", abi::HITS)
         .counter("misses", abi::MISSES)
         .counter("stores", abi::STORES)
@@ -32,7 +42,9 @@ pub fn host_half() -> HostHalf {
 #[derive(Default)]
 struct Cache {
     namespaces: Vec<Namespace>,
-    key_places: u32,
+    page_bytes: u64,
+    /// How often to ask whether the cache has cleared or wiped its index.
+    polls: u32,
     /// Whether an earlier agent may have left keys.
     is_inherited: bool,
 }
@@ -62,6 +74,7 @@ impl Driver for Cache {
     /// seed.
     fn start(&mut self, window: &mut Window) -> Outcome {
         self.measure(window)?;
+        self.wait(window, "clear its index", |window| window.get(abi::READY))?;
         self.wipe(window, &self.select(|_| self.is_inherited))?;
         let mut seed = Zeroizing::new([0; 16]);
         window.randomise(&mut *seed);
@@ -91,9 +104,12 @@ impl Driver for Cache {
 
     fn connect(&mut self, window: &mut Window, caller: &Caller) -> Outcome {
         let (index, connection) = (self.choose(window, caller.tenant)?, caller.connection);
+        if self.namespaces[index].state != State::Owned(caller.tenant) {
+            open(window, index)?;
+        }
         self.namespaces[index].state = State::Owned(caller.tenant);
         self.namespaces[index].connections.insert(connection);
-        let pages = caller.limit(&BYTES).unwrap_or(u64::MAX).div_ceil(PAGE_BYTES as u64);
+        let pages = caller.limit(&BYTES).unwrap_or(u64::MAX).div_ceil(self.page_bytes);
         set_quota(window, index, pages.try_into().unwrap_or(u32::MAX))?;
         window.order(
             abi::ATTACH,
@@ -134,14 +150,23 @@ impl Driver for Cache {
     }
 
     fn metrics(&mut self, window: &mut Window, metrics: &mut Metrics) -> Outcome {
-        let mut usage = BTreeMap::new();
+        let mut tallies = BTreeMap::new();
         for (index, namespace) in self.namespaces.iter().enumerate() {
             if let State::Owned(tenant) = namespace.state {
-                usage.insert(tenant, pages(window, index)? * PAGE_BYTES as u64);
+                pages(window, index)?;
+                tallies.insert(tenant, window.get(abi::TALLY)?);
             }
         }
-        let bytes = |tenant: &TenantId| usage.get(tenant).copied().unwrap_or(0);
-        metrics.by_tenant("kv_bytes", "Room that values take in the cache", bytes);
+        let mut add = |name, help, of: &dyn Fn(&Tally) -> u64| {
+            metrics.by_tenant(name, help, |tenant| tallies.get(tenant).map_or(0, of));
+        };
+        add("kv_tenant_hits_total", "Keys that GETs have found", &|it| it.hits);
+        add("kv_tenant_misses_total", "Keys that GETs have not found", &|it| it.misses);
+        add("kv_tenant_evictions_total", "Keys that were dropped for room", &|it| it.evictions);
+        add("kv_items", "Keys in the cache", &|it| it.items.into());
+        add("kv_bytes", "Room that they take", &|it| u64::from(it.pages) * self.page_bytes);
+        let help = "Whether errors of the memory have stopped the cache, until the node's reset";
+        metrics.one("kv_broken", help, window.get(abi::BROKEN)?.into());
         Ok(())
     }
 }
@@ -149,12 +174,13 @@ impl Driver for Cache {
 impl Cache {
     /// Reads the sizes, and takes every namespace for free.
     fn measure(&mut self, window: &mut Window) -> Outcome {
-        let Capacity { namespaces, key_places, .. } = window.get(abi::CAPACITY)?;
+        let capacity @ Capacity { namespaces, key_places, .. } = window.get(abi::CAPACITY)?;
         if namespaces > 1 << u16::BITS {
             return Err(Reason::NodeFailed.because("the cache's capacity is impossible"));
         }
         self.namespaces = vec![Namespace::default(); namespaces as usize];
-        self.key_places = key_places;
+        self.page_bytes = capacity.page_bytes() as u64;
+        self.polls = key_places.saturating_mul(POLLS_PER_PLACE).max(LEAST_POLLS);
         Ok(())
     }
 
@@ -178,18 +204,28 @@ impl Cache {
         Ok(self.namespaces[index].connections.is_empty() && pages(window, index)? == 0)
     }
 
-    /// Empties namespaces, and waits for that.
+    /// Empties namespaces, and waits for that. A broken cache cannot, but shows nothing anyway.
     fn wipe(&self, window: &mut Window, indices: &[usize]) -> Outcome {
         indices.iter().try_for_each(|&index| set_quota(window, index, 0))?;
-        let mut polls = 0..self.key_places.saturating_mul(WIPE_POLLS_PER_KEY).max(10_000);
-        for &index in indices {
-            while pages(window, index)? > 0 {
-                polls
-                    .next()
-                    .ok_or(Reason::NodeFailed.because("the cache does not finish a wipe"))?;
+        indices.iter().try_for_each(|&index| {
+            self.wait(window, "finish a wipe", |it| {
+                Ok(pages(it, index)? == 0 || it.get(abi::BROKEN)?)
+            })
+        })
+    }
+
+    fn wait(
+        &self,
+        window: &mut Window,
+        task: &str,
+        is_done: impl Fn(&mut Window) -> Outcome<bool>,
+    ) -> Outcome {
+        for _ in 0..self.polls {
+            if is_done(window)? {
+                return Ok(());
             }
         }
-        Ok(())
+        Err(Reason::NodeFailed.because(format!("the cache does not {task}")))
     }
 
     fn select(&self, wanted: impl Fn(&Namespace) -> bool) -> Vec<usize> {
@@ -199,6 +235,14 @@ impl Cache {
 
 fn pages(window: &mut Window, namespace: usize) -> Outcome<u64> {
     Ok(window.command(abi::USAGE, namespace as u16)?.get() as u64)
+}
+
+/// A version from before a reset, or of another node, must not pass for one of this namespace.
+fn open(window: &mut Window, namespace: usize) -> Outcome {
+    let mut random = [0; 8];
+    window.randomise(&mut random);
+    let version = u64::from_le_bytes(random) >> (u64::BITS - VERSION_BITS);
+    window.order(abi::OPEN, Opening { version, namespace: namespace as u16 })
 }
 
 fn set_quota(window: &mut Window, namespace: usize, pages: u32) -> Outcome {

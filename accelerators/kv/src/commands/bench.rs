@@ -12,11 +12,13 @@ use dpu_cli::plot::Plot;
 use dpu_cli::summary::Figures;
 use dpu_cli::{Common, require_accelerator, usage, values};
 use dpu_hw::Node;
-use dpu_kv_host::workload::ycsb::{Trace, Workload};
+use dpu_kv_host::workload::ycsb::{Distribution, Trace, Workload};
 use dpu_kv_host::workload::{Filling, KvBench, KvOutcome, KvWork};
 use dpu_workload::Site;
 use serde_json::{Value, json};
 
+/// Batches are for small items, and one has room for only seven of YCSB's keys.
+const BATCHED_KEY_BYTES: usize = 8;
 const DEFAULT_RECORDS: u64 = 10_000;
 /// In millions a second: from one a second to more than any link carries.
 const RATES: RangeInclusive<f64> = 1e-6..=1000.0;
@@ -33,7 +35,7 @@ pub struct Arguments {
     trace: Option<PathBuf>,
     /// Instead, find how much of the memory holds keys and values before the first eviction
     #[arg(long, group = "work")]
-    #[arg(conflicts_with_all = ["node", "records", "ops", "clients", "depth", "rate", "beside_aes"])]
+    #[arg(conflicts_with_all = ["node", "records", "ops", "clients", "depth", "rate", "beside_aes", "batch"])]
     fill: bool,
     /// The records that are loaded first [default: 10000, and none for a trace]
     #[arg(long, value_name = "N")]
@@ -45,6 +47,15 @@ pub struct Arguments {
     /// The bytes in each value, up to 4096; or MIN..MAX, to draw them evenly
     #[arg(long, value_name = "BYTES", default_value = "64", value_parser = value_sizes)]
     value_size: RangeInclusive<usize>,
+    /// The bytes in each key, which is then its record's number [default: YCSB's keys, or 8 with --batch]
+    #[arg(long, value_name = "BYTES", conflicts_with = "trace")]
+    key_size: Option<usize>,
+    /// Which records are asked for: zipfian, as in YCSB's workloads, or uniform
+    #[arg(long, value_name = "NAME", default_value = "zipfian", conflicts_with_all = ["trace", "fill"])]
+    distribution: Distribution,
+    /// Put up to this many reads that follow each other in one request, as far as it has room
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), conflicts_with = "rate")]
+    batch: Option<u32>,
     /// The clients, each with its own connection
     #[arg(long, value_name = "N", default_value_t = 1)]
     clients: u32,
@@ -114,11 +125,24 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
 
 impl Arguments {
     fn bench(&self, common: &Common) -> Result<KvBench> {
-        let &Self { clients, depth, rate, beside_aes, .. } = self;
+        let &Self { clients, depth, rate, beside_aes, distribution, .. } = self;
+        let key_bytes = self.key_size.or(self.batch.and(self.workload).map(|_| BATCHED_KEY_BYTES));
+        let batch = self.batch.unwrap_or(1) as usize;
         let records = self.records.or(self.workload.map(|_| DEFAULT_RECORDS)).unwrap_or(0);
         let (value_bytes, seed) = (self.value_size.clone(), self.destination.simulation.seed);
         let neighbour = beside_aes.then(|| common.neighbour("aes")).transpose()?;
-        Ok(KvBench { records, value_bytes, clients, depth, rate, neighbour, seed })
+        Ok(KvBench {
+            records,
+            value_bytes,
+            key_bytes,
+            distribution,
+            batch,
+            clients,
+            depth,
+            rate,
+            neighbour,
+            seed,
+        })
     }
 
     /// `None` stands for `--fill`.
@@ -159,8 +183,13 @@ fn show_ignored(trace: &Trace) -> usize {
 fn describe(outcome: &KvOutcome, clock: &str, figures: &mut Figures) {
     let &KvOutcome { operations, gets, hits, refused_sets, evictions, .. } = outcome;
     let (get, set) = (outcome.get_latencies.latency(), outcome.set_latencies.latency());
+    let keys = outcome.keys;
+    let mkeys = figures.json["mops"]
+        .as_f64()
+        .map(|mops| mops * keys as f64 / outcome.totals.requests as f64);
     figures.extend(json!({
         "operations": operations,
+        "mkeys": mkeys,
         "gets": gets,
         "hits": hits,
         "hit_rate": outcome.hit_rate(),
@@ -174,6 +203,12 @@ fn describe(outcome: &KvOutcome, clock: &str, figures: &mut Figures) {
     let latency = |it| format!("{it}, {clock}");
     let count = |count: u64| (count > 0).then(|| count.to_string());
     let rows = [
+        (
+            "Keys",
+            mkeys
+                .filter(|_| keys > outcome.totals.requests)
+                .map(|it| format!("{it:.4} million/s, {clock}")),
+        ),
         ("Hits", outcome.hit_rate().map(|it| format!("{:.2}% of {gets} GETs", 100.0 * it))),
         ("Client GETs", get.map(latency)),
         ("Client SETs", set.map(latency)),

@@ -1,42 +1,48 @@
-//! Holds each SET back until the memory has all of its value.
+//! Holds each store back until the memory has all of its value.
 
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::Sizes;
+use dpu_kv_host::abi::{Capacity, MAX_KEY_BYTES};
 use hdl_gen::prelude::*;
 
-use crate::rtl::filler::FilledSig;
-use crate::rtl::messages::{Action, CallerSig, Key, Order, OrderSig};
+use crate::rtl::filler::Filled;
+use crate::rtl::item::Item;
+use crate::rtl::messages::{Action, CallerSig, Errand, ErrandSig, KeyLength, Order};
 
-/// The pages that may await the memory's answer.
-const WRITES_IN_FLIGHT: usize = 64;
-
-/// A SET whose value is on its way.
+/// A store whose value is on its way.
 #[derive(Bundle, Clone, Copy)]
 pub struct Waiting {
-    pub slot: u16,
-    pub connection: u16,
-    pub key: Key,
+    pub errand: Errand,
+    pub key: [u8; MAX_KEY_BYTES],
+    pub key_length: KeyLength,
 }
 
 /// Gives an order for each value whose last page is `written`: to store it, or to refuse it if any
 /// of it is missing. The second result tells of those that the memory spoiled.
 ///
-/// Latency 2 from the memory's answer, full rate.
+/// Latency 3 from the memory's answer, full rate.
 #[module]
 pub fn kv_commit(
     sizes: &Sizes,
+    capacity: &Capacity,
     waiting: Flow<WaitingSig>,
-    filled: Stream<FilledSig>,
+    filled: Stream<Filled>,
     written: Stream<Bool>,
-) -> (Stream<OrderSig>, Bool) {
-    let (slots, WaitingSig { slot, connection, key }) = (sizes.slots as usize, waiting.payload);
+) -> (Stream<Order>, Bool) {
+    let (slots, WaitingSig { errand, key, key_length }) = (sizes.slots as usize, waiting.payload);
+    let ErrandSig { action, caller, connection, options, terms, .. } = errand;
     let connection = connection.resize(index_width(sizes.queue_pairs as usize));
-    let by_slot = Ram::like((connection, key), slots);
-    by_slot.write(waiting.valid, by_slot.wrap(slot), (connection, key));
+    let kept = ((action, caller.is_reply, connection, options, terms), key, key_length);
+    let by_slot = Ram::like(kept, slots);
+    let (is_kept, slot, kept) =
+        (waiting.valid.delayed(), caller.handle.slot, kept.sample(true.constant()));
+    by_slot.write(is_kept, by_slot.wrap(slot.sample(waiting.valid)), kept);
 
+    let pages = filled.queue(if capacity.is_in_memory { 64 } else { 8 });
+    let is_paged = pages.payload.value.is_paged;
+    let pages = pages.join_if(is_paged, written).map(|(page, failed)| (page, failed & is_paged));
     let spoiled = ForwardingRam::like(bool::zeros(), slots);
-    let pages = filled.queue(WRITES_IN_FLIGHT).join(written).skid();
-    let answered = pages.stage_with(|go, (page, failed)| {
+    let answered = pages.skid().stage_with(|go, (page, failed)| {
         ((page, failed).sample(go), spoiled.read(go, page.handle.slot))
     });
     let ((page, failed), was_spoiled) = answered.payload;
@@ -46,17 +52,18 @@ pub fn kv_commit(
     let whole = answered.filter(page.ends_value).stage_with(|go, _| {
         ((page, is_spoiled).sample(go), by_slot.read(go, by_slot.wrap(page.handle.slot)))
     });
-    let ((page, is_spoiled), (connection, key)) = whole.payload;
+    let ((page, is_spoiled), ((action, is_reply, connection, options, terms), key, key_length)) =
+        whole.payload;
     let failed = (whole.fire() & is_spoiled).delayed();
-    let orders = whole.with(OrderSig {
-        action: (is_spoiled | page.is_broken).select(Action::Refuse, Action::Store),
-        caller: CallerSig { handle: page.handle, is_standing: false.constant() },
-        connection: connection.widen(16),
+    let errand = ErrandSig {
+        action: (is_spoiled | page.is_broken).select(Action::Refuse, action),
         status: page.is_broken.select(Status::ConnectionFailed, Status::AcceleratorFault),
-        key,
-        has_value: true.constant(),
-        value: page.value,
-        ..Order::zeros()
-    });
-    (orders, failed)
+        caller: CallerSig { handle: page.handle, is_reply },
+        connection: connection.widen(16),
+        options,
+        terms,
+    };
+    let orders =
+        whole.with(Order::single(errand, Item::new(capacity, key, key_length, page.value)));
+    (orders.stage(), failed)
 }

@@ -1,12 +1,13 @@
 //! Writes values into fresh pages.
 
-use dpu_abi::hverb::{Handle, SegmentSig};
+use dpu_abi::hverb::{Handle, HandleSig, SegmentSig};
 use dpu_abi::sizes::Sizes;
 use dpu_kv_host::abi::Capacity;
-use hdl_gen::packet::{self, BeatSig, Packets, whole_beats};
+use hdl_gen::packet::{self, Beat, BeatSig, Packets};
 use hdl_gen::prelude::*;
 
-use crate::rtl::messages::{LastWord, Length, LinkSig, Page, Value, ValueSig, WORD_BITS};
+use crate::rtl::item::{SHORT_BYTES, Value, in_lanes, listed_pages, most_value_pages, word_bits};
+use crate::rtl::messages::{Length, Page};
 
 /// Part of a value. All but the last are whole pages, and different values' parts interleave.
 #[derive(Bundle, Clone, Copy)]
@@ -20,35 +21,49 @@ pub struct Piece {
     pub length: Length,
 }
 
-/// A page that is on its way into memory.
-#[derive(Bundle, Clone, Copy)]
+/// A page that is on its way into memory, or a value that needs none.
+#[derive(Clone, Copy, Signal)]
 pub struct Filled {
-    pub handle: Handle,
-    pub starts_value: bool,
-    pub ends_value: bool,
-    pub is_broken: bool,
-    /// All of the value, if this page ends it.
+    pub handle: HandleSig,
+    pub starts_value: Bool,
+    pub ends_value: Bool,
+    pub is_broken: Bool,
+    /// All of the value, if this ends it.
     pub value: Value,
+}
+
+/// That page `to` follows page `from` in a value.
+#[derive(Bundle, Clone, Copy)]
+pub struct Link {
+    pub from: Page,
+    pub to: Page,
 }
 
 #[derive(Interface)]
 pub struct Filling {
     /// A packet for each page.
     pub writes: Packets<UInt>,
-    /// One for each of `writes`.
-    pub filled: Stream<FilledSig>,
+    /// One for each of `writes`, and for each short value.
+    pub filled: Stream<Filled>,
     pub links: Flow<LinkSig>,
 }
 
 /// The pages that a value has so far.
 #[derive(Clone, Copy, Signal)]
 struct Chain {
-    first: UInt,
+    /// The first ones, as many as a head lists.
+    listed: UInt,
     last: UInt,
+    last_index: UInt,
 }
 
-/// Takes a page from `pool` for every four beats, or fewer at a piece's end. So a value holds only
-/// as many as have arrived. Latency 3, full rate.
+/// A beat of [`Filling::writes`].
+pub fn word_shape() -> BeatSig<UInt> {
+    Beat::<u32>::zeros()
+}
+
+/// Takes a page from `pool` for each page's worth of beats, so a value holds only as many as have
+/// arrived. A fetched value that fits any head takes none. Latency 3, full rate.
 #[module]
 pub fn kv_filler(
     sizes: &Sizes,
@@ -57,53 +72,62 @@ pub fn kv_filler(
     segments: Packets<SegmentSig>,
     pool: Stream<UInt>,
 ) -> Filling {
-    let no_page = uint(index_width(capacity.pages as usize), 0);
-    let current = reg_like(Chain { first: no_page, last: no_page });
-    // A piece's last page is noted four beats before the next piece of its value looks here.
+    let page_bits = index_width(capacity.pages as usize);
+    let current = reg_like(Chain {
+        listed: uint(listed_pages(capacity) * page_bits, 0),
+        last: uint(page_bits, 0),
+        last_index: uint(index_width(most_value_pages(capacity)), 0),
+    });
+    // A piece's last page is noted before its last beat, after which the next piece looks here.
     let by_slot = Ram::like(current, sizes.slots as usize);
     let pieces = packet::merge([inline, segments.map_head(piece_of)]).skid();
     let beats = pieces.stage_with(|go, beat| {
-        (beat.sample(go), by_slot.read(go, by_slot.wrap(beat.head.handle.slot)))
+        let is_paged = beat.head.length.gt(SHORT_BYTES);
+        ((beat, is_paged).sample(go), by_slot.read(go, by_slot.wrap(beat.head.handle.slot)))
     });
-    let (beat, resumed) = beats.payload;
-    let (piece, is_first, word) = (beat.head, reg(true), reg(uint(WORD_BITS, 0)));
-    let (starts_page, ends_page) = (word.eq(0), word.all() | beat.last);
+    let ((beat, is_paged), resumed) = beats.payload;
+    let (piece, is_first, word) = (beat.head, reg(true), reg(uint(word_bits(capacity), 0)));
+    let (starts_page, ends_page) = (word.eq(0) & is_paged, word.all() | beat.last);
 
-    let before = is_first.select(resumed, current);
-    let page = starts_page.select(pool.payload.resize(no_page.width()), current.last);
+    let (before, page) = (is_first.select(resumed, current), pool.payload.resize(page_bits));
     let starts_value = is_first & piece.starts_value;
-    let chain = Chain { first: starts_value.select(page, before.first), last: page };
-    let placed = Stream::new(beats.valid & (pool.valid | !starts_page), (beat, chain, ends_page));
+    let last_index = starts_value.select(0, before.last_index + 1);
+    let listed = before.listed.chunks(page_bits).into_iter().enumerate();
+    let listed = concat(listed.map(|(index, earlier)| last_index.eq(index).select(page, earlier)));
+    let is_offered = beats.valid & (pool.valid | !starts_page);
+    let placed = Stream::new(is_offered, (beat, is_paged, ends_page));
     let (passes, takes_page) = (placed.fire(), placed.fire() & starts_page);
     beats.ready.set(passes);
     pool.ready.set(takes_page);
-    when(passes, || {
-        current.set(chain);
-        is_first.set(beat.last);
-        word.set(beat.last.select(0, word + 1));
-    });
-    by_slot.write(takes_page, by_slot.wrap(piece.handle.slot), chain);
+    (is_first, word).set_when(passes, (beat.last, beat.last.select(0, word + 1)));
+    let grown = Chain { listed, last: page, last_index };
+    current.set_when(takes_page, grown);
+    by_slot.write(takes_page, by_slot.wrap(piece.handle.slot), grown);
     let link = LinkSig { from: before.last.widen(Page::WIDTH), to: page.widen(Page::WIDTH) };
     let links = Flow::new(takes_page & !starts_value, link).stage();
 
+    // `current` moves in step with this stage.
     let placed = placed.stage();
-    let (beat, chain, ends_page) = placed.payload;
+    let (beat, is_paged, ends_page) = placed.payload;
     let (to_memory, to_commit) = placed.fork();
-    let address = concat([uint(WORD_BITS, 0), chain.last]).widen(32);
-    let writes = to_memory.with(BeatSig::full(address, beat.data, ends_page));
-    let PieceSig { handle, length, is_broken, .. } = beat.head;
-    let last_word = whole_beats(length.decrement_if(length.any())).resize(LastWord::WIDTH);
-    let filled = to_commit.filter(ends_page).with(FilledSig {
+    let address = concat([uint(word_bits(capacity), 0), current.last]).widen(32);
+    let writes = to_memory.filter(is_paged).with(BeatSig::full(address, beat.data, ends_page));
+
+    let list = concat(current.listed.chunks(page_bits).into_iter().map(|it| it.widen(Page::WIDTH)));
+    let short = in_lanes(beat.data.bits(..list.width().max(8 * SHORT_BYTES)));
+    let listed = concat([list, short.bits(list.width()..)]);
+    let PieceSig { handle, length, is_broken, ends_value, .. } = beat.head;
+    let filled = to_commit.filter(ends_page).with(Filled {
         handle,
-        starts_value: chain.first.eq(chain.last),
-        ends_value: beat.last & beat.head.ends_value,
+        starts_value: !is_paged | !current.last_index.any(),
+        ends_value: beat.last & ends_value,
         is_broken,
-        value: ValueSig { first_page: chain.first.widen(Page::WIDTH), length, last_word },
+        value: Value { bytes: is_paged.select(listed, short), length, is_paged },
     });
     Filling { writes, filled, links }
 }
 
-/// A failed segment takes a page like any other, so it counts as one byte.
+/// A failed segment counts as one byte, as its beat takes a page like any other.
 fn piece_of(segment: SegmentSig) -> PieceSig {
     let offset = segment.offset.resize(Length::WIDTH);
     PieceSig {

@@ -5,19 +5,17 @@
 
 use hdl_gen::prelude::*;
 
-use crate::rtl::messages::KeySig;
-
 const LANE_BITS: usize = 64;
 /// For each of the last rounds, the rotations that spread it.
 const FINAL_ROUNDS: [[usize; 5]; 3] =
     [[0, 7, 19, 36, 58], [0, 11, 26, 45, 53], [0, 13, 22, 39, 60]];
 
-/// 64 bits for each of `keys`, from a seed of 128. Latency 2, full rate.
+/// 64 bits for each of `keys` and its length, from a seed of 128. Latency 2, full rate.
 #[module]
-pub fn kv_hash(seed: UInt, keys: Flow<KeySig>) -> UInt {
-    let (mut pipe, key) = Pipeline::from_flow(keys);
+pub fn kv_hash(seed: UInt, keys: Flow<(UInt, UInt)>) -> UInt {
+    let (mut pipe, (key, length)) = Pipeline::from_flow(keys);
     let seeds = seed.chunks(LANE_BITS);
-    let lanes = key.bytes.chunks(LANE_BITS).into_iter().chain([key.length.widen(LANE_BITS)]);
+    let lanes = key.chunks(LANE_BITS).into_iter().chain([length.widen(LANE_BITS)]);
     let mut folded = uint(LANE_BITS, 0);
     for (index, lane) in lanes.enumerate() {
         let mixed = feistel(feistel(lane ^ rotate(seeds[index % 2], 7 * index)));

@@ -2,127 +2,219 @@
 //! memory keeps only the bits that its size does.
 
 use dpu_abi::hverb::Handle;
-use dpu_abi::memory::WORD_BYTES;
 use dpu_abi::raap::Status;
-use dpu_kv_host::abi::{MAX_KEY_BYTES, MAX_VALUE_BYTES, PAGE_BYTES};
+use dpu_kv_host::abi::{Capacity, MAX_KEY_BYTES, Operation, Options, Terms};
 use hdl_gen::prelude::*;
 
-/// The bits that number a word within its page.
-pub const WORD_BITS: usize = index_width(PAGE_BYTES / WORD_BYTES);
+use crate::rtl::item::Item;
 
-pub type Page = U<20>;
-/// How many pages, up to all.
-pub type PageCount = U<21>;
-/// Where a key is kept: a way of the index, and the entry that belongs to it.
-pub type Place = U<18>;
-/// How many keys, up to one in every place.
-pub type KeyCount = U<19>;
+pub type Page = U<24>;
+/// How many pages or keys, up to all.
+pub type Count = U<25>;
+/// A way of the index.
+pub type Place = U<26>;
 pub type Namespace = U<8>;
 /// The length of a value.
 pub type Length = U<13>;
-/// The index of a word of a value.
-pub type LastWord = U<{ index_width(MAX_VALUE_BYTES / WORD_BYTES) }>;
 pub type KeyLength = U<{ index_width(MAX_KEY_BYTES + 1) }>;
+/// How many pages one item has.
+pub type ItemPages = U<6>;
+/// How many lanes of a batch's result are left for values.
+pub type Room = U<12>;
 
-/// Zeros follow its bytes, so keys are equal if all their bits are.
-#[derive(Bundle, Clone, Copy)]
-pub struct Key {
-    pub bytes: [u8; MAX_KEY_BYTES],
-    pub length: KeyLength,
+/// The orders that may be between admission and the judge.
+pub fn orders_in_flight(capacity: &Capacity) -> usize {
+    if capacity.is_in_memory { 64 } else { 32 }
 }
 
-/// A chain of pages.
-#[derive(Bundle, Clone, Copy)]
-pub struct Value {
-    pub first_page: Page,
-    pub length: Length,
-    /// The index of its last word; zero if it is empty.
-    pub last_word: LastWord,
+/// Of those, the ones that may be changing a row of the index, or a head.
+pub fn changes_in_flight(capacity: &Capacity) -> usize {
+    if capacity.is_in_memory { 32 } else { 8 }
 }
 
-impl ValueSig {
-    /// The index of its last page.
-    pub fn last_page(self) -> UInt {
-        self.last_word.bits(WORD_BITS..)
+#[derive(Bundle, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    /// Changes nothing, and answers with the order's status.
+    Refuse,
+    Get,
+    Touch,
+    Set,
+    Add,
+    Replace,
+    Delete,
+    Increment,
+    Decrement,
+    Flush,
+    /// A [`Chore`].
+    Evict,
+    /// A [`Chore`].
+    Open,
+}
+
+impl Action {
+    pub const STORING: &[Self] = &[Self::Set, Self::Add, Self::Replace];
+    pub const COUNTING: &[Self] = &[Self::Increment, Self::Decrement];
+    pub const CHORES: &[Self] = &[Self::Evict, Self::Open];
+
+    /// That of an operation on one key, or on none.
+    pub fn of(operation: Enum<Operation>) -> Enum<Self> {
+        let actions = [
+            (Operation::Get, Self::Get),
+            (Operation::Touch, Self::Touch),
+            (Operation::Set, Self::Set),
+            (Operation::Add, Self::Add),
+            (Operation::Replace, Self::Replace),
+            (Operation::Delete, Self::Delete),
+            (Operation::Increment, Self::Increment),
+            (Operation::Decrement, Self::Decrement),
+            (Operation::Flush, Self::Flush),
+        ];
+        one_hot_select(actions.map(|(asked, action)| (operation.eq(asked), action.constant())))
     }
-
-    pub fn pages(self) -> UInt {
-        self.last_page().widen(5) + 1
-    }
-}
-
-/// That page `to` follows page `from` in a value.
-#[derive(Bundle, Clone, Copy)]
-pub struct Link {
-    pub from: Page,
-    pub to: Page,
 }
 
 /// Whom to answer.
 #[derive(Bundle, Clone, Copy)]
 pub struct Caller {
     pub handle: Handle,
-    /// The cache has no use for a standing handle, and ends it.
-    pub is_standing: bool,
+    /// The answer must claim its own room.
+    pub is_reply: bool,
 }
 
+/// All of an order but its key and its value.
+#[derive(Bundle, Clone, Copy)]
+pub struct Errand {
+    pub action: Action,
+    pub status: Status,
+    pub caller: Caller,
+    pub connection: u16,
+    pub options: Options,
+    pub terms: Terms,
+}
+
+/// Where a key stands in its batch.
+#[derive(Bundle, Clone, Copy)]
+pub struct Batching {
+    pub is_batched: bool,
+    /// Another key follows.
+    pub goes_on: bool,
+    /// What the whole batch has.
+    pub room: Room,
+}
+
+/// What the cache does of its own accord, or for the agent.
+#[derive(Bundle, Clone, Copy)]
+pub struct Chore {
+    /// It opens the namespace, and otherwise it evicts the key at `place`.
+    pub opens: bool,
+    pub namespace: Namespace,
+    pub place: Place,
+    pub is_wipe: bool,
+    pub version: u64,
+}
+
+/// Work on one key. The pages of its item are freed if that is not stored.
+#[derive(Clone, Copy, Signal)]
+pub struct Order {
+    pub errand: ErrandSig,
+    pub item: Item,
+    pub batching: BatchingSig,
+}
+
+impl Order {
+    pub fn single(errand: ErrandSig, item: Item) -> Self {
+        Self { errand, item, batching: Batching::zeros() }
+    }
+}
+
+impl ErrandSig {
+    /// Whether it makes a key that is not there, and so needs a page for its head.
+    pub fn may_insert(self) -> Bool {
+        self.action.is_any(&[Action::Set, Action::Add]) & !self.options.if_version
+    }
+}
+
+/// What an order asks of the index.
 #[derive(Bundle, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
-    Get,
-    Store,
-    Delete,
-    /// Changes nothing, and answers with the order's status.
-    Refuse,
+pub enum Intent {
+    Nothing,
+    Read,
+    /// It may change the item that it finds.
+    Change,
+    /// The same, and if it finds none it takes a place.
+    Insert,
+    Remove,
+    /// It removes what the probe's place has of its namespace.
     Evict,
 }
 
 #[derive(Bundle, Clone, Copy)]
-pub struct Victim {
-    pub place: Place,
+pub struct Probe {
+    pub intent: Intent,
+    pub hash: u64,
     pub namespace: Namespace,
-    pub is_wiped: bool,
+    pub place: Place,
+    /// The head of a key that is inserted.
+    pub spare: Page,
 }
 
-/// Work for the lookup pipeline.
+/// What the index has found for an order, and done.
 #[derive(Bundle, Clone, Copy)]
-pub struct Order {
+pub struct Finding {
+    /// The place held an item, which may have another key.
+    pub is_occupied: bool,
+    /// It holds the order's item from now on, so its head may be written.
+    pub may_write: bool,
+    /// The place was free, and the probe's spare is now its head.
+    pub is_inserted: bool,
+    pub is_removed: bool,
+    /// The place was another key's, which had to make room.
+    pub is_crowded: bool,
+    /// The memory did not give the rows, so nothing was done.
+    pub failed: bool,
+    pub place: Place,
+    pub head: Page,
+}
+
+/// What admission has decided of an order.
+#[derive(Bundle, Clone, Copy)]
+pub struct Ruling {
     pub action: Action,
-    pub caller: Caller,
-    pub connection: u16,
     pub status: Status,
-    pub key: Key,
-    /// A SET brings pages, which are freed if it is refused.
-    pub has_value: bool,
-    pub value: Value,
-    pub victim: Victim,
+    pub namespace: Namespace,
+    pub is_wipe: bool,
+    pub has_spare: bool,
+    pub spare: Page,
+    /// That of the item, if the order gives it a value.
+    pub version: u64,
+    /// Items up to this version have been flushed.
+    pub flushed: u64,
 }
 
-/// What is left to do with the pages of a value.
-#[derive(Bundle, Clone, Copy, PartialEq, Eq)]
-pub enum Chore {
-    Nothing,
-    Send,
-    Free,
-}
-
-/// What comes of an [`Order`].
+/// An item, as its namespace's account sees it. It has no pages if there is none.
 #[derive(Bundle, Clone, Copy)]
-pub struct Outcome {
-    pub has_caller: bool,
-    pub caller: Caller,
-    pub status: Status,
-    pub chore: Chore,
-    pub value: Value,
+pub struct Holding {
+    pub pages: ItemPages,
+    /// It has not been flushed or deleted.
+    pub is_counted: bool,
 }
 
-/// What an [`Order`] did, for those who count.
+/// What an order did, for those who count and those who evict.
 #[derive(Bundle, Clone, Copy)]
 pub struct Effect {
+    pub namespace: Namespace,
+    pub place: Place,
+    pub before: Holding,
+    pub after: Holding,
+    pub freed_pages: ItemPages,
+    /// The item is now the most recently used.
+    pub is_used: bool,
     pub is_hit: bool,
     pub is_miss: bool,
     pub is_store: bool,
     pub is_eviction: bool,
-    pub adds_key: bool,
-    pub removes_key: bool,
-    pub freed_pages: U<5>,
+    pub flushes: bool,
+    pub opens: bool,
+    /// It is all that comes of the evictor's chore.
+    pub ends_eviction: bool,
 }

@@ -1,73 +1,75 @@
 //! The key-value cache.
 //!
 //! ```text
-//!                          GET, DELETE
-//! requests ─► intake ────────────────────────► lookup ─► walker ─► replies ─► writes
-//!               │ SET                          ▲ ▲   │      │       ▲   │
-//!               ▼                              │ │   ▼      │       │   │
-//! segments ─► filler ─► commit ────────────────┘ │ accounts │       │   │
-//!              ▲ │        ▲                      │   │      │       │   │
-//!              │ │        │                     evictor     │       │   │
-//!              │ ▼        │                                 ▼       │   │
-//!              │ the pages, on chip or behind the memory port ──────┘   │
-//!              └─────────────────────── pool ◄──────────────────────────┘
+//! requests ─► intake ─► admission ─► index ─► heads ─► judge ─► replies ─► writes
+//!               │         ▲     ▲                        │ │      ▲   │
+//!               ▼         │     └─ evictor ◄─ accounts ◄─┘ ▼      │   │
+//! segments ─► filler ─► commit                           walker ──┘   │
+//!               ▲                                                     │
+//!               └────────────────────── pool ◄────────────────────────┘
 //! ```
 //!
-//! Every request takes effect in the one cycle in which it passes the index, so histories are
-//! linearizable. A SET gets there only once its value is in fresh pages. Pages that it displaces
-//! return to the pool in line behind every earlier GET, so none is reused while it is being read.
-//! Nothing waits for a client: the NoC takes back what has no room, and delivers it again.
+//! Orders keep their sequence from admission on, and each takes effect in the one cycle in which it
+//! passes the judge, so histories are linearizable. A long value gets there only once it is in fresh
+//! pages. Pages that it displaces return to the pool in line behind every earlier GET, so none is
+//! reused while it is being read. Nothing waits for a client: the NoC takes back what has no room,
+//! and delivers it again.
 
 mod accounts;
+mod admission;
 mod commit;
-mod evictor;
+mod counting;
+mod eviction;
 mod filler;
+mod guard;
 mod hash;
+mod heads;
 mod index;
 mod intake;
-mod lookup;
+mod item;
+mod judge;
+mod memory;
 mod messages;
+mod pool;
 mod registers;
 mod replies;
+mod storage;
 mod store;
 mod walker;
 
 use dpu_abi::hverb::{HverbIn, HverbOut};
 use dpu_abi::memory::{MemoryRead, MemoryRequests};
-use dpu_abi::sizes::Sizes;
-use dpu_kv_host::abi::{Capacity, MAX_VALUE_BYTES, PAGE_BYTES, pages_for};
+use dpu_abi::sizes::{PAGE_BYTES as INBOX_PAGE_BYTES, Sizes};
+use dpu_kv_host::abi::Capacity;
 use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 
-use messages::{Order, Page};
-use registers::{Events, Settings};
+pub use memory::Layout;
 
-/// 4 MiB on chip: three quarters for values, and one for keys.
+use messages::{Chore, Effect, Namespace, Page, Probe};
+use registers::{Events, Settings};
+use storage::{Accesses, HeadAccesses};
+
+/// 4 MiB on chip.
 pub const DEFAULT: Capacity =
-    Capacity { pages: 12_288, key_places: 16_384, namespaces: 64, is_in_memory: false };
-/// The smallest cache, whose [`inbox_bytes`] is the least that there is.
-pub const LEAST: Capacity = Capacity { pages: 2048, key_places: 256, namespaces: 2, ..DEFAULT };
-/// The largest cache.
-pub const MOST: Capacity = Capacity {
-    pages: 1 << Page::WIDTH,
-    key_places: 1 << messages::Place::WIDTH,
-    namespaces: 1 << messages::Namespace::WIDTH,
-    ..DEFAULT
-};
+    Capacity { pages: 32_768, key_places: 65_536, namespaces: 64, is_in_memory: false };
+pub const MOST_NAMESPACES: u32 = 1 << Namespace::WIDTH;
 
 /// The inbox that the cache wants.
 ///
 /// A value that is half fetched cannot be evicted, and holds a page of the inbox at least. With no
 /// more than this, such values can never take all of the cache.
 pub fn inbox_bytes(capacity: &Capacity) -> u32 {
-    let half_fetched = (capacity.pages - evictor::SPARE_PAGES) / pages_for(MAX_VALUE_BYTES) as u32;
-    (1 << half_fetched.min(1024).ilog2()) * PAGE_BYTES as u32
+    let pages = capacity.pages - eviction::spare_pages(capacity);
+    let half_fetched = pages / item::most_value_pages(capacity) as u32;
+    (1 << half_fetched.min(1024).ilog2()) * INBOX_PAGE_BYTES as u32
 }
 
-/// The cache, and its registers' read data. Its pages lie behind `hverb.memory` if there is one.
+/// The cache, and its registers' read data. Its pages and its index lie behind `hverb.memory` if
+/// there is one.
 ///
-/// It starts a request every second cycle and moves a beat of values each way in every cycle. On
-/// chip, a GET takes 18 cycles from its request's last beat to its reply's first.
+/// On chip it looks a key up in every cycle, and moves a beat of values each way. A GET of a short
+/// value then takes 18 cycles from its request's last beat to its reply's first.
 #[named]
 pub fn cache(
     sizes: &Sizes,
@@ -75,48 +77,81 @@ pub fn cache(
     hverb: HverbIn,
     csr: CsrBusSig,
 ) -> (HverbOut, UInt) {
-    let HverbIn { requests, segments, memory, .. } = hverb.ignorable();
+    let HverbIn { requests, verdicts, segments, memory, now, .. } = hverb.ignorable();
     let settings = wire_like(Settings::shape());
-    let freed = back_edge::<Flow<Page>>();
-    let evictions = back_edge::<Stream<Order>>();
-    let reads = back_edge::<Stream<MemoryRead>>();
-    let is_overfull = back_edge::<bool>();
+    let (openings, evictions) = (back_edge::<Stream<Chore>>(), back_edge::<Stream<Chore>>());
+    let (probes, effects) = (back_edge::<Flow<Probe>>(), back_edge::<Flow<Effect>>());
+    let (value_reads, freed) = (back_edge::<Stream<MemoryRead>>(), back_edge::<Stream<Page>>());
+    let (value_writes, filling) = Stream::feedback_like(filler::word_shape());
+    let head_accesses = wire_like(HeadAccesses::shape(capacity));
+    let search = back_edge::<eviction::Search>();
+    let (is_ready, is_judged) = (back_edge::<bool>(), back_edge::<bool>());
+    let is_broken = back_edge::<bool>();
 
-    let intake = intake::kv_intake(requests);
-    let pool = free_list(capacity.pages as usize, freed, Prefer::Unused).skid();
-    let pool = pool.map(|page| page.widen(Page::WIDTH)).pass_when(!is_overfull);
-    let page_taken = pool.fire();
-    let filler = filler::kv_filler(sizes, capacity, intake.pieces, segments, pool);
-    let accesses = MemoryRequests { reads: reads.stream(), writes: filler.writes };
-    let (pages, external) = match memory {
-        Some(replies) => (replies, Some(accesses)),
-        None => (store::kv_store(capacity, accesses), None),
+    let values = MemoryRequests { reads: value_reads.stream(), writes: value_writes };
+    let freed_pages = freed.stream();
+    let accesses = Accesses { probes, heads: head_accesses, values, freed_pages, effects, search };
+    let (storage, external) = match memory {
+        Some(port) => {
+            let (storage, accesses) = memory::storage(capacity, accesses, port);
+            (storage, Some(accesses))
+        }
+        None => (storage::on_chip(capacity, accesses), None),
     };
+    let pool = pool::kv_pool(storage.free_pages, is_broken);
+
+    let intake = intake::intake(capacity, requests, verdicts);
+    let filler = filler::kv_filler(sizes, capacity, intake.pieces, segments, pool.for_values);
+    filling.connect(filler.writes);
     let (commits, write_failed) =
-        commit::kv_commit(sizes, intake.waiting, filler.filled, pages.written);
+        commit::kv_commit(sizes, capacity, intake.waiting, filler.filled, storage.values.written);
 
-    // Two choices of two, so that a register selects each key.
-    let orders = priority([priority([evictions.stream(), commits]), intake.orders]);
-    let lookup = lookup::kv_lookup(sizes, capacity, settings, orders);
-    let (balances, has_accounts) = accounts::kv_accounts(capacity, settings.quotas, lookup.moves);
-    let (victims, overfull) = evictor::kv_evictor(capacity, balances, page_taken, lookup.effects);
-    evictions.set(victims);
-    is_overfull.set(overfull);
+    let chores = priority([openings.stream(), evictions.stream()]);
+    let orders =
+        admission::Orders { chores, commits, singles: intake.singles, batches: intake.batches };
+    let admitted = admission::kv_admission(
+        sizes,
+        capacity,
+        settings,
+        orders,
+        pool.for_heads,
+        is_ready,
+        is_judged,
+    );
+    probes.set(admitted.probes);
 
-    let (page_reads, visits) = walker::kv_walker(capacity, filler.links, lookup.outcomes);
-    reads.set(page_reads);
-    let replies = replies::kv_replies(visits, pages.data);
-    freed.set(replies.freed);
+    let retired = back_edge::<Flow<bool>>();
+    let heads = heads::kv_heads(capacity, storage.findings, storage.heads, retired);
+    let cases =
+        judge::Cases { orders: admitted.orders, rulings: admitted.rulings, heads: heads.found };
+    let judged = judge::kv_judge(capacity, cases, now, storage.takes_effects, is_broken);
+    is_judged.set(judged.has_taken);
+    retired.set(judged.retired);
+    effects.set(judged.effects);
+    head_accesses.set(HeadAccesses { reads: heads.reads, writes: judged.heads });
 
-    let events =
-        Events { effects: lookup.effects, balances, write_failed, read_failed: replies.failed };
-    let (chosen, read_data) =
-        registers::kv_registers(sizes, capacity, csr, lookup.is_ready & has_accounts, events);
-    settings.set(chosen);
+    let walked = walker::kv_walker(capacity, filler.links, judged.walks);
+    value_reads.set(walked.reads);
+    let replies = replies::kv_replies(judged.outcomes, storage.values.data, walked.doomed);
+    freed.set(round_robin([judged.freed, replies.freed]));
+
+    let (balances, has_accounts) = accounts::kv_accounts(capacity, settings.quotas, effects);
+    let evictor = eviction::kv_evictor(capacity, balances, pool.is_taken, effects, storage.victims);
+    evictions.set(evictor.evictions);
+    search.set(evictor.search);
+
+    is_ready.set(storage.is_ready & admitted.is_ready & has_accounts);
+    let loses_books = storage.loses_books | heads.loses_books | judged.loses_books;
+    let failures = [write_failed, judged.failed, replies.failed];
+    let events = Events { effects, balances, failures, loses_books };
+    let registers = registers::kv_registers(sizes, capacity, csr, is_ready, events);
+    settings.set(registers.settings);
+    openings.set(registers.openings);
+    is_broken.set(registers.is_broken);
 
     let verbs = HverbOut::new(intake.claims, replies.writes);
     match external {
-        Some(accesses) => (verbs.with_memory(accesses), read_data),
-        None => (verbs, read_data),
+        Some(accesses) => (verbs.with_memory(accesses), registers.read_data),
+        None => (verbs, registers.read_data),
     }
 }

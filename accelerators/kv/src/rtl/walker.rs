@@ -1,54 +1,71 @@
-//! Follows the chain of each value that is to be sent or freed.
+//! Follows the pages of each value that is to be sent or freed.
 
-use dpu_abi::memory::{MAX_ACCESS_WORDS, MemoryReadSig, WORD_BYTES};
-use dpu_kv_host::abi::{Capacity, PAGE_BYTES};
+use dpu_abi::memory::{MAX_ACCESS_WORDS, MemoryReadSig};
+use dpu_kv_host::abi::Capacity;
 use hdl_gen::prelude::*;
 
-use crate::rtl::messages::{Chore, LinkSig, Outcome, OutcomeSig, Page, WORD_BITS};
+use crate::rtl::filler::LinkSig;
+use crate::rtl::item::{Value, most_value_pages, word_bits};
+use crate::rtl::messages::Page;
 
-/// The pages that may await their data: 16 KiB, which is line rate for over a microsecond.
-const READS_IN_FLIGHT: usize = 64;
-
-/// One page of an outcome's value. An outcome without a chore has one visit too.
-#[derive(Bundle, Clone, Copy)]
-pub struct Visit {
-    pub outcome: Outcome,
-    pub page: Page,
-    pub is_last: bool,
+/// A value in pages.
+#[derive(Clone, Copy, Signal)]
+pub struct Walk {
+    pub list: UInt,
+    pub length: UInt,
+    /// Its pages are to be freed, and otherwise read.
+    pub frees: Bool,
 }
 
-/// Gives the visits of `outcomes` in order, and reads each page that is to be sent. A page a cycle;
-/// latency 1 to the read, and 3 to the visit.
+#[derive(Interface)]
+pub struct Walked {
+    pub reads: Stream<MemoryReadSig>,
+    /// The pages to free, each with whether it is its value's last.
+    pub doomed: Stream<(UInt, Bool)>,
+}
+
+/// A page a cycle; latency 2 to the read.
 #[module]
-pub fn kv_walker(
+pub fn kv_walker(capacity: &Capacity, links: Flow<LinkSig>, walks: Stream<Walk>) -> Walked {
+    let word_bits = word_bits(capacity);
+    let last_word = Value { length: walks.payload.length, ..Value::none() }.last_word();
+    let walks = walks.map(|walk| (walk, last_word)).stage();
+    let (walk, last_word) = walks.payload;
+    let (due, index, is_last) =
+        walks.repeat(most_value_pages(capacity), |index| index.eq(last_word.bits(word_bits..)));
+    let page = match capacity.is_in_memory {
+        true => index.choose(&walk.list.chunks(Page::WIDTH)),
+        false => linked(capacity, links, walk.list, index.any(), due.fire() & !is_last),
+    };
+    let last_words = last_word.bits(..word_bits).widen(index_width(MAX_ACCESS_WORDS + 1)) + 1;
+    let words = is_last.select(last_words, 1 << word_bits);
+
+    let visits = due.with((page, words, is_last, walk.frees)).cut();
+    let (page, words, is_last, frees) = visits.payload;
+    let (doomed, sent) = visits.split(frees);
+    let address = concat([uint(word_bits, 0), page]).widen(32);
+    Walked {
+        reads: sent.with(MemoryReadSig { address, words }),
+        doomed: doomed.with((page, is_last)).queue(2 * most_value_pages(capacity)),
+    }
+}
+
+/// The page `first`, or once the walk `has_begun` the one after that from which it last `moved`.
+#[named]
+fn linked(
     capacity: &Capacity,
     links: Flow<LinkSig>,
-    outcomes: Stream<OutcomeSig>,
-) -> (Stream<MemoryReadSig>, Stream<VisitSig>) {
+    first: UInt,
+    has_begun: Bool,
+    moves: Bool,
+) -> UInt {
     let pages = capacity.pages as usize;
     let next_pages = Ram::like(uint(index_width(pages), 0), pages);
     let LinkSig { from, to } = links.payload;
     next_pages.write(links.valid, next_pages.wrap(from), next_pages.wrap(to));
 
-    let outcome = outcomes.payload;
-    let last_page = outcome.value.last_page();
-    let (due, index, is_last) = outcomes.repeat(1 << last_page.width(), |index| {
-        outcome.chore.eq(Chore::Nothing) | index.eq(last_page)
-    });
     let next = wire_like(next_pages.wrap(to));
-    let page = index.any().select(next, next_pages.wrap(outcome.value.first_page));
-    let due = due.with(VisitSig { outcome, page: page.widen(Page::WIDTH), is_last });
-    next.set(next_pages.read(due.fire() & !is_last, page));
-
-    let last_words =
-        outcome.value.last_word.bits(..WORD_BITS).widen(index_width(MAX_ACCESS_WORDS + 1)) + 1;
-    let words = is_last.select(last_words, PAGE_BYTES / WORD_BYTES);
-    let staged = due.map(|visit| (visit, words)).stage();
-    let (visit, words) = staged.payload;
-    let (to_memory, to_replies) = staged.fork();
-    let address = concat([uint(WORD_BITS, 0), visit.page]).widen(32);
-    let is_sent = visit.outcome.chore.eq(Chore::Send);
-    let reads = to_memory.filter(is_sent).with(MemoryReadSig { address, words });
-    let visits = to_replies.with(visit).queue(READS_IN_FLIGHT);
-    (reads, visits)
+    let page = has_begun.select(next, next_pages.wrap(first));
+    next.set(next_pages.read(moves, page));
+    page.widen(Page::WIDTH)
 }

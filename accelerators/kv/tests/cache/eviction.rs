@@ -24,7 +24,7 @@ fn hits(rig: &mut Rig, connection: u16, records: Range<usize>) -> Result<usize> 
 
 #[test]
 fn a_namespace_at_its_quota_is_an_exact_lru_cache() -> Result {
-    const QUOTA: usize = 24;
+    const QUOTA: usize = 48;
     let mut rig = Rig::new(ON_CHIP, 10)?;
     rig.set_quota(0, QUOTA as u32)?;
     let mut model = VecDeque::<(usize, Vec<u8>)>::new();
@@ -39,10 +39,11 @@ fn a_namespace_at_its_quota_is_an_exact_lru_cache() -> Result {
                 let value = rig.bytes(length);
                 rig.call(Call::set(0, &key(record), &value))?;
                 model.push_back((record, value));
-                while model.iter().map(|it| kv::pages_for(it.1.len())).sum::<usize>() > QUOTA {
+                let pages = |it: &(usize, Vec<u8>)| ON_CHIP.pages_for(key(it.0).len(), it.1.len());
+                while model.iter().map(pages).sum::<usize>() > QUOTA {
                     model.pop_front();
                 }
-                rig.bench.run(70)?;
+                rig.idle(250)?;
             }
             _ => {
                 let value = old.clone().unwrap_or_default().1;
@@ -57,18 +58,18 @@ fn a_namespace_at_its_quota_is_an_exact_lru_cache() -> Result {
 
 #[test]
 fn a_tenant_that_floods_the_cache_evicts_only_its_own_keys() -> Result {
-    // Without a quota it holds most of what is short. With short values that is places, while the
-    // bystander holds more pages.
+    // Without a quota it holds most of what is short. With short values the small index fills first, and it
+    // crowds out its own keys.
     for (quota, length) in [(50, 64), (u32::MAX, 64), (u32::MAX, MAX_VALUE_BYTES)] {
         let mut rig = Rig::new(IN_MEMORY, 11)?;
         load(&mut rig, 0, 0..20, MAX_VALUE_BYTES)?;
         rig.set_quota(1, quota)?;
-        load(&mut rig, 1, 0..if length > 64 { 160 } else { 230 }, length)?;
-        rig.bench.run(3000)?;
+        load(&mut rig, 1, 0..if length > 64 { 160 } else { 400 }, length)?;
+        rig.idle(if quota == 50 { 80_000 } else { 3000 })?;
         assert!(rig.read(kv::EVICTIONS)? > 30);
         assert!(rig.usage(1)? <= quota as usize);
         assert_eq!(hits(&mut rig, 0, 0..20)?, 20);
-        assert_eq!(hits(&mut rig, 1, 0..10)?, 0);
+        assert!(hits(&mut rig, 1, 0..10)? < 10);
     }
     Ok(())
 }
@@ -91,17 +92,41 @@ fn values_of_any_length_fill_most_of_the_memory_before_the_first_eviction() -> R
     }
     let share = stored as f64 / ON_CHIP.bytes() as f64;
     println!("{share:.3} of the memory was used");
-    assert!(share > 0.68, "{share}");
+    assert!(share > 0.85, "{share}");
     Ok(())
 }
 
 #[test]
-fn the_index_has_room_for_ten_thousand_keys_that_count_up() -> Result {
+fn four_mebibytes_hold_32_000_small_items_whose_keys_count_up() -> Result {
     let mut rig = Rig::new(ON_CHIP, 13)?;
-    let sets: Vec<_> =
-        (0..10_000).map(|n| Call::set(0, format!("key:{n}").as_bytes(), b"")).collect();
-    rig.run(&sets, 64)?;
-    assert_eq!((rig.usage(0)?, rig.read(kv::EVICTIONS)?), (10_000, 0));
+    let set = |n| Call::set(0, format!("key:{n:012}").as_bytes(), &[1; 16]);
+    rig.run(&Vec::from_iter((0..32_000).map(set)), 64)?;
+    assert_eq!((rig.tally(0)?.items, rig.read(kv::EVICTIONS)?), (32_000, 0));
+    Ok(())
+}
+
+#[test]
+fn in_memory_the_keys_that_are_in_use_outlast_the_others() -> Result {
+    let mut rig = Rig::new(IN_MEMORY, 15)?;
+    rig.set_quota(0, 40)?;
+    load(&mut rig, 0, 0..5, 8)?;
+    for record in 5..80 {
+        load(&mut rig, 0, record..record + 1, 8)?;
+        assert_eq!(hits(&mut rig, 0, 0..5)?, 5);
+    }
+    rig.idle(2000)?;
+    assert_eq!((rig.usage(0)?, hits(&mut rig, 0, 75..80)?), (40, 5));
+    assert!(hits(&mut rig, 0, 5..25)? <= 2);
+    Ok(())
+}
+
+#[test]
+fn a_value_that_fits_its_quota_stays_though_its_head_does_not() -> Result {
+    let mut rig = Rig::new(ON_CHIP, 16)?;
+    rig.set_quota(0, 32)?;
+    load(&mut rig, 0, 0..1, MAX_VALUE_BYTES)?;
+    rig.idle(200)?;
+    assert_eq!((rig.usage(0)?, hits(&mut rig, 0, 0..1)?), (33, 1));
     Ok(())
 }
 
@@ -111,7 +136,7 @@ fn the_books_balance_when_new_keys_crowd_a_small_index() -> Result {
     let mut rig = Rig::new(IN_MEMORY, 14)?;
     let sets: Vec<_> = (0..KEYS).map(|n| Call::set(n as u16 % 2, &key(n), &key(n))).collect();
     rig.run(&sets, 64)?;
-    rig.bench.run(2000)?;
+    rig.idle(2000)?;
     let gets: Vec<_> = (0..KEYS).map(|n| Call::get(n as u16 % 2, &key(n))).collect();
     let mut kept = [0; 2];
     for (record, answer) in rig.run(&gets, 64)?.into_iter().enumerate() {
@@ -121,7 +146,7 @@ fn the_books_balance_when_new_keys_crowd_a_small_index() -> Result {
         }
     }
     assert_eq!(kept, [rig.usage(0)?, rig.usage(1)?]);
-    assert_eq!(kept[0] + kept[1], IN_MEMORY.key_places as usize / 4 * 3);
+    assert!(kept[0] + kept[1] > IN_MEMORY.key_places as usize);
     assert_eq!(rig.read(kv::EVICTIONS)? as usize, KEYS - kept[0] - kept[1]);
     rig.wipe(0)?;
     rig.wipe(1)

@@ -1,8 +1,10 @@
 //! The cache, between models of HVerb and of the memory port.
 
+mod batches;
 mod eviction;
 mod history;
 mod memory;
+mod operations;
 mod rates;
 mod requests;
 mod rig;

@@ -2,7 +2,9 @@
 
 use dpu_abi::hverb::RequestKind;
 use dpu_abi::raap::Status;
-use dpu_kv_host::abi::{self as kv, MAX_INLINE_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation};
+use dpu_kv_host::abi::{
+    self as kv, Body, MAX_INLINE_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Operation,
+};
 use hdl_testbench::Result;
 
 use crate::rig::{CONNECTIONS, Call, IN_MEMORY, ON_CHIP, Rig};
@@ -12,7 +14,23 @@ const MISS: (Status, Vec<u8>) = (Status::NotFound, Vec::new());
 
 #[test]
 fn keys_and_values_of_every_shape_come_back() -> Result {
-    let lengths = [0, 1, 63, 64, 65, MAX_INLINE_BYTES, 105, 256, 257, 1000, 4095, MAX_VALUE_BYTES];
+    let lengths = [
+        0,
+        1,
+        40,
+        41,
+        64,
+        65,
+        72,
+        73,
+        MAX_INLINE_BYTES,
+        105,
+        256,
+        257,
+        1000,
+        4095,
+        MAX_VALUE_BYTES,
+    ];
     for capacity in [ON_CHIP, IN_MEMORY] {
         let mut rig = Rig::new(capacity, 1)?;
         assert_eq!(rig.read(kv::CAPACITY)?, capacity);
@@ -23,14 +41,14 @@ fn keys_and_values_of_every_shape_come_back() -> Result {
                 let value = rig.bytes(length);
                 assert_eq!(rig.call(Call::set(0, &key, &value))?, DONE);
                 assert_eq!(rig.call(Call::get(3, &key))?, (Status::Ok, value));
-                assert_eq!(rig.usage(0)?, kv::pages_for(length));
+                assert_eq!(rig.usage(0)?, capacity.pages_for(key_length, length));
             }
             assert_eq!(rig.call(Call::delete(6, &key))?, DONE);
             assert_eq!(rig.call(Call::delete(6, &key))?, MISS);
             assert_eq!(rig.usage(0)?, 0);
         }
         let counts = [kv::HITS, kv::MISSES, kv::STORES, kv::EVICTIONS].map(|it| rig.read(it).ok());
-        assert_eq!(counts, [72, 6, 72, 0].map(Some));
+        assert_eq!(counts, [90, 6, 90, 0].map(Some));
         rig.bench.lint()?;
     }
     Ok(())
@@ -63,8 +81,9 @@ fn a_bad_request_is_refused_by_name_and_the_old_value_stays() -> Result {
         change(&mut call.body);
         call
     };
-    let raw =
-        |operation, inline: &[u8], input| Call::raw(0, kv::body(operation, key, inline), input);
+    let raw = |operation, inline: &[u8], input| {
+        Call::raw(0, Body::new(operation, key, inline).to_bytes(), input)
+    };
     for (call, status) in [
         (Call::set(0, &[b'k'; MAX_KEY_BYTES + 1], b"new"), Status::KeyTooLong),
         (Call::get(0, &[b'k'; 196]), Status::KeyTooLong),
@@ -79,8 +98,12 @@ fn a_bad_request_is_refused_by_name_and_the_old_value_stays() -> Result {
         (raw(Operation::Set, &[1; MAX_INLINE_BYTES + 1], &[]), Status::BadArguments),
         (raw(Operation::Set, b"both", b"ways"), Status::BadArguments),
         (raw(Operation::Delete, b"value", &[]), Status::BadArguments),
-        (changed(|body| body[0] = 3), Status::BadArguments),
+        (changed(|body| body[0] = 10), Status::BadArguments),
+        (raw(Operation::Increment, b"1", &[]), Status::BadArguments),
+        (raw(Operation::Flush, &[], &[]), Status::BadArguments),
+        (Call::flush(CONNECTIONS), Status::NoNamespace),
         (changed(|body| body[3] = 1), Status::BadArguments),
+        (changed(|body| body[3] = 16), Status::BadArguments),
         (changed(|body| body.push(0)), Status::BadArguments),
         (changed(|body| body.truncate(34)), Status::BadArguments),
         (Call { kind: RequestKind::BoundRc, ..Call::raw(0, vec![], &[]) }, Status::BadArguments),
@@ -90,7 +113,7 @@ fn a_bad_request_is_refused_by_name_and_the_old_value_stays() -> Result {
         assert_eq!(rig.call(call.clone())?, (status, Vec::new()), "{:?}", call.body);
         assert_eq!(rig.call(Call::get(0, key))?, (Status::Ok, old.clone()));
     }
-    assert_eq!(rig.usage(0)?, 2);
+    assert_eq!(rig.usage(0)?, 3);
     Ok(())
 }
 
@@ -121,7 +144,7 @@ fn a_namespace_is_its_tenants_alone() -> Result {
 #[test]
 fn keys_with_one_hash_are_told_apart_and_another_seed_parts_them() -> Result {
     // With a seed of zero these share their tag and their rows, which the eviction shows.
-    let (first, second) = (b"key:135485", b"key:247816");
+    let (first, second) = (b"key:140002", b"key:376387");
     for (seed, evictions) in [([0; 16], 1), ([1; 16], 0)] {
         let mut rig = Rig::new(IN_MEMORY, 5)?;
         rig.seed(seed)?;

@@ -69,8 +69,8 @@ struct Call {
     input: Loan,
     output: Loan,
     procedure: Box<dyn Procedure>,
-    /// The subject whose turn it has, from when it is let out until it ends.
-    turn: Option<Subject>,
+    /// The subjects whose turn it has. It keeps them until it ends.
+    turns: Vec<Subject>,
 }
 
 impl Call {
@@ -124,15 +124,21 @@ impl<T: Transport + ?Sized> Client<T> {
         let Request { accelerator, mut body, arguments, input, output, flaw, procedure } =
             request.into();
         let flaw = flaw.or_else(|| place(&self.grant, &accelerator, &arguments, &mut body).err());
-        let (input, output, claim) = (Loan::new(input), Loan::new(output), procedure.claim(&body));
-        let mut call =
-            Call { id, posted_at: now, accelerator: 0, body, input, output, procedure, turn: None };
+        let (input, output, claims) =
+            (Loan::new(input), Loan::new(output), procedure.claims(&body));
+        let mut call = Call {
+            id,
+            posted_at: now,
+            accelerator: 0,
+            body,
+            input,
+            output,
+            procedure,
+            turns: Vec::new(),
+        };
         let outcome = match flaw.map_or_else(|| self.prepare(&mut call, &accelerator), Err) {
             Ok(()) => {
-                match claim {
-                    Some(claim) => self.order.enter(call, claim, &mut self.backlog),
-                    None => self.backlog.push_back(call),
-                }
+                self.order.enter(call, claims, &mut self.backlog);
                 Ok(())
             }
             Err(error) => self.finish(call, None, Err(error), now),
@@ -313,7 +319,7 @@ impl<T: Transport + ?Sized> Client<T> {
         mut result: Result<usize, CallError>,
         now: Duration,
     ) -> Result<(), ConnectionError> {
-        if let Some(subject) = &call.turn {
+        for subject in &call.turns {
             self.order.leave(subject, &mut self.backlog);
         }
         let mut failure = None;

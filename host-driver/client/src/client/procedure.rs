@@ -15,9 +15,9 @@ use crate::{Ack, Buffer, CallError, Request};
 /// of its own, it sends the request as it is.
 #[allow(unused_variables)]
 pub trait Procedure: Any + Send {
-    /// What the request must take its turn for, if anything.
-    fn claim(&self, body: &[u8]) -> Option<(Subject, Use)> {
-        None
+    /// What the request must take its turn for. It is sent once it has all those turns.
+    fn claims(&self, body: &[u8]) -> Vec<(Subject, Use)> {
+        Vec::new()
     }
 
     /// Shares the request out among a connection's several `nodes`, and takes its input and output

@@ -12,7 +12,7 @@ use dpu_sim::time::Picos;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::ycsb::{Action, Generator, Workload, key};
+use super::ycsb::{Action, Distribution, Generator, Workload, key};
 
 /// A YCSB workload for the server.
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +70,7 @@ impl CpuServer {
         table.extend((0..self.records).map(|record| (key(record), message.clone())));
         let clock_cost = (0..1000).map(|_| Instant::now().elapsed()).min().unwrap_or_default();
         let (mut generator, mut lookups) =
-            (Generator::new(self.workload, self.records), Vec::new());
+            (Generator::new(self.workload, Distribution::Zipfian, self.records), Vec::new());
         for _ in 0..self.operations {
             let (action, record) = generator.choose(random);
             let requests: &[bool] = match action {

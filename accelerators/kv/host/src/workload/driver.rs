@@ -12,8 +12,8 @@ use super::outcome::KvOutcome;
 use super::pace::Pace;
 use super::script::{Operation, Script};
 use super::ycsb::Action;
-use crate::abi::MAX_INLINE_BYTES;
-use crate::client;
+use crate::abi::{self, MAX_BATCH_BYTES, MAX_BATCH_KEYS, MAX_INLINE_BYTES};
+use crate::client::{self, Item};
 
 /// Arrivals beyond the node's rate pile up in the clients, each with a buffer.
 const MAX_WAITING: usize = 1 << 18;
@@ -27,9 +27,11 @@ pub(super) struct Driver<'a, T: ?Sized> {
     progress: &'a mut dyn FnMut(u64),
     ledger: Ledger,
     longest_value: usize,
+    /// The most reads that share a request.
+    batch: usize,
     /// The buffers that no request holds, by their client and whether they are inputs.
     spare: HashMap<(usize, bool), Vec<Buffer>>,
-    in_flight: HashMap<(usize, RequestId), (Operation, Ticket)>,
+    in_flight: HashMap<(usize, RequestId), Vec<(Operation, Ticket)>>,
     moved_bytes: u64,
 }
 
@@ -38,6 +40,7 @@ impl<'a, T: Target + ?Sized> Driver<'a, T> {
         target: &'a mut T,
         ledger: Ledger,
         longest_value: usize,
+        batch: usize,
         progress: &'a mut dyn FnMut(u64),
     ) -> Self {
         let (neighbour, spare, in_flight) = Default::default();
@@ -47,6 +50,8 @@ impl<'a, T: Target + ?Sized> Driver<'a, T> {
             progress,
             ledger,
             longest_value,
+            // The output must have room for every value.
+            batch: batch.min(MAX_BATCH_KEYS).min(MAX_BATCH_BYTES / record_bytes(longest_value)),
             spare,
             in_flight,
             moved_bytes: 0,
@@ -79,14 +84,22 @@ impl<'a, T: Target + ?Sized> Driver<'a, T> {
                 _ => Picos::NEVER,
             };
             if let Some(operation) = next.take_if(|_| due <= self.target.now()) {
-                self.post(pace.start(), operation)?;
+                let mut operations = vec![operation];
+                while operations.len() < self.batch {
+                    next = script.next_operation();
+                    let Some(read) = next.take_if(|it| self.may_join(it, &operations)) else {
+                        break;
+                    };
+                    operations.push(read);
+                }
+                self.post(pace.start(), operations)?;
             } else if let Some((client, ack)) = self.wait(due)? {
-                let operation = self.finish(client, ack, &mut outcome)?;
-                if operation.action == Action::ReadModifyWrite {
-                    self.post(client, Operation { action: Action::Update, ..operation })?;
+                let mut operations = self.finish(client, ack, &mut outcome)?;
+                if let Some(first) = operations.pop_if(|it| it.action == Action::ReadModifyWrite) {
+                    self.post(client, vec![Operation { action: Action::Update, ..first }])?;
                 } else {
-                    outcome.operations += 1;
-                    script.ended(&operation);
+                    outcome.operations += operations.len() as u64;
+                    operations.iter().for_each(|operation| script.ended(operation));
                     pace.ended(client);
                 }
             }
@@ -117,24 +130,46 @@ impl<'a, T: Target + ?Sized> Driver<'a, T> {
         self.ledger.must_wait(&operation.key, will_exist)
     }
 
-    fn post(&mut self, client: usize, operation: Operation) -> Result<(), WorkloadError> {
+    /// Only reads that follow each other share a request.
+    fn may_join(&self, next: &Operation, batch: &[Operation]) -> bool {
+        let all = batch.iter().chain([next]);
+        all.clone().all(|operation| operation.action == Action::Read)
+            && abi::batch_length(all.map(|operation| operation.key.len())) > batch.len()
+            && !self.must_wait(next)
+    }
+
+    /// Makes one request of an operation, or of several reads.
+    fn post(&mut self, client: usize, operations: Vec<Operation>) -> Result<(), WorkloadError> {
         if self.in_flight.len() == MAX_WAITING {
             return Err(WorkloadError::Overload(MAX_WAITING));
         }
-        let Operation { key, value, .. } = &operation;
-        let (request, ticket) = match operation.action {
+        let first = &operations[0];
+        let request = match first.action {
+            Action::Read | Action::ReadModifyWrite if self.batch > 1 => {
+                let keys = Vec::from_iter(operations.iter().map(|operation| &operation.key));
+                client::get_many(&keys).output(self.buffer(client, false)?)
+            }
             Action::Read | Action::ReadModifyWrite => {
-                let request = client::get(key).output(self.buffer(client, false)?);
-                (request, self.ledger.begin_read(key))
+                client::get(&first.key).output(self.buffer(client, false)?)
             }
-            Action::Update | Action::Insert => {
-                (self.set(client, &operation)?, self.ledger.begin_write(key, Some(value.clone())))
-            }
-            Action::Delete => (client::delete(key), self.ledger.begin_write(key, None)),
+            Action::Update | Action::Insert => self.set(client, first)?,
+            Action::Delete => client::delete(&first.key),
         };
+        let begun = operations.into_iter().map(|operation| {
+            let Operation { key, value, .. } = &operation;
+            let ticket = match operation.action {
+                Action::Read | Action::ReadModifyWrite => self.ledger.begin_read(key),
+                Action::Update | Action::Insert => {
+                    self.ledger.begin_write(key, Some(value.clone()))
+                }
+                Action::Delete => self.ledger.begin_write(key, None),
+            };
+            (operation, ticket)
+        });
+        let begun = begun.collect();
         // YCSB's operations are independent, and the ledger allows for any order among them.
         let id = self.target.post(client, client::unordered(request));
-        self.in_flight.insert((client, id), (operation, ticket));
+        self.in_flight.insert((client, id), begun);
         Ok(())
     }
 
@@ -145,7 +180,7 @@ impl<'a, T: Target + ?Sized> Driver<'a, T> {
         }
         let mut buffer = self.buffer(client, true)?;
         writable(&mut buffer)[..value.len()].copy_from_slice(value);
-        Ok(client::set_range(key, buffer, 0..value.len()))
+        Ok(client::store_range(abi::Operation::Set, key, buffer, 0..value.len()))
     }
 
     fn finish(
@@ -153,10 +188,11 @@ impl<'a, T: Target + ?Sized> Driver<'a, T> {
         client: usize,
         ack: Ack,
         outcome: &mut KvOutcome,
-    ) -> Result<Operation, WorkloadError> {
+    ) -> Result<Vec<Operation>, WorkloadError> {
         let posted = self.in_flight.remove(&(client, ack.id));
-        let (operation, ticket) = posted.expect("every ack answers a request that was posted");
-        let (Operation { action, key, value, .. }, before) = (&operation, outcome.totals.bytes);
+        let posted = posted.expect("every ack answers a request that was posted");
+        let ((Operation { action, key, value, .. }, ticket), before) =
+            (&posted[0], outcome.totals.bytes);
         let length = match ack.result {
             Ok(length) => Some(length),
             Err(CallError::Status(Status::NotFound | Status::NoRoom)) => None,
@@ -165,37 +201,59 @@ impl<'a, T: Target + ?Sized> Driver<'a, T> {
         match action {
             Action::Read | Action::ReadModifyWrite => {
                 let mut output = reclaim(ack.output);
-                let found = length.map(|length| &output[..length]);
-                let verdict = self.ledger.end_read(key, ticket, found);
-                outcome.add_get(length, verdict, ack.latency);
+                let mut values = match length.map(|length| &output[..length]) {
+                    Some(result) if self.batch > 1 => {
+                        Item::decode(result).map(|it| Some(it?.value)).collect()
+                    }
+                    value => vec![value.map(Vec::from)],
+                };
+                // A record that is missing counts as a miss.
+                values.resize(posted.len(), None);
+                for ((Operation { key, .. }, ticket), value) in posted.iter().zip(&values) {
+                    outcome.add_read(
+                        value.is_some(),
+                        self.ledger.end_read(key, *ticket, value.as_deref()),
+                    );
+                }
+                outcome.add_get(values.iter().flatten().map(Vec::len).sum(), ack.latency);
                 // The next result must not be able to pass by what this one left.
                 writable(&mut output).fill(0);
                 self.spare.entry((client, false)).or_default().push(output);
             }
             Action::Update | Action::Insert => {
-                self.ledger.end_write(key, ticket, length.is_none());
+                self.ledger.end_write(key, *ticket, length.is_none());
                 outcome.add_set(length.map(|_| (key.len(), value.len())), ack.latency);
                 let input = ack.input.filter(|_| value.len() > MAX_INLINE_BYTES);
                 self.spare.entry((client, true)).or_default().extend(input);
             }
             Action::Delete => {
-                self.ledger.end_write(key, ticket, false);
+                self.ledger.end_write(key, *ticket, false);
                 outcome.add_request(0, ack.latency);
             }
         }
+        outcome.keys += posted.len() as u64;
         self.moved_bytes += outcome.totals.bytes - before;
         if outcome.totals.requests.is_multiple_of(PROGRESS_REQUESTS) {
             (self.progress)(self.moved_bytes);
         }
-        Ok(operation)
+        Ok(posted.into_iter().map(|(operation, _)| operation).collect())
     }
 
     fn buffer(&mut self, client: usize, is_input: bool) -> Result<Buffer, WorkloadError> {
         if let Some(buffer) = self.spare.get_mut(&(client, is_input)).and_then(Vec::pop) {
             return Ok(buffer);
         }
-        let mut buffer = Buffer::from(vec![0; self.longest_value.max(1)]);
+        let bytes = match self.batch {
+            batch if batch > 1 && !is_input => batch * record_bytes(self.longest_value),
+            _ => self.longest_value.max(1),
+        };
+        let mut buffer = Buffer::from(vec![0; bytes]);
         let access = if is_input { Access::RemoteRead } else { Access::RemoteWrite };
         self.target.register(client, &mut buffer, access).map(|()| buffer)
     }
+}
+
+/// What a value takes in the result of a batch.
+fn record_bytes(length: usize) -> usize {
+    Item::RECORD_BYTES + abi::in_lanes(length)
 }

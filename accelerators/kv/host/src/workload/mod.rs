@@ -21,12 +21,12 @@ use hdl_gen::regmap::Ro;
 pub use cpu_server::CpuServer;
 pub use outcome::KvOutcome;
 
-use crate::abi::{self, CAPACITY, EVICTIONS, MAX_VALUE_BYTES};
+use crate::abi::{self, CAPACITY, EVICTIONS, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use driver::Driver;
 use ledger::Ledger;
 use pace::Pace;
 use script::{Author, Generated, sweep};
-use ycsb::{Action, Generator, Trace, Workload};
+use ycsb::{Action, Distribution, Generator, Trace, Workload};
 
 const MAX_RECORDS: u64 = 1 << 24;
 /// Every record's value is remembered, to judge the reads by.
@@ -40,6 +40,11 @@ pub struct KvBench {
     pub records: u64,
     /// Each value's length is drawn evenly from these.
     pub value_bytes: RangeInclusive<usize>,
+    /// The length of each key, which is then its record's number. Without it, keys are YCSB's.
+    pub key_bytes: Option<usize>,
+    pub distribution: Distribution,
+    /// The most reads that share a request. With 1 they are no batches at all.
+    pub batch: usize,
     pub clients: u32,
     /// The requests that each client may have in flight.
     pub depth: u32,
@@ -88,6 +93,11 @@ impl KvBench {
             "there may be {MAX_RECORDS} records, inserts included, with {} GiB of values",
             MAX_RECORD_BYTES >> 30
         );
+        let digits = records.saturating_sub(1).max(1).ilog10() as usize + 1;
+        limit!(
+            self.key_bytes.is_none_or(|bytes| (digits..=MAX_KEY_BYTES).contains(&bytes)),
+            "the keys of {records} records have {digits} to {MAX_KEY_BYTES} bytes"
+        );
         Load { requests: 0, clients, depth }.check(0, node)
     }
 
@@ -100,7 +110,8 @@ impl KvBench {
         progress: &mut dyn FnMut(u64),
     ) -> Result<KvOutcome, WorkloadError> {
         let mut author = self.author();
-        let mut driver = Driver::new(target, Ledger::new(true), self.room_for(work), progress);
+        let mut driver =
+            Driver::new(target, Ledger::new(true), self.room_for(work), self.batch, progress);
         let loader = driver.connect_loader()?;
         driver.run(sweep(&mut author, Action::Insert, 0..self.records), Pace::closed(1, loader))?;
         driver.reconnect(self.clients as usize, self.depth as usize)?;
@@ -128,7 +139,8 @@ impl KvBench {
         let (count, depth, mut author) =
             (self.clients as usize, self.depth as usize, self.author());
         (0..count).try_for_each(|_| target.connect(depth, &[]).map(drop))?;
-        let mut driver = Driver::new(target, Ledger::new(false), self.room_for(work), progress);
+        let mut driver =
+            Driver::new(target, Ledger::new(false), self.room_for(work), self.batch, progress);
         driver.prepare(count, depth)?;
         driver
             .run(sweep(&mut author, Action::Insert, 0..self.records), Pace::closed(count, depth))?;
@@ -144,7 +156,7 @@ impl KvBench {
     ) -> Result<KvOutcome, WorkloadError> {
         let capacity_bytes = read(target.world, CAPACITY)?.bytes();
         let mut author = self.author();
-        let mut driver = Driver::new(target, Ledger::new(true), self.longest(), progress);
+        let mut driver = Driver::new(target, Ledger::new(true), self.longest(), 1, progress);
         let loader = driver.connect_loader()?;
         let mut filling = Filling { capacity_bytes, ..Filling::default() };
         let evictions = loop {
@@ -182,7 +194,7 @@ impl KvBench {
         };
         match *work {
             KvWork::Core(workload, left) => {
-                let generator = Generator::new(workload, self.records);
+                let generator = Generator::new(workload, self.distribution, self.records);
                 driver.run(Generated { author, generator, left }, pace)
             }
             KvWork::Trace(ref trace) => driver.run(script::replay(trace), pace),
@@ -190,7 +202,7 @@ impl KvBench {
     }
 
     fn author(&self) -> Author {
-        Author::new(self.seed, self.value_bytes.clone())
+        Author::new(self.seed, self.value_bytes.clone(), self.key_bytes)
     }
 
     fn longest(&self) -> usize {

@@ -14,8 +14,11 @@ use super::ledger::Verdict;
 pub struct KvOutcome {
     /// The requests, and the bytes of the values that were stored or found.
     pub totals: Totals,
-    /// A read-modify-write is one operation and two requests.
+    /// A read-modify-write is one operation and two requests. A batch has one for each key.
     pub operations: u64,
+    /// The keys that all requests named.
+    pub keys: u64,
+    /// The keys that were read.
     pub gets: u64,
     pub hits: u64,
     /// The GETs whose value was never written, or had been overwritten or deleted; and those that
@@ -61,12 +64,16 @@ impl KvOutcome {
         self.latencies.add(latency.into());
     }
 
-    pub(super) fn add_get(&mut self, found: Option<usize>, verdict: Verdict, latency: Duration) {
-        self.add_request(found.unwrap_or(0), latency);
+    /// A request for one key or several, whose values have these `bytes` together.
+    pub(super) fn add_get(&mut self, bytes: usize, latency: Duration) {
+        self.add_request(bytes, latency);
         self.get_latencies.add(latency.into());
-        self.found_bytes += found.unwrap_or(0) as u64;
+        self.found_bytes += bytes as u64;
+    }
+
+    pub(super) fn add_read(&mut self, is_hit: bool, verdict: Verdict) {
         self.gets += 1;
-        self.hits += u64::from(found.is_some());
+        self.hits += u64::from(is_hit);
         self.mismatches += u64::from(verdict == Verdict::Wrong);
         self.lost += u64::from(verdict == Verdict::Evicted);
     }

@@ -33,11 +33,12 @@ impl<I: Iterator<Item = Operation>> Script for I {
 pub(super) struct Author {
     random: ChaCha8Rng,
     sizes: RangeInclusive<usize>,
+    key_bytes: Option<usize>,
 }
 
 impl Author {
-    pub fn new(seed: u64, sizes: RangeInclusive<usize>) -> Self {
-        Self { random: dpu_workload::random(seed), sizes }
+    pub fn new(seed: u64, sizes: RangeInclusive<usize>, key_bytes: Option<usize>) -> Self {
+        Self { random: dpu_workload::random(seed), sizes, key_bytes }
     }
 
     pub fn fork(&mut self) -> ChaCha8Rng {
@@ -50,8 +51,9 @@ impl Author {
             value.resize(self.random.random_range(self.sizes.clone()), 0);
             self.random.fill_bytes(&mut value);
         }
-        let key = ycsb::key(record).into_bytes();
-        Operation { action, key, value: value.into(), record: Some(record) }
+        let key =
+            self.key_bytes.map_or_else(|| ycsb::key(record), |bytes| format!("{record:0bytes$}"));
+        Operation { action, key: key.into(), value: value.into(), record: Some(record) }
     }
 }
 

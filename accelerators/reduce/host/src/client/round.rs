@@ -35,8 +35,8 @@ pub(super) struct Participation {
 }
 
 impl Procedure for Participation {
-    fn claim(&self, _: &[u8]) -> Option<(Subject, Use)> {
-        Some((SUBJECT, Use::Exclusive))
+    fn claims(&self, _: &[u8]) -> Vec<(Subject, Use)> {
+        vec![(SUBJECT, Use::Exclusive)]
     }
 
     fn divide(&self, nodes: usize, lent: &mut [Loan; 2], states: &mut States) -> Option<Division> {

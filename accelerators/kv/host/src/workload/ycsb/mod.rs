@@ -42,6 +42,26 @@ impl FromStr for Workload {
     }
 }
 
+/// Which records a workload asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Distribution {
+    /// A few are popular, as in the core workloads.
+    Zipfian,
+    Uniform,
+}
+
+impl FromStr for Distribution {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "zipfian" => Ok(Self::Zipfian),
+            "uniform" => Ok(Self::Uniform),
+            _ => Err("expected zipfian or uniform"),
+        }
+    }
+}
+
 /// What an operation does to its record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -67,6 +87,7 @@ fn scramble(number: u64) -> u64 {
 /// Chooses the operations of a workload whose records have been loaded.
 pub struct Generator {
     workload: Workload,
+    distribution: Distribution,
     ranks: Zipfian,
     /// All records below this one exist.
     records: u64,
@@ -77,10 +98,17 @@ pub struct Generator {
 
 impl Generator {
     /// There must be at least one record.
-    pub fn new(workload: Workload, records: u64) -> Self {
+    pub fn new(workload: Workload, distribution: Distribution, records: u64) -> Self {
         assert!(records > 0, "a workload needs a record");
         let ranks = if workload == Workload::D { Zipfian::new(records - 1) } else { Zipfian::VAST };
-        Self { workload, ranks, records, next_insert: records, early: BTreeSet::new() }
+        Self {
+            workload,
+            distribution,
+            ranks,
+            records,
+            next_insert: records,
+            early: BTreeSet::new(),
+        }
     }
 
     /// The next operation, and its record.
@@ -116,6 +144,9 @@ impl Generator {
 
     /// The record for a number from 0 up to 1, unless that must be drawn again.
     fn record(&self, uniform: f64) -> Option<u64> {
+        if self.distribution == Distribution::Uniform {
+            return Some((uniform * self.records as f64) as u64);
+        }
         let rank = self.ranks.rank(uniform);
         match self.workload {
             Workload::D => (self.records - 1).checked_sub(rank),
@@ -136,7 +167,8 @@ mod tests {
 
     /// The share of reads, and the three most popular records with their shares.
     fn profile(workload: Workload) -> (f64, Vec<(usize, f64)>) {
-        let (mut generator, mut reads) = (Generator::new(workload, 10_000), 0);
+        let (mut generator, mut reads) =
+            (Generator::new(workload, Distribution::Zipfian, 10_000), 0);
         let (mut random, mut counts) = (ChaCha8Rng::seed_from_u64(1), vec![0; 20_000]);
         for _ in 0..DRAWS {
             let (action, record) = generator.choose(&mut random);
@@ -184,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_record_is_read_only_after_all_inserts_up_to_it() {
-        let mut generator = Generator::new(Workload::D, 1);
+        let mut generator = Generator::new(Workload::D, Distribution::Zipfian, 1);
         for (inserted, latest) in [(2, 0), (1, 2), (3, 3)] {
             generator.acknowledge(inserted);
             assert_eq!(generator.record(0.0), Some(latest));

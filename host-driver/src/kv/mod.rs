@@ -1,0 +1,4 @@
+//! The calls of the key-value cache.
+
+mod requests;
+mod waiting;

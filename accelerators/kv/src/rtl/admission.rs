@@ -1,4 +1,4 @@
-//! Puts all orders in one sequence, and decides whose they are. It never stalls.
+//! Decides whose each order is, and what it asks of the index. It never stalls.
 //!
 //! ```text
 //! cycle    0  1         2          3  4
@@ -8,26 +8,16 @@
 
 use dpu_abi::raap::Status;
 use dpu_abi::sizes::Sizes;
-use dpu_kv_host::abi::{AttachmentSig, Capacity, MAX_VALUE_BYTES, OptionsSig, QuotaSig, TermsSig};
-use hdl_gen::packet::{self, BeatSig};
+use dpu_kv_host::abi::{AttachmentSig, Capacity, MAX_VALUE_BYTES, OptionsSig, QuotaSig};
 use hdl_gen::prelude::*;
 
 use crate::rtl::hash::kv_hash;
-use crate::rtl::item::Item;
 use crate::rtl::messages::{
-    Action, Chore, ChoreSig, Errand, ErrandSig, Intent, ItemPages, Length, Namespace, Order,
-    ProbeSig, RulingSig, orders_in_flight,
+    Action, ErrandSig, Intent, ItemPages, Length, Namespace, Order, ProbeSig, RulingSig,
+    orders_in_flight,
 };
-use crate::rtl::pool::Spares;
 use crate::rtl::registers::Settings;
-
-#[derive(Interface)]
-pub struct Orders {
-    pub chores: Stream<ChoreSig>,
-    pub commits: Stream<Order>,
-    pub singles: Stream<Order>,
-    pub batches: Stream<Order>,
-}
+use crate::rtl::sequence::{Orders, in_sequence};
 
 /// One of each for every order.
 #[derive(Interface)]
@@ -54,25 +44,24 @@ pub fn kv_admission(
     capacity: &Capacity,
     settings: Settings,
     orders: Orders,
-    spares: Spares,
+    spares: Stream<UInt>,
     is_ready: Bool,
     is_judged: Bool,
 ) -> Admitted {
     let (depth, starts) = (orders_in_flight(capacity), back_edge::<bool>());
     let (is_resting, has_room) = (reg(false), credits(depth, starts, is_judged));
-    let orders = in_sequence(capacity, orders, spares.are_ample);
-    let (takes, (order, chore)) = orders.accept_when(is_ready.delayed() & has_room & !is_resting);
-    let (errand, has_spare) = (order.errand, order.errand.may_insert());
-    starts.set(takes);
-    is_resting.set(takes & (has_spare | errand.action.is_any(&[Action::Delete, Action::Evict])));
-    assert(!(takes & has_spare) | spares.pages.valid, "a new key has no page for its head");
-    let (_, spare) = spares.pages.accept_when(takes & has_spare);
+    let started =
+        in_sequence(capacity, orders, spares, is_ready.delayed() & has_room & !is_resting);
+    let (order, chore, spare) = started.payload;
+    let removes = order.errand.action.is_any(&[Action::Delete, Action::Evict]);
+    starts.set(started.valid);
+    is_resting.set(started.valid & (order.errand.may_insert | removes));
 
-    let started = Flow::new(takes, (order, chore, has_spare, spare));
-    let (mut pipe, (order, chore, has_spare, spare)) = Pipeline::from_flow(started);
+    let started = started.map(|_| (order, chore, spare, order.item.key_mask())).stage();
+    let (mut pipe, (order, chore, spare, key_mask)) = Pipeline::from_flow(started);
     let orders = pipe.flow(order).short_queue(depth);
-    let ErrandSig { action, status, connection, options, .. } = order.errand;
-    let hash = pipe.ask(|| kv_hash(settings.seed, pipe.flow(order.item.key())));
+    let ErrandSig { action, status, connection, options, may_insert: has_spare, .. } = order.errand;
+    let hash = pipe.ask(|| kv_hash(settings.seed, pipe.flow(order.item.key(key_mask))));
     let (is_attached, namespace, has_attachments) =
         pipe.ask(|| attachment(sizes, capacity, settings.attachments, pipe.flow(connection)));
     let length = order.item.value().length;
@@ -100,7 +89,9 @@ pub fn kv_admission(
     let intent = is_refused.select(Intent::Nothing, intent(action, options, has_spare));
     let action = is_refused.select(Action::Refuse, action);
     let namespace = is_chore.select(chore.namespace, namespace);
-    let probes = pipe.flow(ProbeSig { intent, hash, namespace, place: chore.place, spare });
+    let probe =
+        ProbeSig { intent, hash, namespace, is_direct: is_chore, place: chore.place, spare };
+    let probes = pipe.flow(probe);
 
     let table = Table::new(Versions::zeros(), capacity.namespaces as usize);
     let versions = pipe.read(table, namespace);
@@ -119,38 +110,14 @@ pub fn kv_admission(
     Admitted { probes, orders, rulings, is_ready: has_attachments & has_quotas & table.ready() }
 }
 
-/// The sources take turns, and a batch's turn lasts to its end, as its records are one result. An
-/// order that needs a spare page waits outside, so that it never holds an eviction up.
-#[named]
-fn in_sequence(capacity: &Capacity, orders: Orders, has_spares: Bool) -> Stream<(Order, ChoreSig)> {
-    let Orders { chores, commits, singles, batches } = orders;
-    let chores = chores.map(|chore| {
-        let action = chore.opens.select(Action::Open, Action::Evict);
-        let terms = TermsSig { version: chore.version, ..Errand::zeros().terms };
-        let errand = ErrandSig { action, terms, ..Errand::zeros() };
-        (Order::single(errand, Item::zeros(capacity)), ChoreSig { version: u64::zeros(), ..chore })
-    });
-    let requests = [commits, singles, batches].map(|orders| {
-        let may_pass = has_spares | !orders.payload.errand.may_insert();
-        orders.pass_when(may_pass).map(|order| (order, Chore::zeros()))
-    });
-    let turns = [chores]
-        .into_iter()
-        .chain(requests)
-        .map(|orders| orders.map(|head| BeatSig::full(head, uint(0, 0), !head.0.batching.goes_on)));
-    packet::merge(turns).map(|BeatSig { head: (order, chore), .. }| {
-        (order, ChoreSig { version: order.errand.terms.version, ..chore })
-    })
-}
-
 fn intent(action: Enum<Action>, options: OptionsSig, inserts: Bool) -> Enum<Intent> {
     let only_reads = action.is_any(&[Action::Get, Action::Touch]) & !options.has_lifetime;
+    let removes = (action.eq(Action::Delete) & !options.if_version) | action.eq(Action::Evict);
     one_hot_select([
         (true.constant(), Intent::Change.constant()),
         (only_reads, Intent::Read.constant()),
         (inserts, Intent::Insert.constant()),
-        (action.eq(Action::Delete) & !options.if_version, Intent::Remove.constant()),
-        (action.eq(Action::Evict), Intent::Evict.constant()),
+        (removes, Intent::Remove.constant()),
         (action.is_any(&[Action::Refuse, Action::Flush, Action::Open]), Intent::Nothing.constant()),
     ])
 }

@@ -30,9 +30,9 @@ pub fn kv_commit(
     written: Stream<Bool>,
 ) -> (Stream<Order>, Bool) {
     let (slots, WaitingSig { errand, key, key_length }) = (sizes.slots as usize, waiting.payload);
-    let ErrandSig { action, caller, connection, options, terms, .. } = errand;
+    let ErrandSig { action, caller, connection, options, terms, may_insert, .. } = errand;
     let connection = connection.resize(index_width(sizes.queue_pairs as usize));
-    let kept = ((action, caller.is_reply, connection, options, terms), key, key_length);
+    let kept = ((action, caller.is_reply, connection, options, terms, may_insert), key, key_length);
     let by_slot = Ram::like(kept, slots);
     let (is_kept, slot, kept) =
         (waiting.valid.delayed(), caller.handle.slot, kept.sample(true.constant()));
@@ -52,8 +52,10 @@ pub fn kv_commit(
     let whole = answered.filter(page.ends_value).stage_with(|go, _| {
         ((page, is_spoiled).sample(go), by_slot.read(go, by_slot.wrap(page.handle.slot)))
     });
-    let ((page, is_spoiled), ((action, is_reply, connection, options, terms), key, key_length)) =
-        whole.payload;
+    let (
+        (page, is_spoiled),
+        ((action, is_reply, connection, options, terms, may_insert), key, key_length),
+    ) = whole.payload;
     let failed = (whole.fire() & is_spoiled).delayed();
     let errand = ErrandSig {
         action: (is_spoiled | page.is_broken).select(Action::Refuse, action),
@@ -62,6 +64,7 @@ pub fn kv_commit(
         connection: connection.widen(16),
         options,
         terms,
+        may_insert,
     };
     let orders =
         whole.with(Order::single(errand, Item::new(capacity, key, key_length, page.value)));

@@ -79,11 +79,15 @@ pub fn kv_filler(
         last_index: uint(index_width(most_value_pages(capacity)), 0),
     });
     // A piece's last page is noted before its last beat, after which the next piece looks here.
-    let by_slot = Ram::like(current, sizes.slots as usize);
+    // The list is apart, since it can be wide enough for a slower kind of memory.
+    let lists = Ram::like(current.listed, sizes.slots as usize);
+    let ends = Ram::like((current.last, current.last_index), sizes.slots as usize);
     let pieces = packet::merge([inline, segments.map_head(piece_of)]).skid();
     let beats = pieces.stage_with(|go, beat| {
         let is_paged = beat.head.length.gt(SHORT_BYTES);
-        ((beat, is_paged).sample(go), by_slot.read(go, by_slot.wrap(beat.head.handle.slot)))
+        let slot = ends.wrap(beat.head.handle.slot);
+        let (listed, (last, last_index)) = (lists.read(go, slot), ends.read(go, slot));
+        ((beat, is_paged).sample(go), Chain { listed, last, last_index })
     });
     let ((beat, is_paged), resumed) = beats.payload;
     let (piece, is_first, word) = (beat.head, reg(true), reg(uint(word_bits(capacity), 0)));
@@ -102,7 +106,8 @@ pub fn kv_filler(
     (is_first, word).set_when(passes, (beat.last, beat.last.select(0, word + 1)));
     let grown = Chain { listed, last: page, last_index };
     current.set_when(takes_page, grown);
-    by_slot.write(takes_page, by_slot.wrap(piece.handle.slot), grown);
+    lists.write(takes_page, lists.wrap(piece.handle.slot), listed);
+    ends.write(takes_page, ends.wrap(piece.handle.slot), (page, last_index));
     let link = LinkSig { from: before.last.widen(Page::WIDTH), to: page.widen(Page::WIDTH) };
     let links = Flow::new(takes_page & !starts_value, link).stage();
 

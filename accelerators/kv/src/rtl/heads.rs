@@ -3,7 +3,7 @@
 use dpu_kv_host::abi::Capacity;
 use hdl_gen::prelude::*;
 
-use crate::rtl::guard::kv_guard;
+use crate::rtl::guard::guarded;
 use crate::rtl::item::Head;
 use crate::rtl::messages::{FindingSig, changes_in_flight, orders_in_flight};
 use crate::rtl::storage::HeadAnswers;
@@ -39,11 +39,12 @@ pub fn kv_heads(
     let retires = retired.join_if(has_written, answers.written.short_queue(changes)).into_flow();
 
     let findings = findings.short_queue(depth);
-    let (finding, enters) = (findings.payload, back_edge::<bool>());
+    let finding = findings.payload;
     // The delay lets the news of a failed write get ahead of the next reader.
-    let is_clear = kv_guard(changes, vec![finding.head], enters, retires.valid.delayed());
-    let (passes, _) = findings.accept_when(is_clear);
-    enters.set(passes & finding.may_write);
+    let retires = retires.valid.delayed();
+    let passes = guarded(findings, vec![finding.head], finding.may_write, changes, retires)
+        .into_flow()
+        .valid;
 
     let waiting = Flow::new(passes, finding).queue(depth);
     let is_read = waiting.payload.is_occupied;

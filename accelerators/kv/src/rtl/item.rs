@@ -6,7 +6,7 @@
 
 use dpu_abi::memory::WORD_BYTES;
 use dpu_kv_host::abi::{Capacity, LANE_BYTES, MAX_INLINE_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
-use hdl_gen::packet::{low_bytes_mask, whole_beats};
+use hdl_gen::packet::{keep_mask, low_bytes_mask, whole_beats};
 use hdl_gen::prelude::*;
 
 use crate::rtl::messages::{ItemPages, KeyLength, Length, Page};
@@ -93,9 +93,15 @@ impl Item {
         Self { bytes: concat(lanes), key_length, length, is_paged }
     }
 
-    /// The key with zeros after it, and its length.
-    pub fn key(self) -> (UInt, UInt) {
-        (self.bytes.bytes(..MAX_KEY_BYTES) & low_bytes_mask(self.key_length), self.key_length)
+    /// A bit for each byte of the key.
+    pub fn key_mask(self) -> UInt {
+        keep_mask(self.key_length)
+    }
+
+    /// The key with zeros after it, and its length. `mask` is its [own](Self::key_mask), from a register.
+    pub fn key(self, mask: UInt) -> (UInt, UInt) {
+        let mask = concat(mask.chunks(1).into_iter().map(|it| it.repeat(8)));
+        (self.bytes.bytes(..MAX_KEY_BYTES) & mask, self.key_length)
     }
 
     pub fn has_key_of(self, other: Self) -> Bool {

@@ -90,6 +90,8 @@ pub struct Errand {
     pub connection: u16,
     pub options: Options,
     pub terms: Terms,
+    /// It makes its key if that is not there, and so needs a page for the head.
+    pub may_insert: bool,
 }
 
 /// Where a key stands in its batch.
@@ -127,13 +129,6 @@ impl Order {
     }
 }
 
-impl ErrandSig {
-    /// Whether it makes a key that is not there, and so needs a page for its head.
-    pub fn may_insert(self) -> Bool {
-        self.action.is_any(&[Action::Set, Action::Add]) & !self.options.if_version
-    }
-}
-
 /// What an order asks of the index.
 #[derive(Bundle, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -144,8 +139,6 @@ pub enum Intent {
     /// The same, and if it finds none it takes a place.
     Insert,
     Remove,
-    /// It removes what the probe's place has of its namespace.
-    Evict,
 }
 
 #[derive(Bundle, Clone, Copy)]
@@ -153,6 +146,8 @@ pub struct Probe {
     pub intent: Intent,
     pub hash: u64,
     pub namespace: Namespace,
+    /// Looks at `place`, whatever its tag, and not for the hash.
+    pub is_direct: bool,
     pub place: Place,
     /// The head of a key that is inserted.
     pub spare: Page,

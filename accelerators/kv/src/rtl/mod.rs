@@ -33,8 +33,10 @@ mod messages;
 mod pool;
 mod registers;
 mod replies;
+mod sequence;
 mod storage;
 mod store;
+mod turns;
 mod walker;
 
 use dpu_abi::hverb::{HverbIn, HverbOut};
@@ -69,7 +71,7 @@ pub fn inbox_bytes(capacity: &Capacity) -> u32 {
 /// there is one.
 ///
 /// On chip it looks a key up in every cycle, and moves a beat of values each way. A GET of a short
-/// value then takes 18 cycles from its request's last beat to its reply's first.
+/// value then takes 19 cycles from its request's last beat to its reply's first.
 #[named]
 pub fn cache(
     sizes: &Sizes,
@@ -108,7 +110,7 @@ pub fn cache(
 
     let chores = priority([openings.stream(), evictions.stream()]);
     let orders =
-        admission::Orders { chores, commits, singles: intake.singles, batches: intake.batches };
+        sequence::Orders { chores, commits, singles: intake.singles, batches: intake.batches };
     let admitted = admission::kv_admission(
         sizes,
         capacity,

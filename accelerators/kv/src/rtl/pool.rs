@@ -2,22 +2,12 @@
 
 use hdl_gen::prelude::*;
 
-const SPARES: usize = 8;
-/// The orders that can pass on the strength of one look at the spares.
-const UNSEEN: usize = 4;
-
-/// Pages for the heads of new keys.
-#[derive(Interface)]
-pub struct Spares {
-    pub pages: Stream<UInt>,
-    /// An order that needs one may be let in, and will find one.
-    pub are_ample: Bool,
-}
+const SPARES: usize = 4;
 
 #[derive(Interface)]
 pub struct Pool {
     pub for_values: Stream<UInt>,
-    pub for_heads: Spares,
+    pub for_heads: Stream<UInt>,
     pub is_taken: Bool,
 }
 
@@ -29,15 +19,11 @@ pub fn kv_pool(free: Stream<UInt>, is_broken: Bool) -> Pool {
     free.ready.set(pages.ready);
     let is_taken = pages.fire();
 
-    let spares = Occupancy::new(SPARES);
-    let (for_heads, for_values) = pages.split(!spares.count.top_bit());
-    let for_heads = for_heads.into_flow();
-    let for_heads_queue = for_heads.short_queue(SPARES);
-    spares.track(for_heads.valid, for_heads_queue.fire());
-    let are_ample = spares.count.ge(UNSEEN).delayed();
-    Pool {
-        for_values: for_values.cut(),
-        for_heads: Spares { pages: for_heads_queue, are_ample },
-        is_taken,
-    }
+    let (takes_spare, is_spare_used) = (back_edge::<bool>(), back_edge::<bool>());
+    let (for_heads, for_values) = pages.split(credits(SPARES, takes_spare, is_spare_used));
+    let spares = for_heads.into_flow();
+    let for_heads = spares.queue(SPARES);
+    takes_spare.set(spares.valid);
+    is_spare_used.set(for_heads.fire());
+    Pool { for_values: for_values.cut(), for_heads, is_taken }
 }

@@ -32,9 +32,10 @@ pub fn kv_store(
     }
     let written = writes.filter(beat.last).with(()).cut().with(never);
 
-    let (read, has_room) = (values.reads.payload, back_edge::<bool>());
+    let (reads, has_room) = (values.reads.skid(), back_edge::<bool>());
+    let read = reads.payload;
     let (reads, word, ends_read) =
-        values.reads.repeat(banks.len(), |word| (word + 1).eq(read.words.resize(word_bits)));
+        reads.repeat(banks.len(), |word| (word + 1).eq(read.words.resize(word_bits)));
     let is_head = heads.reads.valid;
     let (is_value, _) = reads.accept_when(has_room & !is_head);
     let page = is_head.select(banks[0].wrap(heads.reads.payload), page_at(read.address));

@@ -6,7 +6,7 @@ use hdl_gen::packet::BeatSig;
 use hdl_gen::prelude::*;
 
 use super::{Examined, Sought, TAG_BITS, WAY_BITS, Way, examine};
-use crate::rtl::guard::kv_guard;
+use crate::rtl::guard::guarded;
 use crate::rtl::memory::{Layout, gathered, read_of};
 use crate::rtl::messages::{
     Finding, FindingSig, Intent, Namespace, Page, Place, ProbeSig, changes_in_flight,
@@ -23,6 +23,8 @@ pub struct ExternalIndex {
     pub accesses: MemoryRequests,
     /// No key has a later stamp.
     pub clock: UInt,
+    /// Whether it has been cleared since reset.
+    pub is_ready: Bool,
     pub loses_books: Bool,
 }
 
@@ -34,8 +36,10 @@ struct Update {
     writes_way: Bool,
     /// It writes at least the stamp.
     writes: Bool,
+    ends_clearing: Bool,
     word: UInt,
-    at: UInt,
+    /// A bit for each way of the word: whether it is written.
+    ways: UInt,
     way: Way,
 }
 
@@ -72,10 +76,8 @@ pub fn kv_external_index(
         (Layout::of(capacity), orders_in_flight(capacity), changes_in_flight(capacity));
     let row_bits = index_width(layout.index_words / 2);
     let sought = probes.map(|probe| Sought::new(probe, row_bits, free_way())).queue(depth);
-    let (enters, retires) = (back_edge::<bool>(), back_edge::<bool>());
-    let is_clear = kv_guard(changes, sought.payload.rows.into(), enters, retires);
-    let sought = sought.pass_when(is_clear);
-    enters.set(sought.fire() & may_change(sought.payload.intent));
+    let (Sought { rows, intent, .. }, retires) = (sought.payload, back_edge::<bool>());
+    let sought = guarded(sought, rows.into(), may_change(intent), changes, retires);
 
     let (reading, waiting) = sought.cut().fork();
     let (reads, is_right, _) = reading.twice_if(true.constant());
@@ -104,19 +106,24 @@ pub fn kv_external_index(
         is_guarded,
         writes_way,
         writes: writes_way | (finding.is_occupied & keeps_up),
+        ends_clearing: false.constant(),
         word: concat([side, side.choose(&rows)]),
-        at: seat.bits(..WAY_BITS),
+        ways: uint(WAYS, 1) << seat.bits(..WAY_BITS),
         way: Way { stamp: concat([finding.may_write.pack(), changes_so_far]), ..way },
     };
-    let updates = pipe.flow(update).filter(is_guarded | update.writes).stage();
+    let updates = pipe.flow(update).filter(is_guarded | update.writes);
+    let updates = updates.or(clearing(layout, keeps_up)).stage();
     let updates = updates.queue_granting(keeps_up, 2 * changes, changes + 2);
     let findings = pipe.flow(FindingSig { failed, ..failed.select(Finding::zeros(), finding) });
 
     let (update, (writing, retiring)) = (updates.payload, updates.fork());
-    let retiring = retiring.with((update.writes, update.is_guarded)).queue(2 * changes);
+    let retiring =
+        retiring.with((update.writes, update.is_guarded, update.ends_clearing)).queue(2 * changes);
     let has_written = retiring.payload.0;
     let retired = retiring.join_if(has_written, memory.written).into_flow().stage();
-    let ((has_written, is_guarded), write_failed) = retired.payload;
+    let ((has_written, is_guarded, ends_clearing), write_failed) = retired.payload;
+    let is_ready = reg(false);
+    is_ready.set_when(retired.valid & ends_clearing, true);
     retires.set((retired.valid & is_guarded).delayed());
     ExternalIndex {
         findings,
@@ -125,19 +132,38 @@ pub fn kv_external_index(
             writes: writing.filter(update.writes).with(write(layout, update)),
         },
         clock: concat([uint(1, 1), changes_so_far]),
+        is_ready,
         loses_books: retired.valid & has_written & write_failed,
     }
 }
 
+/// Frees all ways once after reset, a word in each cycle in which there `is_room`.
+#[named]
+fn clearing(layout: Layout, is_room: Bool) -> Flow<Update> {
+    let (word, is_over, yes) = (counter(layout.index_words), reg(false), true.constant());
+    let update = Update {
+        is_guarded: !yes,
+        writes_way: yes,
+        writes: yes,
+        ends_clearing: word.all(),
+        word,
+        ways: !uint(WAYS, 0),
+        way: free_way(),
+    };
+    let updates = Flow::new(is_room & !is_over, update);
+    (word, is_over).set_when(updates.valid, (word + 1, word.all()));
+    updates
+}
+
 fn may_change(intent: Enum<Intent>) -> Bool {
-    intent.is_any(&[Intent::Insert, Intent::Remove, Intent::Evict])
+    intent.is_any(&[Intent::Insert, Intent::Remove])
 }
 
 #[named]
 fn write(layout: Layout, update: Update) -> BeatSig<UInt> {
     let of_way =
         concat([!uint(STAMP_BYTES, 0), update.writes_way.pack().repeat(WAY_BYTES - STAMP_BYTES)]);
-    let bytes = concat((0..WAYS).map(|at| update.at.eq(at).select(of_way, 0))).widen(WORD_BYTES);
+    let bytes = concat((0..WAYS).map(|at| update.ways.bit(at).select(of_way, 0))).widen(WORD_BYTES);
     let head = PartialWriteSig { address: layout.index(update.word), bytes };
     BeatSig::full(
         head.pack(),

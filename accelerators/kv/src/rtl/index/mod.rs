@@ -36,7 +36,8 @@ struct Sought {
     rows: [UInt; 2],
     /// The way that it would insert.
     own: Way,
-    /// The seat that it would evict.
+    /// It looks at this seat, whatever its tag.
+    is_direct: Bool,
     seat: UInt,
 }
 
@@ -61,9 +62,9 @@ impl Sought {
         let own = Way { is_used: true.constant(), namespace, tag, head, ..shape };
         let left = probe.hash.bits(TAG_BITS..).resize(row_bits) ^ namespace.resize(row_bits);
         let named = probe.place.bits(SEAT_BITS..).resize(row_bits);
-        let is_eviction = probe.intent.eq(Intent::Evict);
-        let rows = is_eviction.select([named; 2], [left, left ^ tag.resize(row_bits)]);
-        Self { intent: probe.intent, rows, own, seat: probe.place.bits(..SEAT_BITS) }
+        let ProbeSig { intent, is_direct, .. } = probe;
+        let rows = is_direct.select([named; 2], [left, left ^ tag.resize(row_bits)]);
+        Self { intent, rows, own, is_direct, seat: probe.place.bits(..SEAT_BITS) }
     }
 }
 
@@ -77,7 +78,7 @@ fn examine<const WAYS: usize>(
     sought: Sought,
     contents: [[Way; WAYS]; 2],
 ) -> Examined {
-    let Sought { intent, rows, own, seat } = sought;
+    let Sought { intent, rows, own, is_direct, seat } = sought;
     let seats =
         Vec::from_iter((0..2).flat_map(|side| (0..WAYS).map(move |way| side << WAY_BITS | way)));
     let encode = |conditions: &[Bool]| {
@@ -91,7 +92,7 @@ fn examine<const WAYS: usize>(
         Vec::from_iter(ways.iter().map(|way| way.is_used & way.namespace.eq(own.namespace)));
     let matches =
         Vec::from_iter(ways.iter().zip(&seats).zip(&are_own).map(|((way, &at), &is_own)| {
-            is_own & intent.eq(Intent::Evict).select(seat.eq(at), way.tag.eq(own.tag))
+            is_own & is_direct.select(seat.eq(at), way.tag.eq(own.tag))
         }));
     let is_found = any(matches.iter().copied()) & intent.ne(Intent::Nothing);
     let is_full = all(ways.iter().map(|way| way.is_used));
@@ -101,7 +102,7 @@ fn examine<const WAYS: usize>(
 
     let is_new = intent.eq(Intent::Insert) & !is_found;
     let (is_inserted, is_crowded) = (is_new & !is_full, is_new & is_full & has_own);
-    let is_removed = is_found & intent.is_any(&[Intent::Remove, Intent::Evict]);
+    let is_removed = is_found & intent.eq(Intent::Remove);
     let side = seat.top_bit().pack();
     let heads = contents.map(|row| seat.bits(..WAY_BITS).choose(&row.map(|way| way.head)));
     let head = is_inserted.select(own.head, side.choose(&heads));

@@ -9,7 +9,7 @@ use hdl_gen::prelude::*;
 use super::{header_in, may_reply};
 
 /// The beats that may await a verdict, and so the most claims that may.
-const WAITING: usize = 64;
+const WAITING: usize = 32;
 
 #[derive(Interface)]
 pub struct Sorted {
@@ -19,7 +19,7 @@ pub struct Sorted {
 }
 
 /// A request that is answered Busy is dropped, and comes again. A store whose value must be fetched
-/// passes at once, as its claim among the `fetches` has the room too. Latency 1 for what passes.
+/// passes at once, as its claim among the `fetches` has the room too. Latency 2 for what passes.
 #[module]
 pub fn kv_room(
     requests: Packets<RequestSig>,
@@ -30,11 +30,13 @@ pub fn kv_room(
     let is_fetched = header.operation.is_any(Operation::STORING) & request.input_length.any();
     let must_claim = request.kind.eq(RequestKind::Call) & !may_reply(header) & !is_fetched;
     let must_claim = requests.at_first_beat(must_claim);
-    let (claiming, passing) = requests.split(must_claim);
+    let requests = requests.map(|beat| (beat, must_claim)).stage();
+    let (beat, must_claim) = requests.payload;
+    let (claiming, passing) = requests.with(beat).split(must_claim);
 
     let is_first = claiming.is_first();
     let (asking, waiting) = claiming.fork();
-    let asking = asking.filter(is_first).with((request, header.operation)).cut();
+    let asking = asking.filter(is_first).with((beat.head, header_in(beat).operation)).cut();
     let asking = asking.map(|(request, operation)| (claim(request, operation), true.constant()));
     let fetches = fetches.map(|claim| (claim, false.constant()));
     let (claims, awaited) = round_robin([asking, fetches]).fork();
@@ -44,16 +46,15 @@ pub fn kv_room(
     let (verdict, is_own) = answered.payload;
     let has_room = verdict.is_any(&[Verdict::Granted, Verdict::Doomed]);
     let has_room = answered.filter(is_own).map(|_| has_room).queue(2 * WAITING);
-    let waiting = waiting.queue(WAITING);
-    let (request, has_room) = (waiting.payload.head, waiting.with_heads(has_room));
+    let is_batch = waiting.at_first_beat(header_in(beat).operation.eq(Operation::GetMany));
+    let waiting = waiting.map_head(|request| (request, is_batch)).queue(WAITING);
+    let (head, has_room) = (waiting.payload.head, waiting.with_heads(has_room));
     let is_granted = has_room.payload.head;
-    let granted = has_room.filter(is_granted).map_head(|_| request);
-
-    let is_batch = header_in(granted.payload).operation.eq(Operation::GetMany);
-    let is_batch = granted.at_first_beat(is_batch);
-    let (batches, granted) = granted.split(is_batch);
+    let granted = has_room.filter(is_granted).map_head(|_| head).stage();
+    let is_batch = granted.payload.head.1;
+    let (batches, granted) = granted.map_head(|(request, _)| request).split(is_batch);
     let claims = claims.map(|(claim, _)| claim);
-    Sorted { singles: packet::merge([passing, granted]), batches, claims }
+    Sorted { singles: packet::merge([passing, granted]).skid(), batches, claims }
 }
 
 /// Any result but a GET's fits the page with which a request finishes.

@@ -55,13 +55,15 @@ pub fn kv_single(capacity: &Capacity, requests: Packets<RequestSig>) -> Checked 
     let header = requests.at_first_beat(header_in(beat));
     let route = route(capacity, beat.head, header);
     let flaws = check(beat.head, header, route, LastBeat { index, bytes: beat.bytes }.length());
+    let may_insert =
+        header.operation.is_any(&[Operation::Set, Operation::Add]) & !header.options.if_version;
 
     // No beat passes while the request before it waits, so the body stays until that has left.
     let body = concat((0..BODY_BEATS).map(|at| beat.data.sample(passes & index.eq(at))));
-    let beats = requests.with((beat.head, flaws, route, beat.last)).stage();
-    let (request, flaws, route, is_last) = beats.payload;
+    let beats = requests.with((beat.head, flaws, route, may_insert, beat.last)).stage();
+    let (request, flaws, route, may_insert, is_last) = beats.payload;
     let header = Header::unpack(body.bytes(..Header::BYTES));
-    let errand = errand(request, header, body, flaws);
+    let errand = errand(request, header, body, flaws, may_insert);
     let key = body.bytes(Header::BYTES..Header::BYTES + MAX_KEY_BYTES);
     let key_length = header.key_length.resize(KeyLength::WIDTH);
     let offsets = (1..=INLINE_OFFSETS).map(|count| count * INLINE_ALIGNMENT);
@@ -81,7 +83,7 @@ pub fn kv_single(capacity: &Capacity, requests: Packets<RequestSig>) -> Checked 
         ..Claim::zeros()
     });
     let orders = short.with(Order::single(errand, Item::new(capacity, key, key_length, value)));
-    Checked { orders, pieces: pieces(crowded.with(request), value).skid(), waiting, fetches }
+    Checked { orders, pieces: pieces(crowded.with(request), value).stage(), waiting, fetches }
 }
 
 #[named]
@@ -133,7 +135,13 @@ fn check(request: RequestSig, header: HeaderSig, route: Route, size: UInt) -> Fl
 }
 
 #[named]
-fn errand(request: RequestSig, header: HeaderSig, body: UInt, flaws: Flaws) -> ErrandSig {
+fn errand(
+    request: RequestSig,
+    header: HeaderSig,
+    body: UInt,
+    flaws: Flaws,
+    may_insert: Bool,
+) -> ErrandSig {
     let is_flawed = flaws.pack().any();
     let status = wire(Status::BadArguments);
     status.set_when(flaws.value_length & !flaws.header, Status::ValueTooLong);
@@ -147,6 +155,7 @@ fn errand(request: RequestSig, header: HeaderSig, body: UInt, flaws: Flaws) -> E
         connection: request.connection,
         options: header.options,
         terms: Terms::unpack(body.bytes(TERMS_OFFSET..TERMS_OFFSET + Terms::BYTES)),
+        may_insert,
     }
 }
 

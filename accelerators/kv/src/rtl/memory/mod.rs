@@ -15,7 +15,7 @@ use dpu_abi::memory::{
     MAX_ACCESS_WORDS, MemoryReadSig, MemoryReplies, MemoryRequests, PartialWriteSig, WORD_BYTES,
 };
 use dpu_kv_host::abi::Capacity;
-use hdl_gen::packet::{BeatSig, Packets};
+use hdl_gen::packet::BeatSig;
 use hdl_gen::prelude::*;
 
 use crate::rtl::eviction::sampler::kv_sampler;
@@ -67,23 +67,16 @@ pub fn storage(
     port: MemoryReplies,
 ) -> (Storage, MemoryRequests) {
     let Accesses { probes, heads, values, freed_pages, search, .. } = accesses;
-    let ([for_index, for_heads, for_values, for_ring, for_sampler], share) = sharing::users(port);
+    let ([for_index, for_heads, for_values, for_ring], sampled, share) = sharing::users(port);
 
     let index = kv_external_index(capacity, probes, for_index);
     let (heads, of_heads) = kv_external_heads(capacity, heads, for_heads);
     let of_values = MemoryRequests { writes: values.writes.map_head(whole_words), ..values };
     let ring = free_pages::kv_free_pages(capacity, freed_pages, for_ring);
-    let words = for_sampler.data.into_flow().map(|word| word.data);
-    let (reads, victims) = kv_sampler(capacity, search, index.clock, words);
-    let (writes, is_ready, clearing_failed) = kv_clearing(capacity, for_sampler.written);
+    let words = sampled.into_flow().map(|word| word.data);
+    let (of_sampler, victims) = kv_sampler(capacity, search, index.clock, words);
 
-    let port = share([
-        index.accesses,
-        of_heads,
-        of_values,
-        ring.accesses,
-        MemoryRequests { reads, writes },
-    ]);
+    let port = share([index.accesses, of_heads, of_values, ring.accesses], of_sampler);
     let storage = Storage {
         findings: index.findings,
         heads,
@@ -91,8 +84,8 @@ pub fn storage(
         free_pages: ring.pages,
         victims,
         takes_effects: true.constant(),
-        is_ready,
-        loses_books: index.loses_books | ring.loses_books | clearing_failed,
+        is_ready: index.is_ready,
+        loses_books: index.loses_books | ring.loses_books,
     };
     (storage, port)
 }
@@ -115,23 +108,6 @@ fn kv_external_heads(
     let data = gathered(memory.data.into_flow().map(|word| (word.data, word.head)), words.len());
     let data = data.map(|(words, failed)| (Head::of_words(capacity, [words]), failed));
     (HeadAnswers { data, written: memory.written.into_flow() }, MemoryRequests { reads, writes })
-}
-
-/// Clears the index after reset. Gives the writes, whether that is over, and whether one has failed.
-#[module]
-fn kv_clearing(capacity: &Capacity, written: Stream<Bool>) -> (Packets<UInt>, Bool, Bool) {
-    const BURST_WORDS: usize = 16;
-    let (layout, is_sent, is_over) = (Layout::of(capacity), reg(false), reg(false));
-    let word = counter(layout.index_words);
-    let last = word.bits(..index_width(BURST_WORDS)).all();
-    let zeros = BeatSig::full(whole_words(layout.index(word)), uint(8 * WORD_BYTES, 0), last);
-    let writes = Stream::new(!is_sent, zeros);
-    (word, is_sent).set_when(writes.fire(), (word + 1, word.all()));
-
-    let written = written.into_flow();
-    let burst = wrapping_count(layout.index_words / BURST_WORDS, written.valid);
-    is_over.set_when(written.valid & burst.all(), true);
-    (writes, is_over, written.valid & written.payload)
 }
 
 pub fn read_of(address: UInt, words: usize) -> MemoryReadSig {

@@ -1,64 +1,75 @@
 //! Shares the one memory port among the cache's blocks.
 
-use dpu_abi::memory::{MemoryReplies, MemoryRequests};
-use hdl_gen::packet::{self, Beat};
+use dpu_abi::memory::{MemoryReadSig, MemoryReplies, MemoryRequests};
+use hdl_gen::packet::{Beat, Packets};
 use hdl_gen::prelude::*;
+
+use crate::rtl::turns::in_turns;
 
 /// The accesses that may await their answer, each way.
 const IN_FLIGHT: usize = 128;
 
-/// Gives the replies of `N` users, and the function that makes their accesses into the port's.
+type Reads = Stream<MemoryReadSig>;
+
+/// Gives the replies of `N` users, the data of one more that only reads, and the function that makes
+/// their accesses into the port's.
 ///
 /// Data arrives in one line for all. So a user may hold its own up only for what needs no later read.
 pub fn users<const N: usize>(
     port: MemoryReplies,
-) -> ([MemoryReplies; N], impl FnOnce([MemoryRequests; N]) -> MemoryRequests) {
-    let edges = [(); N].map(|()| (back_edge::<Stream<Beat<bool>>>(), back_edge::<Stream<bool>>()));
-    let replies = edges
-        .each_ref()
-        .map(|(data, written)| MemoryReplies { data: data.stream(), written: written.stream() });
-    let share = |accesses: [MemoryRequests; N]| {
-        let (merged, replies) = kv_sharing(accesses.into(), port);
-        for ((data, written), reply) in edges.into_iter().zip(replies) {
-            data.set(reply.data);
-            written.set(reply.written);
-        }
-        merged
-    };
-    (replies, share)
+) -> ([MemoryReplies; N], Packets<Bool>, impl FnOnce([MemoryRequests; N], Reads) -> MemoryRequests)
+{
+    let data = Vec::from_iter((0..=N).map(|_| back_edge::<Stream<Beat<bool>>>()));
+    let written = [(); N].map(|()| back_edge::<Stream<bool>>());
+    let replies = std::array::from_fn(|user| MemoryReplies {
+        data: data[user].stream(),
+        written: written[user].stream(),
+    });
+    (replies, data[N].stream(), |accesses, more_reads| {
+        let (mut reads, writes): (Vec<_>, _) =
+            accesses.map(|it| (it.reads, it.writes)).into_iter().unzip();
+        reads.push(more_reads);
+        let (reads, answers) = kv_shared_reads(reads, port.data);
+        data.into_iter().zip(answers).for_each(|(edge, answer)| edge.set(answer));
+        let (writes, answers) = kv_shared_writes(writes, port.written);
+        written.into_iter().zip(answers).for_each(|(edge, answer)| edge.set(answer));
+        MemoryRequests { reads, writes }
+    })
 }
 
-/// The users take turns. Latency 2 each way, full rate.
+/// The users take turns. Latency 1 each way, full rate.
 #[module]
-fn kv_sharing(
-    users: Vec<MemoryRequests>,
-    port: MemoryReplies,
-) -> (MemoryRequests, Vec<MemoryReplies>) {
-    let (count, mut reads, mut writes) = (users.len(), Vec::new(), Vec::new());
-    for (index, user) in users.into_iter().enumerate() {
-        let number = uint(index_width(count), index as u128);
-        reads.push(user.reads.map(|read| (read, number)));
-        writes.push(user.writes.map_head(|head| (head, number)));
-    }
-    let (reads, readers) = round_robin(reads).cut().fork();
-    let (writes, writers) = packet::merge(writes).cut().fork();
-    let ends_write = writers.payload.last;
+fn kv_shared_reads(users: Vec<Reads>, data: Packets<Bool>) -> (Reads, Vec<Packets<Bool>>) {
+    let (count, bits) = (users.len(), index_width(users.len()));
+    let numbered =
+        users.into_iter().zip(0..).map(|(reads, user)| reads.map(|read| (read, uint(bits, user))));
+    let (reads, readers) = round_robin(numbered).skid().fork();
     let readers = readers.map(|(_, user)| user).queue(IN_FLIGHT);
+
+    let failed = data.payload.head;
+    let data = data.with_heads(readers).map_head(|user| (user, failed)).cut();
+    let reader = data.payload.head.0;
+    (reads.map(|(read, _)| read), data.map_head(|(_, failed)| failed).route(reader, count))
+}
+
+/// The users take turns. One that leaves its answers waiting holds up no other's. Full rate.
+#[module]
+fn kv_shared_writes(
+    users: Vec<Packets<UInt>>,
+    written: Stream<Bool>,
+) -> (Packets<UInt>, Vec<Stream<Bool>>) {
+    let (count, bits, has_room) = (users.len(), index_width(users.len()), back_edge::<bool>());
+    let numbered = users
+        .into_iter()
+        .zip(0..)
+        .map(|(writes, user)| writes.map_head(|head| (head, uint(bits, user))));
+    let writes = in_turns(numbered.collect(), |beat| beat.last, has_room).stage();
+    let (writes, writers) = writes.queue_granting(has_room, 8, 2).fork();
+    let ends_write = writers.payload.last;
     let writers = writers.filter(ends_write).map(|beat| beat.head.1).queue(IN_FLIGHT);
 
-    let failed = port.data.payload.head;
-    let data = port.data.with_heads(readers).map_head(|user| (user, failed)).cut();
-    let written = port.written.join(writers).cut();
-    let (reader, writer) = (data.payload.head.0, written.payload.1);
-    let data = data.map_head(|(_, failed)| failed).route(reader, count);
+    let written = written.join(writers).cut();
+    let writer = written.payload.1;
     let written = written.map(|(failed, _)| failed).route(writer, count);
-    // The answer to a write may have to wait for its user, but never keeps another's from coming.
-    let replies = data.into_iter().zip(written);
-    let replies =
-        replies.map(|(data, written)| MemoryReplies { data, written: written.queue(IN_FLIGHT) });
-    let accesses = MemoryRequests {
-        reads: reads.map(|(read, _)| read),
-        writes: writes.map_head(|(head, _)| head),
-    };
-    (accesses, replies.collect())
+    (writes.map_head(|(head, _)| head), written.into_iter().map(|it| it.queue(IN_FLIGHT)).collect())
 }

@@ -36,8 +36,11 @@ provided() {
         libclang-dev) has_libclang ;;
         libibverbs-dev) has_header infiniband/verbs.h ;;
         liblz4-dev) has_header lz4.h ;;
+        libmemcached-tools) has memccapable ;;
+        nutcracker) [[ -x /usr/sbin/nutcracker ]] ;;
         python3-numpy) /usr/bin/python3 -c 'import numpy' 2>/dev/null ;;
         python3-pip) /usr/bin/python3 -c 'import pip' 2>/dev/null ;;
+        python3-pymemcache) /usr/bin/python3 -c 'import pymemcache' 2>/dev/null ;;
         python3-scapy) /usr/bin/python3 -c 'import scapy' 2>/dev/null ;;
         python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
         tcl) has tclsh ;;

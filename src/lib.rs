@@ -16,8 +16,9 @@ mod commands;
 
 pub use dpu_host_driver::{
     Ack, ArgumentError, ArgumentValue, Buffer, Cause, ConnectError, ConnectOptions, Connection,
-    ConnectionError, Control, ControlError, Diagnosis, Element, FileError, KeyCount, Operator,
-    QpFault, Reason, Refusal, Request, RequestError, RequestId, Secret, TransportError, Withheld,
+    ConnectionError, Control, ControlError, Diagnosis, Element, FileError, KeyCount, KvAttributes,
+    KvItem, NodeStatus, Operator, Pool, PoolOptions, QpFault, Reason, Refusal, Request,
+    RequestError, RequestId, Secret, TransportError, Withheld,
 };
 #[cfg(feature = "agent")]
 pub use {

@@ -11,6 +11,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, Id, value_parser};
 use dpu_abi::sizes::Mtu;
 use dpu_client_core::ConnectOptions;
+use dpu_client_core::connection::pool::PoolOptions;
 use dpu_client_core::connection::{CREDENTIALS_VARIABLE, NODE_VARIABLE, variable};
 use dpu_workload::{Progress, RemoteNode};
 
@@ -64,7 +65,7 @@ fn simulation_only() -> Vec<Id> {
 
 /// Makes `--node` that of a command which simulates nothing.
 pub fn required(node: Arg) -> Arg {
-    let help = "The node's agent, at HOST, HOST:PORT or sim:PATH [default: $DPU_NODE]";
+    let help = "The node's agent, at HOST, HOST:PORT or sim:PATH; or a pool's, between commas [default: $DPU_NODE]";
     node.required(true).conflicts_with(Resettable::<Id>::Reset).help(help)
 }
 
@@ -112,6 +113,24 @@ impl Remote {
         mtu: Option<Mtu>,
         progress: impl FnOnce() -> Progress<'static>,
     ) -> Result<RemoteNode> {
+        let (list, credentials, options) = self.settings(common, mtu)?;
+        Ok(RemoteNode::new(list, credentials, options, progress()))
+    }
+
+    /// The same for a pool, which reports its outages.
+    pub fn pool(&self, common: &Common, mtu: Option<Mtu>) -> Result<(&str, PathBuf, PoolOptions)> {
+        let (list, credentials, connect) = self.settings(common, mtu)?;
+        let mut options = PoolOptions::default();
+        (options.connect, options.reports_outages) = (connect, true);
+        Ok((list, credentials, options))
+    }
+
+    /// The list of nodes, the credentials and the options.
+    fn settings(
+        &self,
+        common: &Common,
+        mtu: Option<Mtu>,
+    ) -> Result<(&str, PathBuf, ConnectOptions)> {
         if common.config.is_some() {
             return Err(usage("--config describes a node to build, and --node one that runs"));
         }
@@ -124,11 +143,6 @@ impl Remote {
         options.service_level = self.service_level;
         options.stripes = !self.no_stripes;
         options.timeout = self.timeout.map_or(options.timeout, |it| Duration::from_secs(it.into()));
-        Ok(RemoteNode::new(
-            self.node.as_deref().unwrap_or_default(),
-            credentials,
-            options,
-            progress(),
-        ))
+        Ok((self.node.as_deref().unwrap_or_default(), credentials, options))
     }
 }

@@ -1,7 +1,7 @@
 //! The client library of a DPU-Direct node.
 //!
 //! A [`Connection`] takes [`Request`]s, and answers each with one [`Ack`] that gives its buffers
-//! back. Both serve any accelerator, and have methods for the built-in ones. This crate only puts
+//! back. A [`Pool`] does so for several nodes, and outlasts their failures. All serve any accelerator, and have methods for the built-in ones. This crate only puts
 //! those together: the client is in `client/`, and each accelerator's calls are in its own folder.
 
 #![warn(missing_docs)]
@@ -12,9 +12,11 @@ mod connection;
 mod error;
 mod key_count;
 mod kv;
+mod pool;
 mod request;
 
 pub use connection::Connection;
+pub use dpu_client_core::connection::pool::{NodeStatus, PoolOptions};
 pub use dpu_client_core::{
     ArgumentError, ArgumentValue, Buffer, Cause, ConnectError, ConnectOptions, ConnectionError,
     ControlError, Diagnosis, DmaBuf, QpFault, RequestId, TransportError,
@@ -26,6 +28,7 @@ pub use dpu_protocol::{Control, Reason, Refusal, Secret};
 pub use dpu_reduce_host::client::{Element, Operator, UnknownElement};
 pub use error::RequestError;
 pub use key_count::KeyCount;
+pub use pool::Pool;
 pub use request::Request;
 
 /// The end of a request. The node can no longer reach its buffers.

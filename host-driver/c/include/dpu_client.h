@@ -417,6 +417,34 @@ dpu_status dpu_kv_decrement(dpu_connection *connection,
 // Removes all of the tenant's keys.
 dpu_status dpu_kv_flush(dpu_connection *connection);
 
+// ==== Pools: see docs/pools.md ===================================================================
+
+enum {
+    // For dpu_connect_pool: reading a key whose node is down gives DPU_ERROR_NOT_SENT or
+    // DPU_ERROR_OUTCOME_UNKNOWN, and not DPU_ERROR_NOT_FOUND.
+    DPU_REPORT_OUTAGES = 1
+};
+
+// As dpu_connect, for the nodes whose `addresses` are between commas. It fails only if none is up.
+// The pool takes every call that waits for its result, the loading of keys, dpu_close and
+// dpu_disconnect. It cannot post, register memory or join a group.
+//
+// `flags` is DPU_REPORT_OUTAGES or 0. `repeatable` is null, or has between commas the accelerators
+// besides "aes" whose requests do no harm if they run twice.
+dpu_status dpu_connect_pool(const char *addresses,
+                            const char *credentials,
+                            const dpu_options *options,
+                            uint32_t flags,
+                            const char *repeatable,
+                            dpu_connection **pool);
+
+// Gives DPU_OK while the node at this place of the list, from 0, is up. While it is down it gives
+// DPU_ERROR_UNREACHABLE, and dpu_last_error says why.
+dpu_status dpu_pool_node_status(dpu_connection *pool, size_t node);
+
+// Gives the place in the list of the node that has a key of the cache.
+dpu_status dpu_pool_kv_home(dpu_connection *pool, const void *key, size_t key_length, size_t *node);
+
 // ==== Groups and collectives =====================================================================
 
 enum {

@@ -84,7 +84,7 @@ pub unsafe extern "C" fn dpu_chain_post(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let (handle, given) = (dpu_connection::get(connection)?, read(request, "the request")?);
-        handle.post(with_steps(given.convert(handle)?, steps, count)?, given.context);
+        handle.post(with_steps(given.convert(handle)?, steps, count)?, given.context)?;
         Ok(DPU_OK)
     })
 }

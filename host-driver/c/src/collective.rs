@@ -165,7 +165,7 @@ pub unsafe extern "C" fn dpu_join_group(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let (handle, name) = (dpu_connection::get(connection)?, text(name, "the group's name")?);
-        handle.connection.join_group(name, rank as usize, size as usize)?;
+        handle.connection()?.join_group(name, rank as usize, size as usize)?;
         Ok(DPU_OK)
     })
 }
@@ -175,7 +175,7 @@ pub unsafe extern "C" fn dpu_join_group(
 pub unsafe extern "C" fn dpu_leave_group(connection: *mut dpu_connection) -> Status {
     guard(|| {
         // SAFETY: the caller's.
-        unsafe { dpu_connection::get(connection)? }.connection.leave_group()?;
+        unsafe { dpu_connection::get(connection)? }.connection()?.leave_group()?;
         Ok(DPU_OK)
     })
 }
@@ -205,7 +205,7 @@ pub unsafe extern "C" fn dpu_collective_post(
     guard(|| unsafe {
         let (handle, given) =
             (dpu_connection::get(connection)?, read(collective, "the collective")?);
-        handle.post(given.convert(handle)?, given.context);
+        handle.post(given.convert(handle)?, given.context)?;
         Ok(DPU_OK)
     })
 }

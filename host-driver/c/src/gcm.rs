@@ -72,7 +72,7 @@ pub unsafe extern "C" fn dpu_load_aes_gcm_key(
     length: usize,
 ) -> Status {
     // SAFETY: the caller's.
-    unsafe { load_key(connection, key, length, Connection::load_aes_gcm_key) }
+    unsafe { load_key(connection, key, length, Nodes::load_aes_gcm_key) }
 }
 
 /// As dpu_call.
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn dpu_aes_gcm_post(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let (handle, given) = (dpu_connection::get(connection)?, read(request, "the request")?);
-        handle.post(given.convert(handle)?, given.context);
+        handle.post(given.convert(handle)?, given.context)?;
         Ok(DPU_OK)
     })
 }

@@ -104,7 +104,7 @@ pub unsafe extern "C" fn dpu_kv_post_get(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let handle = dpu_connection::get(connection)?;
-        handle.post(get(handle, key, key_length, value, capacity)?, context);
+        handle.post(get(handle, key, key_length, value, capacity)?, context)?;
         Ok(DPU_OK)
     })
 }
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn dpu_kv_post_set(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let handle = dpu_connection::get(connection)?;
-        handle.post(set(handle, key, key_length, value, length)?, context);
+        handle.post(set(handle, key, key_length, value, length)?, context)?;
         Ok(DPU_OK)
     })
 }
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn dpu_kv_post_delete(
 ) -> Status {
     // SAFETY: the caller's.
     guard(|| unsafe {
-        dpu_connection::get(connection)?.post(delete(key, key_length)?, context);
+        dpu_connection::get(connection)?.post(delete(key, key_length)?, context)?;
         Ok(DPU_OK)
     })
 }

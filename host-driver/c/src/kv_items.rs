@@ -46,7 +46,7 @@ fn lifetime(milliseconds: u64) -> Option<Duration> {
 impl dpu_connection {
     /// The item as a request leaves it, which must give no long value.
     fn item_after(&self, request: Request) -> Result<KvItem, Failure> {
-        let ack = self.connection.call(self.with_flags(request.kv_item().output(vec![0; 64])));
+        let ack = self.nodes.call(self.with_flags(request.kv_item().output(vec![0; 64])));
         let length = ack.result?;
         let item = ack.output.and_then(|output| KvItem::decode(&output[..length]).next()?);
         Ok(item.ok_or(RequestError::AcceleratorFault)?)
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn dpu_kv_get_items(
         }
         let items = slice::from_raw_parts_mut(not_null(items, "the items")?.as_ptr(), count);
         let keys = items.iter().map(|item| Foreign::new(item.key, item.key_length, "a key"));
-        let found = handle.connection.kv_get_many(&keys.collect::<Result<Vec<_>, _>>()?)?;
+        let found = handle.nodes.kv_get_many(&keys.collect::<Result<Vec<_>, _>>()?)?;
         for (item, found) in items.iter_mut().zip(found) {
             let Some(KvItem { value, flags, version, lifetime, .. }) = found else {
                 (item.status, item.length) = (DPU_ERROR_NOT_FOUND, 0);

@@ -14,6 +14,7 @@ mod dma_buf;
 mod gcm;
 mod kv;
 mod kv_items;
+mod pool;
 mod simulation;
 mod status;
 #[cfg(test)]
@@ -22,6 +23,7 @@ mod tests;
 use std::collections::HashMap;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
@@ -33,6 +35,7 @@ use dpu_host_driver::{
 use hdl_gen::{Bundle, U};
 
 use arguments::*;
+use pool::Nodes;
 use status::*;
 
 /// A role of registered memory: the node may read it.
@@ -45,7 +48,7 @@ pub const DPU_AES_CTR_BODY_BYTES: usize = 24;
 const _: () = assert!(DPU_AES_CTR_BODY_BYTES == aes::Arguments::BYTES);
 
 pub struct dpu_connection {
-    connection: Connection,
+    nodes: Nodes,
     /// The context of each posted request, as an address.
     contexts: Mutex<HashMap<RequestId, usize>>,
     /// Those of its options.
@@ -56,9 +59,9 @@ pub struct dpu_connection {
 pub struct dpu_registration(#[expect(dead_code, reason = "it is kept for its end")] Box<dyn Send>);
 
 impl dpu_connection {
-    fn into_raw(connection: Connection, flags: u64) -> *mut Self {
+    fn into_raw(nodes: impl Into<Nodes>, flags: u64) -> *mut Self {
         let (contexts, dma_bufs) = Default::default();
-        Box::into_raw(Box::new(Self { connection, contexts, flags, dma_bufs }))
+        Box::into_raw(Box::new(Self { nodes: nodes.into(), contexts, flags, dma_bufs }))
     }
 
     unsafe fn get<'a>(pointer: *const Self) -> Result<&'a Self, Failure> {
@@ -76,10 +79,10 @@ impl dpu_connection {
             return Err(Failure::argument("the roles must be DPU_INPUT, DPU_OUTPUT or both"));
         }
         if roles & DPU_INPUT != 0 {
-            self.connection.register_input(&mut buffer)?;
+            self.connection()?.register_input(&mut buffer)?;
         }
         if roles & DPU_OUTPUT != 0 {
-            self.connection.register_output(&mut buffer)?;
+            self.connection()?.register_output(&mut buffer)?;
         }
         Ok(buffer)
     }
@@ -90,7 +93,7 @@ impl dpu_connection {
 
     /// `length` is null, or the place for the result's.
     unsafe fn call(&self, request: Request, length: *mut usize) -> Status {
-        let (status, bytes) = outcome(self.connection.call(self.with_flags(request)));
+        let (status, bytes) = outcome(self.nodes.call(self.with_flags(request)));
         if !length.is_null() {
             // SAFETY: the caller's.
             unsafe { length.write(bytes) };
@@ -98,11 +101,12 @@ impl dpu_connection {
         status
     }
 
-    fn post(&self, request: Request, context: *mut c_void) {
+    fn post(&self, request: Request, context: *mut c_void) -> Result<(), Failure> {
         // Locked first, because another thread may take the ack before the post has returned.
         let mut contexts = self.contexts();
-        let id = self.connection.async_post_req(self.with_flags(request));
+        let id = self.connection()?.async_post_req(self.with_flags(request));
         contexts.insert(id, context.expose_provenance());
+        Ok(())
     }
 }
 
@@ -135,6 +139,21 @@ pub unsafe extern "C" fn dpu_connect(
     guard(|| unsafe {
         let place = not_null(connection, "the place for the connection")?;
         place.write(ptr::null_mut());
+        let (address, credentials, options, flags) = settings(address, credentials, options)?;
+        let connection = Connection::connect_with(&address, credentials, &options)?;
+        place.write(dpu_connection::into_raw(connection, flags));
+        Ok(DPU_OK)
+    })
+}
+
+/// The address, the credentials, the options and their flags, each with its default.
+unsafe fn settings(
+    address: *const c_char,
+    credentials: *const c_char,
+    options: *const dpu_options,
+) -> Result<(String, PathBuf, ConnectOptions, u64), Failure> {
+    // SAFETY: the caller's.
+    unsafe {
         let address = match address.is_null() {
             true => ConnectOptions::default_address()?,
             false => text(address, "the address")?.into(),
@@ -148,10 +167,8 @@ pub unsafe extern "C" fn dpu_connect(
             Some(given) => (given.convert()?, given.flags),
             None => (ConnectOptions::default(), 0),
         };
-        let connection = Connection::connect_with(&address, credentials, &options)?;
-        place.write(dpu_connection::into_raw(connection, flags));
-        Ok(DPU_OK)
-    })
+        Ok((address, credentials, options, flags))
+    }
 }
 
 /// Ends the node's access to all memory. Every unfinished request gets an ack with an error.
@@ -159,7 +176,7 @@ pub unsafe extern "C" fn dpu_connect(
 pub unsafe extern "C" fn dpu_close(connection: *mut dpu_connection) -> Status {
     guard(|| {
         // SAFETY: the caller's.
-        unsafe { dpu_connection::get(connection)? }.connection.close();
+        unsafe { dpu_connection::get(connection)? }.nodes.close();
         Ok(DPU_OK)
     })
 }
@@ -179,14 +196,14 @@ pub unsafe extern "C" fn dpu_load_aes_key(
     length: usize,
 ) -> Status {
     // SAFETY: the caller's.
-    unsafe { load_key(connection, key, length, Connection::load_aes_key) }
+    unsafe { load_key(connection, key, length, Nodes::load_aes_key) }
 }
 
 unsafe fn load_key(
     connection: *mut dpu_connection,
     key: *const c_void,
     length: usize,
-    load: fn(&Connection, &[u8]) -> Result<(), ControlError>,
+    load: fn(&Nodes, &[u8]) -> Result<(), ControlError>,
 ) -> Status {
     // SAFETY: the caller's.
     guard(|| unsafe {
@@ -194,7 +211,7 @@ unsafe fn load_key(
         if ![16, 32].contains(&length) {
             return Err(Failure::argument(format!("a key has 16 or 32 bytes, not {length}")));
         }
-        load(&handle.connection, Foreign::new(key, length, "the key")?.as_ref())?;
+        load(&handle.nodes, Foreign::new(key, length, "the key")?.as_ref())?;
         Ok(DPU_OK)
     })
 }
@@ -267,7 +284,7 @@ pub unsafe extern "C" fn dpu_async_post_req(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let (handle, given) = (dpu_connection::get(connection)?, read(request, "the request")?);
-        handle.post(given.convert(handle)?, given.context);
+        handle.post(given.convert(handle)?, given.context)?;
         Ok(DPU_OK)
     })
 }
@@ -294,8 +311,8 @@ pub unsafe extern "C" fn dpu_poll_ack_req(
     guard(|| unsafe {
         let (handle, size) = (dpu_connection::get(connection)?, size_of_given(ack, "the ack")?);
         let taken = match u64::try_from(timeout_ms).map(Duration::from_millis) {
-            Ok(timeout) => handle.connection.poll_ack_req_timeout(timeout),
-            Err(_) => handle.connection.poll_ack_req(),
+            Ok(timeout) => handle.connection()?.poll_ack_req_timeout(timeout),
+            Err(_) => handle.connection()?.poll_ack_req(),
         };
         let Some(taken) = taken else { return Ok(DPU_NO_ACK) };
         let context = handle.contexts().remove(&taken.id).unwrap_or_default();

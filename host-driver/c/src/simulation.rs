@@ -20,7 +20,7 @@ pub unsafe extern "C" fn dpu_simulated_time(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let place = not_null(nanoseconds, "the place for the time")?;
-        let time = answer(dpu_connection::get(connection)?.connection.simulated_time())?;
+        let time = answer(dpu_connection::get(connection)?.connection()?.simulated_time())?;
         place.write(time.as_nanos() as u64);
         Ok(DPU_OK)
     })
@@ -36,7 +36,7 @@ pub unsafe extern "C" fn dpu_simulated_counter(
     // SAFETY: the caller's.
     guard(|| unsafe {
         let (name, place) = (text(name, "the name")?, not_null(count, "the place for the count")?);
-        let counters = answer(dpu_connection::get(connection)?.connection.simulated_counters())?;
+        let counters = answer(dpu_connection::get(connection)?.connection()?.simulated_counters())?;
         let unknown = || Failure::argument(format!("the node has no counter named `{name}`"));
         place.write(*counters.get(name).ok_or_else(unknown)?);
         Ok(DPU_OK)

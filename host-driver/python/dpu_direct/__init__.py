@@ -13,18 +13,22 @@ from ._native import Registration
 from ._request import Request
 from .connection import Connection, Options, connect
 from .errors import Error
+from .pool import NodeStatus, Pool, connect_pool
 from .simulation import Simulation, simulate
 
 __all__ = [
     "Connection",
     "Error",
     "KvItem",
+    "NodeStatus",
     "Options",
+    "Pool",
     "Registration",
     "Request",
     "Simulation",
     "__version__",
     "connect",
+    "connect_pool",
     "errors",
     "requests",
     "simulate",

@@ -50,14 +50,26 @@ def _key(key: Text) -> bytes:
     return copied(encoded(key))
 
 
+def several_keys(keys: Iterable[Text]) -> list[bytes]:
+    if isinstance(keys, str | bytes):
+        raise TypeError("expected several keys, as in a list, and not one")
+    return list(map(_key, keys))
+
+
 def _storing(
-    make: Callable[[bytes, Buffer], Draft], key: Text, value: Text, flags: int, lifetime: float | None
+    make: Callable[[bytes, Buffer], Draft],
+    key: Text,
+    value: Text,
+    flags: int,
+    lifetime: float | None,
 ) -> Callable[[], Draft]:
     name = _key(key)
 
     def draft() -> Draft:
         plain = make(name, readable(encoded(value)))
-        return plain.kv_flags(flags).kv_lifetime(lifetime) if flags or lifetime is not None else plain
+        return (
+            plain.kv_flags(flags).kv_lifetime(lifetime) if flags or lifetime is not None else plain
+        )
 
     return draft
 
@@ -85,22 +97,28 @@ def kv_get_item(key: Text, *, ordered: bool = True) -> Request[KvItem | None]:
 def kv_set(
     key: Text, value: Text, *, flags: int = 0, lifetime: float | None = None, ordered: bool = True
 ) -> Request[None]:
-    """Stores a value in the cache, for `lifetime` seconds or for ever. `flags` come back with it."""
-    return _cached(_storing(Draft.kv_set, key, value, flags, lifetime), ordered, lambda _: None, None)
+    """Stores a value for `lifetime` seconds, or for ever. `flags` come back with it."""
+    return _cached(
+        _storing(Draft.kv_set, key, value, flags, lifetime), ordered, lambda _: None, None
+    )
 
 
 def kv_add(
     key: Text, value: Text, *, flags: int = 0, lifetime: float | None = None, ordered: bool = True
 ) -> Request[bool]:
     """As `kv_set`, unless the key has a value. Tells whether it has stored."""
-    return _cached(_storing(Draft.kv_add, key, value, flags, lifetime), ordered, lambda _: True, False)
+    return _cached(
+        _storing(Draft.kv_add, key, value, flags, lifetime), ordered, lambda _: True, False
+    )
 
 
 def kv_replace(
     key: Text, value: Text, *, flags: int = 0, lifetime: float | None = None, ordered: bool = True
 ) -> Request[bool]:
     """As `kv_set`, if the key has a value. Tells whether it has stored."""
-    return _cached(_storing(Draft.kv_replace, key, value, flags, lifetime), ordered, lambda _: True, False)
+    return _cached(
+        _storing(Draft.kv_replace, key, value, flags, lifetime), ordered, lambda _: True, False
+    )
 
 
 def kv_compare_and_swap(
@@ -120,10 +138,14 @@ def kv_compare_and_swap(
 def kv_touch(key: Text, lifetime: float | None, *, ordered: bool = True) -> Request[bool]:
     """Lets a key last `lifetime` seconds from now, or for ever. Tells whether it has a value."""
     name = _key(key)
-    return _cached(lambda: Draft.kv_touch(name).kv_lifetime(lifetime), ordered, lambda _: True, False)
+    return _cached(
+        lambda: Draft.kv_touch(name).kv_lifetime(lifetime), ordered, lambda _: True, False
+    )
 
 
-def _counting(make: Callable[[bytes, int], Draft], key: Text, amount: int, ordered: bool) -> Request[int | None]:
+def _counting(
+    make: Callable[[bytes, int], Draft], key: Text, amount: int, ordered: bool
+) -> Request[int | None]:
     if not 0 <= amount < 2**64:
         raise ValueError(f"an amount is from 0 to 2**64 - 1, not {amount}")
     name = _key(key)
@@ -155,9 +177,7 @@ class ManyKeys:
     """Reads keys in batches, and again those whose values a batch had no room for."""
 
     def __init__(self, keys: Iterable[Text]) -> None:
-        if isinstance(keys, str | bytes):
-            raise TypeError("expected several keys, as in a list, and not one")
-        self._keys = list(map(_key, keys))
+        self._keys = several_keys(keys)
         self._wanted = list(range(len(self._keys)))
         self.items: list[KvItem | None] = [None] * len(self._keys)
 
@@ -165,7 +185,9 @@ class ManyKeys:
         """Those to make now, all of which must end before the next. There are none at the end."""
         requests: list[Request[None]] = []
         while self._wanted and len(requests) < _AT_ONCE:
-            fit = max(1, batch_length([self._keys[at] for at in self._wanted[: -_AT_ONCE - 1 : -1]]))
+            fit = max(
+                1, batch_length([self._keys[at] for at in self._wanted[: -_AT_ONCE - 1 : -1]])
+            )
             requests.append(self._batch(self._wanted[-fit:]))
             del self._wanted[-fit:]
         return requests

@@ -1,6 +1,7 @@
 """A connection whose methods wait."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from os import PathLike
@@ -31,35 +32,27 @@ class Options(TypedDict, total=False):
     timeout: float
 
 
-def _waiting(make: Callable[P, Request[T]]) -> Callable[Concatenate["Connection", P], T]:
+def _waiting(make: Callable[P, Request[T]]) -> Callable[Concatenate["Caller", P], T]:
     @describe_as(make)
-    def method(self: "Connection", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    def method(self: "Caller", /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return self.run(make(*arguments, **keywords))
 
     return method
 
 
-class Connection:
-    """A connection to a node, which any number of threads may share. `connect` makes one."""
+def control_json(accelerator: str, name: str, arguments: dict[str, Any]) -> str:
+    call = {**arguments, "type": name, "accelerator": accelerator}
+    return json.dumps(call, default=lambda secret: copied(secret).hex())
 
-    def __init__(self, native: _native.Connection) -> None:
-        self._native = native
-        self._pump = Pump(native)
-        self._member = Member()
 
+class Caller(ABC):
+    """The calls that a connection and a pool both have."""
+
+    _member = Member()
+
+    @abstractmethod
     def run(self, request: Request[T]) -> T:
-        """Makes a request, and waits for its result. After Ctrl-C the request continues."""
-        attempt = self._prepare(request)
-        try:
-            outcome = self._native.call(attempt.draft)
-        except Error as error:
-            return attempt.recover(error)
-        return attempt.succeed(outcome)
-
-    def submit(self, request: Request[T]) -> Future[T]:
-        """Posts a request, and does not wait. It cannot be cancelled."""
-        attempt = self._prepare(request)
-        return self._pump.submit(attempt.draft, attempt.finish, may_block=True)
+        """Makes a request, and waits for its result."""
 
     def _prepare(self, request: Request[T]) -> Attempt[T]:
         if not isinstance(request, Request):
@@ -83,6 +76,29 @@ class Connection:
     kv_decrement = _waiting(requests.kv_decrement)
     kv_delete = _waiting(requests.kv_delete)
     kv_flush = _waiting(requests.kv_flush)
+
+
+class Connection(Caller):
+    """A connection to a node, which any number of threads may share. `connect` makes one."""
+
+    def __init__(self, native: _native.Connection) -> None:
+        self._native = native
+        self._pump = Pump(native)
+
+    def run(self, request: Request[T]) -> T:
+        """Makes a request, and waits for its result. After Ctrl-C the request continues."""
+        attempt = self._prepare(request)
+        try:
+            outcome = self._native.call(attempt.draft)
+        except Error as error:
+            return attempt.recover(error)
+        return attempt.succeed(outcome)
+
+    def submit(self, request: Request[T]) -> Future[T]:
+        """Posts a request, and does not wait. It cannot be cancelled."""
+        attempt = self._prepare(request)
+        return self._pump.submit(attempt.draft, attempt.finish, may_block=True)
+
     all_reduce = _waiting(requests.all_reduce)
     reduce = _waiting(requests.reduce)
     reduce_scatter = _waiting(requests.reduce_scatter)
@@ -121,9 +137,7 @@ class Connection:
 
     def control(self, accelerator: str, name: str, /, **arguments: Any) -> Any:
         """Makes a control call, and gives its answer. Arguments are JSON, or bytes for secrets."""
-        call = {**arguments, "type": name, "accelerator": accelerator}
-        text = json.dumps(call, default=lambda secret: copied(secret).hex())
-        return json.loads(self._native.control(text))
+        return json.loads(self._native.control(control_json(accelerator, name, arguments)))
 
     def register_input(self, buffer: Buffer) -> _native.Registration:
         """Lets the node read all of a buffer while the result is kept, which saves a copy."""

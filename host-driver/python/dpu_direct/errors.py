@@ -71,6 +71,12 @@ class NodeTimedOut(Error, TimeoutError):
     """The node has not answered a request."""
 
 
+class NodeDown(Error, ConnectionError):
+    """A pool has lost the node at `address`, and tries to reach it again."""
+
+    address: str
+
+
 class ConnectionFailed(Error, ConnectionError):
     """The queue pair has failed."""
 

@@ -18,17 +18,17 @@ use crate::{memory, waiting};
 
 /// What only the process that made it may use or drop: after a `fork`, the child has neither its
 /// threads nor its pinned pages.
-struct OfProcess<T> {
+pub struct OfProcess<T> {
     value: Option<T>,
     process: u32,
 }
 
 impl<T> OfProcess<T> {
-    fn new(value: T) -> Self {
+    pub fn new(value: T) -> Self {
         Self { value: Some(value), process: process::id() }
     }
 
-    fn get(&self) -> Option<&T> {
+    pub fn get(&self) -> Option<&T> {
         self.value.as_ref().filter(|_| self.process == process::id())
     }
 }
@@ -42,7 +42,7 @@ impl<T> Drop for OfProcess<T> {
 }
 
 /// Reads `dpu_direct.Options`.
-fn options_of(given: &Bound<PyDict>) -> PyResult<ConnectOptions> {
+pub fn options_of(given: &Bound<PyDict>) -> PyResult<ConnectOptions> {
     let mut options = ConnectOptions::default();
     for (name, value) in given {
         let wrong = |_| PyValueError::new_err(format!("the option `{name}` cannot be {value:?}"));
@@ -102,7 +102,10 @@ impl Connection {
 }
 
 /// The result as `bytes` if it lies in memory of the library's, and otherwise its length.
-fn outcome(py: Python, Ack { result, diagnosis, input, output, .. }: Ack) -> PyResult<Py<PyAny>> {
+pub fn outcome(
+    py: Python,
+    Ack { result, diagnosis, input, output, .. }: Ack,
+) -> PyResult<Py<PyAny>> {
     let own = output.and_then(|buffer| buffer.into_inner::<Vec<u8>>().ok());
     drop(input);
     memory::release_ended(py);

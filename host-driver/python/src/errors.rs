@@ -103,6 +103,7 @@ impl Raise for ConnectionError {
             Self::TimedOut(_) => of("NodeTimedOut"),
             Self::Transport(cause) => cause.saying(py, message),
             Self::Control(cause) => cause.saying(py, message),
+            Self::NodeDown { address, .. } => with(py, of("NodeDown"), "address", address),
             Self::Closed => of("Closed"),
             _ => of("ConnectionFailed"),
         }

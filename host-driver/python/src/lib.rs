@@ -5,6 +5,7 @@
 mod connection;
 mod errors;
 mod memory;
+mod pool;
 mod request;
 mod waiting;
 
@@ -15,6 +16,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::connection::{Connection, Registration};
+    #[pymodule_export]
+    use crate::pool::Pool;
     #[pymodule_export]
     use crate::request::{Draft, batch_length, decode_counts, decode_items, encode_counts};
 

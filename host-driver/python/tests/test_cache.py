@@ -32,7 +32,10 @@ def test_counters_wrap_upwards_and_stop_downwards(dpu_node):
     assert dpu_node.kv_increment("count") is None
     dpu_node.kv_set("count", "41")
     assert dpu_node.kv_increment("count") == 42 and dpu_node.kv_get("count") == b"42"
-    assert [dpu_node.kv_increment("count", 2**64 - 1), dpu_node.kv_decrement("count", 99)] == [41, 0]
+    assert [dpu_node.kv_increment("count", 2**64 - 1), dpu_node.kv_decrement("count", 99)] == [
+        41,
+        0,
+    ]
     dpu_node.kv_set("count", "many")
     with pytest.raises(errors.NotANumber):
         dpu_node.kv_increment("count")

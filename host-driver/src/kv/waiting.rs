@@ -5,7 +5,7 @@ use std::time::Duration;
 use dpu_kv_host::abi::Operation;
 use dpu_kv_host::client::{self, Calls};
 
-use crate::{Connection, KvAttributes, KvItem, RequestError};
+use crate::{Connection, KvAttributes, KvItem, Pool, RequestError};
 
 /// Gives a type the calls. They are its own, so that a program needs no import for them.
 macro_rules! cache_calls {
@@ -138,3 +138,4 @@ macro_rules! cache_calls {
 }
 
 cache_calls!(Connection);
+cache_calls!(Pool);

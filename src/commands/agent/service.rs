@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use dpu_agent::Socket;
 use dpu_agent::service::{Hop, Host, Linux, Options, Prefix, Server};
 use dpu_agent::{AnyAgent, PERFTEST_PORT};
+use dpu_cli::values::socket_address;
 use dpu_cli::{console, usage};
 use dpu_driver::HostHalves;
 use dpu_protocol::session::DEFAULT_PORT;
@@ -25,7 +26,7 @@ pub const DEFAULT_METRICS: SocketAddr = SocketAddr::new(LOOPBACK, DEFAULT_PORT +
 #[command(next_help_heading = "The agent")]
 pub struct Flags {
     /// Where clients reach the agent: IP or IP:PORT [default: 127.0.0.1:4792]
-    #[arg(long, value_name = "ADDRESS", value_parser = |text: &str| address(text, DEFAULT_PORT))]
+    #[arg(long, value_name = "ADDRESS", value_parser = |text: &str| socket_address(text, DEFAULT_PORT))]
     listen: Option<SocketAddr>,
     #[command(flatten)]
     state: State,
@@ -37,7 +38,7 @@ pub struct Flags {
     pub forget_rmt: bool,
     /// Where Prometheus finds /metrics: IP or IP:PORT [default of `dpu agent`: 127.0.0.1:4793]
     #[arg(long, value_name = "ADDRESS")]
-    #[arg(value_parser = |text: &str| address(text, DEFAULT_METRICS.port()))]
+    #[arg(value_parser = |text: &str| socket_address(text, DEFAULT_METRICS.port()))]
     metrics: Option<SocketAddr>,
     /// Free a client's connection when it has been silent for this long [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
@@ -196,12 +197,6 @@ pub fn prepare_perftest(server: &mut Server, agent: &mut AnyAgent, address: IpAd
 /// Says that the agent is ready. Scripts read the address from this line.
 pub fn announce(address: impl Display) {
     console::note(format!("the agent is at {address}"));
-}
-
-fn address(text: &str, default_port: u16) -> Result<SocketAddr, &'static str> {
-    let text = text.trim().to_ascii_lowercase().replacen("localhost", "127.0.0.1", 1);
-    let bare = text.parse().map(|ip| SocketAddr::new(ip, default_port));
-    bare.or(text.parse()).map_err(|_| "expected IP or IP:PORT, such as 0.0.0.0 or [::1]:4792")
 }
 
 fn next_hop(text: &str) -> Result<(Prefix, [u8; 6]), &'static str> {

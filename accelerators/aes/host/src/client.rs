@@ -45,6 +45,11 @@ struct Gcm {
 }
 
 impl Procedure for Gcm {
+    fn copy(&self) -> Option<Box<dyn Procedure>> {
+        let (iv, associated, decrypts) = (self.iv, self.associated.clone(), self.decrypts);
+        Some(Box::new(Self { iv, associated, decrypts, ..Self::default() }))
+    }
+
     fn become_step(&mut self, index: usize) {
         self.step = Some(index);
     }

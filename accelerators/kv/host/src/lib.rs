@@ -5,5 +5,9 @@ pub mod abi;
 pub mod client;
 #[cfg(feature = "driver")]
 pub mod driver;
+#[cfg(feature = "gateway")]
+pub mod gateway;
+#[cfg(feature = "client")]
+pub mod pool;
 #[cfg(feature = "workload")]
 pub mod workload;

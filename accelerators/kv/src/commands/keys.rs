@@ -12,14 +12,15 @@ use dpu_cli::files::{self, Output, refuse_clashes};
 use dpu_cli::remote::{self, Remote};
 use dpu_cli::summary::Style;
 use dpu_cli::{Common, console, simulation, usage};
-use dpu_client_core::{CallError, Connection, Request};
+use dpu_client_core::{CallError, Request};
 use dpu_kv_host::abi::{MAX_VALUE_BYTES, Operation, Unmet};
 use dpu_kv_host::client::{self, Calls, Item, LengthError};
+use dpu_kv_host::pool::Pool;
 use serde_json::{Value, json};
 
 const MISS: &str = "the cache does not hold the key";
 
-/// Use the key-value cache of a running node
+/// Use the key-value cache of a running node, or of a pool
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]
@@ -133,8 +134,11 @@ struct Counting {
 }
 
 impl Node {
-    fn connect(&self, common: &Common) -> Result<Connection> {
-        Ok(self.remote.node(common, self.mtu, || Box::new(drop))?.connect(1)?)
+    /// A node that is down is an error, and never a miss.
+    fn connect(&self, common: &Common) -> Result<Pool> {
+        let (list, credentials, mut options) = self.remote.pool(common, self.mtu)?;
+        options.connect.credits = Some(1);
+        Ok(Pool::connect(list, &credentials, &options)?)
     }
 }
 

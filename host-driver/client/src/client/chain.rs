@@ -30,6 +30,11 @@ impl Request {
 }
 
 impl Procedure for Steps {
+    fn copy(&self) -> Option<Box<dyn Procedure>> {
+        let given = self.given.iter().map(Request::bare_copy).collect::<Option<_>>()?;
+        Some(Box::new(Self { given, begun: Vec::new() }))
+    }
+
     fn begin(&mut self, round: &mut Round) -> Result<(), CallError> {
         let (grant, mut start) = (round.grant, 0);
         for (index, (name, Step(accelerator, room, is_counted))) in

@@ -80,9 +80,24 @@ pub enum ConnectionError {
     /// The session with the agent ended: the tenant was revoked, say, or the agent stopped.
     #[error("{0}")]
     Control(ControlError),
+    /// A pool has lost one of its nodes, and tries to reach it again.
+    #[error("the node at {address} is down: {cause}")]
+    #[non_exhaustive]
+    NodeDown {
+        /// That node's address, as it was given.
+        address: String,
+        /// Why its connection has ended, or why no new one can be made.
+        cause: String,
+    },
     /// `close` was called.
     #[error("the connection was closed")]
     Closed,
+}
+
+impl ConnectionError {
+    pub(crate) fn node_down(address: &str, cause: &impl ToString) -> Self {
+        Self::NodeDown { address: address.into(), cause: cause.to_string() }
+    }
 }
 
 impl From<TransportError> for ConnectionError {

@@ -7,6 +7,7 @@ mod failure;
 mod loan;
 mod order;
 pub mod procedure;
+mod recipe;
 mod request;
 mod slices;
 mod staging;
@@ -25,6 +26,7 @@ use hdl_gen::Bundle;
 use arguments::place;
 pub use error::{CallError, ConnectionError};
 pub use failure::Diagnosis;
+pub(crate) use recipe::Recipe;
 pub use request::{Ack, Request, RequestId};
 pub use timing::Timing;
 

@@ -26,6 +26,11 @@ pub trait Procedure: Any + Send {
         None
     }
 
+    /// One like it, if it has yet to begin. Without that, a pool cannot give the request to a second node.
+    fn copy(&self) -> Option<Box<dyn Procedure>> {
+        None
+    }
+
     /// Comes before [`begin`](Self::begin) if the request is the step of a chain with this index. The
     /// body is then the step's, and the input and the output are the chain's.
     fn become_step(&mut self, index: usize) {}
@@ -55,7 +60,11 @@ pub trait Procedure: Any + Send {
     }
 }
 
-impl Procedure for () {}
+impl Procedure for () {
+    fn copy(&self) -> Option<Box<dyn Procedure>> {
+        Some(Box::new(()))
+    }
+}
 
 /// What the node will be given. Its buffers are not yet registered.
 pub struct Round<'a> {

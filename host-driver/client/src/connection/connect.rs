@@ -11,7 +11,7 @@ use dpu_protocol::session::Credentials;
 
 use super::lease::SharedSession;
 use super::session::unreachable;
-use super::{ConnectError, Connection, Device, Shared, addresses};
+use super::{ConnectError, Connection, Device, Shared, distinct_addresses};
 use crate::connection::Session;
 use crate::handshake::{Applicant, check_credits};
 use crate::simulated::{self, SimulatedNic, SimulatedTransport};
@@ -64,7 +64,7 @@ impl Default for ConnectOptions {
 }
 
 impl ConnectOptions {
-    fn check(&self) -> Result<(), ConnectError> {
+    pub(super) fn check(&self) -> Result<(), ConnectError> {
         let refuse = |problem: String| Err(ConnectError::BadOption(problem));
         match *self {
             Self { mtu: Some(mtu), .. } if Mtu::from_size(mtu as usize).is_none() => {
@@ -116,27 +116,19 @@ impl Connection {
         if !list.contains(',') {
             return Self::to_node(list, &credentials, options);
         }
-        if addresses(list).any(str::is_empty) {
-            return Err(ConnectError::BadOption(format!("the list `{list}` has an empty address")));
-        }
-        if let Some(twice) =
-            addresses(list).find(|&it| addresses(list).filter(|&other| other == it).count() > 1)
-        {
-            return Err(ConnectError::BadOption(format!("the list of nodes has {twice} twice")));
-        }
+        let all = Vec::from_iter(distinct_addresses(list)?.into_iter().map(String::from));
         let connect = |address: &str, options: &ConnectOptions| {
             let named = |cause| ConnectError::AtNode { address: address.into(), cause };
             Self::to_node(address, &credentials, options).map_err(|cause| named(cause.into()))
         };
         // The further nodes get only divided requests, and those take turns.
         let frugal = ConnectOptions { credits: Some(1), ..options.clone() };
-        let all = Vec::from_iter(addresses(list).map(String::from));
         let first = connect(&all[0], options)?;
         let others = all[1..].iter().map(|address| connect(address, &frugal));
         Ok(first.followed_by(others.collect::<Result<_, _>>()?, all))
     }
 
-    fn to_node(
+    pub(super) fn to_node(
         address: &str,
         credentials: &Credentials,
         options: &ConnectOptions,

@@ -37,3 +37,17 @@ fn required(name: &str, what: &str) -> Result<OsString, ConnectError> {
 pub fn addresses(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim)
 }
+
+/// The same, if none is empty and none comes twice.
+pub fn distinct_addresses(list: &str) -> Result<Vec<&str>, ConnectError> {
+    let all = Vec::from_iter(addresses(list));
+    if all.contains(&"") {
+        return Err(ConnectError::BadOption(format!("the list `{list}` has an empty address")));
+    }
+    match all.iter().enumerate().find(|&(place, it)| all[..place].contains(it)) {
+        Some((_, twice)) => {
+            Err(ConnectError::BadOption(format!("the list of nodes has {twice} twice")))
+        }
+        None => Ok(all),
+    }
+}

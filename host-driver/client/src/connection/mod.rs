@@ -5,6 +5,7 @@ mod environment;
 mod error;
 mod lease;
 mod pending;
+pub mod pool;
 mod queues;
 mod session;
 mod several;
@@ -18,7 +19,9 @@ use dpu_protocol::Control;
 use serde_json::Value;
 
 pub use connect::ConnectOptions;
-pub use environment::{CREDENTIALS_VARIABLE, NODE_VARIABLE, addresses, variable};
+pub use environment::{
+    CREDENTIALS_VARIABLE, NODE_VARIABLE, addresses, distinct_addresses, variable,
+};
 pub use error::ConnectError;
 pub use lease::Lease;
 pub use pending::PendingCall;

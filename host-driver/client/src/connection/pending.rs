@@ -19,6 +19,18 @@ impl PendingCall {
     pub fn wait(&self, patience: Duration) -> Option<Ack> {
         self.queues.finish_call(self.id, patience)
     }
+
+    /// The same by the connection's clock, so that a slow simulator is not taken for a silent node.
+    pub fn wait_by_node(&self, patience: Duration) -> Option<Ack> {
+        let now = || self.queues.with_client(|_, now| now);
+        let (end, mut left) = (now().saturating_add(patience), patience);
+        loop {
+            match self.wait(left) {
+                None if !left.is_zero() => left = end.saturating_sub(now()),
+                ack => return ack,
+            }
+        }
+    }
 }
 
 impl Drop for PendingCall {

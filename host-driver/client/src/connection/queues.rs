@@ -162,6 +162,11 @@ impl Queues {
         self.ask_simulator(SimulatedNic::counters)
     }
 
+    /// Makes a simulated node's time keep up with the wall clock, for as long as this lasts.
+    pub(super) fn keep_wall_time(&self) {
+        self.device.simulated().inspect(|nic| nic.keep_wall_time());
+    }
+
     fn ask_simulator<T>(
         &self,
         ask: fn(&SimulatedNic) -> Result<T, TransportError>,

@@ -45,6 +45,8 @@ pub enum Order {
     Time,
     /// [`Answer::Counters`].
     Counters,
+    /// Simulated time is to keep up with the wall clock, for as long as this connection lasts.
+    KeepWallTime,
 }
 
 /// What libibverbs would be asked to do.

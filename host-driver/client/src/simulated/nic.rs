@@ -103,6 +103,12 @@ impl SimulatedNic {
         }
     }
 
+    pub fn keep_wall_time(&self) {
+        let _alone = lock(&self.speaking);
+        // If the simulator has ended, the next poll says so.
+        let _ = self.send(&Order::KeepWallTime, &[]);
+    }
+
     pub fn time(&self) -> Result<Duration, TransportError> {
         let Answer::Time(time) = self.ask(&Order::Time)? else { return Err(misfit()) };
         Ok(time)

@@ -3,14 +3,21 @@
 //! While a node works, time passes cycle by cycle, however slow that is: so a slow simulator causes
 //! no time-out. While all nodes only wait, it follows the wall clock: so a deadline is as long as on
 //! a card. And a process can hold it for a moment, so that its own slowness is not measured.
+//!
+//! A node that is always busy would thus let nothing expire. So a process can also tie the time to the
+//! wall clock, which it then catches up with in jumps. The node finishes what it has at the start of each.
 
+use std::collections::BTreeSet;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use super::Line;
 use crate::time::Picos;
 
 /// The longest that a process can hold the time. After that, all of its pause counts.
 pub const LONGEST_HOLD: Duration = Duration::from_millis(250);
+/// A jump lets the node fall asleep, which takes cycles, so it is not made for less.
+const LEAST_LAG: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub enum Gait {
@@ -28,6 +35,8 @@ pub struct Clock {
     held: Duration,
     /// Wall time that will pass in the simulation as soon as that is idle.
     owed: Duration,
+    /// Those who have tied it to the wall clock, and both times when the first did.
+    tie: Option<(BTreeSet<Line>, Instant, Picos)>,
 }
 
 impl Clock {
@@ -68,6 +77,22 @@ impl Clock {
             }
         }
         Picos::ZERO
+    }
+
+    pub fn tie_to_wall(&mut self, line: Line, now: Picos) {
+        self.tie.get_or_insert_with(|| (BTreeSet::new(), Instant::now(), now)).0.insert(line);
+    }
+
+    pub fn untie(&mut self, line: Line) {
+        self.tie.take_if(|(lines, ..)| lines.remove(&line) && lines.is_empty());
+    }
+
+    /// The jump that is due, if the time is tied and is `now`.
+    pub fn lag(&mut self, now: Picos) -> Option<Picos> {
+        let &(_, wall, simulated) = self.tie.as_ref()?;
+        self.forgive();
+        let lag = (Duration::from(simulated) + wall.elapsed()).saturating_sub(now.into());
+        (lag >= LEAST_LAG).then(|| lag.into())
     }
 
     /// Whether a pause has yet to pass in the simulation.

@@ -107,6 +107,9 @@ impl<A: Agency> Stage<'_, A> {
             for node in &mut self.nodes {
                 node.world.run_for_programs(now + span)?;
             }
+            if let Some(lag) = clock.lag(self.now()) {
+                self.nodes.iter_mut().try_for_each(|node| node.world.run_for(lag))?;
+            }
             self.give_turns();
             while let Some(event) = next {
                 match event {
@@ -184,11 +187,13 @@ impl<A: Agency> Stage<'_, A> {
                 match order {
                     Order::Begin => clock.forgive(),
                     Order::Time => process.ask_time(clock.is_behind()),
+                    Order::KeepWallTime => clock.tie_to_wall(line, world.now()),
                     _ => {}
                 }
                 process.obey(line, order, &bytes, world)?;
             }
             Heard::Closed => {
+                clock.untie(line);
                 agent.close(line.number);
                 if !process.close(line) {
                     let ended = self.processes.remove(&line.process);

@@ -104,6 +104,7 @@ impl Nic {
             }
             Order::Rest(rest) => self.rest(rest, world.now()),
             Order::Time => self.answer(Answer::Time(world.now().into())),
+            Order::KeepWallTime => {}
             Order::Counters => {
                 world.feed_watchdog();
                 self.answer(Answer::Counters(world.counters()?));

@@ -113,6 +113,12 @@ pub fn with_lifetime(request: Request, lifetime: Option<Duration>) -> Request {
     request.amend(|it: &mut Access| (it.options.has_lifetime, it.terms.lifetime) = (true, lifetime))
 }
 
+/// Tells whether [`with_lifetime`] has been applied to it.
+pub(crate) fn renews(request: Request) -> (Request, bool) {
+    let mut renews = false;
+    (request.amend(|it: &mut Access| renews = it.options.has_lifetime), renews)
+}
+
 pub fn if_version(request: Request, version: u64) -> Request {
     request.amend(|it: &mut Access| (it.options.if_version, it.terms.version) = (true, version))
 }

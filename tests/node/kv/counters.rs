@@ -13,7 +13,7 @@ use super::*;
 use crate::scene::MTUS;
 
 const DEPTH: usize = 3;
-const LIFETIME: Duration = Duration::from_micros(40);
+const LIFETIME: Duration = Duration::from_micros(25);
 /// A lifetime is whole ticks of the node's time base, and starts within one.
 const TICK_NANOS: u64 = 1024;
 
@@ -24,7 +24,7 @@ fn choose(
     seen: Option<(Value, u64)>,
     random: &mut impl Rng,
 ) -> (Request, Event, bool) {
-    let (text, is_mortal) = (value.to_string().into_bytes(), random.random_bool(0.6));
+    let (text, is_mortal) = (value.to_string().into_bytes(), random.random_bool(0.85));
     let (request, event) = match (random.random_range(0..16), seen) {
         (0, _) => (Request::kv_set(key, text), Event::Set(value)),
         (1..4, _) => (Request::kv_add(key, text), Event::Add { value, is_stored: false }),

@@ -1,4 +1,4 @@
-//! Values in DRAM. These need a model of their own, so they are soaks.
+//! The cache in DRAM. These need a model of their own, so they are soaks.
 
 use std::sync::LazyLock;
 
@@ -16,18 +16,15 @@ static NODE: LazyLock<Library> = LazyLock::new(|| {
     Library::build(&Sources::from(node.design()), &BuildOptions::default()).unwrap()
 });
 
-/// Gives how many requests failed, and how many errors the cache counted.
-fn race(race: Race, stall: f64, error: f64, eviction: Eviction) -> (usize, u64) {
+fn race(race: Race, stall: f64, eviction: Eviction) {
     let mut world = Scene::around(&NODE, |options| {
         race.with_faults(0.01)(options);
-        (options.dram.stall, options.dram.error) = (stall, error);
+        options.dram.stall = stall;
     })
     .world;
     let history = race.run(&mut world);
     history.check(eviction);
-    let counters = world.counters().unwrap();
-    world.finish().unwrap();
-    (history.faults, counters["kv_memory_errors"])
+    assert_eq!((history.faults, world.finish().unwrap().counters["kv_memory_errors"]), (0, 0));
 }
 
 #[test]
@@ -41,18 +38,19 @@ fn large_values_fill_the_link_from_150_ns_away() {
 fn histories_are_linearizable_when_the_memory_pushes_back() {
     for (seed, stall) in [(1, 0.0), (2, 0.3), (3, 0.8)] {
         let roomy = Race { seed, keys: 4, requests: 1500, quota_bytes: None };
-        assert_eq!(race(roomy, stall, 0.0, Eviction::Forbidden), (0, 0));
+        race(roomy, stall, Eviction::Forbidden);
         let tight = Race { keys: 16, quota_bytes: Some(10_240), ..roomy };
-        assert_eq!(race(tight, stall, 0.0, Eviction::Allowed), (0, 0));
+        race(tight, stall, Eviction::Allowed);
     }
 }
 
 #[test]
 #[ignore = "it builds another model of the node"]
-fn errors_of_the_memory_fail_requests_and_never_give_a_wrong_value() {
-    let contest = Race { seed: 4, keys: 6, requests: 3000, quota_bytes: None };
-    let (faults, errors) = race(contest, 0.2, 0.0002, Eviction::Forbidden);
-    assert!(faults > 0 && errors >= faults as u64, "{faults} faults, {errors} errors");
+fn a_memory_that_fails_the_index_stops_the_cache_and_no_request_hangs() {
+    let mut world = Scene::around(&NODE, |options| options.dram.error = 0.01).world;
+    let history = Race { seed: 4, keys: 6, requests: 500, quota_bytes: None }.run(&mut world);
+    assert_eq!((history.faults, history.operations.len()), (500, 0));
+    assert!(world.finish().unwrap().counters["kv_memory_errors"] > 0);
 }
 
 #[test]

@@ -78,17 +78,17 @@ fn ycsb_runs_at_tens_of_millions_of_requests_a_second() {
     small_requests(&few_records(), 6000);
 }
 
-/// One run's tail moves by 3 µs with the packets that happen to be lost.
+/// One run's tail moves by up to 7 µs with the packets that happen to be lost.
 #[test]
 fn one_percent_of_loss_keeps_the_mean_tail_within_30_us() {
-    let tails = [0, 1, 2].map(|seed| {
+    let tails = [0, 1, 2, 3, 4, 5].map(|seed| {
         let mut options = WorldOptions::default();
         (options.link.loss, options.link.seed) = (0.01, seed);
         let world = World::new(&crate::scene::NODE, &dpu_builtin::host_halves(), &options).unwrap();
         let (_, report) = run(world, &KvBench { records: 2000, ..BUSY }, Workload::A, 20_000);
         report.client_latency.unwrap().p99
     });
-    assert!(tails.iter().sum::<u64>() <= 3 * 30_000, "{tails:?}");
+    assert!(tails.iter().sum::<u64>() <= tails.len() as u64 * 30_000, "{tails:?}");
 }
 
 #[test]

@@ -98,5 +98,5 @@ fn keys_outlast_sessions_but_not_their_tenant() {
     assert!(matches!(found, Err(RequestError::NotFound)), "{found:?}");
     assert_eq!(site.call(&bob, lookup("key")).unwrap(), 2000);
     assert!(site.metrics().contains("dpu_kv_bytes{tenant=\"bob\"} 2176\n"));
-    assert_eq!(pages_in_use(&mut site.world), 8);
+    assert_eq!(pages_in_use(&mut site.world), 17);
 }

@@ -67,6 +67,7 @@ fn what_the_cache_cannot_do_is_refused_by_name() {
         ("bench kv --workload a --records 0", 2, "at least one record"),
         ("bench kv --workload a --rate 0", 2, "millions of operations a second"),
         ("kv get key", 2, "--node"),
+        ("kv touch key --lifetime 0", 2, "without it, an item never expires"),
         (&format!("kv get {key} {node}"), 2, "a key has 1 to 64 bytes, not 65"),
         (&format!("kv set key {value} {node}"), 2, "a value has at most 4096 bytes, not 4097"),
         (&format!("kv set key --value-file large {node}"), 1, "at most 4096 bytes, and large has"),
@@ -103,7 +104,7 @@ fn each_command_says_what_it_did_or_why_the_cache_declined() {
         kv $1 incr n; kv $1 decrement n 50; kv $1 set n 1 --if-version 0
         kv $1 set t text; kv $1 incr t; kv $1 get-many t none n
         version=$($1 kv get n --json | sed -n 's/.*"version": *\([0-9]*\).*/\1/p')
-        kv $1 set n 5 --if-version $version; kv $1 touch t --lifetime 0; kv $1 get-many t n
+        kv $1 set n 5 --if-version $version; kv $1 touch t --lifetime 1e-6; kv $1 get-many t n
         kv $1 flush; kv $1 get n"#;
     folder.write("script", script);
     let shown = folder.dpu(&format!("run -- bash script {}", env!("CARGO_BIN_EXE_dpu"))).text();

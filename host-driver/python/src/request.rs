@@ -200,6 +200,10 @@ impl Draft {
     }
 
     fn kv_lifetime(&self, seconds: Option<f64>) -> PyResult<Self> {
+        // To memcached's users zero means for ever.
+        if seconds == Some(0.0) {
+            return Err(PyValueError::new_err("a lifetime is above 0 seconds, or None for ever"));
+        }
         let lifetime = seconds.map(|it| duration("a lifetime", it)).transpose()?;
         Ok(self.take()?.kv_lifetime(lifetime).into())
     }

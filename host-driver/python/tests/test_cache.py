@@ -44,6 +44,8 @@ def test_counters_wrap_upwards_and_stop_downwards(dpu_node):
 def test_an_item_expires_unless_it_is_touched(dpu_node):
     for key in ["brief", "renewed"]:
         dpu_node.kv_set(key, "value", lifetime=3600)
+    with pytest.raises(ValueError, match="None for ever"):
+        dpu_node.kv_touch("brief", 0)
     assert dpu_node.kv_touch("brief", 0.05) and dpu_node.kv_touch("renewed", 60)
     end = dpu_node.simulated_time() + 0.05
     while dpu_node.simulated_time() < end:

@@ -268,7 +268,9 @@ fn with_value(item: Option<&Item>) -> Value {
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.trim().parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-    seconds.ok_or("expected a number of seconds, such as 60 or 0.5")
+    // To memcached's users zero means for ever.
+    let seconds = seconds.filter(|it| !it.is_zero());
+    seconds.ok_or("expected seconds above 0, such as 60 or 0.5; without it, an item never expires")
 }
 
 fn read_value(text: &Option<OsString>, file: &Option<PathBuf>) -> Result<Vec<u8>> {

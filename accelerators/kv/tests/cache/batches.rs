@@ -54,6 +54,7 @@ fn each_key_gets_a_record_and_its_value_if_that_has_room() -> Result {
         rig.busy = 0.2;
         rig.bench.stall_all(0.2);
         rig.set_quota(1, 20)?;
+        let given = expected.iter().flatten().filter(|record| record.2.is_some()).count();
         for (answer, expected) in rig.run(&calls, 12)?.iter().step_by(2).zip(expected) {
             assert_eq!((answer.status, summary(&answer.bytes)), (Status::Ok, expected));
             let mut rebuilt = Vec::new();
@@ -63,6 +64,7 @@ fn each_key_gets_a_record_and_its_value_if_that_has_room() -> Result {
             }
             assert_eq!(answer.bytes, rebuilt, "the padding is zeros");
         }
+        assert_eq!(rig.tally(0)?.hits, given as u64);
     }
     Ok(())
 }

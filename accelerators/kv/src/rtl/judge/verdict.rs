@@ -160,7 +160,8 @@ impl Verdict {
             after,
             freed_pages: tail.increment_if(frees_head),
             is_used: stays & !case.empties,
-            is_hit: is_get & self.succeeds,
+            // A value that a batch has no room for is asked for again, and counts then.
+            is_hit: self.gives_value,
             is_miss: is_get & self.is_miss,
             is_store: self.succeeds & case.stores,
             is_eviction: is_displaced | finds_no_place,

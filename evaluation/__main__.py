@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from . import aes, area, collectives, extensions, kv, network, published, recovery, suites
+from . import aes, area, collectives, extensions, kv, network, published, recovery, regions, suites
 from .lab import ROOT, Failure, Lab
 from .page import Page, Results
 
@@ -26,6 +26,8 @@ USUAL: dict[str, Section] = {
     "cores": extensions.cores,
     "chains": extensions.chains,
     "verbs": network.verbs,
+    "copies": regions.copies,
+    "walks": regions.walks,
 }
 SLOW: dict[str, Section] = {
     "recovery": recovery.cases,
@@ -36,6 +38,7 @@ SLOW: dict[str, Section] = {
     "tenants": suites.tenants,
     "plugin": suites.plugin,
     "area": area.blocks,
+    "optional-area": area.optional_blocks,
 }
 
 

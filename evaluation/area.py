@@ -20,10 +20,19 @@ BOARDS = ["u50", "u55c", "u200", "u250", "u280"]
 NETS = {"logic": "That logic drives", "reset": "A reset", "register": "That a register drives"}
 
 
-def blocks(lab: Lab) -> Results:
-    def row(name: str, block: Report | Run) -> list[str]:
-        return [name, *(f"{round(block[key], 1):,g}" for key in [*RESOURCES, "levels"])]
+def row(name: str, block: Report | Run) -> list[str]:
+    return [name, *(f"{round(block[key], 1):,g}" for key in [*RESOURCES, "levels"])]
 
+
+def optional_blocks(lab: Lab) -> Results:
+    rows = [
+        row(f"`{name}`", lab.dpu(f"synth --block {name} --config examples/regions.toml", timed=True))
+        for name in ["regions", "programs"]
+    ]
+    return {"optional-area": table(["Estimated", "LUTs", "BRAM36", "URAM", "Levels"], rows)}
+
+
+def blocks(lab: Lab) -> Results:
     # Yosys takes every core, and the plugin finds the node's modules in its cache.
     node = lab.dpu("synth", timed=True)
     plugins = {board: lab.dpu(f"synth --board {board}", timed=True) for board in BOARDS}

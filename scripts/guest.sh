@@ -14,17 +14,20 @@ modules=(virtio_pci virtio_net crc32_generic rdma_rxe rdma_ucm vxlan)
 # What only `counterpart` needs, and loads.
 packages+=(nftables)
 spare_modules=(veth geneve 8021q crc32c_generic nf_tables nft_nat nft_chain_nat)
+# What only the test of a disk in a region needs, and loads.
+packages+=(nbd-client)
+disk_modules=(nbd ext4)
 triplet=x86_64-linux-gnu
 sources=$root/tests/softroce/guest
 
 digest() { sha256sum | cut -c -16; }
 
-cache=$tools/softroce/$(echo "${packages[*]} ${modules[*]} ${spare_modules[*]}" | digest)
+cache=$tools/softroce/$(echo "${packages[*]} ${modules[*]} ${spare_modules[*]} ${disk_modules[*]}" | digest)
 unpacked=$cache/unpacked
 libraries=$unpacked/usr/lib/$triplet:$unpacked/lib/$triplet
 initramfs=$cache/initramfs-$(cat -- "${BASH_SOURCE[0]}" "$sources"/* | digest)
 
-unpacked_program() { PATH=$unpacked/usr/bin:$unpacked/bin:$unpacked/usr/sbin type -P -- "$1"; }
+unpacked_program() { PATH=$unpacked/usr/bin:$unpacked/bin:$unpacked/usr/sbin:$unpacked/sbin type -P -- "$1"; }
 run_unpacked() { LD_LIBRARY_PATH=$libraries "$(unpacked_program "$1")" "${@:2}"; }
 
 # QEMU also uses the machine's libraries, so it may stop working when they change.
@@ -73,6 +76,7 @@ unpack_packages() {
     mv -- "$scratch"/kernel/boot/vmlinuz-* "$scratch/unpacked/vmlinuz"
     for module in "${modules[@]}"; do keep_module "$module" order; done
     for module in "${spare_modules[@]}"; do keep_module "$module" spare; done
+    for module in "${disk_modules[@]}"; do keep_module "$module" disk; done
     rm -rf -- "$unpacked" "$cache"/initramfs-*
     mv -- "$scratch/unpacked" "$unpacked"
     has_packages || die "the QEMU in $unpacked does not run"
@@ -111,6 +115,7 @@ build_initramfs() {
     # BusyBox's own `ip` cannot make a VXLAN device.
     add_binary "$(unpacked_program ip)" sbin
     add_binary "$(unpacked_program nft)" sbin
+    add_binary "$(unpacked_program nbd-client)" sbin
     install -- "$sources"/{network,counterpart} "$image/bin/"
     add_c_program frames "$sources/frames.c"
     add_c_program handshake "$sources/handshake.c"

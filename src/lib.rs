@@ -14,17 +14,12 @@
 #[cfg(feature = "agent")]
 mod commands;
 
-pub use dpu_host_driver::{
-    Ack, ArgumentError, ArgumentValue, Buffer, Cause, ConnectError, ConnectOptions, Connection,
-    ConnectionError, Control, ControlError, Diagnosis, Element, FileError, KeyCount, KvAttributes,
-    KvItem, NodeStatus, Operator, Pool, PoolOptions, QpFault, Reason, Refusal, Request,
-    RequestError, RequestId, Secret, TransportError, Withheld,
-};
+pub use dpu_host_driver::*;
 #[cfg(feature = "agent")]
 pub use {
     commands::run,
     dpu_abi::hverb::{self, HverbIn, HverbOut},
-    dpu_abi::{raap::Status, sizes::Sizes},
+    dpu_abi::{raap::Status, regions, sizes::Sizes},
     dpu_builtin::Config,
     dpu_hw::{Accelerator, Containment, NodeBuilder, StreamCore},
     dpu_noc::interleaved,
@@ -34,6 +29,7 @@ pub use {
 #[cfg(feature = "agent")]
 pub mod host {
     pub use dpu_driver::{
-        Caller, Driver, HostHalf, Metrics, Outcome, Quota, Saved, TenantId, Value, Waiting, Window,
+        Caller, Driver, HostHalf, Metrics, Outcome, Quota, Saved, Seats, Taken, TenantId, Value,
+        Waiting, Window,
     };
 }

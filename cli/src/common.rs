@@ -1,7 +1,8 @@
 //! What every command is given.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use dpu_driver::HostHalves;
@@ -26,13 +27,19 @@ pub struct Common<'a> {
     pub json: bool,
     /// Only the commands that need a node read the configuration.
     builder: LazyCell<Configured, Box<dyn FnOnce() -> Configured + 'a>>,
+    /// The built-in accelerators that the command adds to it.
+    added: Rc<Cell<&'static [&'static str]>>,
     #[cfg(feature = "sim")]
     neighbours: Vec<dpu_workload::Neighbour>,
 }
 
 impl<'a> Common<'a> {
     pub fn new(Flags { config, json }: Flags, builder: impl FnOnce() -> Configured + 'a) -> Self {
+        let added = Rc::<Cell<&[&str]>>::default();
+        let wanted = added.clone();
+        let builder = move || Ok(builder()?.also_builtin(wanted.get()));
         Self {
+            added,
             config,
             json,
             builder: LazyCell::new(Box::new(builder)),
@@ -68,6 +75,13 @@ impl<'a> Common<'a> {
     pub fn node_with(&self, accelerator: &str) -> Result<Node> {
         let node = self.node()?;
         require_accelerator(&node, accelerator).map(|()| node)
+    }
+
+    /// The same, with these built-in accelerators whether or not the configuration chooses them. It
+    /// must be the command's first use of the configuration.
+    pub fn node_adding(&self, builtins: &'static [&'static str]) -> Result<Node> {
+        self.added.set(builtins);
+        self.node()
     }
 
     pub fn host_halves(&self) -> Result<HostHalves> {

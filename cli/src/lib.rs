@@ -4,6 +4,8 @@
 //! the feature `sim`, only what an agent needs is left.
 
 mod common;
+#[cfg(feature = "sim")]
+pub mod connected;
 pub mod console;
 #[cfg(feature = "sim")]
 pub mod destination;

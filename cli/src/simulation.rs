@@ -102,6 +102,10 @@ impl Simulation {
         self.mtu.unwrap_or(Mtu::MAX)
     }
 
+    pub fn link_delay(&self) -> Picos {
+        Picos::from_nanos(self.link_delay)
+    }
+
     /// The same, with a switch between the clients and the link.
     pub fn through(&self, switch: SwitchConfig) -> Self {
         Self { switch: Some(switch), ..self.clone() }

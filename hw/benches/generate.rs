@@ -33,6 +33,7 @@ fn engines(count: usize) {
             rx: input_stream::<Beat<Destination>>(&name("rx")),
             turns_back: true,
             unordered_ports: u32::MAX,
+            makes_atomics: false,
             port_frames: ["arrives", "leaves"].map(|port| input::<bool>(&name(port))),
             from_host: input_stream::<Beat<()>>(&name("from_host")),
             work: input_stream::<Beat<Work>>(&name("work")),

@@ -98,6 +98,29 @@ pub trait Accelerator {
         0
     }
 
+    /// How many [verbs on regions](dpu_abi::regions) it may have under way, if it uses regions. They
+    /// pass paths that all users share, so it must have no [`containment`](Self::containment).
+    fn region_labels(&self) -> usize {
+        0
+    }
+
+    /// Whether it serves those verbs.
+    #[doc(hidden)]
+    fn serves_regions(&self) -> bool {
+        false
+    }
+
+    /// Whether it makes [atomics](dpu_abi::hverb::Atomic), for which the engine then gets logic. It
+    /// must have no containment.
+    fn makes_atomics(&self) -> bool {
+        false
+    }
+
+    /// Whether it has [requests delivered again](HverbOut::recalls). It must have no containment.
+    fn recalls_requests(&self) -> bool {
+        false
+    }
+
     /// The limits within which it is held. If it stalls past its time-out, breaks a handshake or
     /// posts a verb outside its requests, those that it holds fail, and it is reset. Its writable
     /// [`registers`](Self::registers) are then restored; they must lie below 0x3f00.
@@ -191,6 +214,11 @@ pub(crate) fn fault(accelerator: &dyn Accelerator) -> Option<String> {
     let mut registers = accelerator.registers().into_iter();
     if let Some(register) = registers.find(|it| it.end() > FIRST_OFFSET.into()) {
         Some(format!("{} ends beyond {FIRST_OFFSET:#x}, where its guard's start", register.name))
+    } else if accelerator.region_labels() > 0
+        || accelerator.makes_atomics()
+        || accelerator.recalls_requests()
+    {
+        Some("its guard knows no regions, atomics or recalls, so it can have no containment".into())
     } else if !(1..=64).contains(&limits.handles) || limits.timeout_cycles < 16 {
         Some("it may hold 1 to 64 handles, and its time-out is at least 16 cycles".to_owned())
     } else {

@@ -14,7 +14,7 @@ use hdl_gen::prelude::*;
 use hdl_gen::regmap::CsrBusSig;
 use hdl_gen::{Border, Footprint, Region, Unplaced, back_edge_like, footprint};
 
-use crate::{Accelerator, chain};
+use crate::{Accelerator, chain, regions};
 
 /// Where the accelerators of a node on two dies are.
 pub const ACCELERATORS: Region = Region::new("accelerators");
@@ -77,7 +77,9 @@ pub(crate) fn accelerators(
 ) -> (Vec<Returned>, Sizing) {
     let home = footprint();
     let (arrived, deliver) = back_edge_like(&given);
-    let (returned, blocks) = Unplaced::run(|| chain::linked(accelerators, sizes, arrived));
+    let (returned, blocks) = Unplaced::run(|| {
+        regions::linked(accelerators, arrived, |given| chain::linked(accelerators, sizes, given))
+    });
     let whole = footprint();
     if dies.unwrap_or_else(|| Dies::needed(whole)) == Dies::One {
         deliver(given);
@@ -169,5 +171,7 @@ fn bring(border: Border, Returned { verbs, read_data }: Returned, has_window: bo
         let memory = MemoryRequests { reads: border.stream(reads), writes: border.stream(writes) };
         near = near.with_memory(memory);
     }
+    near.atomics = verbs.atomics.map(|atomics| border.stream(atomics));
+    near.recalls = verbs.recalls.map(|recalls| border.stream(recalls));
     Returned { verbs: near, read_data: border.word(read_data) }
 }

@@ -16,6 +16,7 @@ mod node;
 pub mod opennic;
 mod plain;
 mod port;
+mod regions;
 mod rtl_folder;
 mod top;
 

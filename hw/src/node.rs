@@ -18,7 +18,9 @@ use crate::dies::{Dies, Sizing};
 use crate::manual::{self, Section};
 use crate::opennic::{self, Options};
 use crate::plain::VerilogCore;
-use crate::{Accelerator, Builtin, Builtins, Config, accelerator, chain, memory, rtl_folder, top};
+use crate::{
+    Accelerator, Builtin, Builtins, Config, accelerator, chain, memory, regions, rtl_folder, top,
+};
 
 /// The register that shows a name has room for this many bytes and a zero.
 const MAX_NAME_BYTES: usize = 31;
@@ -68,6 +70,8 @@ pub struct NodeBuilder {
     dies: Option<Dies>,
     /// The built-in accelerators that the configuration chooses, each with its settings.
     chosen: Vec<(Builtin, Vec<u8>)>,
+    /// Those that it leaves out.
+    spare: Vec<(Builtin, Vec<u8>)>,
     /// All the built-in accelerators, also those that the node is without.
     catalogue: Vec<Box<dyn Accelerator>>,
     /// How many of the accelerators, from the first on, are built in.
@@ -89,13 +93,18 @@ impl NodeBuilder {
     pub fn with_builtin<B: Builtins>(config: Config<B>) -> Self {
         let Config { sizes, chosen, settings, rmt, opennic, dies, cores, chains, .. } = config;
         let make = |place: usize| (B::ALL[place].make)(&settings[place]);
+        let with_settings = |place: usize| (B::ALL[place], settings[place].clone());
         let own = cores.iter().map(|core| Box::new(core.clone()) as _);
         let builder = Self {
             sizes,
             rmt,
             opennic,
             dies,
-            chosen: chosen.iter().map(|&place| (B::ALL[place], settings[place].clone())).collect(),
+            chosen: chosen.iter().copied().map(with_settings).collect(),
+            spare: (0..B::ALL.len())
+                .filter(|place| !chosen.contains(place))
+                .map(with_settings)
+                .collect(),
             catalogue: (0..B::ALL.len()).map(make).collect(),
             builtins: chosen.len(),
             accelerators: chosen.iter().copied().map(make).chain(own).collect(),
@@ -139,6 +148,20 @@ impl NodeBuilder {
         self.relinked(|builder| builder.accelerators.push(Box::new(accelerator)))
     }
 
+    /// Adds those of the built-in accelerators of these `names` that it lacks, after its others.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn also_builtin(self, names: &[&str]) -> Self {
+        self.relinked(|builder| {
+            for (builtin, settings) in builder.spare.extract_if(.., |it| names.contains(&it.0.name))
+            {
+                builder.accelerators.insert(builder.builtins, (builtin.make)(&settings));
+                builder.chosen.push((builtin, settings));
+                builder.builtins += 1;
+            }
+        })
+    }
+
     /// Adds a chain through the accelerators that `steps` names, as a table `[[chain]]` does.
     #[must_use]
     pub fn chain(self, name: &str, steps: &[&str]) -> Self {
@@ -169,6 +192,7 @@ impl NodeBuilder {
             let fault = if index < builtins { None } else { name_fault(&name, &taken) };
             let fault = fault.or_else(|| section_fault(&section));
             let fault = fault.or_else(|| accelerator::fault(&**accelerator));
+            let fault = fault.or_else(|| regions::fault(accelerators, index, &self.catalogue));
             let fault = fault.or_else(|| opennic.window_fault(index));
             let fault = fault.or_else(|| memory::fault(&accelerators[..=index]));
             if let Some(reason) = fault.or_else(|| sram_fault(&wanted[..=index], &sizes)) {

@@ -13,9 +13,9 @@ use dpu_abi::engine::{Receive, Work};
 use dpu_abi::hverb::Handle;
 use dpu_abi::rmt::{Destination, Origin, OriginSig, RmtSizes};
 use dpu_abi::sizes::Sizes;
-use dpu_noc::sharing::Addressed;
+use dpu_noc::sharing::{Addressed, AddressedSig, merge};
 use dpu_noc::sram::{shared_sram, sram_feedback};
-use dpu_noc::{NocIn, noc, posts_feedback};
+use dpu_noc::{NocIn, atomics, noc, posts_feedback};
 use dpu_rmt::RmtOut;
 use dpu_roce::{RoceIn, roce};
 use hdl_gen::axi_lite::Master;
@@ -31,7 +31,7 @@ use crate::dies::{self, Dies, Given, Returned, Sizing};
 use crate::gate::gate;
 use crate::memory::MemoryUsers;
 use crate::port::port;
-use crate::{Accelerator, chain};
+use crate::{Accelerator, chain, regions};
 
 /// Describes the body of `dpu_node`. `wanted` is the bytes of SRAM that each accelerator asks for.
 #[named]
@@ -82,6 +82,7 @@ pub fn node(
         rx: rmt.inward,
         turns_back: rmt_sizes.is_some(),
         unordered_ports: unordered_ports(accelerators),
+        makes_atomics: accelerators.iter().any(|it| it.makes_atomics()),
         port_frames,
         from_host,
         work: work.stream(),
@@ -114,13 +115,14 @@ pub fn node(
         sram,
     };
     let inboxes: Vec<_> = accelerators.iter().map(|it| inbox(&**it, sizes)).collect();
-    let noc = noc(sizes, wanted, &inboxes, &chain::kin(accelerators), heard, control.csr);
+    let kin =
+        Vec::from_iter(chain::kin(accelerators).into_iter().chain(regions::kin(accelerators)));
+    let noc = noc(sizes, wanted, &inboxes, &kin, heard, control.csr);
     let mut trace = Trace::new(gate.admitted, &noc.work);
-    work.set(noc.work);
+    let (mut all_work, mut all_repeats) = (noc.work, vec![noc.repeats]);
     receives.set(noc.receives);
     urges.set(noc.urges);
     released.set(noc.released);
-    repeats.set(noc.repeats);
     for (connect, requests) in sram_inlets.into_iter().zip([roce.sram].into_iter().chain(noc.sram))
     {
         connect(requests);
@@ -144,9 +146,20 @@ pub fn node(
         memory.collect(&*accelerators[index], &mut verbs);
         taps.push(watch(&verbs));
         trace.watch_writes(&verbs);
+        if let Some(operands) = verbs.atomics.take() {
+            (verbs.claims, all_work) = atomics(index, verbs.claims, operands, all_work);
+        }
+        let port = uint(5, index as u128);
+        all_repeats
+            .extend(verbs.recalls.take().map(|it| it.map(|item| AddressedSig { port, item })));
         connect(verbs);
         window_data[index].set(read_data);
     }
+    work.set(all_work);
+    repeats.set(match all_repeats.len() {
+        1 => all_repeats.remove(0),
+        _ => merge::<Addressed<Handle>>(all_repeats),
+    });
     memory.export();
     trace.export();
     let debug_data = debug(sizes, engine_taps, gate_taps, taps, control.now, control.csr);

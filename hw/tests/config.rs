@@ -59,8 +59,8 @@ fn a_bom_crlf_and_other_letter_case_change_nothing() {
 fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
     let slots = "line 2: `slots` must be a power of two from 16 to 65536, not";
     let inbox = "line 2: `inbox_bytes` must be a power of two from \"64 KiB\" to \"8 MiB\", not";
-    let builtin =
-        "`builtin` must be a list of names from [\"aes\", \"echo\", \"kv\", \"reduce\"], not";
+    let names = ["aes", "echo", "kv", "reduce", "regions", "programs"];
+    let builtin = format!("`builtin` must be a list of names from {names:?}, not");
     let mut cases = Vec::new();
     for value in
         ["1000", "8", "131072", "-16", "16.0", "\"16\"", "true", "[16]", "18446744073709551616"]
@@ -83,7 +83,7 @@ fn a_mistake_is_reported_with_its_line_its_key_and_what_is_allowed() {
         ),
         ("[sizes]\nsram_bytes = 1", "line 2: `sram_bytes` must be a power of two from \"64 KiB\""),
         ("slots = 16", "line 1: `slots` belongs under `[reduce]` or `[sizes]`"),
-        ("regions = 16", "line 1: `regions` belongs under `[sizes]`"),
+        ("regions = 16", "line 1: `regions` must be a table, not 16"),
         ("[sizes]\nbuiltin = []", "line 2: `builtin` belongs above the first table"),
         ("sizes = 4", "line 1: `sizes` must be a table"),
         ("[sizes]\nslots = 16\nSlots = 32", "line 3: `slots` is set twice"),

@@ -31,6 +31,7 @@ mod pools;
 mod programs;
 mod reduce;
 mod refusals;
+mod regions;
 mod registers;
 mod released;
 mod remote;

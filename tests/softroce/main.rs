@@ -12,6 +12,7 @@ mod lines;
 mod node;
 mod programs;
 mod reduce;
+mod regions;
 mod released;
 mod stock;
 mod terminal;

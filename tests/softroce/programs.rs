@@ -18,7 +18,7 @@ pub fn plain() -> Vec<u8> {
 }
 
 /// Fills `folder` with `dpu`, the C examples of today and of the first release, their library, this
-/// test program as `suite`, and `plain`. The emulated guest unpacks them all, so they are
+/// test program as `suite`, the example `disk`, eBPF objects, and `plain`. The emulated guest unpacks them all, so they are
 /// stripped.
 pub fn gather(folder: &Path) {
     let suite = env::current_exe().unwrap();
@@ -27,6 +27,22 @@ pub fn gather(folder: &Path) {
     for (file, name) in [(dpu, "dpu"), (library, "libdpu_client.so"), (suite, "suite")] {
         let status = Command::new("strip").arg(file).arg("-o").arg(folder.join(name)).status();
         assert!(status.unwrap().success());
+    }
+    // `cargo test` with `--test` builds no examples, and only a test of the long suite needs this one.
+    let disk = Path::new(env!("CARGO_BIN_EXE_dpu")).with_file_name("examples").join("disk");
+    if disk.exists() {
+        assert!(
+            Command::new("strip")
+                .arg(disk)
+                .arg("-o")
+                .arg(folder.join("disk"))
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    for name in ["count.o", "hash.o"] {
+        fs::copy(format!("{ROOT}/accelerators/programs/bpf/{name}"), folder.join(name)).unwrap();
     }
     let versions = [(ROOT, "host-driver/c/include", ""), (RELEASED, "include", "released_")];
     for (root, headers, prefix) in versions {

@@ -19,7 +19,7 @@ macro_rules! list {
     };
 }
 
-list![dpu_aes, dpu_echo, dpu_kv, dpu_reduce];
+list![dpu_aes, dpu_echo, dpu_kv, dpu_reduce, dpu_regions, dpu_programs];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct List;
@@ -62,6 +62,15 @@ pub fn host_halves() -> HostHalves {
 ///     groups = 16    # 2 to 64
 ///     slots = 64     # of 8 KiB, through which vectors stream: 16 to 512, and two for each group
 ///     pairs = 4096   # places in the table of keyed merges: 256 to 65536
+///
+///     [regions]               # only if `builtin` names it
+///     count = 64              # of all tenants together: 2 to 128
+///     sram_bytes = "256 KiB"  # for regions in the node: 4 KiB to 16 MiB
+///     #memory_bytes = "1 GiB" # the same behind the AXI4 port, up to 2 GiB: none by default
+///
+///     [programs]           # likewise, and it needs `regions`
+///     threads = 256        # requests that run at once, a quarter of them for one tenant: 16 to 256
+///     instructions = 4096  # of all tenants' programs together: 256 to 16384
 ///
 ///     [rmt]
 ///     enabled = true        # false leaves the match-action pipeline out

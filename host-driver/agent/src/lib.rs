@@ -269,7 +269,8 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let arguments = self.layouts(&accelerators)?;
         self.free_any_queue_pair()?;
         let lease = self.pool.take(credits as u32)?;
-        let caller = Caller::new(lease.connection, policy.tenant, policy.limits.clone());
+        let tenant = (policy.tenant, policy.tenant_name.clone(), policy.limits.clone());
+        let caller = Caller::new((lease.connection, lease.slots.clone(), mtu), tenant);
         self.books.live.insert(lease.connection, lease.clone());
         let recorded = self.record(lease.connection);
         if let Err(error) = recorded.and_then(|()| self.connect_drivers(&caller, &mut accelerators))

@@ -20,6 +20,8 @@ pub struct Policy {
     /// Whose it is; by default one tenant's, who has all such connections.
     #[serde(with = "hexadecimal")]
     pub tenant: TenantId,
+    /// What that tenant is called; by default `default`.
+    pub tenant_name: String,
     /// The tenant's limits in the accelerators, where they are not the defaults.
     pub limits: Limits,
     /// The time without progress after which the node resends; 64 µs by default. Each further
@@ -36,6 +38,7 @@ impl Default for Policy {
         Self {
             accelerators: None,
             tenant: TenantId::default(),
+            tenant_name: "default".into(),
             limits: Limits::new(),
             timeout: Duration::from_micros(64),
             retry_limit: 31,

@@ -10,7 +10,7 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use dpu_abi::registers::{self as map, Bookmark, Network, SramWindow};
-use dpu_abi::sizes::STRIPES;
+use dpu_abi::sizes::{Mtu, STRIPES};
 use dpu_driver::{Caller, HostHalves, Limits, RegisterBus, Registers, Saved, TenantId};
 use dpu_protocol::hexadecimal;
 use dpu_protocol::session::message::Progress;
@@ -64,7 +64,10 @@ enum Holder {
 struct Rights {
     #[serde(with = "hexadecimal")]
     tenant: TenantId,
+    name: String,
     limits: Limits,
+    #[serde(with = "dpu_protocol::handshake::mtu")]
+    mtu: Mtu,
     accelerators: Vec<u8>,
 }
 
@@ -215,7 +218,9 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
         let lease = books.live.get(&index).or_else(draining)?.clone();
         let rights = books.callers.get(&index).map(|(caller, accelerators)| Rights {
             tenant: caller.tenant,
+            name: caller.name.clone(),
             limits: caller.limits().clone(),
+            mtu: caller.mtu(),
             accelerators: accelerators.clone(),
         });
         let stripes = books.stripes.get(&index).cloned().map(Box::new);
@@ -298,10 +303,11 @@ impl<B: RegisterBus + ?Sized> Agent<B> {
             Holder::Connection { lease, stripes, rights } => {
                 let (index, lent) = (lease.connection, stripes.iter().flat_map(|it| it.iter()));
                 lent.chain([&lease]).try_for_each(|it| self.pool.take_lease(it))?;
+                let slots = lease.slots.clone();
                 self.books.live.insert(index, lease);
                 self.books.stripes.extend(stripes.map(|leases| (index, *leases)));
-                if let Some(Rights { tenant, limits, accelerators }) = rights {
-                    let caller = Caller::new(index, tenant, limits);
+                if let Some(Rights { tenant, name, limits, mtu, accelerators }) = rights {
+                    let caller = Caller::new((index, slots, mtu), (tenant, name, limits));
                     self.books.callers.insert(index, (caller, accelerators));
                 }
                 (index, standing.is_none())

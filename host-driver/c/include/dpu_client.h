@@ -90,7 +90,17 @@ enum {
     // The members' lengths differ.
     DPU_ERROR_LENGTH_MISMATCH = -35,
     // One of the connection's several nodes is lost; dpu_last_error has its address.
-    DPU_ERROR_NODE_LOST = -36
+    DPU_ERROR_NODE_LOST = -36,
+    // There is no such region, or the tenant has no right in it.
+    DPU_ERROR_NO_REGION = -50,
+    // The tenant lacks that right in the region.
+    DPU_ERROR_FORBIDDEN = -51,
+    // The access reaches beyond the region's end.
+    DPU_ERROR_OUT_OF_BOUNDS = -52,
+    // The region's owner does not answer. A write may or may not have happened.
+    DPU_ERROR_OWNER_LOST = -53,
+    // The program is not there, or has broken a rule or exceeded a budget.
+    DPU_ERROR_PROGRAM = -54
 };
 
 // What a status means, in general. The text is never freed.
@@ -539,6 +549,120 @@ dpu_status dpu_collective_call(dpu_connection *connection,
 
 // The same without waiting, like dpu_async_post_req.
 dpu_status dpu_collective_post(dpu_connection *connection, const dpu_collective *collective);
+
+// ==== Regions and programs: see docs/regions.md and docs/programs.md =============================
+
+enum {
+    // Rights in a region.
+    DPU_READ = 1,
+    DPU_WRITE = 2,
+    DPU_ATOMIC = 4,
+    // Where a region of the node's own lies: in its SRAM, or behind its memory port.
+    DPU_IN_SRAM = 1,
+    DPU_IN_MEMORY = 2
+};
+
+typedef struct dpu_memory dpu_memory;
+
+// The rights of one tenant. A null name means the owner's own.
+typedef struct dpu_grant {
+    const char *tenant;
+    uint32_t rights;
+} dpu_grant;
+
+typedef struct dpu_region {
+    // What requests and programs call it. One that is exported again has another.
+    uint32_t number;
+    uint32_t length;
+    // This tenant's.
+    uint32_t rights;
+} dpu_region;
+
+// A byte of a region.
+typedef struct dpu_place {
+    uint32_t region;
+    uint32_t offset;
+} dpu_place;
+
+// Makes zeros that can be exported, at *bytes. The node changes them whenever a request says so.
+dpu_status dpu_memory_new(size_t length, dpu_memory **memory, void **bytes);
+
+// Its exports go on until they are withdrawn. Null is ignored.
+void dpu_memory_free(dpu_memory *memory);
+
+// Makes the memory the tenant's region of this name, until the connection ends. It takes one of the
+// connection's credits. Unless a grant says otherwise, the tenant itself may read and write. `region`
+// may be null, here and in the next three.
+dpu_status dpu_export(dpu_connection *connection,
+                      const char *name,
+                      const dpu_memory *memory,
+                      const dpu_grant *grants,
+                      size_t grant_count,
+                      dpu_region *region);
+
+// Lets this connection serve reads of a region too, which another has exported with the same memory.
+dpu_status dpu_add_path(dpu_connection *connection,
+                        const char *name,
+                        const dpu_memory *memory,
+                        dpu_region *region);
+
+// Makes a region of zeros in the node, which outlasts the connection.
+dpu_status dpu_create_region(dpu_connection *connection,
+                             const char *name,
+                             uint32_t length,
+                             uint32_t storage,
+                             const dpu_grant *grants,
+                             size_t grant_count,
+                             dpu_region *region);
+
+// Finds the tenant's own "NAME", or "TENANT/NAME" if it has a right in that.
+dpu_status dpu_open_region(dpu_connection *connection, const char *name, dpu_region *region);
+
+// Ends the tenant's region of this name, if there is one, and waits until nothing touches it.
+dpu_status dpu_withdraw(dpu_connection *connection, const char *name);
+
+// Copies between places that do not overlap. Unless `notify` is 0, it then notifies the destination.
+dpu_status dpu_region_copy(dpu_connection *connection,
+                           dpu_place from,
+                           dpu_place to,
+                           uint32_t length,
+                           uint32_t notify);
+
+dpu_status dpu_region_read(dpu_connection *connection,
+                           dpu_place from,
+                           void *bytes,
+                           uint32_t length);
+
+dpu_status dpu_region_write(dpu_connection *connection,
+                            dpu_place to,
+                            const void *bytes,
+                            uint32_t length,
+                            uint32_t notify);
+
+// Waits until a region that this connection has exported has been notified, since the last wait.
+dpu_status dpu_region_wait(dpu_connection *connection, uint32_t region);
+
+// Loads the tenant's program of this name from the bytes of an eBPF object, and gives its number.
+// `function` may be null if the object has only one.
+dpu_status dpu_load_program(dpu_connection *connection,
+                            const char *name,
+                            const void *object,
+                            size_t length,
+                            const char *function,
+                            uint32_t *program);
+
+// It is no error if there is none.
+dpu_status dpu_unload_program(dpu_connection *connection, const char *name);
+
+// Runs a program with up to 192 bytes of arguments. If it returns 1 the status is DPU_ERROR_NOT_FOUND,
+// and from 2 on DPU_ERROR_ACCELERATOR. *length is as in dpu_call.
+dpu_status dpu_run_program(dpu_connection *connection,
+                           uint32_t program,
+                           const void *arguments,
+                           size_t arguments_length,
+                           void *output,
+                           size_t capacity,
+                           size_t *length);
 
 // ==== Simulated nodes: see docs/simulated-node.md ================================================
 

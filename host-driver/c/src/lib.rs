@@ -15,6 +15,7 @@ mod gcm;
 mod kv;
 mod kv_items;
 mod pool;
+mod regions;
 mod simulation;
 mod status;
 #[cfg(test)]

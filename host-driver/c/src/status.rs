@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::panic::{self, AssertUnwindSafe};
 
-use dpu_host_driver::{ConnectError, ControlError, RequestError, TransportError};
+use dpu_host_driver::{ConnectError, ControlError, RegionFault, RequestError, TransportError};
 
 /// DPU_OK, DPU_NO_ACK, or an error. Errors are negative, and later versions may add some.
 pub type Status = i32;
@@ -76,6 +76,16 @@ pub const DPU_ERROR_OPERATION_MISMATCH: Status = -34;
 pub const DPU_ERROR_LENGTH_MISMATCH: Status = -35;
 /// One of the connection's several nodes is lost; dpu_last_error has its address.
 pub const DPU_ERROR_NODE_LOST: Status = -36;
+/// There is no such region, or the tenant has no right in it.
+pub const DPU_ERROR_NO_REGION: Status = -50;
+/// The tenant lacks that right in the region.
+pub const DPU_ERROR_FORBIDDEN: Status = -51;
+/// The access reaches beyond the region's end.
+pub const DPU_ERROR_OUT_OF_BOUNDS: Status = -52;
+/// The region's owner does not answer. A write may or may not have happened.
+pub const DPU_ERROR_OWNER_LOST: Status = -53;
+/// The program is not there, or has broken a rule or exceeded a budget.
+pub const DPU_ERROR_PROGRAM: Status = -54;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -143,6 +153,11 @@ pub extern "C" fn dpu_status_text(status: Status) -> *const c_char {
         DPU_ERROR_OPERATION_MISMATCH => c"the members ask for different operations",
         DPU_ERROR_LENGTH_MISMATCH => c"the members' vectors differ in length",
         DPU_ERROR_NODE_LOST => c"one of the group's nodes is lost",
+        DPU_ERROR_NO_REGION => c"there is no such region",
+        DPU_ERROR_FORBIDDEN => c"the tenant lacks that right in the region",
+        DPU_ERROR_OUT_OF_BOUNDS => c"the access reaches beyond the region's end",
+        DPU_ERROR_OWNER_LOST => c"the connection to the region's owner has failed",
+        DPU_ERROR_PROGRAM => c"the node has stopped the program",
         _ => c"an unknown status",
     };
     text.as_ptr()
@@ -214,6 +229,7 @@ impl From<RequestError> for Failure {
             Changed => DPU_ERROR_CHANGED,
             NotANumber => DPU_ERROR_NOT_A_NUMBER,
             BodyTooLong(_) | BufferTooLong(_) | InputTooLong | Malformed => DPU_ERROR_ARGUMENT,
+            BatchLength { .. } => DPU_ERROR_ARGUMENT,
             Registration(cause) => of_transport(cause),
             NotSent(_) => DPU_ERROR_NOT_SENT,
             OutcomeUnknown(_) => DPU_ERROR_OUTCOME_UNKNOWN,
@@ -230,7 +246,15 @@ impl From<RequestError> for Failure {
             UnsupportedVersion => DPU_ERROR_VERSION,
             NoKey => DPU_ERROR_NO_KEY,
             Overflow { .. } => DPU_ERROR_OVERFLOW,
-            AcceleratorFault | AcceleratorTimedOut | Core { .. } => DPU_ERROR_ACCELERATOR,
+            AcceleratorFault | AcceleratorTimedOut => DPU_ERROR_ACCELERATOR,
+            Core { .. } => match error.region_fault() {
+                Some(RegionFault::NoRegion) => DPU_ERROR_NO_REGION,
+                Some(RegionFault::Forbidden) => DPU_ERROR_FORBIDDEN,
+                Some(RegionFault::OutOfBounds) => DPU_ERROR_OUT_OF_BOUNDS,
+                Some(RegionFault::OwnerLost) => DPU_ERROR_OWNER_LOST,
+                _ if error.program_fault().is_some() => DPU_ERROR_PROGRAM,
+                _ => DPU_ERROR_ACCELERATOR,
+            },
             Step { cause, .. } => Self::from((**cause).clone()).0,
             Argument(_) | NoSuchStep(_) => DPU_ERROR_ARGUMENT,
             _ => DPU_ERROR_OTHER,

@@ -33,7 +33,7 @@ const END: &str = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 
 /// Each chapter's title and sources. In a single run, cbindgen would put all constants first, then
 /// all types, and then all functions.
-const CHAPTERS: [(&str, &[&str]); 10] = [
+const CHAPTERS: [(&str, &[&str]); 11] = [
     ("Statuses", &["status.rs"]),
     ("Connections and requests", &["lib.rs", "arguments.rs"]),
     ("GPU memory", &["dma_buf.rs"]),
@@ -43,6 +43,7 @@ const CHAPTERS: [(&str, &[&str]); 10] = [
     ("The cache's flags, lifetimes, versions, counters and batches", &["kv_items.rs"]),
     ("Pools: see docs/pools.md", &["pool.rs"]),
     ("Groups and collectives", &["collective.rs"]),
+    ("Regions and programs: see docs/regions.md and docs/programs.md", &["regions.rs"]),
     ("Simulated nodes: see docs/simulated-node.md", &["simulation.rs"]),
 ];
 

@@ -13,6 +13,7 @@ pub mod connection;
 mod dma_buf;
 mod fork;
 pub mod handshake;
+mod shared_memory;
 pub mod simulated;
 mod socket;
 pub mod transport;
@@ -27,7 +28,8 @@ pub use connection::{ConnectError, ConnectOptions, Connection, ControlError, Pen
 pub use dma_buf::DmaBuf;
 pub use dpu_abi::arguments::{ArgumentError, ArgumentValue};
 pub use dpu_abi::raap::{Cause, Status};
-pub use dpu_protocol::{Control, Secret};
+pub use dpu_protocol::{Control, Rights, Secret};
+pub use shared_memory::{DeviceView, Share, ShareError, SharedMemory};
 pub use transport::{QpFault, Transport, TransportError};
 
 /// One thread's panic must not keep the others' requests from ending.

@@ -6,7 +6,7 @@ pub use dpu_abi::sizes::Mtu;
 pub use dpu_protocol::handshake::{Endpoint, RcPeer, Stripes, UdPeer};
 use serde::{Deserialize, Serialize};
 
-use crate::Buffer;
+use crate::{Buffer, Rights, SharedMemory};
 
 /// The client's end of one connection: a UD queue pair for requests, and an RC queue pair through
 /// which the node reads and writes, in a protection domain of their own.
@@ -40,6 +40,11 @@ pub trait Transport {
         range: Range<usize>,
         access: Access,
     ) -> Result<Region, RegisterError>;
+
+    /// Lets the node reach all of `memory`, with these `rights`, while its owner goes on using it.
+    fn share(&mut self, _memory: &SharedMemory, _rights: Rights) -> Result<Region, TransportError> {
+        Err(TransportError::Device(std::io::ErrorKind::Unsupported.into()))
+    }
 
     /// Ends the node's access to `region`, and then gives its buffer back.
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError>;
@@ -173,6 +178,9 @@ pub enum TransportError {
     /// A [`DmaBuf`](crate::DmaBuf) cannot serve, for this reason.
     #[error("a dma-buf cannot be used: {0}")]
     DmaBuf(&'static str),
+    /// The right to atomics was asked for, and the device has none.
+    #[error("the RDMA device serves no atomics")]
+    NoAtomics,
     /// The region belongs to another transport.
     #[error("the region was not registered with this transport")]
     UnknownRegion,

@@ -1,5 +1,8 @@
 //! What an accelerator does inside the agent.
 
+use std::ops::Range;
+
+use dpu_abi::sizes::Mtu;
 use dpu_protocol::{Control, Reason, Refusal};
 use serde_json::Value;
 
@@ -19,13 +22,25 @@ pub struct Caller {
     pub connection: u16,
     /// Its tenant.
     pub tenant: TenantId,
+    /// The name by which people know that tenant.
+    pub name: String,
     limits: Limits,
+    pub(crate) slots: Range<u32>,
+    pub(crate) mtu: Mtu,
 }
 
 impl Caller {
     #[doc(hidden)]
-    pub fn new(connection: u16, tenant: TenantId, limits: Limits) -> Self {
-        Self { connection, tenant, limits }
+    pub fn new(
+        (connection, slots, mtu): (u16, Range<u32>, Mtu),
+        (tenant, name, limits): (TenantId, String, Limits),
+    ) -> Self {
+        Self { connection, tenant, name, limits, slots, mtu }
+    }
+
+    #[doc(hidden)]
+    pub fn mtu(&self) -> Mtu {
+        self.mtu
     }
 
     #[doc(hidden)]

@@ -9,10 +9,12 @@
 mod bus;
 mod driver;
 mod host_half;
+mod lend;
 mod metrics;
 mod quota;
 mod registers;
 mod saved;
+mod seats;
 mod window;
 
 pub use bus::{BusError, RegisterBus};
@@ -24,5 +26,6 @@ pub use metrics::Metrics;
 pub use quota::{Limits, Quota};
 pub use registers::{Registers, give};
 pub use saved::Saved;
+pub use seats::{Seats, Taken};
 pub use serde_json::Value;
 pub use window::{Window, in_window};

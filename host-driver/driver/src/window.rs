@@ -11,8 +11,8 @@ use crate::{BusError, Outcome, RegisterBus, Registers};
 /// All that a [`Driver`](crate::Driver) reaches of the node: its accelerator's registers, whose
 /// offsets count from the start of its window. Every wait is bounded.
 pub struct Window<'a> {
-    bus: &'a mut dyn RegisterBus,
-    index: u8,
+    pub(crate) bus: &'a mut dyn RegisterBus,
+    pub(crate) index: u8,
     sizes: &'a Sizes,
     random: &'a mut dyn CryptoRng,
 }

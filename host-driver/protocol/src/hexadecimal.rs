@@ -62,7 +62,7 @@ where
 }
 
 /// A number of 64 bits as 16 digits, because many JSON readers round above 2^53.
-pub(crate) mod wide {
+pub mod wide {
     use serde::{Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(number: &u64, to: S) -> Result<S::Ok, S::Error> {

@@ -8,6 +8,7 @@ pub mod handshake;
 pub mod hexadecimal;
 mod name;
 mod refusal;
+mod rights;
 #[cfg(feature = "session")]
 pub mod session;
 
@@ -15,6 +16,7 @@ pub use control::Control;
 pub use hexadecimal::Secret;
 pub use name::check_name;
 pub use refusal::{Reason, Refusal};
+pub use rights::Rights;
 
 /// The longest message, with its line feed.
 pub const MAX_MESSAGE_BYTES: usize = 4096;

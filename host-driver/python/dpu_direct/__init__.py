@@ -9,7 +9,8 @@
 from . import errors, requests, steps
 from ._cache import KvItem
 from ._native import VERSION as __version__
-from ._native import Registration
+from ._native import Registration, SharedMemory
+from ._regions import Place, Program, Region
 from ._request import Request
 from .connection import Connection, Options, connect
 from .errors import Error
@@ -22,9 +23,13 @@ __all__ = [
     "KvItem",
     "NodeStatus",
     "Options",
+    "Place",
     "Pool",
+    "Program",
+    "Region",
     "Registration",
     "Request",
+    "SharedMemory",
     "Simulation",
     "__version__",
     "connect",

@@ -78,6 +78,11 @@ class Connection:
     all_gather = _awaiting(requests.all_gather)
     barrier = _awaiting(requests.barrier)
     merge = _awaiting(requests.merge)
+    region_copy = _awaiting(requests.region_copy)
+    region_read = _awaiting(requests.region_read)
+    region_wait = _awaiting(requests.region_wait)
+    region_write = _awaiting(requests.region_write)
+    run_program = _awaiting(requests.run_program)
 
     async def kv_get_many(self, keys: Iterable[Text]) -> list[KvItem | None]:
         """As `kv_get_item` for each key, in as few requests as hold them."""
@@ -88,6 +93,15 @@ class Connection:
 
     load_aes_key = _in_thread(Blocking.load_aes_key)
     load_aes_gcm_key = _in_thread(Blocking.load_aes_gcm_key)
+    export = _in_thread(Blocking.export)
+    add_path = _in_thread(Blocking.add_path)
+    create_region = _in_thread(Blocking.create_region)
+    open_region = _in_thread(Blocking.open_region)
+    regions = _in_thread(Blocking.regions)
+    withdraw = _in_thread(Blocking.withdraw)
+    load_program = _in_thread(Blocking.load_program)
+    programs = _in_thread(Blocking.programs)
+    unload_program = _in_thread(Blocking.unload_program)
     join_group = _in_thread(Blocking.join_group)
     leave_group = _in_thread(Blocking.leave_group)
     control = _in_thread(Blocking.control)

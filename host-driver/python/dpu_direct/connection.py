@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from os import PathLike
 from typing import Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
@@ -11,6 +11,7 @@ from . import _native, requests
 from ._buffers import Buffer, copied, view
 from ._cache import KvItem, ManyKeys, Text
 from ._pump import Pump
+from ._regions import Program, Region
 from ._request import Attempt, Member, Request, describe_as
 from .errors import Error
 
@@ -106,6 +107,11 @@ class Connection(Caller):
     all_gather = _waiting(requests.all_gather)
     barrier = _waiting(requests.barrier)
     merge = _waiting(requests.merge)
+    region_copy = _waiting(requests.region_copy)
+    region_read = _waiting(requests.region_read)
+    region_wait = _waiting(requests.region_wait)
+    region_write = _waiting(requests.region_write)
+    run_program = _waiting(requests.run_program)
 
     def kv_get_many(self, keys: Iterable[Text]) -> list[KvItem | None]:
         """As `kv_get_item` for each key, in as few requests as hold them."""
@@ -122,6 +128,60 @@ class Connection(Caller):
     def load_aes_gcm_key(self, key: Buffer) -> None:
         """The same for GCM. A connection's first key decides its mode."""
         self._native.load_aes_gcm_key(copied(key))
+
+    def export(
+        self,
+        name: str,
+        memory: _native.SharedMemory,
+        *,
+        rights: str = "rw",
+        allow: Mapping[str, str] | None = None,
+    ) -> Region:
+        """Makes `memory` the tenant's region of this name, until the connection ends.
+
+        `rights` are the tenant's own, and `allow` has those of others by their names.
+        """
+        return Region(*self._native.export(name, memory, rights, dict(allow or {})))
+
+    def add_path(self, name: str, memory: _native.SharedMemory) -> Region:
+        """Serves reads of a region too, which another connection has exported with `memory`."""
+        return Region(*self._native.add_path(name, memory))
+
+    def create_region(
+        self,
+        name: str,
+        length: int,
+        *,
+        storage: str = "sram",
+        rights: str = "rw",
+        allow: Mapping[str, str] | None = None,
+    ) -> Region:
+        """Makes a region of zeros in the node's `sram` or `memory`. It outlasts the connection."""
+        return Region(*self._native.create_region(name, length, storage, rights, dict(allow or {})))
+
+    def open_region(self, name: str) -> Region:
+        """Finds the tenant's own `NAME`, or `TENANT/NAME` if it has a right in that."""
+        return Region(*self._native.open_region(name))
+
+    def regions(self) -> list[Region]:
+        """All regions in which the tenant has a right."""
+        return [Region(*fields) for fields in self._native.regions()]
+
+    def withdraw(self, name: str) -> None:
+        """Ends the tenant's region, if there is one, and waits until nothing touches it."""
+        self._native.withdraw(name)
+
+    def load_program(self, name: str, code: Buffer, function: str | None = None) -> Program:
+        """Loads the tenant's program from the bytes of an eBPF object, or one `function` of it."""
+        return Program(*self._native.load_program(name, copied(code), function))
+
+    def programs(self) -> list[Program]:
+        """All the tenant's programs."""
+        return [Program(*fields) for fields in self._native.programs()]
+
+    def unload_program(self, name: str) -> bool:
+        """Removes one, and tells whether it was there."""
+        return self._native.unload_program(name)
 
     def join_group(self, name: str, rank: int, size: int) -> None:
         """Joins the tenant's group of this name, of 2 to 64 members. It does not wait for them."""

@@ -175,6 +175,33 @@ class AcceleratorTimedOut(RequestError, TimeoutError):
     """The accelerator has stalled."""
 
 
+# Regions and programs
+
+
+class NoRegion(CoreError):
+    """There is no such region, or the tenant has no right in it."""
+
+
+class Forbidden(CoreError):
+    """The tenant lacks that right in the region."""
+
+
+class OutOfBounds(CoreError):
+    """The access reaches beyond the region's end."""
+
+
+class OwnerLost(CoreError):
+    """The region's owner does not answer. A write may or may not have happened."""
+
+
+class ProgramStopped(CoreError):
+    """The program is not there, or has broken a rule or exceeded a budget."""
+
+
+class BadProgram(Error, ValueError):
+    """The object is not a program that the node can run."""
+
+
 # AES
 
 

@@ -30,6 +30,7 @@ from ._collectives import (
     reduce,
     reduce_scatter,
 )
+from ._regions import region_copy, region_read, region_wait, region_write, run_program
 
 __all__ = [
     "aes_ctr",
@@ -56,4 +57,9 @@ __all__ = [
     "merge",
     "reduce",
     "reduce_scatter",
+    "region_copy",
+    "region_read",
+    "region_wait",
+    "region_write",
+    "run_program",
 ]

@@ -6,13 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::{mem, process};
 
 use dpu_client_core::simulated;
-use dpu_host_driver::{self as facade, Ack, Buffer, ConnectOptions, Control, ControlError};
+use dpu_host_driver::{self as facade, Ack, Buffer, ConnectOptions, Control};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::errors::{Raise, exception};
+use crate::regions::{
+    ProgramFields, RegionFields, SharedMemory, program_fields, region_fields, sharing_of,
+};
 use crate::request::{Draft, duration};
 use crate::{memory, waiting};
 
@@ -76,10 +79,10 @@ impl Connection {
         self.inner.get().ok_or_else(|| exception(py, "Forked", &message))
     }
 
-    fn ask_agent<T: Send + 'static>(
+    fn ask_agent<T: Send + 'static, E: Raise + Send + 'static>(
         &self,
         py: Python,
-        ask: impl FnOnce(&facade::Connection) -> Result<T, ControlError> + Send + 'static,
+        ask: impl FnOnce(&facade::Connection) -> Result<T, E> + Send + 'static,
     ) -> PyResult<T> {
         let connection = self.get(py)?.clone();
         let asked = waiting::aside(py, move || (connection.error(), ask(&connection)))?;
@@ -182,6 +185,71 @@ impl Connection {
     fn load_aes_gcm_key(&self, py: Python, key: &[u8]) -> PyResult<()> {
         let key = facade::Secret::new(key);
         self.ask_agent(py, move |it| it.load_aes_gcm_key(&key))
+    }
+
+    fn export(
+        &self,
+        py: Python,
+        name: String,
+        memory: &SharedMemory,
+        rights: &str,
+        allow: BTreeMap<String, String>,
+    ) -> PyResult<RegionFields> {
+        let (memory, sharing) = (memory.0.clone(), sharing_of(rights, allow)?);
+        self.ask_agent(py, move |it| it.export(&name, &memory, &sharing).map(region_fields))
+    }
+
+    fn add_path(&self, py: Python, name: String, memory: &SharedMemory) -> PyResult<RegionFields> {
+        let memory = memory.0.clone();
+        self.ask_agent(py, move |it| it.add_path(&name, &memory).map(region_fields))
+    }
+
+    fn create_region(
+        &self,
+        py: Python,
+        name: String,
+        length: u32,
+        storage: &str,
+        rights: &str,
+        allow: BTreeMap<String, String>,
+    ) -> PyResult<RegionFields> {
+        let (storage, sharing) =
+            (storage.parse().map_err(PyValueError::new_err)?, sharing_of(rights, allow)?);
+        self.ask_agent(py, move |it| {
+            it.create_region(&name, length, storage, &sharing).map(region_fields)
+        })
+    }
+
+    fn open_region(&self, py: Python, name: String) -> PyResult<RegionFields> {
+        self.ask_agent(py, move |it| it.open_region(&name).map(region_fields))
+    }
+
+    fn regions(&self, py: Python) -> PyResult<Vec<RegionFields>> {
+        Ok(self.ask_agent(py, |it| it.regions())?.into_iter().map(region_fields).collect())
+    }
+
+    fn withdraw(&self, py: Python, name: String) -> PyResult<()> {
+        self.ask_agent(py, move |it| it.withdraw(&name))
+    }
+
+    fn load_program(
+        &self,
+        py: Python,
+        name: String,
+        code: Vec<u8>,
+        function: Option<String>,
+    ) -> PyResult<ProgramFields> {
+        self.ask_agent(py, move |it| {
+            it.load_program(&name, &code, function.as_deref()).map(program_fields)
+        })
+    }
+
+    fn programs(&self, py: Python) -> PyResult<Vec<ProgramFields>> {
+        Ok(self.ask_agent(py, |it| it.programs())?.into_iter().map(program_fields).collect())
+    }
+
+    fn unload_program(&self, py: Python, name: String) -> PyResult<bool> {
+        self.ask_agent(py, move |it| it.unload_program(&name))
     }
 
     fn join_group(&self, py: Python, name: String, rank: usize, size: usize) -> PyResult<()> {

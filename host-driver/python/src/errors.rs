@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use dpu_host_driver::{ConnectError, ConnectionError, ControlError, RequestError, TransportError};
+use dpu_host_driver::{
+    ConnectError, ConnectionError, ControlError, RegionFault, RequestError, TransportError,
+};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -60,7 +62,17 @@ impl Raise for RequestError {
             Self::AcceleratorFault => of("AcceleratorFault"),
             Self::InputTooLong => of("InputTooLong"),
             Self::AcceleratorTimedOut => of("AcceleratorTimedOut"),
-            Self::Core { code, .. } => with(py, of("CoreError"), "code", code),
+            Self::Core { code, .. } => {
+                let class = match self.region_fault() {
+                    Some(RegionFault::NoRegion) => "NoRegion",
+                    Some(RegionFault::Forbidden) => "Forbidden",
+                    Some(RegionFault::OutOfBounds) => "OutOfBounds",
+                    Some(RegionFault::OwnerLost) => "OwnerLost",
+                    _ if self.program_fault().is_some() => "ProgramStopped",
+                    _ => "CoreError",
+                };
+                with(py, of(class), "code", code)
+            }
             Self::Step { name, cause, .. } => with(py, cause.saying(py, message), "step", name),
             Self::NoSuchStep(_) => of("BadArguments"),
             Self::BadCollective(_) => of("BadCollective"),

@@ -6,6 +6,7 @@ mod connection;
 mod errors;
 mod memory;
 mod pool;
+mod regions;
 mod request;
 mod waiting;
 
@@ -18,6 +19,8 @@ mod _native {
     use crate::connection::{Connection, Registration};
     #[pymodule_export]
     use crate::pool::Pool;
+    #[pymodule_export]
+    use crate::regions::SharedMemory;
     #[pymodule_export]
     use crate::request::{Draft, batch_length, decode_counts, decode_items, encode_counts};
 

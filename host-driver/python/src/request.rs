@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use dpu_host_driver::{ArgumentValue, Element, KeyCount, KvItem, Operator, Request};
+use dpu_host_driver::{ArgumentValue, Element, KeyCount, KvItem, Operator, Place, Request};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -37,6 +37,10 @@ impl Draft {
 fn fixed<const N: usize>(iv: &[u8]) -> PyResult<[u8; N]> {
     let wrong = |_| PyValueError::new_err(format!("the IV has {N} bytes, not {}", iv.len()));
     iv.try_into().map_err(wrong)
+}
+
+fn place((region, offset): (u32, u32)) -> Place {
+    Place { region, offset }
 }
 
 fn operator_of(name: &str) -> PyResult<Operator> {
@@ -172,6 +176,35 @@ impl Draft {
     }
 
     /// `value` is written as for the flag `--arg`.
+    #[staticmethod]
+    fn region_copy(source: (u32, u32), to: (u32, u32), length: u32) -> Self {
+        Request::copy(place(source), place(to), length).into()
+    }
+
+    #[staticmethod]
+    fn region_read(source: (u32, u32), length: u32) -> Self {
+        Request::read(place(source), length).into()
+    }
+
+    #[staticmethod]
+    fn region_write(to: (u32, u32), data: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(Request::write(place(to), memory::readable(data)?).into())
+    }
+
+    #[staticmethod]
+    fn region_wait(region: u32) -> Self {
+        Request::wait(region).into()
+    }
+
+    #[staticmethod]
+    fn run_program(program: u32, arguments: &[u8]) -> Self {
+        Request::run(program, arguments).into()
+    }
+
+    fn notifying(&self) -> PyResult<Self> {
+        Ok(self.take()?.notifying().into())
+    }
+
     fn argument(&self, name: &str, value: &str) -> PyResult<Self> {
         let value: ArgumentValue = value.parse().map_err(PyValueError::new_err)?;
         Ok(self.take()?.argument(name, value).into())

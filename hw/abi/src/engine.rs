@@ -51,6 +51,20 @@ pub struct Work {
     pub tag: Tag,
 }
 
+/// What the upper half of a READ's `immediate` says, to an engine that makes atomics. To all but its
+/// headers, an atomic is a READ of 8 bytes. Its packet's first beat starts with its operands, as they
+/// are sent.
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReadKind {
+    pub is_atomic: bool,
+    pub adds: bool,
+}
+
+impl ReadKind {
+    /// Where in the immediate it lies.
+    pub const BITS: std::ops::Range<usize> = 16..18;
+}
+
 /// Work that is over, acknowledged or failed, and whose pages are free again. One for each [`Work`].
 #[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retired {

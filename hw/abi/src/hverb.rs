@@ -19,8 +19,10 @@ mod port;
 use hdl_gen::prelude::*;
 
 use crate::raap::Status;
+use crate::regions::Operands;
 use crate::sizes::Mtu;
 
+pub use crate::regions;
 pub use port::{HverbIn, HverbOut};
 
 /// The longest READ that one [`Claim`] can make.
@@ -73,6 +75,23 @@ pub struct Claim {
     pub hands_back: bool,
     /// Any number. The READ's [`Segment`]s bring it back.
     pub label: u16,
+}
+
+/// Makes an atomic of a READ of 8 bytes, whose label has [`Atomic::LABEL_BIT`] set. Its [`Segment`] holds
+/// what the word was before, as the wire has that: with the high byte first.
+///
+/// Atomics that are under way together must differ in their labels modulo [`Atomic::LABELS`].
+#[derive(Bundle, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Atomic {
+    /// It is a fetch-and-add, and not a compare-and-swap.
+    pub adds: bool,
+    pub operands: Operands,
+}
+
+impl Atomic {
+    /// To an accelerator that makes no atomics, this is a bit like any other.
+    pub const LABEL_BIT: usize = 15;
+    pub const LABELS: usize = regions::MAX_LABELS;
 }
 
 /// The answer to a [`Claim`]. Answers come in the order of their claims.

@@ -5,6 +5,7 @@
 pub mod arguments;
 pub mod crc32;
 pub mod raap;
+pub mod regions;
 pub mod sizes;
 pub mod time;
 pub mod wire;

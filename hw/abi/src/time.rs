@@ -19,3 +19,13 @@ pub struct Waiting {
     pub deadline: u32,
     pub requests: u16,
 }
+
+impl Waiting {
+    /// A deadline that is further ahead than this many ticks stands for none.
+    pub const HORIZON: u32 = 1 << 30;
+
+    /// The deadline of requests that never end by themselves, at the time `now`.
+    pub fn no_deadline(now: UInt) -> UInt {
+        now + Self::HORIZON / 2 * 3
+    }
+}

@@ -176,9 +176,9 @@ impl Opcode {
 /// The bytes before the payload, in packets that can have one.
 pub const HEADER_SIZES: [usize; 6] = [54, 58, 62, 66, 70, 74];
 
-/// Which of [`HEADER_SIZES`] a packet has.
-pub fn header_size_index(opcode: Enum<Opcode>) -> UInt {
-    Opcode::look_up(opcode, 3, |known| known.extension_bytes() / 4)
+/// Which of [`HEADER_SIZES`] a packet has, whose `extension` has so many bytes.
+pub fn header_size_index(opcode: Enum<Opcode>, extension: impl Fn(Opcode) -> usize) -> UInt {
+    Opcode::look_up(opcode, 3, |known| extension(known) / 4)
 }
 
 /// The base transport header.

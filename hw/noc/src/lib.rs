@@ -15,6 +15,7 @@
 //! room for all that will come back. So whatever an accelerator does, it holds up no other.
 
 mod adapter;
+mod atomics;
 mod gate_messages;
 mod inbox;
 mod ledger;
@@ -30,6 +31,7 @@ pub mod sram;
 mod window;
 
 pub use adapter::{interleaved, reshaping};
+pub use atomics::atomics;
 pub use gate_messages::{Admitted, AdmittedSig, Refusal, RefusalSig};
 pub use inbox::Inbox;
 pub use noc::{NocIn, NocOut, noc, posts_feedback};

@@ -15,6 +15,7 @@
 #![allow(clippy::let_and_return)]
 
 mod answer;
+mod atomics;
 mod checksum;
 mod commands;
 pub mod congestion;
@@ -60,6 +61,8 @@ pub struct RoceIn {
     pub turns_back: bool,
     /// A bit for each accelerator whose READs and WRITEs may overtake each other, on stripes.
     pub unordered_ports: u32,
+    /// Whether some READs of `work` are atomics.
+    pub makes_atomics: bool,
     /// Whether a frame ends at the port in this cycle: one that arrives, and one that leaves.
     pub port_frames: [Bool; 2],
     pub from_host: Packets<()>,
@@ -111,7 +114,14 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let Settings { network, class, .. } = settings;
     let edge = edge::edge(rx, from_host, sealed.stream(), network, class, turns_back);
     let Sorted { headers, payloads, datagrams, tallies: [overflowed, classified] } =
-        receive::receiver(sizes, edge.to_engine, network, settings.datagram_qp, lends_queue_pairs);
+        receive::receiver(
+            sizes,
+            node.makes_atomics,
+            edge.to_engine,
+            network,
+            settings.datagram_qp,
+            lends_queue_pairs,
+        );
     let mailbox = mailbox::agent_mailbox(payloads.mail, csr);
     lends_queue_pairs.set(mailbox.lends_queue_pairs);
     let (answers, answered) = answer::answerer(payloads.questions, network);
@@ -132,7 +142,7 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
         stripes_commands: settings.stripes_commands,
         is_congested: headers.notices.valid,
     };
-    let requester = requester(sizes, node.unordered_ports, asked, now);
+    let requester = requester(sizes, node.unordered_ports, node.makes_atomics, asked, now);
     let asked = ResponderIn {
         requests: headers.requests,
         payloads: payloads.requests,
@@ -159,7 +169,8 @@ pub fn roce(sizes: &Sizes, node: RoceIn, csr: CsrBusSig) -> RoceOut {
     let cnps = congestion.cnps.map(packetize::notification);
     let (packets, [replied, requested, _]) = merge([responder.packets, requester.packets, cnps]);
     (reply_addressed, request_addressed).set((replied, requested));
-    let frames = packetize::packetizer(sizes, packets, requester.opened, network, class);
+    let frames =
+        packetize::packetizer(sizes, node.makes_atomics, packets, requester.opened, network, class);
     sealed.set(icrc::insert_icrc(packet::merge([frames, answers, mailbox.sent]).skid()));
 
     let ([forwarded, from_host], [executed, refused]) = (edge.tallies, responder.tallies);

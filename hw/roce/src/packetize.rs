@@ -6,6 +6,7 @@ use dpu_abi::wire::*;
 use hdl_gen::packet::{BEAT_BYTES, BeatSig, Packets, byte_count};
 use hdl_gen::prelude::*;
 
+use crate::atomics::sent_extension;
 use crate::checksum::ipv4_checksum;
 
 /// Source ports start here and vary by QP, so that switches can spread QPs over paths.
@@ -37,6 +38,7 @@ pub fn notification(qp: UInt) -> BeatSig<OutgoingSig> {
 #[module]
 pub fn packetizer(
     sizes: &Sizes,
+    makes_atomics: bool,
     packets: Packets<OutgoingSig>,
     opened: Flow<QpPathSig>,
     network: NetworkSig,
@@ -50,7 +52,7 @@ pub fn packetizer(
     let (mut pipe, head) = Pipeline::new(heads.filter(is_first).map(|beat| beat.head));
     let path = pipe.read(paths, paths.wrap(head.qp));
     meet!(pipe, path, head);
-    let (headers, extension, size) = headers_of(head, path, network, class);
+    let (headers, extension, size) = headers_of(makes_atomics, head, path, network, class);
     // A size selects a whole beat, so it goes ahead, and waits for its headers in a register.
     let sizes = pipe.flow(size).short_queue(8).cut();
     step!(pipe, headers);
@@ -96,6 +98,7 @@ fn join_headers(fronts: Stream<(UInt, UInt)>, bodies: Packets<()>) -> Packets<()
 /// make together.
 #[named]
 fn headers_of(
+    makes_atomics: bool,
     head: OutgoingSig,
     path: QpPathSig,
     network: NetworkSig,
@@ -107,7 +110,8 @@ fn headers_of(
     let as_datagram = has_immediate.select(Opcode::UdSendOnlyWithImmediate, Opcode::UdSendOnly);
     let deth = DethSig { qkey: path.qkey, source_qp: path.number, ..Deth::zeros() };
     let with_deth = concat([deth.pack_big_endian(), head.extension]).bits(..EXTENSION_BITS);
-    let size = is_datagram.select(header_size_index(as_datagram), header_size_index(head.opcode));
+    let size_of = |opcode| header_size_index(opcode, |it| sent_extension(it, makes_atomics));
+    let size = is_datagram.select(size_of(as_datagram), size_of(head.opcode));
 
     let payload_words = (head.length + 3).bits(2..);
     let length_from = |header_bytes: usize| {

@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::NODE;
+use super::cable::Cable;
 use crate::rnic::{Rnic, RnicConfig};
 use crate::time::{Picos, SimClock};
-use crate::wire::{BROADCAST, Host, Mac};
+use crate::wire::{BROADCAST, Body, Frame, Host, Mac};
 
 /// The addresses of the client with this index, which count up from the node's.
 pub fn client_host(index: usize) -> Host {
@@ -26,9 +27,12 @@ pub(crate) fn client_index(ip: Ipv4Addr) -> usize {
 /// All RNICs. One is visited only when it has something to do, so idle ones cost nothing.
 #[derive(Default)]
 pub(super) struct Clients {
+    clock: SimClock,
     all: Vec<Client>,
     by_mac: BTreeMap<Mac, usize>,
     deadlines: BTreeSet<(Picos, usize)>,
+    /// Whom other clients can reach.
+    pub have_peers: BTreeSet<usize>,
     /// Who waits for the wire.
     line: IndexQueue,
     /// Whom software has given work.
@@ -39,17 +43,23 @@ pub(super) struct Clients {
 
 struct Client {
     rnic: Rnic,
+    cable: Cable,
     deadline: Option<Picos>,
 }
 
 impl Clients {
     pub fn add(&mut self, config: RnicConfig, clock: SimClock) -> Rnic {
         let index = self.all.len();
+        self.clock = clock.clone();
         let rnic = Rnic::new(client_host(index), config, clock);
         let doorbells = Rc::clone(&self.doorbells);
         rnic.set_doorbell(move || doorbells.borrow_mut().push(index));
         self.by_mac.insert(rnic.host().mac, index);
-        self.all.push(Client { rnic: rnic.clone(), deadline: None });
+        self.all.push(Client {
+            rnic: rnic.clone(),
+            cable: Cable::new(config.distance),
+            deadline: None,
+        });
         rnic
     }
 
@@ -90,7 +100,9 @@ impl Clients {
 
     /// Gives a client its turn. It may have nothing to send after all.
     pub fn transmit(&mut self, index: usize) -> Option<Vec<u8>> {
-        let frame = self.all[index].rnic.transmit();
+        let Client { rnic, cable, .. } = &mut self.all[index];
+        let is_near = cable.delay == Picos::ZERO;
+        let frame = if is_near { rnic.transmit() } else { cable.take_frame(self.clock.get()) };
         self.visit(index);
         frame
     }
@@ -103,15 +115,40 @@ impl Clients {
         }
     }
 
+    /// The other client that a client's frame is for, if it is not for the node.
+    pub fn neighbour_for(&self, frame: &[u8]) -> Option<usize> {
+        match frame.first_chunk()? {
+            &BROADCAST => {
+                let Body::Arp(arp) = Frame::parse(frame).ok()?.body else { return None };
+                Some(client_index(arp.target.ip)).filter(|index| self.have_peers.contains(index))
+            }
+            mac => self.by_mac.get(mac).copied().filter(|index| self.have_peers.contains(index)),
+        }
+    }
+
     pub fn deliver(&mut self, index: usize, frame: &[u8]) {
+        if self.all[index].cable.delay > Picos::ZERO {
+            return self.deliver_at(index, self.clock.get(), frame.to_vec());
+        }
         self.all[index].rnic.receive(frame);
+        self.visit(index);
+    }
+
+    /// The same for a frame that reaches the client's cable at `time`.
+    pub fn deliver_at(&mut self, index: usize, time: Picos, frame: Vec<u8>) {
+        self.all[index].cable.carry(time, frame);
         self.visit(index);
     }
 
     /// Lets a client do what has fallen due, and notes what it waits for.
     pub fn visit(&mut self, index: usize) {
-        let client = &mut self.all[index];
-        let status = client.rnic.catch_up();
+        let (client, now) = (&mut self.all[index], self.clock.get());
+        client.cable.advance(now, &client.rnic);
+        let mut status = client.rnic.catch_up();
+        status.deadline = status.deadline.into_iter().chain(client.cable.next_event(now)).min();
+        if client.cable.delay > Picos::ZERO {
+            status.wants_wire = client.cable.has_frame(now);
+        }
         if status.wants_wire {
             self.line.push(index);
         }

@@ -220,6 +220,12 @@ impl Link {
         (now + self.config.delay, frame)
     }
 
+    /// Gives its turn to a frame of `length` bytes that goes elsewhere, and tells when that arrives.
+    pub fn pass_by(&mut self, now: Picos, length: usize) -> Picos {
+        self.free_at = now + wire_time(length);
+        self.free_at + self.config.delay
+    }
+
     fn draw_fate(&mut self, frame: &mut [u8]) -> Fate {
         let LinkConfig { loss, reorder, duplicate, corrupt, .. } = self.config;
         let [loss, reorder, duplicate, corrupt] = [loss, reorder, duplicate, corrupt]

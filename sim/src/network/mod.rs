@@ -1,5 +1,6 @@
 //! Everything outside the node's Ethernet port.
 
+mod cable;
 mod capture;
 mod clients;
 mod far_end;
@@ -149,6 +150,12 @@ impl Network {
     /// Attaches a client. Clients are indexed from zero, and have the addresses of [`client_host`].
     pub fn add_client(&mut self, config: RnicConfig) -> Rnic {
         self.clients.add(config, self.clock.clone())
+    }
+
+    /// Lets other clients reach this one, with the delay and the rate at which they reach the node.
+    /// Such frames meet no faults, and no capture shows them.
+    pub fn open_to_peers(&mut self, rnic: &Rnic) {
+        self.clients.have_peers.insert(client_index(rnic.host().ip));
     }
 
     /// The clock that [`advance`](Self::advance) moves.
@@ -326,7 +333,13 @@ impl Network {
             Some(switch) => switch.take_frame_for_node(),
             None => self.clients.next_in_line().and_then(|client| self.clients.transmit(client)),
         };
-        frame.map(|frame| self.far_end.wrap(frame))
+        let frame = frame?;
+        let Some(neighbour) = self.clients.neighbour_for(&frame) else {
+            return Some(self.far_end.wrap(frame));
+        };
+        let arrival = self.to_node.pass_by(self.clock.get(), frame.len());
+        self.clients.deliver_at(neighbour, arrival, frame);
+        None
     }
 
     fn start_to_node(&mut self, now: Picos) {

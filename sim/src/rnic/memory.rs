@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::ops::Range;
 
-use dpu_client_core::Buffer;
 use dpu_client_core::transport::{Access, Region, RegisterError, TransportError};
+use dpu_client_core::{Buffer, DeviceView, Rights};
 
 use super::Violation;
 use crate::wire::Reth;
@@ -50,7 +50,9 @@ struct Registration {
     buffer: Buffer,
     range: Range<usize>,
     address: u64,
-    rights: Vec<Access>,
+    rights: Rights,
+    /// The owner sees what is written at once, and needs no journal.
+    is_shared: bool,
 }
 
 impl Memory {
@@ -71,9 +73,23 @@ impl Memory {
             return Err(RegisterError { cause: TransportError::ReadOnly, buffer });
         }
         let region = names.next(&range);
-        let (address, rights) = (region.address, rights.to_vec());
-        self.by_rkey.insert(region.rkey, Registration { buffer, range, address, rights });
+        let rights = rights.iter().fold(Rights::NONE, |all, access| match access {
+            Access::RemoteRead => all | Rights::READ,
+            Access::RemoteWrite => all | Rights::WRITE,
+        });
+        let (address, is_shared) = (region.address, false);
+        self.by_rkey
+            .insert(region.rkey, Registration { buffer, range, address, rights, is_shared });
         Ok(region)
+    }
+
+    pub fn share(&mut self, names: &mut RegionNames, view: DeviceView, rights: Rights) -> Region {
+        let (range, buffer) = (0..view.0.len(), Buffer::new(view));
+        let region = names.next(&range);
+        let (address, is_shared) = (region.address, true);
+        self.by_rkey
+            .insert(region.rkey, Registration { buffer, range, address, rights, is_shared });
+        region
     }
 
     pub fn deregister(&mut self, region: Region) -> Option<Buffer> {
@@ -108,7 +124,7 @@ impl Memory {
             return Ok(&[]);
         }
         let registration = self.by_rkey.get(&reth.rkey).ok_or(Violation::Rkey)?;
-        Ok(&registration.buffer[registration.locate(reth, Access::RemoteRead)?])
+        Ok(&registration.buffer[registration.locate(reth, Rights::READ)?])
     }
 
     /// The bytes that a WRITE names. An empty access needs no valid rkey.
@@ -117,14 +133,25 @@ impl Memory {
             return Ok(&mut []);
         }
         let registration = self.by_rkey.get_mut(&reth.rkey).ok_or(Violation::Rkey)?;
-        let range = registration.locate(reth, Access::RemoteWrite)?;
+        let range = registration.locate(reth, Rights::WRITE)?;
         Ok(&mut registration.buffer.bytes_mut().ok_or(Violation::Rights)?[range])
+    }
+
+    /// The word that an atomic names.
+    pub fn word(&mut self, address: u64, rkey: u32) -> Result<&mut [u8; 8], Violation> {
+        let registration = self.by_rkey.get_mut(&rkey).ok_or(Violation::Rkey)?;
+        let range = registration.locate(Reth { address, rkey, length: 8 }, Rights::ATOMIC)?;
+        let bytes = registration.buffer.bytes_mut().ok_or(Violation::Rights)?;
+        bytes[range].first_chunk_mut().ok_or(Violation::Bounds)
     }
 
     /// Notes that the first `length` bytes of what `reth` names have been written.
     pub fn note_write(&mut self, reth: Reth, length: usize) {
         let Some(journal) = self.journal.as_mut().filter(|_| length > 0) else { return };
-        let start = (reth.address - self.by_rkey[&reth.rkey].address) as usize;
+        let Registration { address, is_shared: false, .. } = self.by_rkey[&reth.rkey] else {
+            return;
+        };
+        let start = (reth.address - address) as usize;
         match journal.last_mut() {
             Some((rkey, range)) if (*rkey, range.end) == (reth.rkey, start) => range.end += length,
             _ => journal.push((reth.rkey, start..start + length)),
@@ -133,8 +160,8 @@ impl Memory {
 }
 
 impl Registration {
-    fn locate(&self, reth: Reth, access: Access) -> Result<Range<usize>, Violation> {
-        if !self.rights.contains(&access) {
+    fn locate(&self, reth: Reth, right: Rights) -> Result<Range<usize>, Violation> {
+        if !self.rights.contains(right) {
             return Err(Violation::Rights);
         }
         let offset = reth.address.checked_sub(self.address).ok_or(Violation::Bounds)?;

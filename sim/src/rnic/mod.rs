@@ -97,6 +97,8 @@ pub struct RnicConfig {
     pub rnr_timer: u8,
     /// How many messages, and how many receives, a queue pair may have posted; 4,096 by default.
     pub queue_depth: usize,
+    /// What its own cable adds to the link's delay, each way; nothing by default.
+    pub distance: Picos,
 }
 
 impl Default for RnicConfig {
@@ -109,6 +111,7 @@ impl Default for RnicConfig {
             obeys_cnps: true,
             rnr_timer: 1,
             queue_depth: 4096,
+            distance: Picos::ZERO,
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{
     RnicConfig, Violation,
 };
 use crate::time::Picos;
-use crate::wire::{Aeth, Opcode, Packet, Psn, Reth};
+use crate::wire::{Aeth, AtomicEth, Opcode, Packet, Psn, Reth};
 
 /// What a responder borrows from its connection and its RNIC while it handles a request.
 pub(super) struct Context<'a> {
@@ -34,7 +34,7 @@ pub(super) struct Responder {
     write: Option<OpenWrite>,
     /// What has come of a SEND whose last packet has not.
     send: Option<Vec<u8>>,
-    /// The last [`MAX_READS`] READs, oldest first.
+    /// The last [`MAX_READS`] READs and atomics, oldest first.
     reads: VecDeque<ReadRecord>,
     responses: VecDeque<Response>,
 }
@@ -55,6 +55,18 @@ struct ReadRecord {
     retryable: std::ops::Range<u64>,
     /// Whether its last packet has ever left. Until then it is certainly outstanding.
     answered: bool,
+    /// An atomic's header, and what it found.
+    atomic: Option<(AtomicEth, u64)>,
+}
+
+impl ReadRecord {
+    /// All of its answer.
+    fn response(&self, ready_at: Picos) -> Response {
+        let original = self.atomic.map(|(_, original)| original);
+        let cursor = ReadCursor { origin: self.psn, unsent: self.request, opens: true };
+        let (aeth, read) = (Aeth { syndrome: Aeth::ACK, msn: self.msn }, original.is_none());
+        Response { ready_at, psn: self.psn, aeth, read: read.then_some(cursor), original }
+    }
 }
 
 impl Responder {
@@ -105,6 +117,7 @@ impl Responder {
             (opcode, _, None) if opcode.is_send() && cx.accepts_sends => self.send(packet, cx),
             _ if self.send.is_some() => Err(Violation::OpcodeSequence),
             (Opcode::READ_REQUEST, Some(reth), None) => self.read(packet, reth, cx).map(|()| None),
+            (opcode, None, None) if opcode.is_atomic() => self.atomic(packet, cx).map(|()| None),
             (_, Some(reth), None) => {
                 self.write(packet, OpenWrite { unwritten: reth, length: reth.length }, cx)
             }
@@ -187,28 +200,59 @@ impl Responder {
             return Err(Violation::Length);
         }
         cx.memory.readable(request)?;
-        if self.reads.len() == usize::from(MAX_READS) {
-            if !self.reads[0].answered {
-                return Err(Violation::TooManyReads);
-            }
-            self.reads.pop_front();
+        self.make_room()?;
+        self.record(request, None, cx.ready_at);
+        Ok(())
+    }
+
+    /// Reads the word and then writes it, so the host's CPU can come between, as on most NICs.
+    fn atomic(&mut self, packet: &Packet, cx: &mut Context) -> Result<(), Violation> {
+        let header = packet.atomic.ok_or(Violation::Opcode)?;
+        let AtomicEth { address, rkey, operand, compare } = header;
+        if !packet.payload.is_empty() || !address.is_multiple_of(8) {
+            return Err(Violation::Length);
         }
+        let word = cx.memory.word(address, rkey)?;
+        self.make_room()?;
+        let original = u64::from_le_bytes(*word);
+        if packet.bth.opcode == Opcode::FETCH_ADD {
+            *word = original.wrapping_add(operand).to_le_bytes();
+        } else if original == compare {
+            *word = operand.to_le_bytes();
+        }
+        self.record(Reth { address, rkey, length: 8 }, Some((header, original)), cx.ready_at);
+        Ok(())
+    }
+
+    /// Forgets the oldest READ or atomic, if there is no room for another.
+    fn make_room(&mut self) -> Result<(), Violation> {
+        if self.reads.len() == usize::from(MAX_READS) {
+            self.reads.pop_front_if(|oldest| oldest.answered).ok_or(Violation::TooManyReads)?;
+        }
+        Ok(())
+    }
+
+    /// Moves past a READ or an atomic, and queues its answer.
+    fn record(&mut self, request: Reth, atomic: Option<(AtomicEth, u64)>, ready_at: Picos) {
         let psn = self.expected;
         let packets = request.length.div_ceil(self.peer.mtu.bytes() as u32).max(1);
         let retryable = 0..request.length.into();
         self.expected = psn + packets;
         self.msn = self.msn.wrapping_add(1);
         let msn = self.msn;
-        self.reads.push_back(ReadRecord { psn, packets, msn, request, retryable, answered: false });
-        let cursor = ReadCursor { origin: psn, unsent: request, opens: true };
-        self.enqueue(psn, Aeth::ACK, Some(cursor), cx.ready_at);
-        Ok(())
+        let record = ReadRecord { psn, packets, msn, request, retryable, answered: false, atomic };
+        self.responses.push_back(record.response(ready_at));
+        self.reads.push_back(record);
     }
 
     /// Handles a packet whose PSN has been executed already.
     fn repeat(&mut self, packet: &Packet, cx: &mut Context) -> Result<(), Violation> {
         match (packet.bth.opcode, packet.reth) {
             (Opcode::READ_REQUEST, Some(reth)) => return self.retry_read(packet.bth.psn, reth, cx),
+            (opcode, _) if opcode.is_atomic() => {
+                self.retry_atomic(packet, cx);
+                return Ok(());
+            }
             (opcode, _) if opcode.is_write() || (opcode.is_send() && cx.accepts_sends) => {
                 cx.counters.discard(Discard::DuplicateWrite)
             }
@@ -228,7 +272,8 @@ impl Responder {
         };
         let start = u64::from(psn.since(read.psn) * self.peer.mtu.bytes() as u32);
         let end = start + u64::from(retry.length);
-        if retry.rkey != read.request.rkey
+        if read.atomic.is_some()
+            || retry.rkey != read.request.rkey
             || retry.address != read.request.address.wrapping_add(start)
             || end > read.request.length.into()
         {
@@ -252,22 +297,37 @@ impl Responder {
 
         let opens = start == 0 || cx.config.read_resume == ReadResume::Restart;
         let cursor = ReadCursor { origin: read.psn, unsent: retry, opens };
-        if later_responses != LaterResponses::Untouched
-            && rewind(&mut self.responses, cursor.origin)
-        {
+        let aeth = Aeth { syndrome: Aeth::ACK, msn: self.msn };
+        let response =
+            Response { ready_at: cx.ready_at, psn, aeth, read: Some(cursor), original: None };
+        self.answer_again(cursor.origin, response, later_responses);
+        Ok(())
+    }
+
+    /// Gives what the atomic found the first time.
+    fn retry_atomic(&mut self, packet: &Packet, cx: &mut Context) {
+        match self.reads.iter().find(|record| record.psn == packet.bth.psn) {
+            None => cx.counters.discard(Discard::ForgottenRead),
+            Some(record) if record.atomic.map(|it| it.0) != packet.atomic => {
+                cx.counters.violation(Violation::AlteredRetry);
+            }
+            Some(record) => {
+                let (origin, response) = (record.psn, record.response(cx.ready_at));
+                self.answer_again(origin, response, cx.config.later_responses);
+            }
+        }
+    }
+
+    /// Queues the `response` to a repeat of the request that began at `origin`.
+    fn answer_again(&mut self, origin: Psn, response: Response, later_responses: LaterResponses) {
+        if later_responses != LaterResponses::Untouched && rewind(&mut self.responses, origin) {
             self.gap_reported = false;
         }
-        self.enqueue(psn, Aeth::ACK, Some(cursor), cx.ready_at);
+        self.responses.push_back(response);
         if later_responses == LaterResponses::SentAgain {
-            let later = self.reads.iter().filter(|read| psn.is_before(read.psn));
-            self.responses.extend(later.map(|read| Response {
-                ready_at: cx.ready_at,
-                psn: read.psn,
-                aeth: Aeth { syndrome: Aeth::ACK, msn: read.msn },
-                read: Some(ReadCursor { origin: read.psn, unsent: read.request, opens: true }),
-            }));
+            let later = self.reads.iter().filter(|read| response.psn.is_before(read.psn));
+            self.responses.extend(later.map(|read| read.response(response.ready_at)));
         }
-        Ok(())
     }
 
     /// Counts a violation that is fatal to the queue pair, and queues its NAK.
@@ -290,12 +350,14 @@ impl Responder {
     }
 
     fn acknowledge(&mut self, psn: Psn, syndrome: u8, ready_at: Picos) {
-        self.enqueue(psn, syndrome, None, ready_at);
+        let aeth = Aeth { syndrome, msn: self.msn };
+        self.responses.push_back(Response { ready_at, psn, aeth, read: None, original: None });
     }
 
-    fn enqueue(&mut self, psn: Psn, syndrome: u8, read: Option<ReadCursor>, ready_at: Picos) {
-        let aeth = Aeth { syndrome, msn: self.msn };
-        self.responses.push_back(Response { ready_at, psn, aeth, read });
+    fn note_answered(&mut self, origin: Psn) {
+        if let Some(record) = self.reads.iter_mut().find(|record| record.psn == origin) {
+            record.answered = true;
+        }
     }
 
     /// Whether a response may leave at `now`.
@@ -324,7 +386,12 @@ impl Responder {
         let Some(response) = self.responses.pop_front_if(|next| next.ready_at <= now) else {
             return Ok(None);
         };
-        let Response { psn, aeth, read, .. } = response;
+        let Response { psn, aeth, read, original, .. } = response;
+        if original.is_some() {
+            self.note_answered(psn);
+            let ack = Packet::new(Opcode::ATOMIC_ACK, self.peer.qpn, psn);
+            return Ok(Some(Packet { aeth: Some(aeth), original, ..ack }));
+        }
         let Some(mut cursor) = read else {
             counters.sequence_naks += u64::from(aeth.syndrome == Aeth::NAK_SEQUENCE);
             let ack = Packet::new(Opcode::ACK, self.peer.qpn, psn);
@@ -341,8 +408,8 @@ impl Responder {
         if cursor.unsent.length > 0 {
             let rest = Response { psn: psn + 1, read: Some(cursor), ..response };
             self.responses.push_front(rest);
-        } else if let Some(read) = self.reads.iter_mut().find(|read| read.psn == cursor.origin) {
-            read.answered = true;
+        } else {
+            self.note_answered(cursor.origin);
         }
         let aeth = opcode.has_aeth().then_some(aeth);
         Ok(Some(Packet { aeth, payload, ..Packet::new(opcode, self.peer.qpn, psn) }))

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::time::Picos;
 use crate::wire::{Aeth, Opcode, Psn, Reth};
 
-/// An ACK or NAK, or the unsent rest of the answer to a READ.
+/// An ACK or NAK, the answer to an atomic, or the unsent rest of the answer to a READ.
 #[derive(Clone, Copy)]
 pub(super) struct Response {
     pub ready_at: Picos,
@@ -13,6 +13,8 @@ pub(super) struct Response {
     pub psn: Psn,
     pub aeth: Aeth,
     pub read: Option<ReadCursor>,
+    /// What an atomic found.
+    pub original: Option<u64>,
 }
 
 /// How far the answer to a READ has come.

@@ -8,7 +8,7 @@ use dpu_abi::sizes::Mtu;
 use dpu_client_core::transport::{
     Access, Completion, Endpoint, RcPeer, Region, RegisterError, Stripes, TransportError, UdPeer,
 };
-use dpu_client_core::{Buffer, Transport};
+use dpu_client_core::{Buffer, DeviceView, Rights, SharedMemory, Transport};
 
 use super::MAX_READS;
 use super::connection::{Connection, Datagram, Qp};
@@ -129,6 +129,12 @@ impl Transport for SimTransport {
     ) -> Result<Region, RegisterError> {
         let Device { connections, region_names, .. } = &mut *self.device.borrow_mut();
         connections[self.index].memory.borrow_mut().register(region_names, buffer, range, &[access])
+    }
+
+    fn share(&mut self, memory: &SharedMemory, rights: Rights) -> Result<Region, TransportError> {
+        let Device { connections, region_names, .. } = &mut *self.device.borrow_mut();
+        let view = DeviceView(memory.clone());
+        Ok(connections[self.index].memory.borrow_mut().share(region_names, view, rights))
     }
 
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {

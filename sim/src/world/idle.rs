@@ -137,7 +137,9 @@ impl Bench {
         for register in self.sleep.waiting.clone() {
             if let Waiting { requests: requests @ 1.., deadline } = self.get(register)? {
                 total += u32::from(requests);
-                alarm = alarm.min(self.just_before(deadline)?);
+                let horizon = self.now() + TICK * u64::from(Waiting::HORIZON);
+                let due = self.just_before(deadline)?;
+                alarm = alarm.min(due.map(|due| if due > horizon { Picos::NEVER } else { due }));
             }
         }
         Ok((total, alarm))

@@ -220,11 +220,13 @@ impl Limits {
 }
 
 fn listing(tenants: &[Tenant], quotas: &[Quota]) -> String {
-    // A quota that limits nobody gets no column.
-    let limits_some =
-        |quota: &&Quota| tenants.iter().any(|it| quota.limit_in(&it.limits).is_some());
+    // A quota gets a column if it has been set, or has both a default and a flag of its own.
+    let has_column = |quota: &&Quota| {
+        let is_common = quota.default.is_some() && quotas::heading(quota) != quota.key;
+        is_common || tenants.iter().any(|it| it.limits.contains_key(quota.key))
+    };
     let (usual, rare): (Vec<_>, Vec<_>) =
-        quotas.iter().filter(limits_some).partition(|it| it.default.is_some());
+        quotas.iter().filter(has_column).partition(|it| it.default.is_some());
     let mut heading = vec!["Tenant", "State", "Connections", "Slots"];
     heading.extend(usual.iter().map(quotas::heading));
     heading.extend(["Accelerators", "Addresses"]);

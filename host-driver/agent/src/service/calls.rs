@@ -182,6 +182,7 @@ impl Service {
         allowed.retain(|name| withheld.iter().all(|it| it.0 != *name));
         policy.accelerators = Some(allowed);
         (policy.tenant, policy.limits) = (tenant.fingerprint, tenant.limits.clone());
+        policy.tenant_name.clone_from(&tenant.name);
         agent.offer_probe().map_err(|cause| {
             Reason::Exhausted.because(format!("the set-up leaves no room for the probe: {cause}"))
         })?;

@@ -8,12 +8,16 @@
 //!
 //! A short output is copied too, since that is quicker than two system calls.
 
+mod share;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use dpu_abi::raap::RemoteBuffer;
+
 use crate::transport::{Access, Region, RegisterError, TransportError};
-use crate::{Buffer, Transport};
+use crate::{Buffer, Rights, SharedMemory, Transport};
 
 /// How long an idle block stays registered. InfiniBand's default lifetime of a packet is as long.
 const LINGER: Duration = Duration::from_secs(1);
@@ -34,12 +38,16 @@ pub(super) struct Staging<T: ?Sized> {
     /// Those that no request is using, which hold only zeros: by right and capacity, each with when
     /// it became idle. The latest is last, and is used first, so that those not needed grow old.
     idle: BTreeMap<(Access, usize), Vec<(Duration, Block)>>,
+    /// Shared memory, by its credit; and what was shared until some time, for the sake of late READs.
+    shared: BTreeMap<u16, Region>,
+    unshared: Vec<(Duration, Region)>,
     tidy_at: Option<Duration>,
 }
 
 impl<T: Transport + ?Sized> Staging<T> {
     pub fn new(transport: Box<T>) -> Self {
-        Self { transport, idle: BTreeMap::new(), tidy_at: None }
+        let (idle, shared, unshared) = Default::default();
+        Self { transport, idle, shared, unshared, tidy_at: None }
     }
 
     /// A block that starts with `bytes`.
@@ -97,6 +105,32 @@ impl<T: Transport + ?Sized> Staging<T> {
         }
     }
 
+    /// Registers `memory` for as long as `credit` stands for it. Idle blocks give way to it too.
+    pub fn share(
+        &mut self,
+        credit: u16,
+        memory: &SharedMemory,
+        rights: Rights,
+    ) -> Result<RemoteBuffer, TransportError> {
+        let region = loop {
+            match self.transport.share(memory, rights) {
+                Err(TransportError::MemoryLock { .. }) if self.give_way() => {}
+                outcome => break outcome?,
+            }
+        };
+        let (address, rkey) = (region.address, region.rkey);
+        self.shared.insert(credit, region);
+        Ok(RemoteBuffer { address, rkey, length: memory.len() as u32 })
+    }
+
+    /// Lets that registration linger as an idle block does, and tells whether there was one.
+    pub fn unshare(&mut self, credit: u16, now: Duration) -> bool {
+        let Some(region) = self.shared.remove(&credit) else { return false };
+        self.unshared.push((now, region));
+        self.tidy_at.get_or_insert(now.saturating_add(LINGER));
+        true
+    }
+
     /// Releases the longest idle blocks, and tells whether there were any.
     pub fn give_way(&mut self) -> bool {
         self.longest_idle_since().inspect(|&since| self.release(since)).is_some()
@@ -114,8 +148,12 @@ impl<T: Transport + ?Sized> Staging<T> {
         }
     }
 
-    /// Releases the blocks that have been idle since `time`, or longer.
+    /// Releases the blocks that have been idle since `time`, or longer. At the end of time, which is
+    /// that of the connection, shared memory goes too.
     pub fn release(&mut self, time: Duration) {
+        let shared = self.shared.extract_if(.., |_, _| time == Duration::MAX).map(|it| it.1);
+        let unshared = self.unshared.extract_if(.., |it| it.0 <= time).map(|it| it.1);
+        shared.chain(unshared).for_each(|region| drop(self.transport.deregister(region)));
         self.idle.retain(|_, blocks| {
             let old = blocks.partition_point(|&(since, _)| since <= time);
             // A block that the device withholds is lost, but holds nothing.
@@ -128,7 +166,8 @@ impl<T: Transport + ?Sized> Staging<T> {
     }
 
     fn longest_idle_since(&self) -> Option<Duration> {
-        self.idle.values().filter_map(|blocks| Some(blocks.first()?.0)).min()
+        let blocks = self.idle.values().filter_map(|blocks| Some(blocks.first()?.0));
+        blocks.chain(self.unshared.first().map(|it| it.0)).min()
     }
 }
 

@@ -13,6 +13,9 @@ pub(super) struct Window {
     timing: Timing,
     credits: Vec<Credit>,
     free: Vec<u16>,
+    /// How many credits are set aside, and whether one more is waited for.
+    aside: usize,
+    keeps_one: bool,
     resends: BTreeSet<(Duration, u16)>,
     /// When the time-out of each credit's request starts to run.
     starts: BTreeSet<(Duration, u16)>,
@@ -59,6 +62,8 @@ impl Window {
             timing,
             credits: std::iter::repeat_with(Credit::default).take(credits).collect(),
             free: (0..credits as u16).rev().collect(),
+            aside: 0,
+            keeps_one: false,
             resends: BTreeSet::new(),
             starts: BTreeSet::new(),
             in_line: BTreeMap::new(),
@@ -73,9 +78,31 @@ impl Window {
         self.starts.len()
     }
 
+    /// The credits that are not set aside.
+    pub fn usable_credits(&self) -> usize {
+        self.credits.len() - self.aside
+    }
+
+    pub fn has_free_credit(&self) -> bool {
+        !self.free.is_empty()
+    }
+
+    /// Takes a free credit out of use. If there is none, no request gets the next.
+    pub fn set_aside(&mut self) -> Option<u16> {
+        self.keeps_one = self.free.is_empty();
+        self.free.pop().inspect(|_| self.aside += 1)
+    }
+
+    /// Puts such a credit back in use, behind the others: its slot may be busy for another moment.
+    pub fn take_back(&mut self, credit: u16) {
+        self.aside -= 1;
+        self.free.insert(0, credit);
+    }
+
     /// Gives free credits to the calls that `next` yields, which are then due at once.
     pub fn fill(&mut self, now: Duration, mut next: impl FnMut() -> Option<Call>) {
         while let Some(&credit) = self.free.last()
+            && self.free.len() > self.keeps_one.into()
             && let Some(call) = next()
         {
             self.free.pop();

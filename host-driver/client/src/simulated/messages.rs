@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::Rights;
 use crate::transport::{Access, Completion, Endpoint, RcPeer, Stripes, UdPeer};
 
 /// Both ends must have the same.
@@ -58,6 +59,11 @@ pub enum Verb {
     Register {
         length: usize,
         access: Access,
+    },
+    /// Makes a region of the shared memory that the program has open. [`Answer::Region`].
+    Share {
+        descriptor: i32,
+        rights: Rights,
     },
     /// Copies the message's bytes into a region.
     Store {

@@ -8,7 +8,8 @@
 //! ```
 //!
 //! The simulator never touches the program's memory. It has a copy of each region: inputs are sent
-//! to it, and it sends back what the node writes, ahead of the completion.
+//! to it, and it sends back what the node writes, ahead of the completion. Only
+//! [`SharedMemory`](crate::SharedMemory) is mapped by both.
 //!
 //! It also keeps the time. It gives the library a *turn* for each completion and each timer, and
 //! lets no time pass until the library rests again.

@@ -9,7 +9,7 @@ use super::nic::Loan;
 use crate::transport::{
     Access, Completion, Endpoint, RcPeer, Region, RegisterError, Stripes, TransportError, UdPeer,
 };
-use crate::{Buffer, Transport};
+use crate::{Buffer, Rights, SharedMemory, Transport};
 
 pub struct SimulatedTransport {
     nic: Arc<SimulatedNic>,
@@ -81,6 +81,16 @@ impl Transport for SimulatedTransport {
             }
             Err(cause) => Err(RegisterError { cause, buffer }),
         }
+    }
+
+    fn share(&mut self, memory: &SharedMemory, rights: Rights) -> Result<Region, TransportError> {
+        let order = Order::Verb(Verb::Share { descriptor: memory.descriptor(), rights });
+        let Answer::Region { address, rkey } = self.nic.ask(&order)? else {
+            return Err(TransportError::UnknownRegion);
+        };
+        let loan = Loan { buffer: memory.keeper(), range: 0..0, access: Access::RemoteRead };
+        self.nic.inbox().loans.insert(rkey, loan);
+        Ok(Region::new(address, rkey))
     }
 
     fn deregister(&mut self, Region { rkey, .. }: Region) -> Result<Buffer, TransportError> {

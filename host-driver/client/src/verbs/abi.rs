@@ -125,7 +125,9 @@ structures! {
         max_qp_wr: c_int,
         _before_max_qp_rd_atom: [c_int; 7],
         max_qp_rd_atom: c_int,
-        _rest: [c_int; 21],
+        _before_atomic_cap: [c_int; 4],
+        atomic_cap: c_uint,
+        _rest: [c_int; 16],
     }
     padded ibv_port_attr {
         state: c_uint,
@@ -230,7 +232,10 @@ constants! {
     IBV_ACCESS_LOCAL_WRITE = 1,
     IBV_ACCESS_REMOTE_WRITE = 1 << 1,
     IBV_ACCESS_REMOTE_READ = 1 << 2,
+    IBV_ACCESS_REMOTE_ATOMIC = 1 << 3,
     IBV_ACCESS_RELAXED_ORDERING = 1 << 20,
+
+    IBV_ATOMIC_NONE = 0,
 
     IBV_QPT_RC = 2,
     IBV_QPT_UD = 4,

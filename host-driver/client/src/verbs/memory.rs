@@ -9,11 +9,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::abi::{
-    IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, IBV_ACCESS_REMOTE_WRITE, ibv_sge,
+    IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_ATOMIC, IBV_ACCESS_REMOTE_READ,
+    IBV_ACCESS_REMOTE_WRITE, ibv_sge,
 };
 use super::objects::{Domain, MemoryRegion};
 use crate::transport::{Access, RegisterError, TransportError};
-use crate::{Buffer, DmaBuf, lock};
+use crate::{Buffer, DmaBuf, Rights, SharedMemory, lock};
 
 /// How long a standing registration outlasts the latest request that read it.
 const LATE_READS: Duration = Duration::from_millis(10);
@@ -81,6 +82,24 @@ impl Memory {
             Ok((region, addresses)) => Ok(Loan { region, addresses, buffer }),
             Err(cause) => Err(RegisterError { cause, buffer }),
         }
+    }
+
+    /// Lets the node reach all of `memory`. Its accesses have no completions that could order them,
+    /// so PCIe must not reorder them.
+    pub fn share(&self, memory: &SharedMemory, wanted: Rights) -> Result<Loan, TransportError> {
+        let flags = [
+            (Rights::READ, rights(Access::RemoteRead)),
+            (Rights::WRITE, rights(Access::RemoteWrite)),
+            (Rights::ATOMIC, IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE),
+        ];
+        let flags = flags.iter().filter(|it| wanted.contains(it.0)).fold(0, |all, it| all | it.1);
+        let start = memory.as_ptr().expose_provenance();
+        let addresses = start..start + memory.len();
+        // SAFETY: the loan keeps the memory, whose owner expects it to change.
+        let region =
+            unsafe { MemoryRegion::with_options(&self.domain, addresses.clone(), flags, 0) };
+        let region = region.map_err(|cause| pinning(memory.len(), cause))?;
+        Ok(Loan { region: region.into(), addresses, buffer: memory.keeper() })
     }
 
     /// Registers all of `buffer` until it is dropped or unwrapped.

@@ -24,7 +24,7 @@ use crate::transport::{
     Access, Completion, Endpoint, QpFault, RcPeer, Region, RegisterError, Stripes, TransportError,
     UdPeer,
 };
-use crate::{Buffer, Transport, dma_buf};
+use crate::{Buffer, Rights, SharedMemory, Transport, dma_buf};
 use abi::*;
 use datagrams::Datagrams;
 use memory::Loan;
@@ -53,6 +53,13 @@ impl VerbsTransport {
     pub fn new(nic: Arc<Nic>, credits: usize) -> Result<Self, TransportError> {
         let datagrams = Datagrams::new(&nic.domain, nic.port.number, credits)?;
         Ok(Self { nic, datagrams, phase: Phase::New, loans: HashMap::new(), next_loan: 0 })
+    }
+
+    fn keep(&mut self, loan: Loan) -> Region {
+        self.next_loan += 1;
+        let (address, rkey) = (loan.addresses.start as u64, loan.region.rkey);
+        self.loans.insert(self.next_loan, loan);
+        Region { address, rkey, number: self.next_loan }
     }
 
     /// Why the queue pair has entered its error state, if the device has said so by now.
@@ -98,10 +105,15 @@ impl Transport for VerbsTransport {
         access: Access,
     ) -> Result<Region, RegisterError> {
         let loan = self.nic.memory.lend(buffer, range, access)?;
-        self.next_loan += 1;
-        let (address, rkey) = (loan.addresses.start as u64, loan.region.rkey);
-        self.loans.insert(self.next_loan, loan);
-        Ok(Region { address, rkey, number: self.next_loan })
+        Ok(self.keep(loan))
+    }
+
+    fn share(&mut self, memory: &SharedMemory, rights: Rights) -> Result<Region, TransportError> {
+        if rights.contains(Rights::ATOMIC) && !self.nic.has_atomics {
+            return Err(TransportError::NoAtomics);
+        }
+        let loan = self.nic.memory.share(memory, rights)?;
+        Ok(self.keep(loan))
     }
 
     fn deregister(&mut self, region: Region) -> Result<Buffer, TransportError> {

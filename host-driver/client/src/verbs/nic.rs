@@ -49,6 +49,7 @@ pub struct Nic {
     pub(super) domain: Arc<Domain>,
     pub(super) port: Port,
     pub(super) max_reads: u8,
+    pub(super) has_atomics: bool,
     class: Class,
     /// An eventfd, which ends a wait.
     bell: File,
@@ -72,17 +73,18 @@ impl Nic {
             let problem = format!("{} allows at most {} credits", port.device, limits.max_qp_wr);
             return Err(ConnectError::BadOption(problem));
         }
+        let has_atomics = limits.atomic_cap != IBV_ATOMIC_NONE;
         let make = || {
             let sends = CompletionQueue::new(&domain, 1, false)?;
             let receives = CompletionQueue::new(&domain, credits, true)?;
             let pair = QueuePair::new(IBV_QPT_RC, (sends, 1), (receives, credits as u32), 0)?;
-            initialise(pair, port.number)
+            initialise(pair, port.number, has_atomics)
         };
         let pair = make().map_err(|cause| pinning(credits * BYTES_PER_CREDIT, cause))?;
         // A stripe completes nothing, so any queue serves. A device that is short of them does without.
         let stripe = |_| {
             let queue = || (pair.sends.clone(), 1);
-            initialise(QueuePair::new(IBV_QPT_RC, queue(), queue(), 0)?, port.number)
+            initialise(QueuePair::new(IBV_QPT_RC, queue(), queue(), 0)?, port.number, false)
         };
         let stripes = (0..STRIPES).filter(|_| has_stripes).map(stripe).collect::<io::Result<_>>();
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
@@ -93,6 +95,7 @@ impl Nic {
             domain,
             port: port.clone(),
             max_reads: limits.max_qp_rd_atom.clamp(0, MAX_READS) as u8,
+            has_atomics,
             class,
             bell: bell.map_err(|cause| TransportError::Device(cause.into()))?.into(),
         })
@@ -147,8 +150,10 @@ impl Nic {
 }
 
 /// From here on a queue pair can be put in its error state. Nothing reaches it before RTR.
-fn initialise(pair: QueuePair, port_num: u8) -> io::Result<QueuePair> {
-    let qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+fn initialise(pair: QueuePair, port_num: u8, has_atomics: bool) -> io::Result<QueuePair> {
+    // They reach only memory that is registered for them.
+    let atomics = if has_atomics { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
+    let qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | atomics;
     let settings = ibv_qp_attr { port_num, qp_access_flags, ..<_>::default() };
     let own = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
     pair.enter(IBV_QPS_INIT, settings, own).map(|()| pair)

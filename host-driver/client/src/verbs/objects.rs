@@ -138,15 +138,29 @@ impl MemoryRegion {
         addresses: Range<usize>,
         rights: c_uint,
     ) -> io::Result<Self> {
-        let (library, start) = (domain.library, ptr::with_exposed_provenance_mut(addresses.start));
-        let (raw, length) = (domain.domain.raw(), addresses.len());
         // Some processors reach the line's rate only if PCIe may reorder. A completion still comes
         // after all data.
-        let relaxed = rights | IBV_ACCESS_RELAXED_ORDERING;
+        // SAFETY: the caller's.
+        unsafe { Self::with_options(domain, addresses, rights, IBV_ACCESS_RELAXED_ORDERING) }
+    }
+
+    /// The same with flags that an old library does without.
+    ///
+    /// # Safety
+    ///
+    /// As for [`new`](Self::new).
+    pub unsafe fn with_options(
+        domain: &Arc<Domain>,
+        addresses: Range<usize>,
+        rights: c_uint,
+        options: c_uint,
+    ) -> io::Result<Self> {
+        let (library, start) = (domain.library, ptr::with_exposed_provenance_mut(addresses.start));
+        let (raw, length, flags) = (domain.domain.raw(), addresses.len(), rights | options);
         // SAFETY: the domain exists, and the caller vouches for the memory.
         let region = unsafe {
             match library.ibv_reg_mr_iova2 {
-                Some(register) => register(raw, start, length, addresses.start as u64, relaxed),
+                Some(register) => register(raw, start, length, addresses.start as u64, flags),
                 None => (library.ibv_reg_mr)(raw, start, length, rights),
             }
         };

@@ -4,11 +4,12 @@ use hdl_gen::packet::{Beat, Packets};
 use hdl_gen::prelude::*;
 
 use super::{
-    Buffer, BufferSig, ClaimSig, Message, MessageSig, RequestSig, SegmentSig, Verdict, WriteSig,
-    WrittenSig,
+    AtomicSig, Buffer, BufferSig, ClaimSig, HandleSig, Message, MessageSig, RequestSig, SegmentSig,
+    Verdict, WriteSig, WrittenSig,
 };
 use crate::chain::Links;
 use crate::memory::{MemoryReplies, MemoryRequests};
+use crate::regions::{RegionReplies, RegionRequests, RegionUser, idle};
 use crate::sram::{SramRead, SramReadSig, SramReplies, SramRequests};
 
 /// What an accelerator receives from the NoC.
@@ -23,6 +24,11 @@ pub struct HverbIn {
     pub sram: SramReplies,
     /// Only for an accelerator that has a window of memory.
     pub memory: Option<MemoryReplies>,
+    /// Only for an accelerator that uses regions.
+    pub regions: Option<RegionReplies>,
+    /// Only for the one that serves them.
+    #[doc(hidden)]
+    pub region_users: Vec<RegionUser>,
     /// The node's time in ticks of 256 cycles: 32 bits, which wrap around. It may jump ahead.
     pub now: UInt,
     /// Only for a chain and its steps.
@@ -48,6 +54,8 @@ impl HverbIn {
             messages: idle::<Message>(),
             sram,
             memory: None,
+            regions: None,
+            region_users: Vec::new(),
             now: u32::zeros(),
             links: Links::default(),
         }
@@ -87,6 +95,11 @@ impl HverbIn {
                 data: ignorable(data),
                 written: ignorable(written),
             }),
+            regions: self.regions.map(|RegionReplies { outcomes, demands }| RegionReplies {
+                outcomes: ignorable(outcomes),
+                demands: ignorable(demands),
+            }),
+            region_users: self.region_users,
             now: self.now,
             links: self.links,
         }
@@ -105,6 +118,16 @@ pub struct HverbOut {
     pub sram: SramRequests,
     /// Only for an accelerator that has a window of memory.
     pub memory: Option<MemoryRequests>,
+    /// Only for an accelerator that uses regions.
+    pub regions: Option<RegionRequests>,
+    /// Only for the one that serves them.
+    #[doc(hidden)]
+    pub region_users: Vec<RegionReplies>,
+    /// Only for an accelerator that makes atomics: one for each claim that is one, in their order.
+    pub atomics: Option<Stream<AtomicSig>>,
+    /// Only for an accelerator that recalls requests: calls that it holds, and has been given all of.
+    /// Each is delivered once more, so the accelerator need not store the body of one that must wait.
+    pub recalls: Option<Stream<HandleSig>>,
     /// Holds while the accelerator can serve nobody else until the clients that it waits for answer.
     /// If others wait for it meanwhile, the node gives a silent client up early.
     pub is_blocked: Bool,
@@ -119,7 +142,19 @@ impl HverbOut {
     pub fn new(claims: Stream<ClaimSig>, writes: Packets<WriteSig>) -> Self {
         let sram = SramRequests { reads: idle::<SramRead>(), writes: idle::<Beat<U<24>>>() };
         let (buffers, is_blocked) = (idle::<Buffer>(), false.constant());
-        Self { claims, writes, buffers, sram, memory: None, is_blocked, links: Links::default() }
+        Self {
+            claims,
+            writes,
+            buffers,
+            sram,
+            memory: None,
+            regions: None,
+            region_users: Vec::new(),
+            atomics: None,
+            recalls: None,
+            is_blocked,
+            links: Links::default(),
+        }
     }
 
     /// Also tells when it [is blocked](Self::is_blocked). A guard does that for its core.
@@ -140,6 +175,24 @@ impl HverbOut {
         Self { memory: Some(memory), ..self }
     }
 
+    /// Also uses regions.
+    #[must_use]
+    pub fn with_regions(self, regions: RegionRequests) -> Self {
+        Self { regions: Some(regions), ..self }
+    }
+
+    /// Also makes [atomics](Self::atomics).
+    #[must_use]
+    pub fn with_atomics(self, atomics: Stream<AtomicSig>) -> Self {
+        Self { atomics: Some(atomics), ..self }
+    }
+
+    /// Also [recalls](Self::recalls) requests.
+    #[must_use]
+    pub fn with_recalls(self, recalls: Stream<HandleSig>) -> Self {
+        Self { recalls: Some(recalls), ..self }
+    }
+
     /// Also reads its window.
     #[must_use]
     pub fn with_sram_reads(self, reads: Stream<SramReadSig>) -> Self {
@@ -151,12 +204,6 @@ impl HverbOut {
     pub fn with_sram_writes(self, writes: Packets<UInt>) -> Self {
         Self { sram: SramRequests { writes, ..self.sram }, ..self }
     }
-}
-
-/// A stream that never offers anything, and needs no consumer.
-#[track_caller]
-fn idle<B: Bundle>() -> Stream<B::Sig> {
-    Stream { valid: false.constant(), payload: B::zeros(), ready: wire(true) }
 }
 
 /// `stream`, ready unless a consumer says otherwise.

@@ -10,6 +10,7 @@ use hdl_gen::prelude::*;
 
 use super::MAX_FRAME_BEATS;
 use crate::Tally;
+use crate::atomics::received_extension;
 use crate::checksum::ipv4_checksum;
 
 #[derive(Bundle, Clone, Copy, PartialEq)]
@@ -54,6 +55,7 @@ pub struct Transport {
 /// that it drops, and the datagrams and CNPs. One beat a cycle.
 #[module]
 pub fn classifier(
+    makes_atomics: bool,
     beats: Flow<BeatSig<()>>,
     icrcs: Flow<Bool>,
     network: NetworkSig,
@@ -68,7 +70,7 @@ pub fn classifier(
     step!(pipe, frame_bytes = before_last.widen(17) + beat.bytes.widen(17));
 
     let front = pipe.hold(front);
-    let reading = pipe.hold(read_headers(first_beat, network, datagram_qp));
+    let reading = pipe.hold(read_headers(makes_atomics, first_beat, network, datagram_qp));
     let RoceHeadersSig { ip, bth, .. } = header_at::<RoceHeaders>(front, 0);
     let extension = front.bytes(RoceHeaders::BYTES..RoceHeaders::BYTES + AtomicEth::BYTES);
     let (source_ip, is_marked) = (ip.source, ip.ecn.eq(Ipv4::ECN_MARKED));
@@ -108,7 +110,7 @@ pub fn classifier(
     for (&is_found, (_, counter)) in found.iter().zip(faults).rev() {
         fate.set_when(is_found, counter);
     }
-    let header_size = header_size_index(bth.opcode);
+    let header_size = header_size_index(bth.opcode, |it| received_extension(it, makes_atomics));
     let verdict =
         VerdictSig { kind: is_dropped.select(FrameKind::Dropped, kind), header_size, end };
     let frames =
@@ -201,7 +203,12 @@ struct Reading {
 }
 
 #[named]
-fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> Reading {
+fn read_headers(
+    makes_atomics: bool,
+    data: UInt,
+    network: NetworkSig,
+    datagram_qp: DatagramQpSig,
+) -> Reading {
     let RoceHeadersSig { ethernet, ip, udp, bth } = header_at::<RoceHeaders>(data, 0);
     let Addressing { is_arp, is_ip, is_roce, is_ping } = Addressing::of(data, network);
     let (is_udp, is_roce) = (ip.protocol.eq(PROTOCOL_UDP), is_ip & is_roce);
@@ -220,8 +227,10 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
         trailer_bytes.set(concat([bth.pad, uint(15, 1)]));
         let is_spoken = bth.version.eq(0) & (bth.partition | 0x8000).eq(DEFAULT_PARTITION);
         header_bytes.set(
-            Opcode::look_up(bth.opcode, 7, |known| RoceHeaders::BYTES + known.extension_bytes())
-                .widen(17),
+            Opcode::look_up(bth.opcode, 7, |known| {
+                RoceHeaders::BYTES + received_extension(known, makes_atomics)
+            })
+            .widen(17),
         );
         // The responder refuses it in its turn. Unanswered, it would only be sent again.
         let is_unknown = Opcode::is_unknown_request(bth.opcode);
@@ -229,7 +238,10 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
         when(is_spoken, || {
             kind.set_when(is_unknown, FrameKind::RequestWithData);
             for &its_kind in FrameKind::ALL.iter().filter(|&&kind| kind != FrameKind::Dropped) {
-                kind.set_when(Opcode::is(bth.opcode, |known| kind_of(known) == its_kind), its_kind);
+                kind.set_when(
+                    Opcode::is(bth.opcode, |known| kind_of(known, makes_atomics) == its_kind),
+                    its_kind,
+                );
             }
             let is_for_gate = bth.destination_qp.eq(datagram_qp.number);
             kind.set_when(bth.opcode.eq(Opcode::UdSendOnly) & is_for_gate, FrameKind::Datagram);
@@ -253,7 +265,7 @@ fn read_headers(data: UInt, network: NetworkSig, datagram_qp: DatagramQpSig) -> 
     }
 }
 
-fn kind_of(opcode: Opcode) -> FrameKind {
+fn kind_of(opcode: Opcode, makes_atomics: bool) -> FrameKind {
     use Opcode::*;
     match opcode {
         Acknowledge => FrameKind::Acknowledge,
@@ -262,7 +274,7 @@ fn kind_of(opcode: Opcode) -> FrameKind {
         }
         ReadRequest | CompareSwap | FetchAdd => FrameKind::Request,
         CongestionNotification => FrameKind::Cnp,
-        // The requester makes no atomics.
+        AtomicAcknowledge if makes_atomics => FrameKind::ReadResponse,
         AtomicAcknowledge => FrameKind::Dropped,
         _ => FrameKind::RequestWithData,
     }

@@ -80,12 +80,16 @@ pub struct Headers {
 /// Sorts headers into queues, which they reach well before their payloads leave the buffer. Also
 /// says whether there is room for another frame. Latency 2, one frame a cycle.
 #[module]
-pub fn header_sorter(frames: Flow<(Enum<FrameKind>, TransportSig)>) -> (Headers, Bool) {
+pub fn header_sorter(
+    makes_atomics: bool,
+    frames: Flow<(Enum<FrameKind>, TransportSig)>,
+) -> (Headers, Bool) {
     use FrameKind::*;
     let kind = frames.payload.0;
     let of = |kinds: &[FrameKind]| frames.filter(kind.is_any(kinds)).map(|(_, packet)| packet);
-    let (responses, response_room) =
-        of(&[Acknowledge, ReadResponse]).map(response_of).queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
+    let (responses, response_room) = of(&[Acknowledge, ReadResponse])
+        .map(|packet| response_of(packet, makes_atomics))
+        .queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
     let (requests, request_room) =
         of(&[RequestWithData, Request]).map(request_of).queue_with_slack(DEPTH, FRAMES_IN_FLIGHT);
 
@@ -105,7 +109,9 @@ fn notice_of(packet: TransportSig) -> NoticeSig {
 }
 
 #[named]
-fn response_of(packet: TransportSig) -> ResponseSig {
+fn response_of(packet: TransportSig, makes_atomics: bool) -> ResponseSig {
+    let mut ends_read = vec![Opcode::ReadResponseLast, Opcode::ReadResponseOnly];
+    ends_read.extend(makes_atomics.then_some(Opcode::AtomicAcknowledge));
     let (bth, aeth) = (packet.bth, header_at::<Aeth>(packet.extension, 0));
     let kind = wire(ResponseKind::ReadData);
     when(bth.opcode.eq(Opcode::Acknowledge), || {
@@ -126,7 +132,7 @@ fn response_of(packet: TransportSig) -> ResponseSig {
         psn: bth.psn,
         code: aeth.code,
         length: packet.payload_length,
-        is_last: bth.opcode.is_any(&[Opcode::ReadResponseLast, Opcode::ReadResponseOnly]),
+        is_last: bth.opcode.is_any(&ends_read),
         is_marked: packet.is_marked,
     }
 }

@@ -38,6 +38,7 @@ pub struct Sorted {
 #[module]
 pub fn receiver(
     sizes: &Sizes,
+    makes_atomics: bool,
     rx: Packets<()>,
     network: NetworkSig,
     datagram_qp: DatagramQpSig,
@@ -50,12 +51,20 @@ pub fn receiver(
     let unchecked = clipped.tap();
     let checked = check_icrc(clipped).into_flow();
     let icrcs = checked.filter(checked.payload.last).map(|beat| beat.head);
-    let (frames, datagrams, classified) =
-        classify::classifier(unchecked, icrcs, network, datagram_qp, lends_queue_pairs);
+    let (frames, datagrams, classified) = classify::classifier(
+        makes_atomics,
+        unchecked,
+        icrcs,
+        network,
+        datagram_qp,
+        lends_queue_pairs,
+    );
     let (beats, beat_room) =
         checked.map(|beat| beat.with_head(())).queue_with_slack(depth, FRAME_SLACK);
-    let (headers, header_room) =
-        headers::header_sorter(frames.map(|(verdict, packet)| (verdict.kind, packet)));
+    let (headers, header_room) = headers::header_sorter(
+        makes_atomics,
+        frames.map(|(verdict, packet)| (verdict.kind, packet)),
+    );
     has_room.set(beat_room & header_room);
 
     // A frame has at least one beat, so there are never more verdicts than the buffer has beats.

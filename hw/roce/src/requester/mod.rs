@@ -35,6 +35,7 @@ use self::paths::Path;
 use self::siding::{Berth, Ruling};
 use self::striping::{ArrivalSig, DealerIn, Release, Signs, Tenure};
 use crate::Tally;
+use crate::atomics::as_atomic;
 use crate::congestion::{LimitSig, PaceSig};
 use crate::packetize::OutgoingSig;
 use crate::probes::RequesterProbes;
@@ -157,7 +158,13 @@ pub struct Requester {
 /// Work leaves as a packet 10 cycles after its last beat, or about 22 if it needs a turn. Payloads
 /// move at one beat a cycle.
 #[module]
-pub fn requester(sizes: &Sizes, unordered_ports: u32, asked: RequesterIn, now: UInt) -> Requester {
+pub fn requester(
+    sizes: &Sizes,
+    unordered_ports: u32,
+    makes_atomics: bool,
+    asked: RequesterIn,
+    now: UInt,
+) -> Requester {
     let RequesterIn { work, responses, payloads, stops, urges, limits, addressed, .. } = asked;
     let posts = back_edge::<Stream<Post>>();
     let expiries = back_edge::<Stream<u16>>();
@@ -249,7 +256,13 @@ pub fn requester(sizes: &Sizes, unordered_ports: u32, asked: RequesterIn, now: U
     let [responded, recovered, failed] = tracked.tallies;
     let striped = sends.filter(is_striped).map(|_| Counter::StripedPackets.constant());
     Requester {
-        packets: store.packets.map_head(|(send, request)| heads::outgoing(send, request)),
+        packets: store.packets.map(|beat| {
+            let (send, request) = beat.head;
+            match (beat.with_head(heads::outgoing(send, request)), makes_atomics) {
+                (packet, true) => as_atomic(packet, request.verb, request.immediate),
+                (packet, false) => packet,
+            }
+        }),
         read_data,
         retired: store.retired,
         liveness: health.liveness,

@@ -57,6 +57,7 @@ impl Rig {
                 rx: frames.map_head(|()| Destination::Normal.constant()),
                 turns_back: false,
                 unordered_ports: 1,
+                makes_atomics: false,
                 port_frames,
                 from_host,
                 work: posted,

@@ -9,7 +9,7 @@ use dpu_client_core::simulated::messages::{
     Answer, MAX_PART_BYTES, News, Order, Rest, Verb, encode,
 };
 use dpu_client_core::transport::Region;
-use dpu_client_core::{Transport, TransportError};
+use dpu_client_core::{DeviceView, Transport, TransportError};
 
 use super::Outlet;
 use crate::rnic::{Rnic, SimTransport};
@@ -89,13 +89,14 @@ impl Nic {
     /// The inner error ends only this connection.
     pub fn obey(
         &mut self,
+        process: i32,
         order: Order,
         bytes: &[u8],
         world: &mut World,
     ) -> Result<Result<(), TransportError>, WorldError> {
         self.turn.iter_mut().for_each(|turn| turn.heard_at = Instant::now());
         match order {
-            Order::Verb(verb) => return Ok(self.drive(verb, bytes)),
+            Order::Verb(verb) => return Ok(self.drive(process, verb, bytes)),
             Order::Begin => {
                 world.feed_watchdog();
                 world.network().schedule_outage();
@@ -113,16 +114,21 @@ impl Nic {
         Ok(Ok(()))
     }
 
-    fn drive(&mut self, verb: Verb, bytes: &[u8]) -> Result<(), TransportError> {
+    fn drive(&mut self, process: i32, verb: Verb, bytes: &[u8]) -> Result<(), TransportError> {
         match verb {
             Verb::Connect(peer) => self.transport.connect(peer),
             Verb::ConnectStripes(peer, numbers) => self.transport.connect_stripes(peer, numbers),
             Verb::Register { length, access } => {
                 let copy = vec![0; length.min(MAX_REGION_BYTES)].into();
                 let region = self.transport.register(copy, 0..length, access);
-                let region = region.map_err(|refusal| refusal.cause)?;
-                self.answer(Answer::Region { address: region.address, rkey: region.rkey });
-                self.regions.insert(region.rkey, region);
+                self.announce(region.map_err(|refusal| refusal.cause)?);
+                Ok(())
+            }
+            Verb::Share { descriptor, rights } => {
+                let view = DeviceView::of_process(process, descriptor);
+                let region =
+                    self.transport.share(&view.map_err(TransportError::Device)?.0, rights)?;
+                self.announce(region);
                 Ok(())
             }
             Verb::Store { rkey, offset } => {
@@ -144,6 +150,11 @@ impl Nic {
                 self.transport.abort()
             }
         }
+    }
+
+    fn announce(&mut self, region: Region) {
+        self.answer(Answer::Region { address: region.address, rkey: region.rkey });
+        self.regions.insert(region.rkey, region);
     }
 
     /// Gives the library a turn, if there are completions or its alarm is due. Tells whether there

@@ -79,7 +79,7 @@ impl Process {
             self.prompted_at = Instant::now();
         }
         let Some(nic) = self.nics.get_mut(&line) else { return Ok(()) };
-        if let Err(refusal) = nic.obey(order, bytes, world)? {
+        if let Err(refusal) = nic.obey(line.process, order, bytes, world)? {
             self.nics.remove(&line).into_iter().for_each(|nic| nic.dismiss(&refusal.to_string()));
         }
         Ok(())

@@ -1,3 +1,4 @@
+import sys
 from os import PathLike
 from typing import Self, final
 
@@ -111,7 +112,8 @@ class Draft:
 class SharedMemory:
     def __new__(cls, length: int) -> Self: ...
     def __len__(self) -> int: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
 class Registration:

@@ -266,3 +266,13 @@ fn the_c_example_walks_its_own_list() {
     run.env("LD_LIBRARY_PATH", libraries).stdin(fs::File::open(folder.path("list.o")).unwrap());
     assert_eq!(run.text(), "the value of 8\nthe value of 8\nthere is no such region\n");
 }
+
+#[test]
+fn a_run_ends_cleanly_though_an_export_is_left() {
+    let (folder, dpu) = (folder_with_node(0), env!("CARGO_BIN_EXE_dpu"));
+    let script = "$1 region export left --size 64 >/dev/null 2>&1 &
+        until $1 region read left --size 1; do sleep 0.1; done; trap \"kill -KILL $!\" EXIT
+        ! $1 region withdraw mistyped && ! $1 program unload mistyped";
+    folder.write("script", script);
+    folder.dpu(&format!("run {CONFIG} -- sh script {dpu}")).succeeds();
+}

@@ -164,7 +164,10 @@ pub fn run(Arguments { action }: &Arguments, common: &Common) -> Result<()> {
             Style::choose(common.json, &[])?.print(json!({ "programs": programs }), table)
         }
         Action::Unload { name, node } => {
-            report(json!({ "found": client::unload(&node.connect(common, 1)?, name)? }))
+            let found = client::unload(&node.connect(common, 1)?, name)?;
+            report(json!({ "found": found }))?;
+            anyhow::ensure!(found, "the tenant has no program `{name}`");
+            Ok(())
         }
     }
 }

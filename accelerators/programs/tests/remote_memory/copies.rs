@@ -2,8 +2,9 @@
 
 use dpu_abi::regions::RegionFault;
 use dpu_abi::sizes::Mtu;
-use dpu_regions_host::calls::Storage;
-use dpu_regions_host::client::{copy, notifying, read, wait, write};
+use dpu_client_core::SharedMemory;
+use dpu_regions_host::calls::{Sharing, Storage};
+use dpu_regions_host::client::{copy, export, notifying, read, wait, withdraw, write};
 use dpu_regions_host::workload::Owned;
 use dpu_sim::rnic::Style;
 use rand::Rng;
@@ -142,7 +143,7 @@ fn an_owner_is_notified_only_once_the_bytes_are_there() {
 }
 
 #[test]
-fn a_withdrawal_ends_the_copies_under_way_and_nothing_is_written_after_it() {
+fn a_withdrawal_of_their_source_ends_the_copies_under_way() {
     for storage in STORAGES {
         let mut scene = Scene::new();
         let source = scene.region("source", storage, &[7; 128 * KIB]);
@@ -158,4 +159,49 @@ fn a_withdrawal_ends_the_copies_under_way_and_nothing_is_written_after_it() {
         assert_eq!(region_fault(last.unwrap()), RegionFault::NoRegion);
         scene.finish([destination]);
     }
+}
+
+#[test]
+fn nothing_is_written_to_an_export_after_its_withdrawal() {
+    let mut scene = Scene::with_faults(2, 0.01);
+    let [source, destination] =
+        [("a", 7), ("b", 0)].map(|(it, byte)| scene.region(it, Storage::Host, &[byte; 512 * KIB]));
+    let (caller, memory) = (scene.connect("caller"), destination.memory.clone().unwrap());
+    scene.post(caller, copy(source.region.at(0), destination.region.at(0), 512 << 10));
+    scene.run_for(20);
+    destination.withdraw(&mut scene.world).unwrap();
+    let left = memory.to_vec();
+    assert!(left.contains(&7) && left.contains(&0), "the copy was under way");
+    assert_eq!(region_fault(scene.result(caller)), RegionFault::NoRegion);
+    scene.world.settle().unwrap();
+    assert!(memory.to_vec() == left);
+    scene.finish([source]);
+}
+
+#[test]
+fn an_offset_that_wraps_around_changes_nothing() {
+    let mut scene = Scene::new();
+    let regions = [("a", Storage::Host), ("b", Storage::Sram)]
+        .map(|it| scene.region(it.0, it.1, &[0; 16 * KIB]));
+    let caller = scene.connect("caller");
+    for owned in &regions {
+        let request = write(owned.region.at(0xffff_e000)).input(vec![1; 8196]);
+        assert_eq!(region_fault(scene.call(caller, request)), RegionFault::OutOfBounds);
+        assert!(scene.contents(owned) == [0; 16 * KIB]);
+    }
+    scene.finish(regions);
+}
+
+#[test]
+fn a_withdrawal_by_another_connection_gives_the_exporter_its_credit_back() {
+    let mut scene = Scene::new();
+    scene.options.credits = 2;
+    let [exporter, other] = ["owner"; 2].map(|tenant| scene.connect(tenant));
+    let memory = SharedMemory::new(64).unwrap();
+    for _ in 0..3 {
+        export(scene.line(exporter), "data", &memory, &Sharing::default()).unwrap();
+        withdraw(scene.line(other), "data").unwrap();
+    }
+    withdraw(scene.line(exporter), "data").unwrap();
+    scene.finish([]);
 }

@@ -6,7 +6,7 @@ use dpu_programs_host::abi::{MEMORY_ADDRESS, ProgramFault};
 use dpu_programs_host::client::{self, run};
 use dpu_programs_host::workload::{Image, Structure};
 use dpu_regions_host::calls::{Sharing, Storage};
-use dpu_regions_host::client::copy as copy_request;
+use dpu_regions_host::client::{copy as copy_request, withdraw};
 use dpu_sim::network::Fate;
 use dpu_sim::time::Picos;
 
@@ -19,6 +19,7 @@ enum Neighbour {
     Looping,
     Wild,
     OutOfBounds,
+    Withdrawn,
     OwnerDies,
 }
 
@@ -58,6 +59,7 @@ fn rate_beside(neighbour: Neighbour) -> f64 {
         Neighbour::Looping => (jump(-1), 0, of_program(ProgramFault::OutOfSteps)),
         Neighbour::Wild => (store(0, 0, 0), 0, of_program(ProgramFault::BadAddress)),
         Neighbour::OutOfBounds => (calling(READ), 60, of_region(RegionFault::OutOfBounds)),
+        Neighbour::Withdrawn => (calling(READ), 0, of_region(RegionFault::NoRegion)),
         _ => (calling(READ), 0, of_region(RegionFault::OwnerLost)),
     };
     let program = scene.load(other, "wrong", &[code, done()].concat());
@@ -66,6 +68,9 @@ fn rate_beside(neighbour: Neighbour) -> f64 {
     scene.world.settle().unwrap();
     if neighbour == Neighbour::OwnerDies {
         kill_latest_host(&mut scene);
+    }
+    if neighbour == Neighbour::Withdrawn {
+        withdraw(scene.line(doomed.owner), "data").unwrap();
     }
     // A loop that runs to its end takes long to simulate.
     let depth = match neighbour {
@@ -101,7 +106,8 @@ fn rate_beside(neighbour: Neighbour) -> f64 {
 #[test]
 fn a_tenant_keeps_its_rate_beside_any_neighbour() {
     use Neighbour::*;
-    let [alone, others @ ..] = [Absent, Looping, Wild, OutOfBounds, OwnerDies].map(rate_beside);
+    let [alone, others @ ..] =
+        [Absent, Looping, Wild, OutOfBounds, Withdrawn, OwnerDies].map(rate_beside);
     let shares = others.map(|rate| rate / alone);
     assert!(shares.iter().all(|&it| it >= 0.95), "{shares:?} of {alone} M/s");
 }

@@ -15,6 +15,7 @@ pub const CREATE: &str = "create_region";
 pub const OPEN: &str = "open_region";
 pub const LIST: &str = "list_regions";
 pub const WITHDRAW: &str = "withdraw_region";
+pub const CREDITS: &str = "region_credits";
 
 /// Who may do what in a region.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,5 @@
 //! A client's calls: exporting and finding regions, and the requests that copy.
 
-use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
@@ -101,12 +100,23 @@ impl Line for &Connection {
     }
 }
 
-/// The credits that a connection's exports have, by their regions' own names in lower case.
+/// The credits that a connection's exports have, each with its region's number.
 #[derive(Default)]
-struct Exports(BTreeMap<String, Vec<u16>>);
+struct Exports(Vec<(u16, u32)>);
 
-fn key(name: &str) -> String {
-    name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase()
+/// Frees the credits and the memory of exports that have been withdrawn, by whichever connection.
+fn reclaim(line: &mut impl Line) -> Result<(), ControlError> {
+    let held = line.with_states(|states| states.get::<Exports>().0.clone());
+    if held.is_empty() {
+        return Ok(());
+    }
+    let in_use: Vec<u16> = line.ask(&Control::new(NAME, calls::CREDITS))?;
+    // Another thread may have freed some meanwhile, and used their credits again.
+    let is_over = |export: &mut (u16, u32)| held.contains(export) && !in_use.contains(&export.0);
+    let over = line
+        .with_states(|states| Vec::from_iter(states.get::<Exports>().0.extract_if(.., is_over)));
+    over.into_iter().for_each(|(credit, _)| line.unshare(credit));
+    Ok(())
 }
 
 fn call(action: &str, name: &str) -> Control {
@@ -120,26 +130,27 @@ pub fn export(
     sharing: &Sharing,
 ) -> Result<Region, ExportError> {
     let call = call(calls::EXPORT, name).with("sharing", sharing);
-    lend(line, call, name, memory, sharing.all_rights())
+    lend(line, call, memory, sharing.all_rights())
 }
 
 /// Further paths only serve reads.
 pub fn add_path(line: impl Line, name: &str, memory: &SharedMemory) -> Result<Region, ExportError> {
-    lend(line, call(calls::ADD_PATH, name), name, memory, Rights::READ)
+    lend(line, call(calls::ADD_PATH, name), memory, Rights::READ)
 }
 
 fn lend(
     mut line: impl Line,
     call: Control,
-    name: &str,
     memory: &SharedMemory,
     rights: Rights,
 ) -> Result<Region, ExportError> {
+    reclaim(&mut line)?;
     let Share { credit, buffer } = line.share(memory, rights)?;
     let memory =
         Registration { address: buffer.address, rkey: buffer.rkey, length: buffer.length, credit };
-    let region = line.ask(&call.with("memory", memory)).inspect_err(|_| line.unshare(credit))?;
-    line.with_states(|states| states.get::<Exports>().0.entry(key(name)).or_default().push(credit));
+    let region: Region =
+        line.ask(&call.with("memory", memory)).inspect_err(|_| line.unshare(credit))?;
+    line.with_states(|states| states.get::<Exports>().0.push((credit, region.number)));
     Ok(region)
 }
 
@@ -171,24 +182,12 @@ pub fn list(mut line: impl Line) -> Result<Vec<Region>, ControlError> {
 
 /// Returns once no verb touches the region. An owner that does not answer is given up, so that comes.
 pub fn withdraw(mut line: impl Line, name: &str) -> Result<(), ControlError> {
-    let credits = line.with_states(|states| states.get::<Exports>().0.get(&key(name)).cloned());
     let mut pause = FIRST_PAUSE;
     while line.ask::<Option<bool>>(&call(calls::WITHDRAW, name))? == Some(false) {
         line.pause(pause);
         pause = LONGEST_PAUSE.min(2 * pause);
     }
-    for credit in credits.into_iter().flatten() {
-        // Another thread may have withdrawn it too.
-        let is_mine = line.with_states(|states| {
-            let held = states.get::<Exports>().0.entry(key(name)).or_default();
-            held.extract_if(.., |it| *it == credit).count() > 0
-        });
-        if is_mine {
-            line.unshare(credit);
-        }
-    }
-    line.with_states(|states| states.get::<Exports>().0.retain(|_, held| !held.is_empty()));
-    Ok(())
+    reclaim(&mut line)
 }
 
 /// Copies between two regions.

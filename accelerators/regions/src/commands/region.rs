@@ -180,7 +180,11 @@ pub fn run(Arguments { action }: &Arguments, common: &Common) -> Result<()> {
             report(json!(client::create(&connection, &new.name, *size, *storage, &new.sharing())?))
         }
         Action::Withdraw { name, node } => {
-            client::withdraw(&node.connect(common, 1)?, name)?;
+            let connection = node.connect(common, 1)?;
+            // A mistyped name must not pass for a region that is closed now.
+            let found = client::open(&connection, name);
+            client::withdraw(&connection, name)?;
+            found?;
             report(json!({}))
         }
         Action::List { node } => list(&client::list(&node.connect(common, 1)?)?, common),

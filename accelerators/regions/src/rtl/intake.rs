@@ -46,11 +46,16 @@ pub fn regions_intake(
         step!(pipe, request, body, is_malformed = !(is_whole & is_sound(body)));
         let overreads = is_own(body.from) & body.length.gt(request.input_length);
         let overflows = is_own(body.to) & body.length.gt(request.output_capacity);
-        meet!(pipe, seat, request, body, is_malformed, overreads, overflows);
+        // Each chunk is checked by itself, and one whose offset had wrapped around would pass.
+        let wraps =
+            any([body.from, body.to]
+                .map(|it| (it.offset.widen(33) + body.length.widen(33)).top_bit()));
+        meet!(pipe, seat, request, body, is_malformed, overreads, overflows, wraps);
 
         let (is_seated, tenant) = seat;
         let RequestSig { handle, connection, .. } = request;
-        let ending = wire(EndingSig::new(handle, RegionFault::NoRegion.constant(), u32::zeros()));
+        let fault = is_seated.select(RegionFault::OutOfBounds, RegionFault::NoRegion);
+        let ending = wire(EndingSig::new(handle, fault, u32::zeros()));
         (ending.status, ending.number)
             .set_when(overflows, (Status::Overflow.constant(), body.length));
         ending.status.set_when(is_malformed | overreads, Status::BadArguments);
@@ -65,7 +70,7 @@ pub fn regions_intake(
             is_in_line: true.constant(),
             ..Job::zeros()
         };
-        let is_refused = is_malformed | overreads | overflows | !is_seated;
+        let is_refused = is_malformed | overreads | overflows | wraps | !is_seated;
         (job, ending, is_refused, body.operation.eq(Operation::Wait))
     });
     let judged = judged.cut();

@@ -28,8 +28,9 @@ impl<'a> Fields<'a> {
     }
 
     fn text(self, offset: u64) -> Option<String> {
-        let name = self.0.get(offset.try_into().ok()?..)?.split(|&byte| byte == 0).next()?;
-        Some(name[..name.len().min(100)].escape_ascii().to_string())
+        let rest = self.0.get(offset.try_into().ok()?..)?;
+        let name = rest[..rest.len().min(100)].split(|&byte| byte == 0).next()?;
+        Some(name.escape_ascii().to_string())
     }
 
     fn records(self, length: usize) -> impl Iterator<Item = Fields<'a>> {

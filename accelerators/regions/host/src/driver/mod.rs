@@ -37,8 +37,8 @@ const LISTED: usize = 16;
 pub fn host_half() -> HostHalf {
     use calls::*;
     HostHalf::new(Regions::default)
-        .calls(&[EXPORT, ADD_PATH, CREATE, OPEN, LIST, WITHDRAW])
-        .releases(&[WITHDRAW])
+        .calls(&[EXPORT, ADD_PATH, CREATE, OPEN, LIST, WITHDRAW, CREDITS])
+        .releases(&[WITHDRAW, CREDITS])
         .quotas(&[REGIONS, SRAM_BYTES, MEMORY_BYTES])
         .counter("verbs", abi::VERBS)
         .counter("refusals", abi::REFUSALS)
@@ -108,6 +108,14 @@ impl Driver for Regions {
             let mut regions = Vec::from_iter(seen.filter(|it| Some(&it.name) > after.as_ref()));
             regions.sort_by(|one, other| one.name.cmp(&other.name));
             return Ok(json!(regions[..regions.len().min(LISTED)]));
+        }
+        if call.name() == calls::CREDITS {
+            self.tidy(window)?;
+            let paths = self.records.values().flat_map(|it| &it.paths);
+            return Ok(paths
+                .filter(|path| path.0 == caller.connection)
+                .map(|path| path.1)
+                .collect());
         }
         let name: String = call.argument("name")?;
         let (owner, own_name) = name.split_once('/').unwrap_or((&caller.name, &name));

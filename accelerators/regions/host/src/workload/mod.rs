@@ -62,7 +62,8 @@ pub fn connect(
 pub struct Owned {
     pub region: Region,
     pub owner: ClientId,
-    memory: Option<SharedMemory>,
+    /// That of an export.
+    pub memory: Option<SharedMemory>,
 }
 
 impl Owned {

@@ -1,14 +1,18 @@
 //! Pools of nodes that are processes of their own, and so can be killed or cut off.
 
+use std::cell::Cell;
 use std::env;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ::aes::cipher::{KeyIvInit, StreamCipher};
 use dpu_direct::{Connection, ConnectionError, Pool, PoolOptions, Request, RequestError};
+use dpu_kv_host::client::Calls;
 
 use super::*;
 use crate::agent::{PATIENCE, Running};
@@ -190,17 +194,107 @@ fn a_value_that_an_ended_process_failed_to_replace_is_served_to_nobody() {
 }
 
 #[test]
-fn a_lone_node_that_returns_is_flushed() {
+fn a_mark_outlasts_the_flushing_of_its_witness() {
+    let site = Site::new(2);
+    let _nodes = [0, 1].map(|node| site.start(node, ""));
+    let impatient = || site.pool(|it| it.connect.timeout = Duration::from_millis(200));
+    let keys = [0, 1].map(|node| key_at(&impatient(), node));
+    keys.iter().for_each(|key| impatient().kv_set(key, "old").unwrap());
+    for (node, key) in keys.iter().enumerate() {
+        site.unplug(node);
+        assert!(is_down(&impatient().kv_set(key, "new")));
+        site.plug_in(node);
+    }
+    assert_eq!(keys.each_ref().map(|key| impatient().kv_get(key).unwrap()), [None, None]);
+}
+
+#[test]
+fn a_mark_outlasts_the_eviction_of_all_around_it() {
+    let site = Site::new(2);
+    site.0.dpu("tenant update alice --state state --kv-quota 32KiB").succeeds();
+    let _nodes = [0, 1].map(|node| site.start(node, ""));
+    let impatient = || site.pool(|it| it.connect.timeout = Duration::from_millis(200));
+    let key = key_at(&impatient(), 1);
+    impatient().kv_set(&key, "old").unwrap();
+    site.unplug(1);
+    assert!(is_down(&impatient().kv_set(&key, "new")));
+    let busy = impatient();
+    let others = (0..).map(|number| format!("{number}")).filter(|it| busy.kv_home(it) == 0);
+    let others = Vec::from_iter(others.take(96));
+    for some in others.chunks(4) {
+        some.iter().for_each(|other| busy.kv_set(other, [0; 1000]).unwrap());
+        thread::sleep(Duration::from_millis(100));
+        assert_eq!(busy.kv_get(&key).unwrap(), None);
+    }
+    assert_eq!(busy.kv_get(&others[0]).unwrap(), None);
+    drop(busy);
+    site.plug_in(1);
+    assert_eq!(impatient().kv_get(&key).unwrap(), None);
+}
+
+#[test]
+fn an_agent_that_is_late_costs_a_new_process_nothing_and_a_lone_node_that_returns_is_flushed() {
     let site = Site::new(1);
     let _node = site.start(0, "--registers registers");
-    let agent = || Running::start(&site.0, "agent --registers registers --metrics 127.0.0.1:0");
-    let (mut first, pool) = (agent(), site.pool(|it| it.reports_outages = true));
+    let words = "agent --registers registers --metrics 127.0.0.1:0";
+    let agent = || Running::start(&site.0, words);
+    let mut early = agent();
+    site.kv("set kept value").succeeds();
+    let standby = format!("{words} --state state --standby --setup absent.toml");
+    site.0.refuses(&mut site.0.dpu(&standby), 1, "absent.toml");
+    site.0.refuses(&mut site.0.dpu("agent --registers absent"), 1, "cannot use --registers absent");
+    early.stop();
+    let refusal = Connection::connect(&site.list(), site.0.path("alice.credentials")).err();
+    assert!(refusal.unwrap().to_string().starts_with("cannot reach an agent"));
+    let (mut first, pool) = thread::scope(|scope| {
+        let pool = scope.spawn(|| site.pool(|it| it.reports_outages = true));
+        thread::sleep(Duration::from_millis(100));
+        (agent(), pool.join().unwrap())
+    });
     pool.kv_set("key", "old").unwrap();
-    first.stop_with("INT");
-    until(|| is_down(&pool.kv_get("key")));
-    let _second = agent();
-    until(|| pool.nodes()[0].outage.is_none());
-    assert_eq!(pool.kv_get("key").unwrap(), None);
+    assert_eq!(pool.kv_get("kept").unwrap().unwrap(), b"value");
+
+    let mut gateway = site.0.dpu("gateway --listen 127.0.0.1:0 --credentials alice.credentials");
+    let mut gateway =
+        gateway.arg("--node").arg(site.list()).stderr(Stdio::piped()).spawn().unwrap();
+    let (lines, log) = std::sync::mpsc::channel();
+    let said = BufReader::new(gateway.stderr.take().unwrap()).lines().map_while(Result::ok);
+    thread::spawn(move || said.for_each(|line| drop(lines.send(line))));
+    let says =
+        |words| std::iter::from_fn(|| log.recv_timeout(PATIENCE).ok()).any(|it| it.contains(words));
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        assert!(says("listening"));
+        first.stop_with("INT");
+        until(|| is_down(&pool.kv_get("key")));
+        let _second = agent();
+        until(|| pool.nodes()[0].outage.is_none());
+        assert_eq!(pool.kv_get("key").unwrap(), None);
+        assert!(says("as it may have missed a change"));
+    }));
+    gateway.kill().and_then(|()| gateway.wait()).unwrap();
+    outcome.unwrap_or_else(|cause| resume_unwind(cause));
+}
+
+#[test]
+fn values_that_a_batch_withholds_take_one_more_round() {
+    struct Counted(dpu_kv_host::pool::Pool, Cell<usize>);
+    impl Calls for Counted {
+        fn call_all(&self, requests: Vec<dpu_client_core::Request>) -> Vec<dpu_client_core::Ack> {
+            self.1.update(|rounds| rounds + 1);
+            self.0.call_all(requests)
+        }
+    }
+
+    let site = Site::new(1);
+    let (_node, pool) = (site.start(0, ""), site.pool(|_| ()));
+    let keys = Vec::from_iter((0..20).map(|number| [number]));
+    keys.iter().for_each(|key| pool.kv_set(key, key.repeat(4096)).unwrap());
+    let (list, credentials) = (site.list(), site.0.path("alice.credentials"));
+    let bare = dpu_kv_host::pool::Pool::connect(&list, &credentials, &PoolOptions::default());
+    let counted = Counted(bare.unwrap(), Cell::new(0));
+    let items = counted.fetch_many(&Vec::from_iter(keys.iter().map(|it| &it[..]))).unwrap();
+    assert!(keys.iter().zip(items).all(|(key, item)| item.unwrap().value == key.repeat(4096)));
+    assert_eq!(counted.1.get(), 2);
 }
 
 #[test]

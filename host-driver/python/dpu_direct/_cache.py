@@ -179,11 +179,14 @@ class ManyKeys:
     def __init__(self, keys: Iterable[Text]) -> None:
         self._keys = several_keys(keys)
         self._wanted = list(range(len(self._keys)))
+        self._withheld: list[int] = []
         self.items: list[KvItem | None] = [None] * len(self._keys)
 
     def next_requests(self) -> list[Request[None]]:
         """Those to make now, all of which must end before the next. There are none at the end."""
-        requests: list[Request[None]] = []
+        # In a batch of its own a value has room.
+        requests = [self._batch([at]) for at in self._withheld[:_AT_ONCE]]
+        del self._withheld[:_AT_ONCE]
         while self._wanted and len(requests) < _AT_ONCE:
             fit = max(
                 1, batch_length([self._keys[at] for at in self._wanted[: -_AT_ONCE - 1 : -1]])
@@ -200,6 +203,6 @@ class ManyKeys:
                 if fields and fields[4]:
                     self.items[at] = KvItem(*fields[:4])
                 elif fields:
-                    self._wanted.append(at)
+                    self._withheld.append(at)
 
         return Request(lambda _: Attempt(Draft.kv_get_many(keys).room(KV_MAX_BATCH_BYTES), take))

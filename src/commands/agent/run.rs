@@ -62,6 +62,12 @@ impl Arguments {
         self.rmt.as_deref().map(dpu_cli::program::read_tables).transpose()
     }
 
+    /// That of `--setup`, where queue pairs have `mtu` and `timeout` by default.
+    fn setup(&self, mtu: Mtu, timeout: Duration) -> Result<Option<SetupFile>> {
+        let read = |path| SetupFile::read(path, setup::Defaults { mtu, timeout });
+        self.setup.as_deref().map(read).transpose()
+    }
+
     /// Where the program of the node with this `name` is kept.
     pub(super) fn kept(&self, name: String) -> Result<Kept> {
         self.service.kept(Some(name), self.rmt.as_deref())
@@ -96,9 +102,17 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
+    if let Some(file) = &arguments.registers {
+        file.metadata().with_context(|| format!("cannot use --registers {}", file.display()))?;
+    }
     let has_simulator = arguments.registers.as_deref().is_some_and(on_registers::is_socket);
     if arguments.setup.is_none() && !arguments.choice.is_simulated() && !has_simulator {
         return Err(usage("a real node needs --setup FILE, with its addresses"));
+    }
+    // A standby must not find these at fault only when it is needed.
+    if arguments.standby {
+        arguments.setup(Mtu::MAX, Defaults::default().options.policy.timeout)?;
+        common.host_halves()?;
     }
     let attended = match &arguments.registers {
         Some(file) => on_registers::run(file, arguments, common)?,
@@ -166,9 +180,7 @@ impl Duty {
         let mut defaults = Defaults { metrics: Some(DEFAULT_METRICS), ..Defaults::default() };
         defaults.has_programs = around.has_programs;
         defaults.options.max_mtu = around.max_mtu;
-        let (mtu, timeout) = (around.max_mtu, defaults.options.policy.timeout);
-        let read = |path| SetupFile::read(path, setup::Defaults { mtu, timeout });
-        let file = arguments.setup.as_deref().map(read).transpose()?;
+        let file = arguments.setup(around.max_mtu, defaults.options.policy.timeout)?;
         let setup = file
             .as_ref()
             .map_or(Setup::new(Setup::DEFAULT_MAC, Setup::DEFAULT_IP), |it| it.setup().clone());

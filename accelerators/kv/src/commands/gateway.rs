@@ -1,5 +1,7 @@
 //! `dpu gateway`: memcached's protocol, in front of the nodes' caches.
 
+use std::iter::zip;
+use std::mem::replace;
 use std::net::SocketAddr;
 use std::thread;
 use std::time::Duration;
@@ -8,7 +10,6 @@ use anyhow::{Context, Result};
 use dpu_abi::sizes::Mtu;
 use dpu_cli::remote::{self, Remote};
 use dpu_cli::{Common, console, simulation};
-use dpu_client_core::connection::pool::Members;
 use dpu_kv_host::client::Calls;
 use dpu_kv_host::gateway::Gateway;
 use dpu_kv_host::pool::Pool;
@@ -59,20 +60,24 @@ pub fn run(arguments: &Arguments, common: &Common) -> Result<()> {
     }
     console::note(format!("listening on {address}"));
     thread::scope(|scope| {
-        scope.spawn(|| log_outages(gateway.pool().nodes()));
+        scope.spawn(|| log_outages(gateway.pool()));
         gateway.serve(&listener);
     });
     Ok(())
 }
 
-fn log_outages(nodes: &Members) {
-    let mut were_up = vec![true; nodes.count()];
+fn log_outages(pool: &Pool) {
+    let mut known = vec![(true, 0); pool.nodes().count()];
     loop {
-        for (node, was_up) in nodes.status().iter().zip(&mut were_up) {
-            match (std::mem::replace(was_up, node.outage.is_none()), &node.outage) {
+        for (at, (node, (was_up, flushes))) in zip(pool.nodes().status(), &mut known).enumerate() {
+            match (replace(was_up, node.outage.is_none()), &node.outage) {
                 (true, Some(cause)) => console::log(format!("{} is down: {cause}", node.address)),
                 (false, None) => console::log(format!("{} is up", node.address)),
                 _ => {}
+            }
+            let now = pool.flushes(at);
+            if replace(flushes, now) != now {
+                console::log(format!("flushed {}, as it may have missed a change", node.address));
             }
         }
         thread::sleep(WATCH_INTERVAL);

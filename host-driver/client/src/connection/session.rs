@@ -135,6 +135,10 @@ impl Session {
         match route.greet(None) {
             Ok((line, welcome)) => Ok(Self { line, welcome, route, calls: None }),
             Err(ControlError::Ended(refusal)) => Err(ControlError::Refused(refusal)),
+            // A simulator takes the call for its agent, and hangs up if it has none.
+            Err(ControlError::Lost(cause)) if simulated::socket_at(&route.address).is_some() => {
+                Err(ControlError::Unreachable { address: route.address, cause })
+            }
             Err(error) => Err(error),
         }
     }

@@ -11,6 +11,7 @@ use dpu_abi::time::ticks;
 use dpu_client_core::{Buffer, CallError, Request};
 
 pub use item::Item;
+pub(crate) use waiting::fetch_each;
 pub use waiting::{Attributes, Calls};
 
 use crate::abi::{

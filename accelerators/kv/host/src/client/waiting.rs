@@ -1,5 +1,6 @@
 //! The calls that wait for the cache's answer.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use dpu_client_core::{Ack, CallError, Connection, PendingCall, Request, Status};
@@ -41,28 +42,7 @@ pub trait Calls {
 
     /// Any number of keys, in as few batches as hold them.
     fn fetch_many(&self, keys: &[&[u8]]) -> Result<Vec<Option<Item>>, CallError> {
-        let mut items = vec![None; keys.len()];
-        let mut wanted = Vec::from_iter(0..keys.len());
-        // A batch has room for any one value, so each round leaves fewer.
-        while !wanted.is_empty() {
-            let batches = Vec::from_iter((0..BATCHES_AT_ONCE).map_while(|_| {
-                let fit = abi::batch_length(wanted.iter().rev().map(|&at| keys[at].len())).max(1);
-                Some(wanted.split_off(wanted.len().checked_sub(fit)?))
-            }));
-            let requests = batches.iter().map(|batch| {
-                let keys = Vec::from_iter(batch.iter().map(|&at| keys[at]));
-                super::get_many(&keys).output(vec![0; MAX_BATCH_BYTES])
-            });
-            for (batch, ack) in batches.iter().zip(self.call_all(requests.collect())) {
-                for (&at, item) in batch.iter().zip(Item::decode(&bytes_of(ack)?)) {
-                    match item {
-                        Some(item) if item.value.len() < item.length => wanted.push(at),
-                        item => items[at] = item,
-                    }
-                }
-            }
-        }
-        Ok(items)
+        fetch_each(self, keys, |_| 0).into_iter().collect()
     }
 
     /// Tells whether the operation's condition held, and so whether it stored the value.
@@ -114,6 +94,48 @@ pub trait Calls {
     fn flush(&self) -> Result<(), CallError> {
         self.result_of(super::flush()).map(drop)
     }
+}
+
+/// Looks up keys, each of which can fail by itself. Only those with one `home` share a batch.
+pub(crate) fn fetch_each(
+    calls: &(impl Calls + ?Sized),
+    keys: &[&[u8]],
+    home: impl Fn(&[u8]) -> usize,
+) -> Vec<Result<Option<Item>, CallError>> {
+    let (mut found, mut homes) = (vec![Ok(None); keys.len()], BTreeMap::<_, Vec<_>>::new());
+    for (at, key) in keys.iter().enumerate() {
+        match super::check_key(key.len()) {
+            Ok(()) => homes.entry(home(key)).or_default().push(at),
+            Err(error) => found[at] = Err(CallError::own(error)),
+        }
+    }
+    let mut waiting = VecDeque::new();
+    for mut left in homes.into_values() {
+        while !left.is_empty() {
+            let fit = abi::batch_length(left.iter().rev().map(|&at| keys[at].len()));
+            waiting.push_back(left.split_off(left.len() - fit));
+        }
+    }
+    while !waiting.is_empty() {
+        let batches = Vec::from_iter(waiting.drain(..waiting.len().min(BATCHES_AT_ONCE)));
+        let requests = batches.iter().map(|batch| {
+            let keys = Vec::from_iter(batch.iter().map(|&at| keys[at]));
+            let room = keys.len() * (Item::RECORD_BYTES + MAX_VALUE_BYTES);
+            super::get_many(&keys).output(vec![0; room.min(MAX_BATCH_BYTES)])
+        });
+        for (batch, ack) in batches.iter().zip(calls.call_all(requests.collect())) {
+            let output = ack.output.as_deref().unwrap_or_default();
+            let mut items = ack.result.map(|length| Item::decode(&output[..length]));
+            for &at in batch {
+                match items.as_mut().map(|items| items.next().flatten()) {
+                    // In a batch of its own it has room, whatever it is by then.
+                    Ok(Some(item)) if item.value.len() < item.length => waiting.push_back(vec![at]),
+                    outcome => found[at] = outcome.map_err(|error| error.clone()),
+                }
+            }
+        }
+    }
+    found
 }
 
 impl Calls for Connection {

@@ -15,7 +15,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use dpu_client_core::connection::pool::{Link, Members, Posted};
-use dpu_client_core::{CallError, Request, Status};
+use dpu_client_core::{Ack, CallError, Request, Status};
 
 use crate::abi::Operation;
 use crate::client::{self, Item};
@@ -34,6 +34,10 @@ pub(super) struct Coherence(Vec<Standing>);
 struct Standing {
     /// How many times this pool has failed to change it.
     failures: AtomicU64,
+    /// How many times this pool has flushed it for fear of old values.
+    flushes: AtomicU64,
+    /// When this pool last touched its marks during an outage.
+    touched_at: Mutex<Option<Instant>>,
     /// Held while the node is looked into.
     trust: Mutex<Option<Trust>>,
     /// The question that it has yet to answer as a witness.
@@ -64,7 +68,8 @@ impl Coherence {
         node: usize,
         called_at: Instant,
     ) -> Result<Arc<Link>, CallError> {
-        let link = nodes.link(node).map_err(CallError::NotSent)?;
+        let link = nodes.link(node).inspect_err(|_| self.keep_from_eviction(nodes, node));
+        let link = link.map_err(CallError::NotSent)?;
         let (mut trust, attempt) = (lock(&self.0[node].trust), link.attempt);
         let failures = self.0[node].failures.load(Ordering::SeqCst);
         let has_missed = failures != trust.map_or(0, |it| it.failures);
@@ -74,8 +79,7 @@ impl Coherence {
         }
 
         let (looked_at, key) = (Instant::now(), mark_of(nodes, node));
-        let witnesses = witnesses_of(nodes, node).into_iter().map(|it| (it, client::touch(&key)));
-        let answers = self.ask(nodes, witnesses.collect());
+        let answers = self.touch_marks(nodes, node);
         let marks = answers.iter().filter_map(|(witness, answer)| {
             Some((*witness, answer.as_ref().ok()?.as_ref()?.version))
         });
@@ -83,10 +87,11 @@ impl Coherence {
         // If nobody can say whether a node missed anything while it was away, it may have.
         let is_unvouched = has_returned && answers.iter().all(|it| it.1.is_err());
         if has_missed || is_unvouched || !marks.is_empty() {
-            link.post(client::flush()).finish().result.map_err(|error| match error {
+            flush(nodes, node, &link, client::flush()).result.map_err(|error| match error {
                 CallError::OutcomeUnknown(cause) => CallError::NotSent(cause),
                 other => other,
             })?;
+            self.0[node].flushes.fetch_add(1, Ordering::SeqCst);
         }
         let remove =
             |(witness, version)| (witness, client::if_version(client::delete(&key), version));
@@ -117,16 +122,33 @@ impl Coherence {
                     Err(_) => {}
                 }
             }
-            let add = |witness| {
-                let request = client::store(Operation::Add, &key, b"0".to_vec());
-                (witness, client::with_lifetime(request, Some(MARK_LIFETIME)))
-            };
+            let add = |witness| (witness, new_mark(&key));
             if !unmarked.is_empty() {
                 self.ask(nodes, unmarked.into_iter().map(add).collect());
                 youngest = Duration::ZERO;
             }
         }
         thread::sleep(LEASE - youngest);
+    }
+
+    pub fn flushes(&self, node: usize) -> u64 {
+        self.0[node].flushes.load(Ordering::SeqCst)
+    }
+
+    /// A witness evicts what nobody uses, and nobody looks into a node that is down.
+    fn keep_from_eviction(&self, nodes: &Members, node: usize) {
+        let mut touched_at = lock(&self.0[node].touched_at);
+        if touched_at.is_none_or(|it| it.elapsed() >= LEASE) {
+            *touched_at = Some(Instant::now());
+            drop(touched_at);
+            self.touch_marks(nodes, node);
+        }
+    }
+
+    fn touch_marks(&self, nodes: &Members, node: usize) -> Vec<Testimony> {
+        let key = mark_of(nodes, node);
+        let touches = witnesses_of(nodes, node).into_iter().map(|it| (it, client::touch(&key)));
+        self.ask(nodes, touches.collect())
     }
 
     /// Gives the answers of those witnesses that are up, and answer in time.
@@ -153,6 +175,26 @@ impl Coherence {
         });
         answers.collect()
     }
+}
+
+/// Makes `request`, which flushes a node, and puts back the marks that the node holds for others.
+pub(super) fn flush(nodes: &Members, node: usize, link: &Arc<Link>, request: Request) -> Ack {
+    let wards = (0..nodes.count()).filter(|&it| witnesses_of(nodes, it).contains(&node));
+    let mut keys = Vec::from_iter(wards.map(|ward| mark_of(nodes, ward)));
+    // A mark too many costs a flush, and one too few an old value.
+    keys.retain(|key| {
+        let outcome = link.post(client::touch(key)).finish().result;
+        !matches!(outcome, Err(CallError::Status(Status::NotFound)))
+    });
+    let flushing = link.post(request);
+    let marking = Vec::from_iter(keys.iter().map(|key| link.post(new_mark(key))));
+    let ack = flushing.finish();
+    marking.into_iter().for_each(|it| drop(it.finish()));
+    ack
+}
+
+fn new_mark(key: &str) -> Request {
+    client::with_lifetime(client::store(Operation::Add, key, b"0".to_vec()), Some(MARK_LIFETIME))
 }
 
 fn witnesses_of(nodes: &Members, node: usize) -> Vec<usize> {

@@ -16,12 +16,9 @@ use dpu_client_core::connection::pool::{self, Link, Members, PoolOptions, Posted
 use dpu_client_core::{Ack, CallError, ConnectError, ConnectionError, Request, Status};
 use hdl_gen::Bundle;
 
-use crate::abi::{self, Header, MAX_BATCH_BYTES, Operation};
+use crate::abi::{self, Header, Operation};
 use crate::client::{self, Calls, Item};
 use coherence::Coherence;
-
-/// The batches of one call that are in flight together. Each has an output of its own.
-const BATCHES_AT_ONCE: usize = 32;
 
 /// Sends the cache's requests to their keys' homes, and all others to the least busy node.
 pub struct Pool {
@@ -33,7 +30,7 @@ pub struct Pool {
 #[expect(clippy::large_enum_variant, reason = "a box would cost each request an allocation")]
 enum Flight<'a> {
     Anywhere(Roaming<'a>),
-    /// To each of these nodes, which is one unless it is a flush.
+    /// To each of these nodes, which is one unless it is a flush. An `Err` has ended already.
     Homes(Vec<(usize, Result<Posted, Box<Ack>>)>, Effect),
 }
 
@@ -66,44 +63,17 @@ impl Pool {
 
     /// Looks up any number of keys, each of which can fail by itself.
     pub fn fetch_each(&self, keys: &[&[u8]]) -> Vec<Result<Option<Item>, CallError>> {
-        let mut found = vec![Ok(None); keys.len()];
-        let mut wanted = vec![Vec::new(); self.nodes.count()];
-        for (at, key) in keys.iter().enumerate() {
-            match client::check_key(key.len()) {
-                Ok(()) => wanted[self.nodes.home_of(key)].push(at),
-                Err(error) => found[at] = Err(CallError::own(error)),
-            }
-        }
-        // A batch has room for any one value, so each round leaves fewer.
-        while wanted.iter().any(|it| !it.is_empty()) {
-            let mut batches = Vec::new();
-            for node in (0..wanted.len()).cycle().take(BATCHES_AT_ONCE.max(wanted.len())) {
-                let left = &mut wanted[node];
-                let fit = abi::batch_length(left.iter().rev().map(|&at| keys[at].len()));
-                batches.extend((fit > 0).then(|| (node, left.split_off(left.len() - fit))));
-            }
-            let requests = batches.iter().map(|(_, batch)| {
-                let keys = Vec::from_iter(batch.iter().map(|&at| keys[at]));
-                let room = keys.len() * (Item::RECORD_BYTES + abi::MAX_VALUE_BYTES);
-                client::get_many(&keys).output(vec![0; room.min(MAX_BATCH_BYTES)])
-            });
-            for ((node, batch), ack) in batches.iter().zip(self.call_all(requests.collect())) {
-                let output = ack.output.as_deref().unwrap_or_default();
-                let mut items = ack.result.map(|length| Item::decode(&output[..length]));
-                for &at in batch {
-                    match items.as_mut().map(|items| items.next().flatten()) {
-                        Ok(Some(item)) if item.value.len() < item.length => wanted[*node].push(at),
-                        outcome => found[at] = outcome.map_err(|error| error.clone()),
-                    }
-                }
-            }
-        }
-        found
+        client::fetch_each(self, keys, |key| self.nodes.home_of(key))
+    }
+
+    /// How many times it has flushed a node which may have missed a change.
+    pub fn flushes(&self, node: usize) -> u64 {
+        self.coherence.flushes(node)
     }
 
     /// The nodes that a request of the cache is for, unless it is a batch whose keys have several.
     fn homes_of(&self, body: &[u8]) -> Result<Vec<usize>, CallError> {
-        if Header::from_bytes(body).is_some_and(|it| it.operation == Operation::Flush) {
+        if is_flush(body) {
             return Ok(Vec::from_iter(0..self.nodes.count()));
         }
         let homes = BTreeSet::from_iter(abi::keys_of(body).iter().map(|it| self.nodes.home_of(it)));
@@ -131,6 +101,9 @@ impl Pool {
         let posts = homes.into_iter().zip(requests).map(|(node, request)| {
             let admit = || self.coherence.admit(&self.nodes, node, called_at);
             match links[node].get_or_insert_with(admit) {
+                Ok(link) if is_flush(request.given_body()) => {
+                    (node, Err(coherence::flush(&self.nodes, node, link, request).into()))
+                }
                 Ok(link) => (node, Ok(link.post(request))),
                 Err(error) => (node, Err(request.refuse(error.clone()).into())),
             }
@@ -187,6 +160,10 @@ impl Calls for Pool {
 /// Whether a request has failed for want of its node.
 pub fn is_outage(error: &CallError) -> bool {
     matches!(error, CallError::NotSent(_) | CallError::OutcomeUnknown(_))
+}
+
+fn is_flush(body: &[u8]) -> bool {
+    Header::from_bytes(body).is_some_and(|it| it.operation == Operation::Flush)
 }
 
 fn effect_of(request: Request) -> (Request, Effect) {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Link, Members, placement};
 use crate::{ConnectError, Connection, ConnectionError, ControlError, lock};
@@ -10,6 +10,8 @@ use crate::{ConnectError, Connection, ConnectionError, ControlError, lock};
 /// How often a connection is looked at, and the first pause between attempts to make one.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How long a new pool waits for an agent that may only be in the middle of being replaced.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// How a node of a pool is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,8 +96,16 @@ impl Members {
     /// Keeps a node connected until the pool is closed. `report` is told how the first attempt went.
     pub(super) fn keep(&self, node: usize, report: impl FnOnce(Result<(), ConnectError>)) {
         let (member, mut report, mut pause) = (&self.all[node], Some(report), SHORTEST_PAUSE);
+        let grace_ends = Instant::now() + GRACE.min(self.options.connect.timeout);
         for attempt in 0.. {
-            let outcome = self.make_link(member, attempt);
+            let mut outcome = self.make_link(member, attempt);
+            while attempt == 0
+                && outcome.as_ref().is_err_and(lacks_agent)
+                && Instant::now() < grace_ends
+                && member.pause(SHORTEST_PAUSE)
+            {
+                outcome = self.make_link(member, attempt);
+            }
             member.set(outcome.as_ref().cloned().map_err(ToString::to_string));
             let link = outcome.as_ref().ok().cloned();
             match report.take() {
@@ -150,4 +160,9 @@ impl Members {
     pub(super) fn is_current(&self, link: &Link) -> bool {
         link.edition.load(SeqCst) >= self.edition.load(SeqCst)
     }
+}
+
+fn lacks_agent(error: &ConnectError) -> bool {
+    use ControlError::{Lost, Unreachable};
+    matches!(error, ConnectError::Control(Unreachable { .. } | Lost(_)))
 }

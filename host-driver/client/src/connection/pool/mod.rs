@@ -64,7 +64,7 @@ pub struct Members {
 pub type OnReturn = Box<dyn Fn(&Members, usize) + Send + Sync>;
 
 impl Pool {
-    /// Tries each node of `list` once, all at the same time. It fails only if none is up.
+    /// Tries the nodes of `list`, all at the same time. It fails only if none is up.
     pub fn connect(
         list: &str,
         credentials: &Path,

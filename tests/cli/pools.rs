@@ -240,9 +240,11 @@ fn an_agent_that_is_late_costs_a_new_process_nothing_and_a_lone_node_that_return
     let agent = || Running::start(&site.0, words);
     let mut early = agent();
     site.kv("set kept value").succeeds();
-    let standby = format!("{words} --state state --standby --setup absent.toml");
-    site.0.refuses(&mut site.0.dpu(&standby), 1, "absent.toml");
-    site.0.refuses(&mut site.0.dpu("agent --registers absent"), 1, "cannot use --registers absent");
+    // The running agent writes to the site's folder at any time.
+    let other = Folder::new();
+    let mut standby = other.dpu("agent --standby --setup absent.toml --registers");
+    other.refuses(standby.arg(site.0.path("registers")), 1, "absent.toml");
+    other.refuses(&mut other.dpu("agent --registers absent"), 1, "cannot use --registers absent");
     early.stop();
     let refusal = Connection::connect(&site.list(), site.0.path("alice.credentials")).err();
     assert!(refusal.unwrap().to_string().starts_with("cannot reach an agent"));

@@ -57,7 +57,8 @@ fn two_commands_share_a_node_that_leaves_nothing() {
 fn every_example_passes_also_under_all_faults() {
     let programs = fs::read_dir(in_project("examples")).unwrap().flatten().map(|it| it.path());
     let sources = programs.filter(|it| it.extension().is_some_and(|it| it == "c" || it == "rs"));
-    assert_eq!(sources.count(), 4, "an example is not run here");
+    // `disk`, `ethernet` and `walk` need another node, and are run with the tests of regions.
+    assert_eq!(sources.count(), 4 + 3, "an example is not run here");
 
     let folder = Folder::with_input(600_001);
     folder.compile_examples();

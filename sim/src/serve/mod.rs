@@ -185,15 +185,10 @@ impl Server {
 
     /// Lets the frames under way meet their fates, so that the counters add up.
     fn finish(mut self, world: &mut World) -> Result<Tally, ServeError> {
-        let has_agent =
-            self.resident.take().map(|resident| resident.stop(world)).transpose()?.is_some();
+        self.resident.take().map_or(Ok(()), |resident| resident.stop(world))?;
         let limit = world.now() + LAST_WORK;
         while world.now() < limit && world.idle_until().is_none_or(|event| event < limit) {
             self.run_slice(world)?;
-        }
-        if has_agent {
-            // Its drivers may have had to wait for that before they could give everything back.
-            world.with_agent(|agent| agent.each_driver(|it, window| it.tidy(window)))?;
         }
         Ok(self.tally)
     }

@@ -9,6 +9,12 @@ use hdl_gen::regmap::Ro;
 use super::{Report, Result, World, WorldError};
 
 impl World {
+    /// Lets the drivers give back what had to wait until the last requests had ended.
+    pub(super) fn tidy(&mut self) -> Result<()> {
+        self.with_agent(|agent| agent.each_driver(|it, window| it.tidy(window)))?;
+        self.settle()
+    }
+
     /// Closes the clients of a world that has settled, and lists all that is amiss.
     pub(super) fn audit(&mut self) -> Result<Report> {
         let report = self.report()?;

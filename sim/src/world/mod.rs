@@ -249,7 +249,7 @@ impl World {
     /// Settles, closes the clients and the traces, and checks that the node and the RNICs are idle
     /// and that every frame is accounted for.
     pub fn finish(mut self) -> Result<Report> {
-        let report = self.settle().and_then(|()| self.audit());
+        let report = self.settle().and_then(|()| self.tidy()).and_then(|()| self.audit());
         let closed = self.close_traces();
         report.and_then(|report| closed.map(|()| report))
     }

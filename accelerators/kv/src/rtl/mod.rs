@@ -71,7 +71,7 @@ pub fn inbox_bytes(capacity: &Capacity) -> u32 {
 /// there is one.
 ///
 /// On chip it looks a key up in every cycle, and moves a beat of values each way. A GET of a short
-/// value then takes 19 cycles from its request's last beat to its reply's first.
+/// value then takes 18 cycles from its request's last beat to its reply's first.
 #[named]
 pub fn cache(
     sizes: &Sizes,

@@ -17,12 +17,12 @@ fn period(rig: &mut Rig, pattern: &[Call], count: usize) -> Result<f64> {
 }
 
 #[test]
-fn a_get_takes_19_cycles() -> Result {
+fn a_get_takes_18_cycles() -> Result {
     let mut rig = Rig::new(ON_CHIP, 30)?;
     rig.call(Call::set(0, &key(0), &[1; 64]))?;
     let answer = &rig.run(&[Call::get(0, &key(0))], 1)?[0];
     // The cycle in which the request passes is counted too.
-    assert_eq!(answer.end - answer.start, 19 + 1);
+    assert_eq!(answer.end - answer.start, 18 + 1);
     Ok(())
 }
 

@@ -3,10 +3,11 @@
 use dpu_abi::hverb::{Claim, ClaimSig, RequestKind, RequestSig, Verdict};
 use dpu_abi::sizes::PAGE_BYTES;
 use dpu_kv_host::abi::{MAX_BATCH_BYTES, Operation};
-use hdl_gen::packet::{self, Packets};
+use hdl_gen::packet::Packets;
 use hdl_gen::prelude::*;
 
 use super::{header_in, may_reply};
+use crate::rtl::turns::in_turns;
 
 /// The beats that may await a verdict, and so the most claims that may.
 const WAITING: usize = 32;
@@ -19,7 +20,7 @@ pub struct Sorted {
 }
 
 /// A request that is answered Busy is dropped, and comes again. A store whose value must be fetched
-/// passes at once, as its claim among the `fetches` has the room too. Latency 2 for what passes.
+/// passes at once, as its claim among the `fetches` has the room too. Latency 1 for what passes.
 #[module]
 pub fn kv_room(
     requests: Packets<RequestSig>,
@@ -54,7 +55,11 @@ pub fn kv_room(
     let is_batch = granted.payload.head.1;
     let (batches, granted) = granted.map_head(|(request, _)| request).split(is_batch);
     let claims = claims.map(|(claim, _)| claim);
-    Sorted { singles: packet::merge([passing, granted]).skid(), batches, claims }
+    let is_open = back_edge::<bool>();
+    let singles = in_turns(vec![passing, granted], |beat| beat.last, is_open);
+    let singles = Stream::new(singles.valid, singles.payload);
+    is_open.set(singles.ready);
+    Sorted { singles: singles.skid(), batches, claims }
 }
 
 /// Any result but a GET's fits the page with which a request finishes.

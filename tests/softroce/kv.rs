@@ -27,6 +27,6 @@ fn the_commands_and_the_c_example_use_the_cache() {
     assert_eq!([&report["requests"], &report["mismatches"]], [200, 0]);
     assert_eq!((&report["hit_rate"], &report["simulated"]), (&1.0.into(), &false.into()));
     let counters = tenancy.lab.close();
-    assert_eq!(counters.get("requests"), 6 + 9 + 220);
+    assert_eq!(counters.get("requests"), 6 + 6 + 220);
     counters.assert_zero(&["qp_failures", "rx_access_errors"]);
 }
